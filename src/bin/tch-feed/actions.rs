@@ -1,0 +1,151 @@
+//! What each action does with a loader.
+
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use anyhow::{Context as _, Result, bail};
+use serde_json::json;
+use tch_feed::eval::{Model, Validation};
+use tch_feed::tch::Cuda;
+use tch_feed::{Device, Loader};
+
+use crate::arguments::{Action, Bench, Command, Eval, Preview, Reader};
+use crate::readers::{Any, Context, With};
+use crate::{doctor, dump, print};
+
+fn required<'a>(flag: &str, value: &'a Option<PathBuf>) -> Result<&'a Path> {
+    value.as_deref().with_context(|| format!("--{flag} is required"))
+}
+
+fn model(path: &Option<PathBuf>, output: &Option<String>, context: &Context) -> Result<Model> {
+    Ok(Model::load(required("model", path)?, context.device)?.with(output.as_ref(), Model::output))
+}
+
+pub fn run(command: Command) -> Result<()> {
+    match command {
+        Command::Doctor => print(doctor::report()),
+        Command::Eval(Action { reader, own, common }) => eval(&Context::new(common)?, &reader, &own),
+        Command::Dump(Action { reader, own, common }) => {
+            let out = required("out", &own.out)?;
+            dump::save(&Context::new(common)?.open(&reader)?, &own, out)
+        }
+        Command::Preview(Action { reader, own, common }) => preview(&Context::new(common)?, &reader, &own),
+        Command::Bench(Action { reader, own, common }) => {
+            let (context, started) = (Context::new(common)?, Instant::now());
+            match context.open(&reader)? {
+                Any::Images(loader) => bench(&loader, &own, started),
+                #[cfg(feature = "slides")]
+                Any::Slides(loader) => bench(&loader, &own, started),
+                Any::Episodes(loader) => bench(&loader, &own, started),
+                Any::Omniglot(loader) => bench(&loader, &own, started),
+                Any::Libsvm(loader) => bench(&loader, &own, started),
+            }
+        }
+        #[cfg(feature = "slides")]
+        Command::Extract(Action { reader, own, common }) => {
+            let (Reader::Slides(slides), context) = (reader, Context::new(common)?) else {
+                bail!("extract is for slides only")
+            };
+            slides.extract(&context, model(&own.model, &own.output, &context)?, required("out", &own.out)?)
+        }
+    }
+}
+
+fn eval(context: &Context, reader: &Reader, flags: &Eval) -> Result<()> {
+    let leads = context.launch.as_ref().is_none_or(|launch| launch.shard().rank() == 0);
+    let mut group = context.launch.as_ref().map(|launch| launch.connect()).transpose()?;
+    let validation = Validation::new().predictions(flags.predictions.is_some()).progress(leads);
+    let mut model = model(&flags.model, &flags.output, context)?.validation(validation);
+    // The two kinds of report have the same methods, but no trait that users would have to import.
+    macro_rules! deliver {
+        ($report:expr) => {{
+            let report = $report?;
+            let report = if let Some(group) = &mut group { report.merge_across(group)? } else { report };
+            if leads {
+                print(if flags.json { report.to_json() } else { report.to_string() })?;
+                flags.predictions.iter().try_for_each(|path| report.save_predictions(path))?;
+            }
+        }};
+    }
+    match context.open(reader)? {
+        Any::Images(loader) => deliver!(model.classify(&loader)),
+        #[cfg(feature = "slides")]
+        Any::Slides(loader) => deliver!(model.classify(&loader)),
+        Any::Episodes(loader) => deliver!(model.episodes(&loader)),
+        Any::Omniglot(loader) => deliver!(model.omniglot(&loader)),
+        Any::Libsvm(loader) => {
+            deliver!(model.provider(&loader, "labels", |batch| Ok(vec![batch["features"].to_dense()?])))
+        }
+    }
+    Ok(())
+}
+
+fn preview(context: &Context, reader: &Reader, flags: &Preview) -> Result<()> {
+    fn first<B>(loader: &Loader<B>) -> Result<B> {
+        Ok(loader.epoch(0).next().context("there is no batch to preview")??)
+    }
+    let out = required("out", &flags.out)?;
+    let picture = match reader {
+        #[cfg(feature = "slides")]
+        Reader::Slides(slides) if flags.overview => slides.overview()?,
+        _ if flags.overview => bail!("--overview is for slides only"),
+        _ => match context.open(reader)? {
+            Any::Images(loader) => first(&loader)?.preview()?,
+            #[cfg(feature = "slides")]
+            Any::Slides(loader) => first(&loader)?.preview()?,
+            Any::Episodes(loader) => first(&loader)?.preview()?,
+            Any::Omniglot(loader) => first(&loader)?.preview()?,
+            Any::Libsvm(_) => bail!("libsvm rows are no pictures; use dump to look at them"),
+        },
+    };
+    Ok(picture.save(out)?)
+}
+
+fn peak_memory() -> Option<u64> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let kibibytes =
+        status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?.trim().strip_suffix(" kB")?;
+    Some(kibibytes.parse::<u64>().ok()? << 10)
+}
+
+fn bench<B>(loader: &Loader<B>, flags: &Bench, opened: Instant) -> Result<()> {
+    let (build, mut rates, mut before) = (opened.elapsed(), Vec::new(), 0);
+    // One unbroken clock, since the loader works on into the next epoch while nobody asks.
+    let mut clock = Instant::now();
+    for epoch in 0..flags.epochs {
+        loader.epoch(epoch).try_for_each(|batch| batch.map(drop))?;
+        if let Device::Cuda(index) = loader.device() {
+            Cuda::synchronize(index as i64);
+        }
+        let (now, samples) = (Instant::now(), loader.stats().samples);
+        rates.push((samples - before) as f64 / (now - clock).as_secs_f64());
+        (clock, before) = (now, samples);
+    }
+    let stats = loader.stats();
+    if !flags.json {
+        let rates: Vec<_> = rates.iter().map(|rate| format!("{rate:.0}")).collect();
+        let peak = peak_memory().unwrap_or(0) >> 20;
+        return print(format!(
+            "build    {build:.2?}\nepochs   {} samples a second\n{stats}\nmemory   {peak} MiB at the peak",
+            rates.join(", ")
+        ));
+    }
+    let slides: Vec<_> = stats
+        .slides
+        .iter()
+        .map(|s| json!({ "path": s.path.to_string_lossy(), "direct": s.direct, "openslide": s.openslide }))
+        .collect();
+    print(json!({
+        "samples_per_second": rates,
+        "peak_rss_bytes": peak_memory(),
+        "samples": stats.samples,
+        "skipped": stats.skipped,
+        "build_seconds": build.as_secs_f64(),
+        "waited_seconds": stats.waited.as_secs_f64(),
+        "stage_seconds": { "plan": stats.plan.as_secs_f64(), "fill": stats.fill.as_secs_f64(), "finish": stats.finish.as_secs_f64() },
+        "cache_hits": stats.cache_hits,
+        "cache_misses": stats.cache_misses,
+        "cache_bytes": stats.cache_bytes,
+        "slides": slides,
+    }))
+}

@@ -1,0 +1,43 @@
+//! What this build and this machine can do.
+
+pub fn report() -> String {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let (cuda, devices) = match tch_feed::cuda_devices() {
+        Ok(count) => {
+            ("CUDA is usable".to_owned(), (0..count).map(|index| format!(", cuda:{index}")).collect())
+        }
+        Err(why) => (why.to_string(), String::new()),
+    };
+    let maps = std::fs::read_to_string("/proc/self/maps").unwrap_or_default();
+    let library = maps
+        .lines()
+        .filter(|line| line.ends_with("/libtorch_cpu.so"))
+        .find_map(|line| line.get(line.find('/')?..));
+    let jpeg = if cfg!(feature = "turbojpeg") {
+        "TurboJPEG (libjpeg-turbo), with cropped decoding"
+    } else {
+        "zune-jpeg"
+    };
+    #[cfg(target_arch = "x86_64")]
+    let simd = is_x86_feature_detected!("avx2");
+    #[cfg(not(target_arch = "x86_64"))]
+    let simd = false;
+    #[cfg(feature = "slides")]
+    let slides = format!(
+        "OpenSlide {}; direct JPEG and JPEG 2000 (OpenJPEG) tiles",
+        tch_feed::slides::openslide_version()
+    );
+    #[cfg(not(feature = "slides"))]
+    let slides = "built without OpenSlide";
+    [
+        format!("tch-feed  {}", env!("CARGO_PKG_VERSION")),
+        format!("libtorch  {} ({})", tch_feed::TORCH_VERSION, library.unwrap_or("linked statically")),
+        format!("devices   cpu ({cores} cores){devices}"),
+        format!("cuda      {cuda}"),
+        format!("jpeg      {jpeg}"),
+        "formats   PNG, WebP, TIFF, BMP, GIF and PNM, through the image crate".into(),
+        format!("resize    {}", if simd { "AVX2" } else { "plain" }),
+        format!("slides    {slides}"),
+    ]
+    .join("\n")
+}

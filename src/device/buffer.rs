@@ -1,0 +1,200 @@
+//! Host memory for a batch: pinned for CUDA, and recycled on the CPU.
+
+use std::alloc::{self, Layout};
+use std::collections::VecDeque;
+use std::ffi::c_int;
+use std::ptr::NonNull;
+use std::sync::{Arc, Mutex, Weak};
+
+use tch::{Kind, Tensor};
+
+use super::shim::{self, Handle};
+use crate::error::{Error, ErrorKind, Result, lock};
+
+/// What libtorch's own allocator aligns to.
+const ALIGNMENT: usize = 64;
+/// Below this size `malloc` recycles memory itself. Above it, each fresh page costs a fault.
+const RECYCLED_FROM: usize = 64 << 10;
+const MOST_SPARE: usize = 8;
+
+/// Zero-initialised heap memory.
+struct Block {
+    start: NonNull<u8>,
+    layout: Layout,
+}
+
+// SAFETY: a block is plain bytes that it alone owns.
+unsafe impl Send for Block {}
+
+impl Block {
+    fn new(bytes: usize) -> Option<Self> {
+        // Aligning by hand lets `calloc` hand over untouched pages instead of clearing them here.
+        let layout = Layout::from_size_align(bytes.checked_add(ALIGNMENT)?, 1).ok()?;
+        // SAFETY: the layout's size is not zero.
+        NonNull::new(unsafe { alloc::alloc_zeroed(layout) }).map(|start| Self { start, layout })
+    }
+
+    fn capacity(&self) -> usize {
+        self.layout.size() - ALIGNMENT
+    }
+
+    fn data(&self) -> *mut u8 {
+        self.start.as_ptr().map_addr(|address| address.next_multiple_of(ALIGNMENT))
+    }
+}
+
+impl Drop for Block {
+    fn drop(&mut self) {
+        // SAFETY: `start` came from `alloc_zeroed` with this layout.
+        unsafe { alloc::dealloc(self.start.as_ptr(), self.layout) }
+    }
+}
+
+type Spare = Mutex<VecDeque<Block>>;
+
+/// A block on loan to a tensor.
+struct Loan {
+    block: Block,
+    home: Weak<Spare>,
+}
+
+/// Runs when a tensor's last view is dropped, so a batch that is still held is never reused.
+unsafe extern "C" fn give_back(loan: Handle) {
+    // SAFETY: libtorch calls this once, with the pointer that `Buffers::take` gave it.
+    let Loan { block, home } = *unsafe { Box::from_raw(loan.cast::<Loan>()) };
+    if let Some(home) = home.upgrade().filter(|_| block.capacity() >= RECYCLED_FROM) {
+        let mut spare = lock(&home);
+        spare.push_front(block);
+        spare.truncate(MOST_SPARE);
+    }
+}
+
+/// Hands out the host buffers of one loader.
+pub(crate) struct Buffers {
+    pinned: bool,
+    spare: Arc<Spare>,
+}
+
+impl Buffers {
+    pub(crate) fn new(pinned: bool) -> Self {
+        Self { pinned, spare: Arc::default() }
+    }
+
+    /// A contiguous buffer with unspecified contents. The caller has checked its size.
+    pub(crate) fn take(&self, shape: &[i64], kind: Kind) -> Result<Buffer> {
+        let len = shape.iter().product::<i64>() as usize * kind.elt_size_in_bytes();
+        let (sizes, rank, kind) = (shape.as_ptr(), shape.len(), scalar_type(kind)?);
+        let handle = if self.pinned {
+            // SAFETY: `sizes` points at `rank` numbers.
+            shim::create(ErrorKind::Device, |out| unsafe { shim::tch_feed_pinned(sizes, rank, kind, out) })?
+        } else {
+            let block = self.block(len)?;
+            let data = block.data();
+            let loan = Box::into_raw(Box::new(Loan { block, home: Arc::downgrade(&self.spare) }));
+            // SAFETY: `data` has `len` bytes, which live until libtorch passes `loan` to `give_back`.
+            shim::create(ErrorKind::Device, |out| unsafe {
+                shim::tch_feed_wrap(data, sizes, rank, kind, loan.cast(), give_back, out)
+            })?
+        };
+        // SAFETY: the shim made this `at::Tensor` with `new`, as tch does.
+        let tensor = unsafe { Tensor::from_ptr(handle.cast()) };
+        // An empty tensor may have no address.
+        let data = NonNull::new(tensor.data_ptr().cast()).unwrap_or(NonNull::<u64>::dangling().cast());
+        Ok(Buffer { data, len, initialised: !self.pinned, tensor: Mutex::new(tensor) })
+    }
+
+    fn block(&self, len: usize) -> Result<Block> {
+        let mut spare = lock(&self.spare);
+        let fits = spare.iter().position(|block| (len..=2 * len).contains(&block.capacity()));
+        let block = fits.and_then(|i| spare.remove(i)).or_else(|| Block::new(len));
+        block.ok_or_else(|| {
+            Error::new(ErrorKind::Device, format!("there is no memory for a batch of {len} bytes"))
+        })
+    }
+}
+
+/// The value of `at::ScalarType`, which tch keeps private.
+fn scalar_type(kind: Kind) -> Result<c_int> {
+    use Kind::*;
+    match kind {
+        Bool => Ok(11),
+        BFloat16 => Ok(15),
+        _ => {
+            let known = [Uint8, Int8, Int16, Int, Int64, Half, Float, Double].iter().position(|&k| k == kind);
+            known.map(|i| i as c_int).ok_or_else(|| Error::settings(format!("batches cannot hold {kind:?}")))
+        }
+    }
+}
+
+/// One tensor of a batch, while workers write its bytes.
+pub(crate) struct Buffer {
+    data: NonNull<u8>,
+    len: usize,
+    initialised: bool,
+    tensor: Mutex<Tensor>,
+}
+
+// SAFETY: `data` belongs to `tensor`, and is reached only through the `unsafe` methods below.
+unsafe impl Send for Buffer {}
+// SAFETY: as above.
+unsafe impl Sync for Buffer {}
+
+impl Buffer {
+    pub(crate) fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Makes a range safe to hand out: pinned memory comes uninitialised.
+    ///
+    /// # Safety
+    /// Nothing else may use the range meanwhile.
+    pub(crate) unsafe fn prepare(&self, start: usize, len: usize) {
+        assert!(start + len <= self.len);
+        if !self.initialised {
+            // SAFETY: the range is in bounds, and the caller has it to itself.
+            unsafe { self.data.add(start).write_bytes(0, len) }
+        }
+    }
+
+    /// # Safety
+    /// The range was prepared, and nothing else uses it while the slice lives.
+    #[allow(clippy::mut_from_ref)]
+    pub(crate) unsafe fn slice(&self, start: usize, len: usize) -> &mut [u8] {
+        assert!(start + len <= self.len);
+        // SAFETY: the range is in bounds, and the caller vouches for the rest.
+        unsafe { std::slice::from_raw_parts_mut(self.data.add(start).as_ptr(), len) }
+    }
+
+    /// The tensor, to be used once every writer has finished.
+    pub(crate) fn tensor(&self) -> Tensor {
+        lock(&self.tensor).shallow_clone()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn memory_is_reused_only_after_its_last_view_is_gone() {
+        let buffers = Buffers::new(false);
+        let take = || buffers.take(&[4, 1 << 16], Kind::Float).unwrap().tensor();
+        let first = take();
+        let (address, view) = (first.data_ptr(), first.get(3));
+        drop(first);
+        let second = take();
+        assert_ne!(second.data_ptr(), address);
+        drop(view);
+        assert_eq!(take().data_ptr(), address);
+        drop(buffers);
+        assert_eq!(second.sum(Kind::Float).double_value(&[]), 0.0);
+    }
+
+    #[test]
+    fn every_kind_is_what_was_asked_for() {
+        use Kind::*;
+        for kind in [Uint8, Int8, Int16, Int, Int64, Half, Float, Double, Bool, BFloat16] {
+            assert_eq!(Buffers::new(false).take(&[2, 0], kind).unwrap().tensor().kind(), kind);
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! A whole image set, decoded once.
+
+use std::collections::HashMap;
+
+use rayon::prelude::*;
+use tch::{Kind, Tensor};
+
+use crate::device::Resident;
+use crate::error::{Error, Result};
+use crate::images::pipeline::Pipeline;
+use crate::loader::Settings;
+use crate::random::Rng;
+
+/// The images as bytes on the device.
+pub(super) struct Bank {
+    images: Resident,
+    unreadable: HashMap<usize, Error>,
+}
+
+/// Keeps the errors that the policy skips, and fails on the first that it does not.
+fn triage(outcomes: Vec<Result<()>>, settings: &Settings) -> Result<HashMap<usize, Error>> {
+    let errors = outcomes.into_iter().enumerate().filter_map(|(id, outcome)| Some((id, outcome.err()?)));
+    errors.map(|(id, error)| if settings.skips(&error) { Ok((id, error)) } else { Err(error) }).collect()
+}
+
+/// On the CPU the pipeline's own cache is the bank, and workers convert straight out of it.
+pub(super) fn warm(pipeline: &Pipeline, settings: &Settings) -> Result<()> {
+    let bytes = pipeline.field(&[]).row_bytes();
+    let ids = (0..pipeline.set().len()).into_par_iter();
+    let read = |out: &mut Vec<u32>, id| {
+        pipeline.write(id, &mut Rng::new(0), &mut bytemuck::cast_slice_mut(out)[..bytes])
+    };
+    let outcomes =
+        settings.workers.pool().install(|| ids.map_init(|| vec![0; bytes.div_ceil(4)], read).collect());
+    triage(outcomes, settings).map(drop)
+}
+
+impl Bank {
+    pub(super) fn load(pipeline: &Pipeline, settings: &Settings) -> Result<Self> {
+        let (field, len) = (pipeline.field(&[]), pipeline.set().len());
+        let host = Tensor::f_zeros(field.batch_shape(len), (Kind::Uint8, tch::Device::Cpu))?;
+        // SAFETY: the tensor is contiguous, zeroed and ours alone, and outlives the slice's last use.
+        let bytes = unsafe { std::slice::from_raw_parts_mut(host.data_ptr().cast::<u8>(), host.numel()) };
+        let rows = bytes.par_chunks_mut(field.row_bytes()).enumerate();
+        let outcomes = settings
+            .workers
+            .pool()
+            .install(|| rows.map(|(id, out)| pipeline.write(id, &mut Rng::new(0), out)).collect());
+        Ok(Self {
+            unreadable: triage(outcomes, settings)?,
+            images: Resident::upload(&host, settings.device)?,
+        })
+    }
+
+    pub(super) fn check(&self, id: usize) -> Result<()> {
+        self.unreadable.get(&id).map_or(Ok(()), |error| Err(error.duplicate()))
+    }
+
+    /// A copy of the images at `ids`, which has any shape.
+    pub(super) fn gather(&self, ids: &Tensor) -> Result<Tensor> {
+        Ok(self.images.get().f_index_select(0, &ids.f_view([-1])?)?.f_unflatten(0, ids.size())?)
+    }
+}

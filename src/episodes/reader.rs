@@ -1,0 +1,130 @@
+//! The episode reader's settings.
+
+use super::EpisodeBatch;
+use super::sampler::Sampler;
+use crate::images::{ImageReader, ImageSet};
+use crate::loader::LoaderBuilder;
+use crate::order::Phase;
+use crate::pixels::{Augment, Filter, Geometry, PixelFormat};
+
+const MINI_IMAGENET_MEAN: [f64; 3] = [120.157_199_37, 114.719_305_99, 102.781_867_57];
+
+/// Draws episodes from an image set. The defaults are 5 ways, 5 shots, 15 queries a class,
+/// 600 episodes an epoch and 4 episodes a batch.
+///
+/// Training draws new episodes in each epoch. Evaluation draws the same ones every time.
+#[derive(Clone)]
+#[must_use]
+pub struct EpisodeReader {
+    pub(super) images: ImageReader,
+    pub(super) shape: Shape,
+    pub(super) on_device: bool,
+    pub(super) skip_small_classes: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Shape {
+    pub ways: usize,
+    pub shots: usize,
+    pub queries: usize,
+    pub episodes: usize,
+    pub shuffle_queries: bool,
+}
+
+impl EpisodeReader {
+    /// Takes the set, the phase and everything about pixels from an image reader.
+    pub fn new(images: ImageReader) -> Self {
+        let shape = Shape { ways: 5, shots: 5, queries: 15, episodes: 600, shuffle_queries: false };
+        Self { images, shape, on_device: false, skip_small_classes: false }
+    }
+
+    /// Training episodes of images stretched to a square of `size`, with no augmentation.
+    pub fn train(set: ImageSet, size: usize) -> Self {
+        Self::new(ImageReader::new(set, Phase::Train, Geometry::stretch(size, size)))
+    }
+
+    /// Evaluation episodes of images stretched to a square of `size`.
+    pub fn eval(set: ImageSet, size: usize) -> Self {
+        Self::new(ImageReader::new(set, Phase::Eval, Geometry::stretch(size, size)))
+    }
+
+    /// The miniImageNet recipe: 84 by 84 with [`Filter::TfNearest`], and values from 0 to 255, less
+    /// the data set's mean colour if `subtract_mean` is set.
+    pub fn mini_imagenet(set: ImageSet, phase: Phase, subtract_mean: bool) -> Self {
+        let mut images = ImageReader::new(set, phase, Geometry::stretch(84, 84)).filter(Filter::TfNearest);
+        images.mean_std =
+            (MINI_IMAGENET_MEAN.map(|mean| if subtract_mean { mean / 255.0 } else { 0.0 }), [1.0 / 255.0; 3]);
+        Self::new(images)
+    }
+
+    /// The classes in an episode.
+    pub fn ways(mut self, classes: usize) -> Self {
+        self.shape.ways = classes;
+        self
+    }
+
+    /// The support images of each class.
+    pub fn shots(mut self, images: usize) -> Self {
+        self.shape.shots = images;
+        self
+    }
+
+    /// The query images of each class.
+    pub fn queries(mut self, images: usize) -> Self {
+        self.shape.queries = images;
+        self
+    }
+
+    /// The episodes in an epoch, over all ranks.
+    pub fn episodes(mut self, episodes: usize) -> Self {
+        self.shape.episodes = episodes;
+        self
+    }
+
+    /// Whether each episode's queries come in a random order, so that their place does not give
+    /// their label away. The default is no.
+    pub fn shuffle_queries(mut self, shuffle: bool) -> Self {
+        self.shape.shuffle_queries = shuffle;
+        self
+    }
+
+    /// Whether `build` decodes the whole set and keeps it on the device as bytes, so that an episode
+    /// is one gather. It never changes the batches, and rules out augmentation and random crops.
+    /// The default is no.
+    pub fn on_device(mut self, keep: bool) -> Self {
+        self.on_device = keep;
+        self
+    }
+
+    /// Whether a class with too few images for an episode is left out with a warning. The default
+    /// is to refuse it.
+    pub fn skip_small_classes(mut self, skip: bool) -> Self {
+        self.skip_small_classes = skip;
+        self
+    }
+
+    /// As [`ImageReader::filter`].
+    pub fn filter(mut self, filter: Filter) -> Self {
+        self.images = self.images.filter(filter);
+        self
+    }
+
+    /// As [`ImageReader::augment`]. Each image gets its own draws.
+    pub fn augment(mut self, augment: Augment) -> Self {
+        self.images = self.images.augment(augment);
+        self
+    }
+
+    /// As [`ImageReader::format`].
+    pub fn format(mut self, format: PixelFormat) -> Self {
+        self.images = self.images.format(format);
+        self
+    }
+
+    /// Goes on to the settings that all readers share.
+    pub fn loader(self) -> LoaderBuilder<EpisodeBatch> {
+        LoaderBuilder::indexed(self.images.phase, |settings| Sampler::new(self, settings))
+            .batch_size(4)
+            .shuffle(false)
+    }
+}

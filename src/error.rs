@@ -1,0 +1,235 @@
+//! The one error type.
+
+use std::any::Any;
+use std::fmt::{self, Debug, Display};
+use std::path::{Path, PathBuf};
+
+/// The result of a call into this crate.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What failed, on which file or sample, and what to do about it.
+///
+/// Its text is one complete line that includes the underlying cause.
+pub struct Error(Box<Details>);
+
+struct Details {
+    kind: ErrorKind,
+    cause: anyhow::Error,
+    path: Option<PathBuf>,
+    line: Option<u64>,
+    sample: Option<u64>,
+    hint: Option<&'static str>,
+}
+
+/// The broad class of an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A setting is invalid, or impossible with this data.
+    Settings,
+    /// A file could not be read or written.
+    Io,
+    /// A file or sample is corrupt, ambiguous or past a limit.
+    Data,
+    /// The device is unusable, or libtorch refused an operation.
+    Device,
+    /// The model could not be loaded or run, or its output has the wrong shape.
+    Model,
+    /// Your closure, generator or data set returned an error.
+    Callback,
+    /// A worker panicked. A panic is never skipped.
+    Panic,
+    /// Another rank died or could not be reached.
+    Distributed,
+}
+
+impl Error {
+    /// The broad class of this error.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The file or folder at fault, if there is one.
+    pub fn path(&self) -> Option<&Path> {
+        self.0.path.as_deref()
+    }
+
+    /// The line of [`path`](Self::path) at fault, counted from 1.
+    pub fn line(&self) -> Option<u64> {
+        self.0.line
+    }
+
+    /// The id of the sample at fault. For the provider it counts from 0 within the file.
+    pub fn sample(&self) -> Option<u64> {
+        self.0.sample
+    }
+
+    /// The underlying cause if it has type `E`: a [`std::io::Error`], say, or your own error.
+    pub fn downcast_ref<E: Display + Debug + Send + Sync + 'static>(&self) -> Option<&E> {
+        self.0.cause.downcast_ref()
+    }
+
+    fn caused(kind: ErrorKind, cause: anyhow::Error) -> Self {
+        Self(Box::new(Details { kind, cause, path: None, line: None, sample: None, hint: None }))
+    }
+
+    pub(crate) fn new(kind: ErrorKind, message: impl Display) -> Self {
+        Self::caused(kind, anyhow::Error::msg(message.to_string()))
+    }
+
+    pub(crate) fn settings(message: impl Display) -> Self {
+        Self::new(ErrorKind::Settings, message)
+    }
+
+    pub(crate) fn data(message: impl Display) -> Self {
+        Self::new(ErrorKind::Data, message)
+    }
+
+    pub(crate) fn model(message: impl Display) -> Self {
+        Self::new(ErrorKind::Model, message)
+    }
+
+    pub(crate) fn io(path: &Path, error: std::io::Error) -> Self {
+        Self::caused(ErrorKind::Io, error.into()).at(path)
+    }
+
+    /// One of our own errors that passed through a user's `?` keeps its kind and place.
+    pub(crate) fn callback(error: anyhow::Error) -> Self {
+        let bare = error.chain().count() == 1 && error.is::<Self>();
+        let own = if bare { error.downcast() } else { Err(error) };
+        own.unwrap_or_else(|error| Self::caused(ErrorKind::Callback, error))
+    }
+
+    pub(crate) fn at(mut self, path: &Path) -> Self {
+        self.0.path.get_or_insert_with(|| path.into());
+        self
+    }
+
+    pub(crate) fn on_line(mut self, line: u64) -> Self {
+        self.0.line.get_or_insert(line);
+        self
+    }
+
+    pub(crate) fn of_sample(mut self, sample: usize) -> Self {
+        self.0.sample.get_or_insert(sample as u64);
+        self
+    }
+
+    pub(crate) fn hint(mut self, hint: &'static str) -> Self {
+        self.0.hint = Some(hint);
+        self
+    }
+
+    /// Puts `context` before the cause.
+    pub(crate) fn context(mut self, context: impl Display) -> Self {
+        self.0.cause = self.0.cause.context(context.to_string());
+        self
+    }
+
+    /// A copy with the cause as text, for an error that is met once and reported many times.
+    pub(crate) fn duplicate(&self) -> Self {
+        let cause = anyhow::Error::msg(format!("{:#}", self.0.cause));
+        Self(Box::new(Details { cause, path: self.0.path.clone(), ..*self.0 }))
+    }
+
+    /// Whether the skip policy may pass over it.
+    pub(crate) fn is_skippable(&self) -> bool {
+        matches!(self.kind(), ErrorKind::Io | ErrorKind::Data | ErrorKind::Callback)
+    }
+}
+
+/// Runs `work`, and turns a panic in it into an error.
+pub(crate) fn catch_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).unwrap_or_else(
+        |payload: Box<dyn Any + Send>| {
+            let text = payload.downcast_ref::<String>().map(String::as_str);
+            let text = text.or(payload.downcast_ref::<&str>().copied()).unwrap_or("no message");
+            Err(Error::new(ErrorKind::Panic, format!("panicked: {text}")))
+        },
+    )
+}
+
+/// Locks a mutex whose data stays valid across a panic.
+pub(crate) fn lock<T: ?Sized>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
+/// Returns a [`ErrorKind::Settings`] error unless the condition holds.
+macro_rules! require {
+    ($condition:expr, $($message:tt)+) => {
+        let holds: bool = $condition;
+        if !holds {
+            return Err($crate::Error::settings(format!($($message)+)));
+        }
+    };
+}
+
+/// Returns a [`ErrorKind::Data`] error.
+macro_rules! bad_data {
+    ($($message:tt)+) => {
+        return Err($crate::Error::data(format!($($message)+)))
+    };
+}
+
+/// Tells the user of something that is not an error.
+macro_rules! warning {
+    ($($message:tt)+) => {
+        $crate::error::warn(format_args!($($message)+))
+    };
+}
+
+pub(crate) use {bad_data, require, warning};
+
+/// Most training programs set no logger, and they must not miss a skipped sample.
+pub(crate) fn warn(message: fmt::Arguments) {
+    if log::max_level() == log::LevelFilter::Off {
+        let _ = std::io::Write::write_all(
+            &mut std::io::stderr(),
+            format!("tch-feed: warning: {message}\n").as_bytes(),
+        );
+    } else {
+        log::warn!(target: "tch_feed", "{message}");
+    }
+}
+
+/// The one line of a libtorch error that gives the cause, without its C++ or TorchScript trace.
+pub(crate) fn torch_message(error: &impl Display) -> String {
+    let text = error.to_string();
+    let text = text.trim_start_matches("Internal torch error: ");
+    let raised = text.lines().rev().find(|line| {
+        line.split_once(": ").is_some_and(|(name, _)| name.ends_with("Error") && !name.contains(' '))
+    });
+    let line = raised.or_else(|| text.lines().find(|line| !line.trim().is_empty())).unwrap_or(text);
+    line.trim_start_matches("RuntimeError: ").trim().to_owned()
+}
+
+impl From<tch::TchError> for Error {
+    fn from(error: tch::TchError) -> Self {
+        Self::new(ErrorKind::Device, torch_message(&error))
+    }
+}
+
+impl Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(path) = self.path() {
+            write!(f, "{}: ", path.display())?;
+        }
+        if let Some(line) = self.line() {
+            write!(f, "line {line}: ")?;
+        }
+        write!(f, "{:#}", self.0.cause)?;
+        if let Some(sample) = self.sample() {
+            write!(f, " (sample {sample})")?;
+        }
+        self.0.hint.map_or(Ok(()), |hint| write!(f, "; {hint}"))
+    }
+}
+
+// `main` and `unwrap` print this form, so it reads as the message does.
+impl Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Display::fmt(self, f)
+    }
+}
+
+impl std::error::Error for Error {}

@@ -1,0 +1,234 @@
+//! The loop itself, and what it asks of a model for each kind of batch.
+
+use tch::{Kind, Tensor};
+
+use super::report::{EpisodeReport, Report};
+use super::tally::{Scored, Tally};
+use crate::episodes::EpisodeBatch;
+use crate::error::{Error, Result, require};
+use crate::images::ImageBatch;
+use crate::loader::Loader;
+use crate::omniglot::OmniglotBatch;
+use crate::progress;
+use crate::provider::ProviderBatch;
+
+/// A batch with one input and one class for each sample. Implement it for what a
+/// [`map`](crate::LoaderBuilder::map) hook of yours returns, to validate on that.
+pub trait Classifiable {
+    /// The model's input, then the `[n]` i64 labels (negative for none), then the `[n]` i64 ids.
+    fn input_labels_ids(&self) -> Result<[&Tensor; 3]>;
+}
+
+impl Classifiable for ImageBatch {
+    fn input_labels_ids(&self) -> Result<[&Tensor; 3]> {
+        Ok([&self.images, &self.labels, &self.ids])
+    }
+}
+
+#[cfg(feature = "slides")]
+impl Classifiable for crate::slides::PatchBatch {
+    fn input_labels_ids(&self) -> Result<[&Tensor; 3]> {
+        Ok([&self.images, &self.labels, &self.ids])
+    }
+}
+
+/// The first field is the input, and the second the label.
+impl Classifiable for crate::dataset::DatasetBatch {
+    fn input_labels_ids(&self) -> Result<[&Tensor; 3]> {
+        require!(
+            self.tensors.len() == 2,
+            "classification takes 2 fields, the input and the label, not {}",
+            self.tensors.len()
+        );
+        Ok([&self.tensors[0], &self.tensors[1], &self.ids])
+    }
+}
+
+/// The settings of a validation. Each of its methods runs epoch 0 of a loader through a closure
+/// that returns logits; for a TorchScript file, see [`Model`](super::Model).
+///
+/// Gradients are off inside the closure. Eval mode is the closure's to choose, as with
+/// `forward_t(images, false)`.
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct Validation {
+    predictions: bool,
+    progress: bool,
+    check_randomness: bool,
+}
+
+impl Default for Validation {
+    fn default() -> Self {
+        Self { predictions: false, progress: true, check_randomness: true }
+    }
+}
+
+fn wrong_shape(output: &Tensor, expected: String) -> Error {
+    Error::model(format!("the model's output has the shape {:?}, but should have {expected}", output.size()))
+}
+
+impl Validation {
+    /// The default settings.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Whether the report keeps each sample's prediction. The default is no.
+    pub fn predictions(mut self, keep: bool) -> Self {
+        self.predictions = keep;
+        self
+    }
+
+    /// Whether to draw a progress bar where standard error is a terminal. The default is yes.
+    pub fn progress(mut self, show: bool) -> Self {
+        self.progress = show;
+        self
+    }
+
+    /// Whether to run the first batch twice, and warn if the outputs differ, as they do when dropout
+    /// was left on. The default is yes.
+    pub fn check_randomness(mut self, check: bool) -> Self {
+        self.check_randomness = check;
+        self
+    }
+
+    /// Scores a classifier, which maps a batch of `n` inputs to `[n, classes]`.
+    pub fn classify<B: Classifiable>(
+        &self,
+        loader: &Loader<B>,
+        mut model: impl FnMut(&Tensor) -> anyhow::Result<Tensor>,
+    ) -> Result<Report> {
+        self.run(loader, |batch| {
+            let [input, labels, ids] = batch.input_labels_ids()?;
+            classified(model(input).map_err(Error::callback)?, labels, ids)
+        })
+    }
+
+    /// Scores a classifier on a provider's batches. The slot named `label` holds each sample's class:
+    /// an `Index`, or a `Dense` of one whole number, where -1 counts as 0 as in libsvm's ±1. The
+    /// model returns `[n, classes]`, or for two classes one logit a sample.
+    pub fn provider(
+        &self,
+        loader: &Loader<ProviderBatch>,
+        label: &str,
+        mut model: impl FnMut(&ProviderBatch) -> anyhow::Result<Tensor>,
+    ) -> Result<Report> {
+        self.run(loader, |batch| {
+            let (labels, mut logits) = (batch.classes(label)?, model(batch).map_err(Error::callback)?);
+            if logits.dim() <= 2 && logits.numel() == batch.samples {
+                logits = logits.f_reshape([-1, 1])?.f_constant_pad_nd([1, 0])?;
+            }
+            classified(logits, &labels, &batch.ids)
+        })
+    }
+
+    /// Scores a model of (support, support labels, query), in the shapes of an [`EpisodeBatch`]. It
+    /// returns N logits for each query: `[B, N, Q, N]`, `[B, N * Q, N]` or `[B * N * Q, N]`.
+    pub fn episodes(
+        &self,
+        loader: &Loader<EpisodeBatch>,
+        mut model: impl FnMut(&Tensor, &Tensor, &Tensor) -> anyhow::Result<Tensor>,
+    ) -> Result<EpisodeReport> {
+        let report = self.run(loader, |batch| {
+            let logits =
+                model(&batch.support, &batch.support_labels, &batch.query).map_err(Error::callback)?;
+            let labels = batch.query_labels.f_flatten(1, -1)?;
+            let ((episodes, queries), ways) = (labels.size2()?, batch.ways as i64);
+            let shapes = [
+                &[episodes, ways, queries / ways, ways][..],
+                &[episodes, queries, ways],
+                &[episodes * queries, ways],
+            ];
+            if !shapes.contains(&&logits.size()[..]) {
+                return Err(wrong_shape(&logits, format!("{:?} or {:?}", shapes[0], shapes[1])));
+            }
+            Ok(Scored {
+                logits: logits.f_reshape([-1, ways])?,
+                labels,
+                ids: batch.query_ids.f_flatten(0, -1)?,
+            })
+        });
+        report.map(EpisodeReport)
+    }
+
+    /// Scores a model of (x, y, single_eval_pos), where the position is S - 1. It returns
+    /// `[1, B, N]` for the query, or `[S, B, N]` for every row.
+    pub fn omniglot(
+        &self,
+        loader: &Loader<OmniglotBatch>,
+        mut model: impl FnMut(&Tensor, &Tensor, i64) -> anyhow::Result<Tensor>,
+    ) -> Result<EpisodeReport> {
+        let report = self.run(loader, |batch| {
+            let ((steps, episodes), ways) = (batch.y.size2()?, batch.ways as i64);
+            let logits = model(&batch.x, &batch.y, steps - 1).map_err(Error::callback)?;
+            if ![[1, episodes, ways], [steps, episodes, ways]].iter().any(|shape| logits.size() == shape) {
+                return Err(wrong_shape(
+                    &logits,
+                    format!("[1, {episodes}, {ways}] or [{steps}, {episodes}, {ways}]"),
+                ));
+            }
+            let last = |rows: &Tensor| rows.f_select(0, -1);
+            Ok(Scored {
+                logits: last(&logits)?,
+                labels: last(&batch.target)?.f_unsqueeze(1)?,
+                ids: last(&batch.ids)?,
+            })
+        });
+        report.map(EpisodeReport)
+    }
+
+    fn run<B>(&self, loader: &Loader<B>, mut score: impl FnMut(&B) -> Result<Scored>) -> Result<Report> {
+        let _no_grad = tch::no_grad_guard();
+        let bar = progress::bar(self.progress, loader.steps());
+        let (mut batches, mut tally, mut random) = (loader.whole_epoch(), None, false);
+        for batch in &mut batches {
+            let batch = batch?;
+            let scored = score(&batch)?;
+            let tally = match &mut tally {
+                Some(tally) => tally,
+                none => {
+                    let tally = Tally::new(&scored, loader.classes(), self.predictions)?;
+                    random = self.check_randomness && differ(&scored.logits, &score(&batch)?.logits)?;
+                    none.insert(tally)
+                }
+            };
+            tally.add(&scored)?;
+            bar.inc(1);
+        }
+        drop(bar);
+        if random {
+            crate::error::warning!(
+                "the model gave two results for one batch, so it is random in eval mode; was it traced or run in training mode?"
+            );
+        }
+        let skipped = batches.skipped() as u64;
+        if tally.is_none() && loader.shard().world() == 1 {
+            return Err(Error::data(format!("there is no sample to validate on ({skipped} were skipped)")));
+        }
+        let mut report = tally.map_or(Ok(Report::empty()), Tally::into_report)?;
+        (report.0.skipped, report.0.random) = (skipped, random);
+        Ok(report)
+    }
+}
+
+fn classified(logits: Tensor, labels: &Tensor, ids: &Tensor) -> Result<Scored> {
+    let (kind, size) = (labels.f_kind()?, labels.size());
+    require!(
+        kind == Kind::Int64 && size.len() == 1,
+        "classification needs one class number a sample, but the labels are {kind:?} of shape {size:?}"
+    );
+    if !matches!(logits.size()[..], [rows, classes] if rows == size[0] && classes > 0) {
+        return Err(wrong_shape(&logits, format!("[{}, classes]", size[0])));
+    }
+    Ok(Scored { logits, labels: labels.f_unsqueeze(1)?, ids: ids.shallow_clone() })
+}
+
+/// Whether two outputs differ by more than kernels and the JIT's optimiser can explain.
+fn differ(first: &Tensor, second: &Tensor) -> Result<bool> {
+    let tolerance = if matches!(first.f_kind()?, Kind::Half | Kind::BFloat16) { 2e-2 } else { 1e-3 };
+    let [first, second] =
+        [first, second].map(|logits| logits.f_to_kind(Kind::Float)?.f_nan_to_num(0.0, 0.0, 0.0));
+    let largest = |values: &Tensor| values.f_abs()?.f_max()?.f_double_value(&[]);
+    let first = first?;
+    Ok(largest(&first.f_sub(&second?)?)? > tolerance * largest(&first)?)
+}

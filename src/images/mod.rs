@@ -1,0 +1,36 @@
+//! Image classification, from class folders or list files.
+//!
+//! ```
+//! use tch_feed::images::{ImageReader, ImageSet};
+//! # let folder = tempfile::tempdir()?;
+//! # for name in ["cat/1.png", "cat/2.png", "dog/1.png"] {
+//! #     tch_feed::pixels::Picture::from_fn(80, 60, |x, y| [x as u8, y as u8, 0]).save(folder.path().join(name))?;
+//! # }
+//!
+//! let set = ImageSet::folder(&folder)?;
+//! assert_eq!(set.classes(), ["cat", "dog"]);
+//! let loader = ImageReader::train(set, 32).loader().batch_size(3).seed(7).build()?;
+//! for batch in loader.epoch(0) {
+//!     assert_eq!(batch?.images.size(), [3, 3, 32, 32]);
+//! }
+//! # anyhow::Ok(())
+//! ```
+
+mod batch;
+mod folder;
+mod list;
+mod measure;
+pub(crate) mod pipeline;
+mod reader;
+mod set;
+
+pub use batch::ImageBatch;
+pub use reader::ImageReader;
+pub use set::ImageSet;
+
+/// The endings of files that a folder's listing takes. The last few are formats that we cannot
+/// decode, listed so that they are reported and not silently left out.
+pub(crate) const EXTENSIONS: [&str; 19] = [
+    "jpg", "jpeg", "jpe", "jfif", "png", "webp", "tif", "tiff", "bmp", "gif", "ppm", "pgm", "pbm", "pnm",
+    "avif", "heic", "heif", "jxl", "jp2",
+];

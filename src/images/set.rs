@@ -1,0 +1,180 @@
+//! A labelled list of image files, kept compactly.
+
+use std::ffi::OsStr;
+use std::fmt;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::error::{Error, Result, require};
+use crate::order::{Digest, check_subset};
+use crate::pixels::MeanStd;
+use crate::table::{self, LARGEST_LABEL};
+
+pub(super) const NO_LABEL: i32 = -1;
+
+/// Paths end to end in one allocation, because millions of `PathBuf`s would cost several times more.
+#[derive(Default)]
+pub(super) struct Paths {
+    text: Vec<u8>,
+    ends: Vec<usize>,
+}
+
+impl Paths {
+    pub(super) fn push(&mut self, path: impl AsRef<OsStr>) {
+        self.text.extend(path.as_ref().as_bytes());
+        self.ends.push(self.text.len());
+    }
+
+    fn get(&self, index: usize) -> &Path {
+        let start = index.checked_sub(1).map_or(0, |before| self.ends[before]);
+        Path::new(OsStr::from_bytes(&self.text[start..self.ends[index]]))
+    }
+}
+
+/// Image files with their classes. A sample's id is its position here.
+///
+/// Making one reads no image, and cloning one is cheap.
+#[derive(Clone)]
+pub struct ImageSet {
+    /// The folder or list that it came from, for messages.
+    pub(crate) origin: PathBuf,
+    root: PathBuf,
+    paths: Arc<Paths>,
+    labels: Arc<Vec<i32>>,
+    classes: Arc<[String]>,
+    class_count: usize,
+    pub(super) mean_std: Option<MeanStd>,
+}
+
+impl ImageSet {
+    pub(super) fn new(
+        origin: &Path,
+        root: &Path,
+        mut paths: Paths,
+        mut labels: Vec<i32>,
+        classes: Vec<String>,
+    ) -> Result<Self> {
+        if labels.is_empty() {
+            return Err(Error::data("there are no images").at(origin));
+        }
+        paths.text.shrink_to_fit();
+        paths.ends.shrink_to_fit();
+        labels.shrink_to_fit();
+        let class_count = classes.len().max(labels.iter().max().map_or(0, |&largest| (largest + 1) as usize));
+        let (paths, labels) = (Arc::new(paths), Arc::new(labels));
+        Ok(Self {
+            origin: origin.into(),
+            root: root.into(),
+            paths,
+            labels,
+            classes: classes.into(),
+            class_count,
+            mean_std: None,
+        })
+    }
+
+    /// Files with their class numbers, in the order given.
+    pub fn from_files<P: AsRef<Path>>(files: impl IntoIterator<Item = (P, i64)>) -> Result<Self> {
+        let (mut paths, mut labels) = (Paths::default(), Vec::new());
+        for (path, label) in files {
+            let path = path.as_ref();
+            require!(
+                (0..=LARGEST_LABEL).contains(&label),
+                "{}: the label {label} is not from 0 to {LARGEST_LABEL}",
+                path.display()
+            );
+            paths.push(path);
+            labels.push(label as i32);
+        }
+        Self::new(Path::new("the image set"), Path::new(""), paths, labels, Vec::new())
+    }
+
+    /// The number of images, which is never 0.
+    #[allow(clippy::len_without_is_empty)]
+    pub fn len(&self) -> usize {
+        self.labels.len()
+    }
+
+    /// The file of a sample. Panics if `id` is out of range.
+    pub fn path(&self, id: usize) -> PathBuf {
+        self.root.join(self.paths.get(id))
+    }
+
+    /// The class of a sample, or -1 if the set has no labels. Panics if `id` is out of range.
+    pub fn label(&self, id: usize) -> i64 {
+        self.labels[id].into()
+    }
+
+    /// Every sample's [`label`](Self::label), in order.
+    pub fn labels(&self) -> impl ExactSizeIterator<Item = i64> + '_ {
+        self.labels.iter().map(|&label| label.into())
+    }
+
+    /// The names of the classes, by number. It is empty if the labels were plain numbers.
+    pub fn classes(&self) -> &[String] {
+        &self.classes
+    }
+
+    /// The number of classes: that of the names, or else the largest label plus one.
+    pub fn class_count(&self) -> usize {
+        self.class_count
+    }
+
+    /// Numbers the classes as in `names`, such as a training set's [`classes`](Self::classes), so
+    /// that a class missing here shifts no other. Labels that were plain numbers keep their values.
+    pub fn with_classes(mut self, names: &[impl AsRef<str>]) -> Result<Self> {
+        let names: Arc<[String]> = names.iter().map(|name| name.as_ref().into()).collect();
+        self.labels =
+            Arc::new(table::renumber(&self.labels, &self.classes, &names).map_err(|e| e.at(&self.origin))?);
+        (self.class_count, self.classes) = (names.len(), names);
+        Ok(self)
+    }
+
+    /// Gives the set its own mean and std, which readers then use unless their format has others.
+    #[must_use]
+    pub fn with_mean_std(mut self, mean: [f64; 3], std: [f64; 3]) -> Self {
+        self.mean_std = Some((mean, std));
+        self
+    }
+
+    /// The samples at `ids`, numbered again from 0, with the same classes. See [`Split`](crate::Split).
+    pub fn subset(&self, ids: &[usize]) -> Result<Self> {
+        check_subset(ids, self.len())?;
+        let mut paths = Paths::default();
+        ids.iter().for_each(|&id| paths.push(self.paths.get(id)));
+        Ok(Self {
+            paths: Arc::new(paths),
+            labels: Arc::new(ids.iter().map(|&id| self.labels[id]).collect()),
+            ..self.clone()
+        })
+    }
+
+    /// Starts relative paths at `root` instead, if only there the first image exists.
+    pub(super) fn prefer_root(&mut self, root: PathBuf) {
+        if !self.path(0).exists() && root.join(self.paths.get(0)).exists() {
+            self.root = root;
+        }
+    }
+
+    pub(crate) fn is_labelled(&self) -> bool {
+        self.labels[0] != NO_LABEL
+    }
+
+    pub(crate) fn fingerprint(&self) -> String {
+        let sample = |digest: Digest, id| digest.file_name(self.paths.get(id)).number(self.labels[id] as u64);
+        format!("{} images {}", self.len(), (0..self.len()).fold(Digest::default(), sample))
+    }
+}
+
+impl fmt::Debug for ImageSet {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "ImageSet({} images of {} classes from {})",
+            self.len(),
+            self.class_count,
+            self.origin.display()
+        )
+    }
+}

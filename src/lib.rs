@@ -1,0 +1,98 @@
+//! A data loader for [tch](https://docs.rs/tch): its readers hand out batches of tensors that are
+//! already on the device.
+//!
+//! ```no_run
+//! use tch_feed::images::{ImageReader, ImageSet};
+//! use tch_feed::tch::nn::{self, ModuleT, OptimizerConfig};
+//! use tch_feed::{Device, eval};
+//!
+//! let device = Device::cuda_if_available();
+//! let set = ImageSet::folder("data/train")?;
+//! let held_out = ImageSet::folder("data/val")?.with_classes(set.classes())?;
+//! let store = nn::VarStore::new(device);
+//! let net = tch_feed::tch::vision::resnet::resnet18(&store.root(), set.class_count() as i64);
+//! let mut optimizer = nn::Adam::default().build(&store, 1e-3)?;
+//!
+//! let train = ImageReader::train(set, 224).loader().batch_size(64).seed(7).device(device).build()?;
+//! let validation = ImageReader::eval(held_out, 224).loader().device(device).build()?;
+//! for epoch in 0..10 {
+//!     for batch in train.epoch(epoch) {
+//!         let batch = batch?;
+//!         optimizer.backward_step(&net.forward_t(&batch.images, true).cross_entropy_for_logits(&batch.labels));
+//!     }
+//!     println!("{}", eval::classify(&validation, |images| Ok(net.forward_t(images, false)))?);
+//! }
+//! # anyhow::Ok(())
+//! ```
+//!
+//! Every reader works in the same three steps. A *set* lists the data, a *reader* says what a sample
+//! looks like, and its `loader()` gives the [`LoaderBuilder`] that all readers share.
+//!
+//! | data | module |
+//! |---|---|
+//! | class folders and list files | [`images`] |
+//! | whole-slide patches | `slides`, with the feature of that name |
+//! | N-way K-shot episodes | [`episodes`] |
+//! | Omniglot sequences | [`omniglot`] |
+//! | sequences and sparse features | [`provider`] |
+//! | your own fixed-shape samples | [`dataset`] |
+//!
+//! # Four laws
+//!
+//! 1. **A batch is a function of the data, settings, seed, epoch and step.** Threads, prefetching,
+//!    timing and caches never change it.
+//! 2. **Workers touch bytes, never tensors.** Each writes straight into its slice of the batch.
+//! 3. **A batch belongs to whoever received it.** The loader never writes to it again.
+//! 4. **Nothing is silent.** There is no fall-back from CUDA to the CPU, no uncounted skip, no dropped
+//!    tail in evaluation, and no panic that looks like the end of an epoch. Warnings go to the
+//!    [`log`](https://docs.rs/log) crate's logger, or to standard error if there is none.
+//!
+//! # Linking
+//!
+//! Set `LIBTORCH`, and give your crate this `build.rs`, so that its programs find libtorch:
+//!
+//! ```no_run
+//! fn main() {
+//!     println!("cargo::rustc-link-arg={}", std::env::var("DEP_TCH_FEED_LINK_ARG").unwrap());
+//! }
+//! ```
+
+#![deny(missing_docs)]
+#![warn(clippy::undocumented_unsafe_blocks)]
+#![allow(clippy::needless_doctest_main)]
+
+pub mod dataset;
+mod device;
+pub mod distributed;
+pub mod episodes;
+mod error;
+pub mod eval;
+mod files;
+pub mod images;
+mod loader;
+pub mod omniglot;
+mod order;
+pub mod pixels;
+mod progress;
+pub mod provider;
+mod random;
+#[cfg(feature = "slides")]
+pub mod slides;
+mod table;
+#[cfg(test)]
+mod tests;
+
+pub use device::{TORCH_VERSION, cuda_devices};
+pub use error::{Error, ErrorKind, Result};
+pub use loader::{Batches, Loader, LoaderBuilder, OnError, Skip, SlideStats, Stats};
+pub use order::{Phase, Position, Shard, Split};
+pub use random::Rng;
+pub use tch::{self, Device};
+
+// The tests' fixtures are shared with the integration tests, which know the crate by this name.
+#[cfg(test)]
+extern crate self as tch_feed;
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

@@ -1,0 +1,160 @@
+//! The decoded drawings, and how they are turned and moved on the host and on the device.
+//!
+//! No ink leaves the frame, so moving a drawing by (tx, ty) is the same as rolling its row-major
+//! pixels by `ty * size + tx`. A table lists each turn's source pixels twice over, which makes any
+//! turn with any roll one window of that table.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use rayon::prelude::*;
+use tch::{Kind, Tensor};
+
+use super::OmniglotSet;
+use crate::device::Resident;
+use crate::error::{Error, Result, catch_panic, require};
+use crate::loader::Settings;
+use crate::pixels::Filter;
+use crate::pixels::canvas::{Scratch, luma};
+use crate::pixels::decode::Decoding;
+use crate::random::Rng;
+
+const LARGEST_SIZE: usize = 256;
+
+pub(super) struct Bank {
+    /// The id of the first drawing.
+    first: usize,
+    size: usize,
+    /// 255 minus the grey level, drawing after drawing.
+    ink: Vec<u8>,
+    /// The blank margins of each drawing, anticlockwise from the left: left, bottom, right, top.
+    margins: Vec<[usize; 4]>,
+    table: Vec<u16>,
+    unreadable: HashMap<usize, Error>,
+    /// The ink and the table, when batches are gathered by `finish`.
+    on_device: Option<[Resident; 2]>,
+}
+
+impl Bank {
+    pub(super) fn load(
+        set: &OmniglotSet,
+        ids: Range<usize>,
+        size: usize,
+        fused: bool,
+        settings: &Settings,
+    ) -> Result<Self> {
+        require!(
+            (1..=LARGEST_SIZE).contains(&size),
+            "the size is {size}, but must be from 1 to {LARGEST_SIZE}"
+        );
+        let (mut ink, pixels) = (vec![0; ids.len() * size * size], size * size);
+        let drawings = ink.par_chunks_mut(pixels).zip(ids.clone());
+        let decode = |(out, id): (&mut [u8], usize)| {
+            let decoded = catch_panic(|| Scratch::with(|scratch| decode(set, id, size, scratch, out)));
+            decoded.map(|()| margins(out, size)).map_err(|e| e.at(&set.path(id)).of_sample(id))
+        };
+        let outcomes: Vec<_> = settings.workers.pool().install(|| drawings.map(decode).collect());
+        let (mut margins, mut unreadable) = (vec![[0; 4]; ids.len()], HashMap::new());
+        for (i, outcome) in outcomes.into_iter().enumerate() {
+            match outcome {
+                Ok(found) => margins[i] = found,
+                Err(error) if settings.skips(&error) => drop(unreadable.insert(ids.start + i, error)),
+                Err(error) => return Err(error),
+            }
+        }
+        let source = |entry: usize| {
+            let (turns, pixel) = (entry / (2 * pixels), entry % pixels);
+            let (x, y) = (0..turns).fold((pixel % size, pixel / size), |(x, y), _| (size - 1 - y, x));
+            (y * size + x) as u16
+        };
+        let table: Vec<u16> = (0..8 * pixels).map(source).collect();
+        let mut on_device = None;
+        if !fused {
+            let wide: Vec<i64> = table.iter().map(|&pixel| pixel.into()).collect();
+            let drawings = Tensor::f_from_slice(&std::mem::take(&mut ink))?.f_view([-1, pixels as i64])?;
+            on_device = Some([
+                Resident::upload(&drawings, settings.device)?,
+                Resident::upload(&Tensor::f_from_slice(&wide)?, settings.device)?,
+            ]);
+        }
+        Ok(Self { first: ids.start, size, ink, margins, table, unreadable, on_device })
+    }
+
+    pub(super) fn is_fused(&self) -> bool {
+        self.on_device.is_none()
+    }
+
+    pub(super) fn check(&self, id: usize) -> Result<()> {
+        self.unreadable.get(&id).map_or(Ok(()), |error| Err(error.duplicate()))
+    }
+
+    /// Where in the table the window begins that turns a drawing anticlockwise and, given a
+    /// generator, moves it at random.
+    pub(super) fn window(&self, id: usize, turns: usize, rng: Option<&mut Rng>) -> usize {
+        let pixels = self.size * self.size;
+        let mut margins = self.margins[id - self.first];
+        margins.rotate_right(turns);
+        let [left, bottom, right, top] = margins;
+        let back = rng.map_or(0, |rng| {
+            let (x, y) = (rng.below(left + right + 1), rng.below(top + bottom + 1));
+            (pixels + top * self.size + left - (y * self.size + x)) % pixels
+        });
+        turns * 2 * pixels + back
+    }
+
+    /// The worker's way: straight into the batch.
+    pub(super) fn write(&self, id: usize, window: usize, out: &mut [f32]) {
+        let pixels = self.size * self.size;
+        let ink = &self.ink[(id - self.first) * pixels..][..pixels];
+        let value = |ink: u8| f32::from(ink) / 255.0;
+        if window < pixels {
+            let (head, tail) = out.split_at_mut(pixels - window);
+            head.iter_mut().zip(&ink[window..]).for_each(|(to, &from)| *to = value(from));
+            tail.iter_mut().zip(ink).for_each(|(to, &from)| *to = value(from));
+        } else {
+            for (to, from) in out.chunks_mut(256).zip(self.table[window..][..pixels].chunks(256)) {
+                let mut turned = [0; 256];
+                turned.iter_mut().zip(from).for_each(|(to, &from)| *to = ink[usize::from(from)]);
+                to.iter_mut().zip(turned).for_each(|(to, from)| *to = value(from));
+            }
+        }
+    }
+
+    /// The device's way: a whole batch of `ids` and `windows`, both `[S, B]`, at once.
+    pub(super) fn gather(&self, ids: &Tensor, windows: &Tensor, kind: Kind) -> Result<Tensor> {
+        let [ink, table] =
+            self.on_device.as_ref().expect("the bank is on the device").each_ref().map(Resident::get);
+        let pixels = Tensor::f_arange((self.size * self.size) as i64, (Kind::Int64, ids.device()))?;
+        let sources = table.f_take(&windows.f_unsqueeze(-1)?.f_add(&pixels)?)?;
+        let drawings = ink.f_index_select(0, &ids.f_sub_scalar(self.first as i64)?.f_view([-1])?)?;
+        let x = drawings.f_view_as(&sources)?.f_gather(-1, &sources, false)?;
+        Ok(if kind == Kind::Uint8 {
+            x
+        } else {
+            x.f_to_kind(Kind::Float)?.f_div_scalar_(255.0)?.f_to_kind(kind)?
+        })
+    }
+}
+
+fn decode(set: &OmniglotSet, id: usize, size: usize, scratch: &mut Scratch, out: &mut [u8]) -> Result<()> {
+    let Scratch { file, decoded, image, resizer, .. } = scratch;
+    set.read(id, file)?;
+    Decoding::default().open(file, |encoded| encoded.decode_whole(decoded))?;
+    resizer.stretch(decoded, (size, size), Filter::Bicubic, image);
+    out.iter_mut().zip(image.pixels()).for_each(|(to, &from)| *to = 255 - luma(from));
+    Ok(())
+}
+
+/// A blank drawing has no margins, so it stays put.
+fn margins(ink: &[u8], size: usize) -> [usize; 4] {
+    let in_row = |y: usize| ink[y * size..][..size].iter().any(|&value| value > 0);
+    let in_column = |x: usize| ink[x..].iter().step_by(size).any(|&value| value > 0);
+    let (forth, back) = (|| 0..size, || (0..size).rev());
+    [
+        forth().position(in_column),
+        back().position(in_row),
+        back().position(in_column),
+        forth().position(in_row),
+    ]
+    .map(|margin| margin.unwrap_or(0))
+}

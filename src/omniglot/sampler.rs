@@ -1,0 +1,191 @@
+//! Draws one sequence under either protocol.
+
+use std::ops::Range;
+
+use tch::{Kind, Tensor};
+
+use super::bank::Bank;
+use super::{OmniglotBatch, OmniglotReader, Protocol};
+use crate::episodes::{check_classes, check_counts, readable};
+use crate::error::{Result, require};
+use crate::loader::{Field, Indexed, Job, Names, Settings, unpack};
+use crate::order::{Fingerprint, Phase};
+use crate::random::Rng;
+
+const OFFICIAL_CHARACTERS: usize = 1623;
+const OFFICIAL_TRAINING: usize = 1200;
+const IGNORED: i64 = -100;
+
+// The fields. On the device the first holds windows, from which `finish` makes the drawings.
+const X: usize = 0;
+const Y: usize = 1;
+const TARGET: usize = 2;
+const IDS: usize = 3;
+
+pub(super) struct Sampler {
+    reader: OmniglotReader,
+    bank: Bank,
+    /// An episode draws one of these ranges of characters, and then its classes from it.
+    groups: Vec<Range<usize>>,
+    rotate: bool,
+    shuffle_support: bool,
+    fixed_support: bool,
+    settings: Settings,
+}
+
+/// The characters of the reader's split.
+fn split(reader: &OmniglotReader) -> Result<Range<usize>> {
+    let (listing, across) = (&reader.set.0, reader.protocol == Protocol::AcrossAlphabets);
+    let all = listing.characters.len();
+    let border = if across && !reader.split_by_half {
+        all * OFFICIAL_TRAINING / OFFICIAL_CHARACTERS
+    } else {
+        listing.background
+    };
+    if all != OFFICIAL_CHARACTERS {
+        let root = listing.root.display();
+        crate::error::warning!(
+            "{root} has {all} characters, not {OFFICIAL_CHARACTERS}; {border} are for training and {} for testing",
+            all - border
+        );
+    }
+    let used = reader.classes_used.unwrap_or(border);
+    require!(across || reader.classes_used.is_none(), "classes_used is for the protocol across alphabets");
+    require!(used <= border, "classes_used is {used}, but the training split has {border} characters");
+    Ok(if reader.split == Phase::Train { 0..used } else { border..all })
+}
+
+impl Sampler {
+    pub(super) fn new(reader: OmniglotReader, settings: &Settings) -> Result<Self> {
+        let OmniglotReader { ways, shots, steps, kind, .. } = reader;
+        check_counts(&[("ways", ways), ("shots", shots)])?;
+        require!(steps > 0, "the number of steps is 0, but must be at least 1");
+        let known = matches!(kind, Kind::Uint8 | Kind::Float | Kind::Half | Kind::BFloat16);
+        require!(known, "drawings come as Uint8, Float, Half or BFloat16, not as {kind:?}");
+        let (listing, used, within) =
+            (&reader.set.0, split(&reader)?, reader.protocol == Protocol::WithinAlphabet);
+        let characters = &listing.characters[used.clone()];
+        let sizes: Vec<_> =
+            characters.iter().map(|c| (c.name.display().to_string(), c.drawings.len())).collect();
+        check_classes(ways, shots + 1, &listing.root, &sizes, false)?;
+
+        let (mut groups, mut start) = (Vec::new(), used.start);
+        for group in characters.chunk_by(|a, b| !within || a.name.parent() == b.name.parent()) {
+            let alphabet = group[0].name.parent().unwrap_or(&group[0].name).display();
+            require!(
+                group.len() >= ways,
+                "{ways}-way episodes within an alphabet need {ways} characters, but {alphabet} has {}",
+                group.len()
+            );
+            groups.push(start..start + if within && reader.first_characters { ways } else { group.len() });
+            start += group.len();
+        }
+        let ids = characters[0].drawings.start..characters[characters.len() - 1].drawings.end;
+        Ok(Self {
+            bank: Bank::load(&reader.set, ids, reader.size, settings.fused && kind == Kind::Float, settings)?,
+            groups,
+            rotate: reader.rotate.unwrap_or(!within),
+            shuffle_support: reader.shuffle_support.unwrap_or(!within),
+            fixed_support: within && reader.fixed_support && reader.phase == Phase::Eval,
+            settings: settings.clone(),
+            reader,
+        })
+    }
+}
+
+/// A drawing's place in an episode.
+#[derive(Clone, Copy)]
+struct Pick {
+    id: usize,
+    label: usize,
+    turns: usize,
+}
+
+impl Indexed for Sampler {
+    fn len(&self) -> usize {
+        let world = if self.reader.phase == Phase::Train { self.settings.shard.world() } else { 1 };
+        self.reader.steps.saturating_mul(self.settings.batch_size * world)
+    }
+
+    fn fields(&self) -> Vec<Field> {
+        let OmniglotReader { ways, shots, size, .. } = self.reader;
+        let sequence =
+            |kind, shape: &[usize]| Field { steps: Some(ways * shots + 1), ..Field::new(kind, shape) };
+        let numbers = sequence(Kind::Int64, &[]);
+        let x = if self.bank.is_fused() { sequence(Kind::Float, &[size * size]) } else { numbers.clone() };
+        vec![x, numbers.clone(), numbers.clone(), numbers]
+    }
+
+    fn fill(&self, _: usize, rng: &mut Rng, job: &mut Job) -> Result<()> {
+        let OmniglotReader { ways, shots, translate, .. } = self.reader;
+        let group = &self.groups[rng.below(self.groups.len())];
+        let characters: Vec<_> = rng.distinct(group.len()).take(ways).collect();
+        let (answer, mut picks, mut query) = (rng.below(ways), Vec::with_capacity(ways * shots + 1), None);
+        for (label, character) in characters.into_iter().enumerate() {
+            let drawings = &self.reader.set.0.characters[group.start + character].drawings;
+            let turns = if self.rotate { rng.below(4) } else { 0 };
+            let fixed = if self.fixed_support { shots } else { 0 };
+            let order = (0..fixed).chain(rng.distinct(drawings.len() - fixed).map(|drawing| fixed + drawing));
+            let mut candidates = order.map(|drawing| drawings.start + drawing);
+            let mut pick =
+                || {
+                    readable(&mut candidates, &self.settings, job, |id, _| self.bank.check(id))
+                        .map(|id| Pick { id, label, turns })
+                };
+            for _ in 0..shots {
+                picks.push(pick()?);
+            }
+            if label == answer {
+                query = Some(pick()?);
+            }
+        }
+        if self.shuffle_support {
+            rng.shuffle(&mut picks);
+        }
+        for (step, Pick { id, label, turns }) in picks.into_iter().chain(query).enumerate() {
+            let window = self.bank.window(id, turns, translate.then_some(&mut *rng));
+            if self.bank.is_fused() {
+                self.bank.write(id, window, job.step_cell(X, step));
+            } else {
+                job.step_cell(X, step)[0] = window as i64;
+            }
+            let (y, target) = if step < ways * shots { (label as i64, IGNORED) } else { (0, label as i64) };
+            for (field, value) in [(Y, y), (TARGET, target), (IDS, id as i64)] {
+                job.step_cell(field, step)[0] = value;
+            }
+        }
+        Ok(())
+    }
+
+    fn finish(&self, mut tensors: Vec<Tensor>) -> Result<Vec<Tensor>> {
+        if !self.bank.is_fused() {
+            tensors[X] = self.bank.gather(&tensors[IDS], &tensors[X], self.reader.kind)?;
+        }
+        Ok(tensors)
+    }
+
+    fn fingerprint(&self, fingerprint: &mut Fingerprint) {
+        let OmniglotReader { ways, shots, steps, size, kind, translate, .. } = self.reader;
+        let Self { rotate, shuffle_support, fixed_support, .. } = self;
+        let characters = crate::order::Digest::of(
+            self.groups.iter().flat_map(|group| [group.start as u64, group.end as u64]),
+        );
+        fingerprint.set("reader", "omniglot");
+        fingerprint.set("data", self.reader.set.fingerprint());
+        fingerprint.set("episodes", format!("{steps} steps of {ways} ways, {shots} shots"));
+        fingerprint.set("format", format!("{kind:?} {size}"));
+        fingerprint.set(
+            "protocol",
+            format!("characters {characters}, rotate {rotate}, translate {translate}, shuffle {shuffle_support}, fixed {fixed_support}"),
+        );
+    }
+}
+
+impl Names for Sampler {
+    type Batch = OmniglotBatch;
+
+    fn batch(&self, tensors: Vec<Tensor>) -> OmniglotBatch {
+        let [x, y, target, ids] = unpack(tensors);
+        OmniglotBatch { x, y, target, ids, ways: self.reader.ways }
+    }
+}

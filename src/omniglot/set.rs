@@ -1,0 +1,194 @@
+//! The listing of Omniglot, from its folders or its zips.
+
+use std::fmt;
+use std::io::{Cursor, Read};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rayon::prelude::*;
+use zip::ZipArchive;
+
+use crate::error::{Error, Result, bad_data};
+use crate::files;
+use crate::images::EXTENSIONS;
+use crate::loader::Workers;
+use crate::order::Digest;
+
+const HALVES: [&str; 2] = ["images_background", "images_evaluation"];
+const LARGEST_ZIP: u64 = 1 << 30;
+const LARGEST_DRAWING: u64 = 16 << 20;
+
+type Archive = ZipArchive<Cursor<Arc<[u8]>>>;
+
+/// Omniglot's drawings, sorted by half (background first), alphabet, character and name. A
+/// drawing's id is its position here. Cloning it is cheap.
+#[derive(Clone)]
+pub struct OmniglotSet(pub(super) Arc<Listing>);
+
+pub(super) struct Listing {
+    pub root: PathBuf,
+    /// Each half's zip, if it comes in one.
+    archives: [Option<Archive>; 2],
+    drawings: Vec<Drawing>,
+    pub characters: Vec<Character>,
+    /// How many of the characters are in the background half.
+    pub background: usize,
+}
+
+struct Drawing {
+    path: PathBuf,
+    /// The half, and the entry in its zip.
+    entry: Option<(usize, usize)>,
+}
+
+pub(super) struct Character {
+    /// `alphabet/character`.
+    pub name: PathBuf,
+    pub drawings: Range<usize>,
+}
+
+impl OmniglotSet {
+    /// Lists `images_background` and `images_evaluation`, each a folder or a `.zip`, in `root` or in
+    /// its `python`, `omniglot-py` or `omniglot` folder.
+    pub fn folder(root: impl AsRef<Path>) -> Result<Self> {
+        let root = root.as_ref();
+        std::fs::metadata(root).map_err(|e| Error::io(root, e))?;
+        let find = |half: &str| {
+            let places = ["", "python", "omniglot-py", "omniglot"].map(|inner| root.join(inner).join(half));
+            places
+                .into_iter()
+                .flat_map(|folder| [folder.clone(), folder.with_extension("zip")])
+                .find(|path| path.exists())
+        };
+        let mut listing = Listing {
+            root: root.into(),
+            archives: [None, None],
+            drawings: Vec::new(),
+            characters: Vec::new(),
+            background: 0,
+        };
+        for (half, name) in HALVES.into_iter().enumerate() {
+            let Some(path) = find(name) else {
+                let found = HALVES.into_iter().filter_map(find).count();
+                return Err(Error::data(format!(
+                    "Omniglot has 2 halves, but {found} found: there is no {name}/ or {name}.zip"
+                ))
+                .at(root));
+            };
+            listing.background = listing.characters.len();
+            listing.add(half, &path).map_err(|e| e.at(&path))?;
+        }
+        Ok(Self(Arc::new(listing)))
+    }
+
+    /// The number of drawings, which is never 0.
+    #[allow(clippy::len_without_is_empty)]
+    pub fn len(&self) -> usize {
+        self.0.drawings.len()
+    }
+
+    /// The file of a drawing, which for a zip continues inside it. Panics if `id` is out of range.
+    pub fn path(&self, id: usize) -> PathBuf {
+        self.0.drawings[id].path.clone()
+    }
+
+    /// The number of a drawing's character. Panics if `id` is out of range.
+    pub fn label(&self, id: usize) -> i64 {
+        assert!(id < self.len(), "there is no drawing {id}");
+        self.0.characters.partition_point(|character| character.drawings.end <= id) as i64
+    }
+
+    /// The number of characters: 1,623 in the official data.
+    pub fn class_count(&self) -> usize {
+        self.0.characters.len()
+    }
+
+    pub(super) fn fingerprint(&self) -> String {
+        let digest =
+            self.0.drawings.iter().fold(Digest::default(), |digest, drawing| digest.file_name(&drawing.path));
+        format!("{} drawings of {} characters {digest}", self.len(), self.class_count())
+    }
+
+    /// Replaces the contents of `bytes` with a drawing's file.
+    pub(super) fn read(&self, id: usize, bytes: &mut Vec<u8>) -> Result<()> {
+        let Drawing { path, entry } = &self.0.drawings[id];
+        let Some((mut archive, index)) =
+            entry.and_then(|(half, index)| Some((self.0.archives[half].clone()?, index)))
+        else {
+            return files::read(path, LARGEST_DRAWING, bytes);
+        };
+        bytes.clear();
+        archive
+            .by_index(index)
+            .map_err(Error::data)?
+            .take(LARGEST_DRAWING + 1)
+            .read_to_end(bytes)
+            .map_err(Error::data)?;
+        if bytes.len() as u64 > LARGEST_DRAWING {
+            bad_data!("the drawing is over the limit of {LARGEST_DRAWING} bytes");
+        }
+        Ok(())
+    }
+}
+
+impl Listing {
+    fn add(&mut self, half: usize, path: &Path) -> Result<()> {
+        let mut drawings: Vec<Drawing> = if path.is_dir() {
+            let alphabets = files::subfolders(path)?;
+            let walks = Workers::new(None)?.pool().install(|| {
+                alphabets
+                    .par_iter()
+                    .map(|alphabet| files::walk(alphabet, &EXTENSIONS))
+                    .collect::<Result<Vec<_>>>()
+            })?;
+            walks.into_iter().flatten().map(|path| Drawing { path, entry: None }).collect()
+        } else {
+            let mut bytes = Vec::new();
+            files::read(path, LARGEST_ZIP, &mut bytes)?;
+            let archive =
+                self.archives[half].insert(ZipArchive::new(Cursor::new(bytes.into())).map_err(Error::data)?);
+            let names = (0..archive.len())
+                .filter_map(|index| Some((index, archive.name_for_index(index)?.ok()?.replace('\\', "/"))));
+            let wanted = |name: &str| {
+                files::has_extension(Path::new(name), &EXTENSIONS)
+                    && !name.split('/').any(|part| part != "." && files::is_clutter(part.as_bytes()))
+            };
+            names
+                .filter(|(_, name)| wanted(name))
+                .map(|(index, name)| Drawing { path: path.join(name), entry: Some((half, index)) })
+                .collect()
+        };
+        if drawings.is_empty() {
+            bad_data!("there are no drawings in alphabet and character folders");
+        }
+        drawings.sort_by(|a, b| a.path.cmp(&b.path));
+        let first = self.characters.len();
+        for drawing in drawings {
+            let parts: Vec<_> = drawing.path.strip_prefix(path).unwrap_or(&drawing.path).iter().collect();
+            let [.., alphabet, character, _] = parts[..] else {
+                return Err(Error::data("the drawing is not in an alphabet's and a character's folder")
+                    .at(&drawing.path));
+            };
+            let (name, id) = (Path::new(alphabet).join(character), self.drawings.len());
+            match self.characters[first..].last_mut() {
+                Some(last) if last.name == name => last.drawings.end += 1,
+                _ => self.characters.push(Character { name, drawings: id..id + 1 }),
+            }
+            self.drawings.push(drawing);
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for OmniglotSet {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "OmniglotSet({} drawings of {} characters from {})",
+            self.len(),
+            self.class_count(),
+            self.0.root.display()
+        )
+    }
+}

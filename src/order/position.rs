@@ -1,0 +1,165 @@
+//! The saved position, and the fingerprint that ties it to its data and settings.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Display};
+use std::io::Write;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result, bad_data, require};
+use crate::files;
+use crate::random::mix;
+
+const VERSION: u64 = 1;
+
+/// An epoch, and how many of its global positions are behind us.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Cursor {
+    pub epoch: u64,
+    pub delivered: u64,
+}
+
+impl Cursor {
+    pub(crate) fn start(epoch: u64) -> Self {
+        Self { epoch, delivered: 0 }
+    }
+
+    pub(crate) fn next_epoch(self) -> Self {
+        Self::start(self.epoch.wrapping_add(1))
+    }
+}
+
+/// A hash that is the same in every release, which the standard library's is not.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Digest(u64);
+
+impl Digest {
+    pub(crate) fn of(numbers: impl IntoIterator<Item = u64>) -> Self {
+        numbers.into_iter().fold(Self::default(), Self::number)
+    }
+
+    pub(crate) fn number(self, number: u64) -> Self {
+        Self(mix(self.0 ^ number))
+    }
+
+    pub(crate) fn bytes(self, bytes: &[u8]) -> Self {
+        let word = |chunk: &[u8]| chunk.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte));
+        bytes.chunks(8).map(word).fold(self.number(bytes.len() as u64), Self::number)
+    }
+
+    #[cfg(feature = "slides")]
+    pub(crate) fn value(self) -> u64 {
+        self.0
+    }
+
+    /// Takes in a file's name but not its folder, so that data may move.
+    pub(crate) fn file_name(self, path: &Path) -> Self {
+        self.bytes(path.file_name().unwrap_or_default().as_encoded_bytes())
+    }
+}
+
+impl Display for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:016x}", self.0)
+    }
+}
+
+/// Everything that decides the batches, by name, so that a refusal can say what differs.
+///
+/// Users store these texts. Never reword one, and leave a new setting out at its default.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Fingerprint(BTreeMap<String, String>);
+
+impl Fingerprint {
+    pub(crate) fn set(&mut self, name: &str, value: impl Display) {
+        self.0.insert(name.into(), value.to_string());
+    }
+
+    #[cfg(feature = "slides")]
+    pub(crate) fn digest(&self) -> Digest {
+        self.0.iter().fold(Digest::default(), |digest, (name, value)| {
+            digest.bytes(name.as_bytes()).bytes(value.as_bytes())
+        })
+    }
+}
+
+/// How far a loader has come, to be saved beside a checkpoint.
+///
+/// It counts the batches you received, not those prefetched. All training ranks have the same
+/// position after the same step, so one of them can save it for all.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Position(Saved);
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct Saved {
+    version: u64,
+    seed: u64,
+    epoch: u64,
+    delivered: u64,
+    fingerprint: Fingerprint,
+}
+
+impl Position {
+    pub(crate) fn new(seed: u64, Cursor { epoch, delivered }: Cursor, fingerprint: Fingerprint) -> Self {
+        Self(Saved { version: VERSION, seed, epoch, delivered, fingerprint })
+    }
+
+    /// The epoch that the next batch belongs to.
+    pub fn epoch(&self) -> u64 {
+        self.0.epoch
+    }
+
+    /// The samples of that epoch delivered so far, over all ranks. The provider counts batches.
+    pub fn delivered(&self) -> u64 {
+        self.0.delivered
+    }
+
+    /// The position as JSON, to keep inside a checkpoint of your own.
+    pub fn to_json(&self) -> String {
+        serde_json::to_string_pretty(&self.0).expect("numbers and strings serialise")
+    }
+
+    /// Reads what [`to_json`](Self::to_json) wrote, in this or any earlier release.
+    pub fn from_json(text: &str) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Head {
+            version: u64,
+        }
+        let invalid = |e| Error::data(format!("this is not a saved position: {e}"));
+        let Head { version } = serde_json::from_str(text).map_err(invalid)?;
+        if version != VERSION {
+            bad_data!("the position has format version {version}, but this release reads version {VERSION}");
+        }
+        serde_json::from_str(text).map(Self).map_err(invalid)
+    }
+
+    /// Writes the position as JSON, atomically.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        files::write(path.as_ref(), |out| writeln!(out, "{}", self.to_json()))
+    }
+
+    /// Reads what [`save`](Self::save) wrote.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        Self::from_json(&files::read_text(path, 1 << 20)?).map_err(|e| e.at(path))
+    }
+
+    /// Where to go on, if this position belongs to a loader with that seed and fingerprint.
+    pub(crate) fn cursor(&self, seed: u64, own: &Fingerprint) -> Result<Cursor> {
+        let (saved, own) = (&self.0.fingerprint.0, &own.0);
+        require!(
+            seed == self.0.seed,
+            "the position was saved with seed {}, but this loader has seed {seed}",
+            self.0.seed
+        );
+        for name in ["reader"].into_iter().chain(saved.keys().chain(own.keys()).map(String::as_str)) {
+            let [then, now] = [saved, own].map(|map| map.get(name).map_or("none", String::as_str));
+            require!(
+                then == now,
+                "the position was saved with other {name} ({then}) than this loader has ({now})"
+            );
+        }
+        Ok(Cursor { epoch: self.0.epoch, delivered: self.0.delivered })
+    }
+}

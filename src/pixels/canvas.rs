@@ -1,0 +1,129 @@
+//! The workers' image type, and their scratch memory.
+
+use std::cell::Cell;
+
+use super::resize::Resizer;
+
+/// Red, green, blue and one unused byte, as a little-endian word. SIMD code is fastest on these.
+pub(crate) type Pixel = u32;
+
+const _: () = assert!(cfg!(target_endian = "little"));
+
+pub(crate) fn pixel([r, g, b]: [u8; 3]) -> Pixel {
+    u32::from_le_bytes([r, g, b, 0])
+}
+
+pub(crate) fn rgb(pixel: Pixel) -> [u8; 3] {
+    let [r, g, b, _] = pixel.to_le_bytes();
+    [r, g, b]
+}
+
+/// The grey level, as Pillow computes it.
+#[inline(always)]
+pub(crate) fn luma(pixel: Pixel) -> u8 {
+    (((pixel & 255) * 19595 + (pixel >> 8 & 255) * 38470 + (pixel >> 16 & 255) * 7471 + 0x8000) >> 16) as u8
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Rect {
+    pub x: usize,
+    pub y: usize,
+    pub width: usize,
+    pub height: usize,
+}
+
+impl Rect {
+    pub(crate) fn sized(width: usize, height: usize) -> Self {
+        Self { x: 0, y: 0, width, height }
+    }
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Canvas {
+    pub width: usize,
+    pub height: usize,
+    /// May be longer than the image, so that a smaller image costs no clearing.
+    storage: Vec<Pixel>,
+}
+
+impl Canvas {
+    /// Gives it a new size, and unspecified pixels.
+    pub(crate) fn reshape(&mut self, width: usize, height: usize) -> &mut [Pixel] {
+        if self.storage.len() < width * height {
+            self.storage = Vec::new();
+            self.storage = vec![0; width * height];
+        }
+        (self.width, self.height) = (width, height);
+        self.pixels_mut()
+    }
+
+    pub(crate) fn pixels(&self) -> &[Pixel] {
+        &self.storage[..self.width * self.height]
+    }
+
+    pub(crate) fn pixels_mut(&mut self) -> &mut [Pixel] {
+        &mut self.storage[..self.width * self.height]
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        self.storage.len() * size_of::<Pixel>()
+    }
+
+    /// A copy with no spare storage.
+    pub(crate) fn compact(&self) -> Self {
+        Self { storage: self.pixels().to_vec(), ..*self }
+    }
+
+    pub(crate) fn rows_mut(&mut self, area: Rect) -> impl Iterator<Item = &mut [Pixel]> {
+        let width = self.width;
+        self.pixels_mut()
+            .chunks_exact_mut(width)
+            .skip(area.y)
+            .take(area.height)
+            .map(move |row| &mut row[area.x..][..area.width])
+    }
+
+    /// Copies an area of `source` to `(x, y)`.
+    pub(crate) fn paste(&mut self, x: usize, y: usize, source: &Canvas, area: Rect) {
+        let rows = source.pixels().chunks_exact(source.width).skip(area.y);
+        for (to, from) in self.rows_mut(Rect { x, y, ..area }).zip(rows) {
+            to.copy_from_slice(&from[area.x..][..area.width]);
+        }
+    }
+
+    pub(crate) fn copy_from(&mut self, source: &Canvas) {
+        self.reshape(source.width, source.height).copy_from_slice(source.pixels());
+    }
+
+    pub(crate) fn set_rgb(&mut self, width: usize, height: usize, bytes: &[u8]) {
+        let triples = bytes.as_chunks::<3>().0;
+        self.reshape(width, height).iter_mut().zip(triples).for_each(|(to, &from)| *to = pixel(from));
+    }
+}
+
+/// The memory that a worker reuses from sample to sample.
+#[derive(Default)]
+pub(crate) struct Scratch {
+    pub file: Vec<u8>,
+    pub decoded: Canvas,
+    pub image: Canvas,
+    pub spare: Canvas,
+    pub resizer: Resizer,
+}
+
+impl Scratch {
+    /// Lends this thread's scratch memory. A nested call, or one after a panic, gets new memory.
+    pub(crate) fn with<T>(work: impl FnOnce(&mut Self) -> T) -> T {
+        /// One huge image should not pin its memory on every worker.
+        const MOST_KEPT: usize = 128 << 20;
+        thread_local!(static SCRATCH: Cell<Option<Box<Scratch>>> = const { Cell::new(None) });
+        let mut scratch = SCRATCH.take().unwrap_or_default();
+        let result = work(&mut scratch);
+        if scratch.file.capacity() + scratch.decoded.bytes() + scratch.image.bytes() + scratch.spare.bytes()
+            <= MOST_KEPT
+        {
+            SCRATCH.set(Some(scratch));
+        }
+        result
+    }
+}

@@ -1,0 +1,253 @@
+//! How 8-bit RGB becomes a tensor: normalisation, type, channel order and layout.
+
+use std::array;
+use std::fmt;
+use std::str::FromStr;
+
+use tch::{Device, Kind, Tensor};
+
+use super::canvas::Canvas;
+use super::{Picture, pack};
+use crate::device::Resident;
+use crate::error::{Error, Result, require};
+use crate::order::Fingerprint;
+
+pub(crate) type MeanStd = ([f64; 3], [f64; 3]);
+
+pub(crate) const IMAGENET: MeanStd = (PixelFormat::IMAGENET_MEAN, PixelFormat::IMAGENET_STD);
+
+/// The order of the output's channels. It parses from and prints as `rgb`, `bgr` and so on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ChannelOrder {
+    /// Red, green, blue.
+    #[default]
+    Rgb,
+    /// Red, blue, green.
+    Rbg,
+    /// Green, blue, red.
+    Gbr,
+    /// Green, red, blue.
+    Grb,
+    /// Blue, green, red, as in OpenCV.
+    Bgr,
+    /// Blue, red, green.
+    Brg,
+    /// One channel of Pillow's grey (`grey`). A mean and std for colour are mixed in the same way.
+    Grey,
+}
+
+impl ChannelOrder {
+    const ALL: [(Self, &str, &[usize]); 7] = [
+        (Self::Rgb, "rgb", &[0, 1, 2]),
+        (Self::Rbg, "rbg", &[0, 2, 1]),
+        (Self::Gbr, "gbr", &[1, 2, 0]),
+        (Self::Grb, "grb", &[1, 0, 2]),
+        (Self::Bgr, "bgr", &[2, 1, 0]),
+        (Self::Brg, "brg", &[2, 0, 1]),
+        (Self::Grey, "grey", &[pack::GREY]),
+    ];
+
+    /// The input channel of each output channel.
+    pub(super) fn sources(self) -> &'static [usize] {
+        Self::ALL[self as usize].2
+    }
+}
+
+impl FromStr for ChannelOrder {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let name = text.to_lowercase().replace("gray", "grey");
+        let unknown = || {
+            Error::settings(format!(
+                "the channel order {text:?} is not one of {}",
+                Self::ALL.map(|o| o.1).join(", ")
+            ))
+        };
+        Self::ALL.iter().find(|order| order.1 == name).map(|order| order.0).ok_or_else(unknown)
+    }
+}
+
+impl fmt::Display for ChannelOrder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(Self::ALL[*self as usize].1)
+    }
+}
+
+/// The axes of an image, and their order in memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Layout {
+    /// `[.., C, H, W]`, contiguous.
+    #[default]
+    Chw,
+    /// `[.., C, H, W]` with channels adjacent in memory: PyTorch's `channels_last`.
+    ChannelsLast,
+    /// `[.., H, W, C]`, contiguous.
+    Hwc,
+}
+
+/// How pixels are delivered. The default is f32 RGB in CHW, as `(value / 255 - mean) / std` with the
+/// data set's or preset's mean and std, or else ImageNet's.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[must_use]
+pub struct PixelFormat {
+    kind: Kind,
+    mean_std: Option<MeanStd>,
+    order: ChannelOrder,
+    layout: Layout,
+}
+
+impl Default for PixelFormat {
+    fn default() -> Self {
+        Self { kind: Kind::Float, mean_std: None, order: ChannelOrder::Rgb, layout: Layout::Chw }
+    }
+}
+
+impl PixelFormat {
+    /// ImageNet's mean, which most published models expect.
+    pub const IMAGENET_MEAN: [f64; 3] = [0.485, 0.456, 0.406];
+    /// ImageNet's std.
+    pub const IMAGENET_STD: [f64; 3] = [0.229, 0.224, 0.225];
+
+    /// The default format.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// `Float`, `Half`, `BFloat16`, or `Uint8` for raw pixels that are not normalised.
+    pub fn kind(mut self, kind: Kind) -> Self {
+        self.kind = kind;
+        self
+    }
+
+    /// The mean and std on a scale of 0 to 1, in RGB order whatever the channel order.
+    pub fn normalize(mut self, mean: [f64; 3], std: [f64; 3]) -> Self {
+        self.mean_std = Some((mean, std));
+        self
+    }
+
+    /// The order of the channels, or one grey channel.
+    pub fn channel_order(mut self, order: ChannelOrder) -> Self {
+        self.order = order;
+        self
+    }
+
+    /// The axes and strides.
+    pub fn layout(mut self, layout: Layout) -> Self {
+        self.layout = layout;
+        self
+    }
+
+    pub(crate) fn resolve(self, default: MeanStd) -> Result<Packing> {
+        let Self { kind, order, layout, .. } = self;
+        let (mean, std) = self.mean_std.unwrap_or(default);
+        let known = matches!(kind, Kind::Uint8 | Kind::Float | Kind::Half | Kind::BFloat16);
+        require!(known, "pixels come as Uint8, Float, Half or BFloat16, not as {kind:?}");
+        require!(mean.iter().all(|m| m.abs() < 1e9), "the mean is {mean:?}, but must be finite");
+        require!(
+            std.iter().all(|s| (1e-9..1e9).contains(s)),
+            "the std is {std:?}, but must be finite and above 0"
+        );
+        let of = |values: [f64; 3], channel: usize| match order.sources().get(channel) {
+            Some(&source) if source != pack::GREY => values[source],
+            _ => 0.299 * values[0] + 0.587 * values[1] + 0.114 * values[2],
+        };
+        let scale = array::from_fn(|c| (1.0 / (255.0 * of(std, c))) as f32);
+        let bias = array::from_fn(|c| (-of(mean, c) / of(std, c)) as f32);
+        Ok(Packing { kind, order, layout, scale, bias })
+    }
+}
+
+/// A checked format. A float is `value * scale + bias`, rounded after each step on every device.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Packing {
+    pub kind: Kind,
+    pub layout: Layout,
+    pub(super) order: ChannelOrder,
+    pub(super) scale: [f32; 3],
+    pub(super) bias: [f32; 3],
+}
+
+impl Packing {
+    fn channels(&self) -> usize {
+        self.order.sources().len()
+    }
+
+    pub(crate) fn fingerprint(&self, fingerprint: &mut Fingerprint) {
+        let Packing { kind, layout, order, scale, bias } = self;
+        let numbers = scale.iter().chain(bias).map(f32::to_string).collect::<Vec<_>>().join(" ");
+        let layout = ["chw", "channels-last", "hwc"][*layout as usize];
+        fingerprint.set("format", format!("{kind:?} {order} {layout} {numbers}"));
+    }
+
+    /// The pictures in a finished tensor of any leading axes, with normalisation undone.
+    pub(crate) fn pictures(&self, images: &Tensor) -> Result<Vec<Picture>> {
+        let images =
+            if self.layout == Layout::Hwc { images.shallow_clone() } else { images.f_movedim([-3], [-1])? };
+        let &[.., height, width, channels] = &images.size()[..] else {
+            return Err(Error::settings("these are not images"));
+        };
+        let (height, width, channels) = (height as usize, width as usize, channels as usize);
+        require!(
+            channels == self.channels() && width * height > 0,
+            "the images no longer have the reader's format"
+        );
+        let raw = images.f_kind()? == Kind::Uint8;
+        let values =
+            Vec::<f32>::try_from(images.f_to_device(Device::Cpu)?.f_to_kind(Kind::Float)?.f_flatten(0, -1)?)?;
+        let picture = |image: &[f32]| {
+            Picture::from_fn(width, height, |x, y| {
+                array::from_fn(|colour| {
+                    let c = self.order.sources().iter().position(|&source| source == colour).unwrap_or(0);
+                    let value = image[(y * width + x) * channels + c];
+                    (if raw { value } else { (value - self.bias[c]) / self.scale[c] }).round() as u8
+                })
+            })
+        };
+        Ok(values.chunks_exact(height * width * channels).map(picture).collect())
+    }
+}
+
+/// A format on its way to one device: the worker's half and the device's half.
+pub(crate) struct Packer {
+    pub packing: Packing,
+    /// The scale and bias, when the conversion is left to `finish`.
+    on_device: Option<[Resident; 2]>,
+}
+
+impl Packer {
+    pub(crate) fn new(packing: Packing, fused: bool, device: Device) -> Result<Self> {
+        let shape: &[i64] = if packing.layout == Layout::Chw { &[-1, 1, 1] } else { &[-1] };
+        let upload = |values: [f32; 3]| {
+            Resident::upload(&Tensor::f_from_slice(&values[..packing.channels()])?.f_view(shape)?, device)
+        };
+        let on_host = fused || packing.kind == Kind::Uint8;
+        let on_device = if on_host { None } else { Some([upload(packing.scale)?, upload(packing.bias)?]) };
+        Ok(Self { packing, on_device })
+    }
+
+    /// The type that workers write.
+    pub(crate) fn host_kind(&self) -> Kind {
+        if self.on_device.is_some() { Kind::Uint8 } else { self.packing.kind }
+    }
+
+    /// The shape of one image as workers write it.
+    pub(crate) fn host_shape(&self, (width, height): (usize, usize)) -> [usize; 3] {
+        let channels = self.packing.channels();
+        if self.packing.layout == Layout::Chw { [channels, height, width] } else { [height, width, channels] }
+    }
+
+    pub(crate) fn write(&self, image: &Canvas, out: &mut [u8]) {
+        pack::write(&self.packing, self.host_kind(), image.pixels(), out);
+    }
+
+    pub(crate) fn finish(&self, mut images: Tensor) -> Result<Tensor> {
+        if let Some([scale, bias]) = &self.on_device {
+            // Multiplying by floats converts the bytes in the same pass.
+            images = images.f_mul(&scale.get())?.f_add_(&bias.get())?.f_to_kind(self.packing.kind)?;
+        }
+        Ok(if self.packing.layout == Layout::ChannelsLast { images.f_movedim([-1], [-3])? } else { images })
+    }
+}

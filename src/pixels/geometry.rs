@@ -1,0 +1,221 @@
+//! Which part of an image is taken, and at what size.
+
+use std::fmt;
+use std::ops::RangeInclusive;
+
+use super::canvas::{Canvas, Rect};
+use super::check_size;
+use super::resize::{Axis, Filter, Resampling, Resizer};
+use crate::error::{Result, bad_data, require};
+use crate::random::Rng;
+
+/// How an image of any size becomes one of the batch's size. Sides are at most 8,192 pixels.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Geometry(Shape);
+
+#[derive(Clone, Debug, PartialEq)]
+enum Shape {
+    Stretch { width: usize, height: usize },
+    CenterCrop { resize: usize, size: usize },
+    RandomResizedCrop { size: usize, area: RangeInclusive<f64>, ratio: RangeInclusive<f64> },
+    PadCrop { size: usize, padding: usize },
+}
+
+impl Geometry {
+    /// Resizes the whole image to `width` by `height`, whatever its proportions.
+    pub fn stretch(width: usize, height: usize) -> Self {
+        Self(Shape::Stretch { width, height })
+    }
+
+    /// Resizes the shorter side to `resize`, then takes the centre square of `size`: torchvision's
+    /// `Resize` and `CenterCrop`.
+    pub fn center_crop(resize: usize, size: usize) -> Self {
+        Self(Shape::CenterCrop { resize, size })
+    }
+
+    /// torchvision's `RandomResizedCrop`: 8% to 100% of the area, in proportions from 3:4 to 4:3,
+    /// resized to a square of `size`.
+    pub fn random_resized_crop(size: usize) -> Self {
+        Self::random_resized_crop_with(size, 0.08..=1.0, 0.75..=4.0 / 3.0)
+    }
+
+    /// [`random_resized_crop`](Self::random_resized_crop) with your own share of the area and ratio
+    /// of width to height.
+    pub fn random_resized_crop_with(
+        size: usize,
+        area: RangeInclusive<f64>,
+        ratio: RangeInclusive<f64>,
+    ) -> Self {
+        Self(Shape::RandomResizedCrop { size, area, ratio })
+    }
+
+    /// Adds `padding` black pixels on each side, then takes a random square of `size` without
+    /// resizing: the CIFAR recipe. An image that is still too small is an error.
+    pub fn pad_crop(size: usize, padding: usize) -> Self {
+        Self(Shape::PadCrop { size, padding })
+    }
+
+    /// The output's width and height.
+    pub(crate) fn size(&self) -> (usize, usize) {
+        match self.0 {
+            Shape::Stretch { width, height } => (width, height),
+            Shape::CenterCrop { size, .. }
+            | Shape::RandomResizedCrop { size, .. }
+            | Shape::PadCrop { size, .. } => (size, size),
+        }
+    }
+
+    pub(crate) fn is_random(&self) -> bool {
+        matches!(self.0, Shape::RandomResizedCrop { .. } | Shape::PadCrop { .. })
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        check_size("size", self.size().0)?;
+        check_size("size", self.size().1)?;
+        let positive = |range: &RangeInclusive<f64>| {
+            *range.start() > 0.0 && range.end().is_finite() && !range.is_empty()
+        };
+        match &self.0 {
+            Shape::Stretch { .. } => {}
+            Shape::CenterCrop { resize, size } => {
+                require!(
+                    resize >= size,
+                    "a centre crop of {size} does not fit in an image resized to {resize}"
+                );
+                require!(*resize < 1 << 16, "resizing to {resize} is over the limit of 65535");
+            }
+            Shape::RandomResizedCrop { area, ratio, .. } => {
+                require!(
+                    positive(area) && *area.end() <= 1.0,
+                    "the crop's area is {area:?}, but must be above 0 and at most 1"
+                );
+                require!(positive(ratio), "the crop's ratio is {ratio:?}, but must be above 0");
+            }
+            Shape::PadCrop { size, padding } => {
+                require!(padding < size, "a padding of {padding} would let a crop of {size} miss the image");
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn draw(
+        &self,
+        (width, height): (usize, usize),
+        filter: Filter,
+        rng: &mut Rng,
+    ) -> Result<Crop> {
+        let mut corner = (0, 0);
+        let (across, down) = match self.0 {
+            Shape::Stretch { width: to_width, height: to_height } => {
+                (Axis::new(0..width, to_width), Axis::new(0..height, to_height))
+            }
+            Shape::CenterCrop { resize, size } => {
+                let axis = |len: usize| {
+                    let resized = resize * len / width.min(height);
+                    let first = ((resized - size) as f64 / 2.0).round_ties_even() as usize;
+                    Axis { kept: first..first + size, ..Axis::new(0..len, resized) }
+                };
+                (axis(width), axis(height))
+            }
+            Shape::RandomResizedCrop { size, ref area, ref ratio } => {
+                let crop = random_box((width, height), area, ratio, rng).unwrap_or_else(|| {
+                    let own = width as f64 / height as f64;
+                    let allowed = own.clamp(*ratio.start(), *ratio.end());
+                    let fit = |len: f64, most: usize| (len.round_ties_even() as usize).clamp(1, most);
+                    let (w, h) = (fit(height as f64 * allowed, width), fit(width as f64 / allowed, height));
+                    Rect { x: (width - w) / 2, y: (height - h) / 2, width: w, height: h }
+                });
+                (Axis::new(crop.x..crop.x + crop.width, size), Axis::new(crop.y..crop.y + crop.height, size))
+            }
+            Shape::PadCrop { size, padding } => {
+                if width.min(height) + 2 * padding < size {
+                    bad_data!(
+                        "the image is {width} x {height}, too small for a crop of {size} with a padding of {padding}"
+                    );
+                }
+                let mut axis = |len: usize| {
+                    let start = rng.below(len + 2 * padding - size + 1);
+                    let bounds = start.saturating_sub(padding)..(start + size - padding).min(len);
+                    (Axis::new(bounds.clone(), bounds.len()), padding.saturating_sub(start))
+                };
+                let ((across, x), (down, y)) = (axis(width), axis(height));
+                corner = (x, y);
+                (across, down)
+            }
+        };
+        Ok(Crop { resampling: Resampling { across, down, filter }, corner, size: self.size() })
+    }
+}
+
+/// A box with a random share of the area and a log-uniform ratio, if one of ten tries fits.
+pub(super) fn random_box(
+    (width, height): (usize, usize),
+    area: &RangeInclusive<f64>,
+    ratio: &RangeInclusive<f64>,
+    rng: &mut Rng,
+) -> Option<Rect> {
+    (0..10).find_map(|_| {
+        let pixels = (width * height) as f64 * rng.uniform(*area.start(), *area.end());
+        let ratio = rng.uniform(ratio.start().ln(), ratio.end().ln()).exp();
+        let [w, h] = [pixels * ratio, pixels / ratio].map(|square| square.sqrt().round_ties_even() as usize);
+        let fits = (1..=width).contains(&w) && (1..=height).contains(&h);
+        fits.then(|| Rect { x: rng.below(width - w + 1), y: rng.below(height - h + 1), width: w, height: h })
+    })
+}
+
+// Saved positions hold this text.
+impl fmt::Display for Geometry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Shape::Stretch { width, height } => write!(f, "stretch {width} {height}"),
+            Shape::CenterCrop { resize, size } => write!(f, "center_crop {resize} {size}"),
+            Shape::RandomResizedCrop { size, area, ratio } => {
+                write!(
+                    f,
+                    "random_resized_crop {size} {} {} {} {}",
+                    area.start(),
+                    area.end(),
+                    ratio.start(),
+                    ratio.end()
+                )
+            }
+            Shape::PadCrop { size, padding } => write!(f, "pad_crop {size} {padding}"),
+        }
+    }
+}
+
+/// A geometry with its random numbers drawn, for one image.
+pub(crate) struct Crop {
+    pub resampling: Resampling,
+    /// Where the resampled part lies in the output. The rest is padding.
+    corner: (usize, usize),
+    size: (usize, usize),
+}
+
+impl Crop {
+    /// Switches to the smallest DCT scale that leaves nothing to be enlarged, and returns it.
+    pub(crate) fn shrink(&mut self) -> usize {
+        let Resampling { across, down, .. } = &mut self.resampling;
+        let shrink =
+            [8, 4, 2].into_iter().find(|&shrink| across.step.min(down.step) >= shrink as f64).unwrap_or(1);
+        (*across, *down) = (across.shrunk(shrink), down.shrunk(shrink));
+        shrink
+    }
+
+    /// `source` holds the area `held` of the image.
+    pub(crate) fn apply(
+        &self,
+        source: &Canvas,
+        held: Rect,
+        resizer: &mut Resizer,
+        spare: &mut Canvas,
+        out: &mut Canvas,
+    ) {
+        resizer.resize(&self.resampling, source, held, out);
+        if (out.width, out.height) != self.size {
+            std::mem::swap(out, spare);
+            out.reshape(self.size.0, self.size.1).fill(0);
+            out.paste(self.corner.0, self.corner.1, spare, Rect::sized(spare.width, spare.height));
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! A worker's last pass: split the channels, normalise and convert, straight into the batch.
+
+use bytemuck::cast_slice_mut;
+use half::slice::HalfFloatSliceExt;
+use half::{bf16, f16};
+use tch::Kind;
+
+use super::canvas::{Pixel, luma};
+use super::format::{Layout, Packing};
+
+/// Stands for the grey level among the input channels 0, 1 and 2.
+pub(super) const GREY: usize = 3;
+
+pub(super) fn write(packing: &Packing, kind: Kind, pixels: &[Pixel], out: &mut [u8]) {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx2") {
+        #[target_feature(enable = "avx2")]
+        fn wide(packing: &Packing, kind: Kind, pixels: &[Pixel], out: &mut [u8]) {
+            convert(packing, kind, pixels, out);
+        }
+        // SAFETY: the processor has AVX2.
+        return unsafe { wide(packing, kind, pixels, out) };
+    }
+    convert(packing, kind, pixels, out);
+}
+
+/// Plain loops that the compiler vectorises for whichever function they are inlined into.
+#[inline(always)]
+fn convert(packing: &Packing, kind: Kind, pixels: &[Pixel], out: &mut [u8]) {
+    let float = |c: usize, value: u8| f32::from(value) * packing.scale[c] + packing.bias[c];
+    match kind {
+        Kind::Uint8 => arrange(packing, pixels, out, |_, value| value),
+        Kind::Float => arrange(packing, pixels, cast_slice_mut(out), float),
+        Kind::BFloat16 => {
+            arrange(packing, pixels, cast_slice_mut(out), |c, value| bf16::from_f32(float(c, value)))
+        }
+        _ => {
+            let mut tables = [[f16::ZERO; 256]; 3];
+            for (c, table) in tables.iter_mut().enumerate() {
+                table
+                    .convert_from_f32_slice(&std::array::from_fn::<_, 256, _>(|value| float(c, value as u8)));
+            }
+            arrange(packing, pixels, cast_slice_mut(out), |c, value| tables[c][usize::from(value)]);
+        }
+    }
+}
+
+#[inline(always)]
+fn arrange<T>(packing: &Packing, pixels: &[Pixel], out: &mut [T], value: impl Fn(usize, u8) -> T) {
+    assert_eq!(out.len(), pixels.len() * packing.order.sources().len());
+    match *packing.order.sources() {
+        [a, b, c] if packing.layout != Layout::Chw => {
+            for (to, from) in out.as_chunks_mut::<3>().0.iter_mut().zip(pixels) {
+                *to = [
+                    value(0, (from >> (8 * a)) as u8),
+                    value(1, (from >> (8 * b)) as u8),
+                    value(2, (from >> (8 * c)) as u8),
+                ];
+            }
+        }
+        [a, b, c] => {
+            let (first, rest) = out.split_at_mut(pixels.len());
+            let (second, third) = rest.split_at_mut(pixels.len());
+            for (((x, y), z), from) in first.iter_mut().zip(second).zip(third).zip(pixels) {
+                (*x, *y, *z) = (
+                    value(0, (from >> (8 * a)) as u8),
+                    value(1, (from >> (8 * b)) as u8),
+                    value(2, (from >> (8 * c)) as u8),
+                );
+            }
+        }
+        _ => {
+            for (to, &from) in out.iter_mut().zip(pixels) {
+                *to = value(0, luma(from));
+            }
+        }
+    }
+}

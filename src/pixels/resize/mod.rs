@@ -1,0 +1,235 @@
+//! Resampling as Pillow does it: antialiased, across and then down, rounded to 8 bits between.
+
+use std::fmt;
+use std::ops::Range;
+use std::str::FromStr;
+
+use super::canvas::{Canvas, Pixel, Rect};
+use crate::error::{Error, Result};
+
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+mod kernel;
+
+use kernel::Kernel;
+
+/// How pixels are resampled. It parses from and prints as its name in lower case.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Filter {
+    /// Pillow's `BILINEAR`, which is antialiased. Most published models were trained with it.
+    #[default]
+    Bilinear,
+    /// Pillow's `BICUBIC`.
+    Bicubic,
+    /// Pillow's `LANCZOS`.
+    Lanczos,
+    /// Pillow's `NEAREST`. It aliases.
+    Nearest,
+    /// TensorFlow 1's nearest neighbour (`tf-nearest`), which made the miniImageNet data. It aliases.
+    TfNearest,
+}
+
+const NAMES: [(Filter, &str); 5] = [
+    (Filter::Bilinear, "bilinear"),
+    (Filter::Bicubic, "bicubic"),
+    (Filter::Lanczos, "lanczos"),
+    (Filter::Nearest, "nearest"),
+    (Filter::TfNearest, "tf-nearest"),
+];
+
+impl FromStr for Filter {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let found = NAMES.iter().find(|(_, name)| name.eq_ignore_ascii_case(text)).map(|entry| entry.0);
+        found.ok_or_else(|| {
+            Error::settings(format!("the filter {text:?} is not one of {}", NAMES.map(|n| n.1).join(", ")))
+        })
+    }
+}
+
+impl fmt::Display for Filter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(NAMES[*self as usize].1)
+    }
+}
+
+impl Filter {
+    /// How far from its centre the filter reaches, before it is widened for antialiasing.
+    fn support(self) -> f64 {
+        match self {
+            Self::Bilinear | Self::Nearest | Self::TfNearest => 1.0,
+            Self::Bicubic => 2.0,
+            Self::Lanczos => 3.0,
+        }
+    }
+}
+
+/// One direction of "crop, resize, crop again". Only the output that is kept is ever computed.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Axis {
+    /// The source pixels that may be read.
+    pub bounds: Range<usize>,
+    /// Where the resized image begins, counted from `bounds.start`.
+    pub origin: f64,
+    /// Source pixels for each resized pixel.
+    pub step: f64,
+    /// The resized pixels that are kept.
+    pub kept: Range<usize>,
+}
+
+impl Axis {
+    pub(crate) fn new(bounds: Range<usize>, resized: usize) -> Self {
+        Self { origin: 0.0, step: bounds.len() as f64 / resized as f64, bounds, kept: 0..resized }
+    }
+
+    /// The same axis, on an image decoded at `1 / shrink` of its size.
+    pub(crate) fn shrunk(&self, shrink: usize) -> Self {
+        let bounds = self.bounds.start / shrink..self.bounds.end.div_ceil(shrink);
+        let origin = ((self.bounds.start % shrink) as f64 + self.origin) / shrink as f64;
+        Self { bounds, origin, step: self.step / shrink as f64, kept: self.kept.clone() }
+    }
+
+    /// The centre of a resized pixel and the source pixels under it, both from `bounds.start`.
+    fn window(&self, filter: Filter, pixel: usize) -> (f64, Range<usize>) {
+        let (centre, reach) =
+            (self.origin + (pixel as f64 + 0.5) * self.step, filter.support() * self.step.max(1.0));
+        let end = ((centre + reach + 0.5) as usize).clamp(1, self.bounds.len());
+        (centre, ((centre - reach + 0.5) as usize).min(end - 1)..end)
+    }
+
+    /// The source pixels that the kept output depends on.
+    fn needs(&self, filter: Filter) -> Range<usize> {
+        // TensorFlow's nearest can round to the pixel before the window.
+        let start = self
+            .window(filter, self.kept.start)
+            .1
+            .start
+            .saturating_sub(usize::from(filter == Filter::TfNearest));
+        self.bounds.start + start..self.bounds.start + self.window(filter, self.kept.end - 1).1.end
+    }
+}
+
+/// A resampling of part of an image.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Resampling {
+    pub across: Axis,
+    pub down: Axis,
+    pub filter: Filter,
+}
+
+impl Resampling {
+    pub(crate) fn whole(from: (usize, usize), to: (usize, usize), filter: Filter) -> Self {
+        Self { across: Axis::new(0..from.0, to.0), down: Axis::new(0..from.1, to.1), filter }
+    }
+
+    /// The area that has to be decoded.
+    pub(crate) fn needs(&self) -> Rect {
+        let (x, y) = (self.across.needs(self.filter), self.down.needs(self.filter));
+        Rect { x: x.start, y: y.start, width: x.len(), height: y.len() }
+    }
+}
+
+/// Owns the weights and the image between the two passes.
+#[derive(Default)]
+pub(crate) struct Resizer {
+    across: Kernel,
+    down: Kernel,
+    between: Canvas,
+}
+
+impl Resizer {
+    /// `source` holds the area `held` of the image, which must cover what `how` needs.
+    pub(crate) fn resize(&mut self, how: &Resampling, source: &Canvas, held: Rect, out: &mut Canvas) {
+        #[cfg(target_arch = "x86_64")]
+        if is_x86_feature_detected!("avx2") {
+            // SAFETY: the processor has AVX2.
+            return self.passes(
+                how,
+                source,
+                held,
+                out,
+                |k, s, w, o| unsafe { avx2::across(k, s, w, o) },
+                |k, s, w, o| unsafe { avx2::down(k, s, w, o) },
+            );
+        }
+        self.passes(how, source, held, out, kernel::across, kernel::down);
+    }
+
+    /// Resizes all of `source`.
+    pub(crate) fn stretch(&mut self, source: &Canvas, to: (usize, usize), filter: Filter, out: &mut Canvas) {
+        let from = (source.width, source.height);
+        self.resize(&Resampling::whole(from, to, filter), source, Rect::sized(from.0, from.1), out);
+    }
+
+    fn passes(
+        &mut self,
+        how: &Resampling,
+        source: &Canvas,
+        held: Rect,
+        out: &mut Canvas,
+        across: Pass,
+        down: Pass,
+    ) {
+        let needs = how.needs();
+        self.across.prepare(&how.across, how.filter, held.x);
+        self.down.prepare(&how.down, how.filter, needs.y);
+        let (width, height) = (how.across.kept.len(), how.down.kept.len());
+        let rows = &source.pixels()[(needs.y - held.y) * source.width..][..needs.height * source.width];
+        across(&self.across, rows, source.width, self.between.reshape(width, needs.height));
+        down(&self.down, self.between.pixels(), width, out.reshape(width, height));
+    }
+}
+
+/// Takes the weights, the source's pixels and width, and the output.
+type Pass = fn(&Kernel, &[Pixel], usize, &mut [Pixel]);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Rng;
+
+    #[test]
+    fn simd_equals_the_plain_passes_on_any_crop() {
+        let mut rng = Rng::new(5);
+        let (mut source, mut part, mut fast, mut plain) = <(Canvas, Canvas, Canvas, Canvas)>::default();
+        let (mut fast_resizer, mut plain_resizer) = (Resizer::default(), Resizer::default());
+        for case in 0..1500 {
+            let most = [4, 40, 150][case % 3];
+            let (width, height) = (1 + rng.below(most), 1 + rng.below(most));
+            source.reshape(width, height).fill_with(|| rng.bits() as u32);
+            let mut axis = |len: usize| {
+                let (start, resized) = (rng.below(len), 1 + rng.below(50));
+                let first = rng.below(resized);
+                Axis {
+                    kept: first..first + 1 + rng.below(resized - first),
+                    ..Axis::new(start..start + 1 + rng.below(len - start), resized)
+                }
+            };
+            let how = Resampling { across: axis(width), down: axis(height), filter: NAMES[case % 5].0 };
+            let needs = how.needs();
+            part.reshape(needs.width, needs.height);
+            part.paste(0, 0, &source, needs);
+            fast_resizer.resize(&how, &part, needs, &mut fast);
+            plain_resizer.passes(
+                &how,
+                &source,
+                Rect::sized(width, height),
+                &mut plain,
+                kernel::across,
+                kernel::down,
+            );
+            assert!(fast.pixels() == plain.pixels(), "{how:?}");
+        }
+    }
+
+    #[test]
+    fn tf_nearest_rounds_in_single_precision() {
+        let (mut source, mut out) = <(Canvas, Canvas)>::default();
+        source.reshape(93, 1).iter_mut().zip(0..).for_each(|(pixel, x)| *pixel = x);
+        Resizer::default().stretch(&source, (84, 1), Filter::TfNearest, &mut out);
+        // In exact arithmetic 28 * 93 / 84 is 31.
+        assert_eq!([0, 27, 28, 29, 83].map(|x| out.pixels()[x]), [0, 29, 30, 32, 91]);
+    }
+}

@@ -1,0 +1,163 @@
+//! libjpeg-turbo, with cropped and downscaled decoding.
+
+use std::ffi::{CStr, c_int};
+
+use turbojpeg::raw;
+
+use super::canvas::{Canvas, Pixel, Rect, pixel};
+use crate::error::{Error, Result};
+
+/// Warnings after which the pixels are right, in files that cameras and editors really write.
+const HARMLESS: [&str; 5] = [
+    "extraneous bytes before marker",
+    "unknown JFIF revision",
+    "Invalid SOS parameters",
+    "Unknown Adobe color transform",
+    "bad ICC marker",
+];
+/// A progressive file with endless scans would take minutes.
+const MOST_SCANS: c_int = 500;
+
+/// A decoder for one stream. It is never reused, because it would lend its tables to a stream that
+/// lacks them, and the pixels would then depend on which worker came by.
+pub(crate) struct Turbo<'a> {
+    handle: raw::tjhandle,
+    bytes: &'a [u8],
+    strict: bool,
+    pub width: usize,
+    pub height: usize,
+}
+
+impl<'a> Turbo<'a> {
+    /// Reads the header. When `strict`, every warning is an error, as it is in OpenSlide.
+    pub(crate) fn open(bytes: &'a [u8], strict: bool) -> Result<Self> {
+        // SAFETY: the function takes only a constant.
+        let handle = unsafe { raw::tj3Init(raw::TJINIT_TJINIT_DECOMPRESS as c_int) };
+        if handle.is_null() {
+            return Err(Error::data("there is no memory for a JPEG decoder"));
+        }
+        let mut turbo = Self { handle, bytes, strict, width: 0, height: 0 };
+        // SAFETY: the handle is alive, and the length is that of `bytes`.
+        turbo.check(unsafe {
+            raw::tj3Set(handle, raw::TJPARAM_TJPARAM_SCANLIMIT as c_int, MOST_SCANS);
+            raw::tj3Set(handle, raw::TJPARAM_TJPARAM_SAVEMARKERS as c_int, 0);
+            raw::tj3DecompressHeader(handle, bytes.as_ptr(), bytes.len() as _)
+        })?;
+        let [width, height] =
+            [raw::TJPARAM_TJPARAM_JPEGWIDTH, raw::TJPARAM_TJPARAM_JPEGHEIGHT].map(|p| turbo.get(p));
+        if width < 1 || height < 1 {
+            return Err(Error::data("the JPEG data holds no image"));
+        }
+        (turbo.width, turbo.height) = (width as usize, height as usize);
+        Ok(turbo)
+    }
+
+    fn get(&self, parameter: raw::TJPARAM) -> c_int {
+        // SAFETY: the handle is alive.
+        unsafe { raw::tj3Get(self.handle, parameter as c_int) }
+    }
+
+    fn check(&self, status: c_int) -> Result<()> {
+        if status == 0 {
+            return Ok(());
+        }
+        // SAFETY: the handle is alive, and its message is a C string.
+        let message = unsafe { CStr::from_ptr(raw::tj3GetErrorStr(self.handle)) }.to_string_lossy();
+        if !self.strict && HARMLESS.iter().any(|harmless| message.contains(harmless)) {
+            return Ok(());
+        }
+        let cause =
+            message.rsplit("(): ").next().unwrap_or_default().trim_start_matches("Corrupt JPEG data: ");
+        Err(Error::data(format!("the JPEG data cannot be decoded: {}", cause.replace('\n', " "))))
+    }
+
+    /// Whether the stream is taken to be YCbCr, RGB or neither.
+    #[cfg(feature = "slides")]
+    pub(crate) fn is_ycbcr(&self) -> Option<bool> {
+        match self.get(raw::TJPARAM_TJPARAM_COLORSPACE) as raw::TJCS {
+            raw::TJCS_TJCS_YCbCr => Some(true),
+            raw::TJCS_TJCS_RGB => Some(false),
+            _ => None,
+        }
+    }
+
+    /// A lossless stream has no DCT blocks to scale or skip.
+    pub(crate) fn has_blocks(&self) -> bool {
+        self.get(raw::TJPARAM_TJPARAM_LOSSLESS) == 0
+    }
+
+    /// The area to decode so that `wanted` comes out as in a full decode: chroma upsampling needs
+    /// two more pixels on each side, and the left edge must be that of a block.
+    fn widen(&self, wanted: Rect, whole: Rect, shrink: usize) -> Rect {
+        let block = match self.get(raw::TJPARAM_TJPARAM_SUBSAMP) {
+            _ if !self.has_blocks() => return whole,
+            raw::TJSAMP_TJSAMP_444 | raw::TJSAMP_TJSAMP_GRAY => 8,
+            raw::TJSAMP_TJSAMP_422 | raw::TJSAMP_TJSAMP_420 => 16,
+            _ => return whole,
+        };
+        // libjpeg upsamples a very narrow strip in another way.
+        let right = (wanted.x + wanted.width + 2).max(8).min(whole.width);
+        let left = wanted.x.saturating_sub(2).min(right.saturating_sub(8));
+        let x = left - left % (block / shrink);
+        Rect { x, width: right - x, ..wanted }
+    }
+
+    /// Decodes at `1 / shrink` of the size (1, 2, 4 or 8), at least the `wanted` area of the shrunk
+    /// image. Returns the area that `out` holds.
+    pub(crate) fn decode(&self, shrink: usize, wanted: Option<Rect>, out: &mut Canvas) -> Result<Rect> {
+        assert!(matches!(shrink, 1 | 2 | 4 | 8) && (shrink == 1 || self.has_blocks()));
+        let whole = Rect::sized(self.width.div_ceil(shrink), self.height.div_ceil(shrink));
+        let area = wanted.map_or(whole, |wanted| self.widen(wanted, whole, shrink));
+        assert!(area.width > 0 && area.height > 0);
+        if area != whole {
+            match self.decode_area(shrink, Some(area), area, out) {
+                // Some unusual sampling factors have other blocks than their name says.
+                Err(error) if error.to_string().contains("Unexplained mismatch") => {}
+                outcome => return outcome.map(|()| area),
+            }
+        }
+        self.decode_area(shrink, None, whole, out).map(|()| whole)
+    }
+
+    fn decode_area(&self, shrink: usize, crop: Option<Rect>, area: Rect, out: &mut Canvas) -> Result<()> {
+        let Rect { x, y, width, height } = crop.unwrap_or(Rect::sized(0, 0));
+        let region = raw::tjregion { x: x as c_int, y: y as c_int, w: width as c_int, h: height as c_int };
+        let space = self.get(raw::TJPARAM_TJPARAM_COLORSPACE) as raw::TJCS;
+        let inks = matches!(space, raw::TJCS_TJCS_CMYK | raw::TJCS_TJCS_YCCK);
+        let format = if inks { raw::TJPF_TJPF_CMYK } else { raw::TJPF_TJPF_RGBX };
+        let pixels = out.reshape(area.width, area.height);
+        // SAFETY: the handle is alive. The scale and region were accepted for the header of these
+        // same bytes, so the decoder writes `area.width * area.height` pixels of four bytes.
+        unsafe {
+            self.check(raw::tj3SetScalingFactor(
+                self.handle,
+                raw::tjscalingfactor { num: 1, denom: shrink as c_int },
+            ))?;
+            self.check(raw::tj3SetCroppingRegion(self.handle, region))?;
+            let (data, len, pitch) =
+                (self.bytes.as_ptr(), self.bytes.len() as _, (area.width * size_of::<Pixel>()) as c_int);
+            self.check(raw::tj3Decompress8(
+                self.handle,
+                data,
+                len,
+                pixels.as_mut_ptr().cast(),
+                pitch,
+                format as c_int,
+            ))?;
+        }
+        if inks {
+            for value in pixels {
+                let [c, m, y, k] = value.to_le_bytes().map(u32::from);
+                *value = pixel([c, m, y].map(|ink| ((ink * k + 127) / 255) as u8));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Turbo<'_> {
+    fn drop(&mut self) {
+        // SAFETY: the handle came from `tj3Init`, and is destroyed once.
+        unsafe { raw::tj3Destroy(self.handle) }
+    }
+}

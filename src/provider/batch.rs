@@ -1,0 +1,248 @@
+//! A provider's batch, and its conversions to what torch's layers take. None reads the device.
+
+use std::ops;
+
+use tch::{Kind, Tensor};
+
+use super::column::{Content, Spec};
+use super::source::List;
+use crate::error::{Error, Result, require};
+use crate::loader::Size;
+
+/// A batch of slots, on the loader's device. Index it by a slot's name or position.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct ProviderBatch {
+    /// The slots, in the order declared.
+    pub slots: Vec<SlotBatch>,
+    /// `[n]`, i64: the file's position times 2^40, plus the sample's position in its file.
+    pub ids: Tensor,
+    /// The number of samples.
+    pub samples: usize,
+    /// The sum of their costs.
+    pub cost: usize,
+}
+
+impl ProviderBatch {
+    pub(super) fn new(specs: &[Spec], mut tensors: Vec<Tensor>, size: Size) -> Self {
+        let (ids, mut tensors) = (tensors.remove(0), tensors.into_iter());
+        let slot = |(spec, longest): (&Spec, [usize; 2])| {
+            let mut lists = <[Option<Tensor>; 6]>::default();
+            List::of(spec).for_each(|list| lists[list as usize] = tensors.next());
+            SlotBatch { spec: spec.clone(), lists, longest }
+        };
+        Self {
+            slots: specs.iter().zip(size.longest).map(slot).collect(),
+            ids,
+            samples: size.samples,
+            cost: size.cost,
+        }
+    }
+
+    /// The slot of that name, if there is one.
+    pub fn get(&self, name: &str) -> Option<&SlotBatch> {
+        self.slots.iter().find(|slot| slot.name() == name)
+    }
+
+    /// A slot as `[n]` class numbers. A float that is no class becomes one that no model has.
+    pub(crate) fn classes(&self, name: &str) -> Result<Tensor> {
+        let slot = self
+            .get(name)
+            .ok_or_else(|| Error::settings(format!("the provider has no slot named {name:?}")))?;
+        let Spec { content, dim, depth, .. } = slot.spec;
+        let fits = depth == 0 && (content == Content::Index || (content == Content::Dense && dim == 1));
+        require!(fits, "labels must be an Index or a Dense(1), but the slot is {}", slot.spec);
+        let labels = slot.data()?.f_view([-1])?;
+        let labels = labels.f_masked_fill(&labels.f_eq(-1)?, 0)?;
+        let whole = labels.f_clamp_min(0)?.f_to_kind(Kind::Int64)?;
+        Ok(whole.f_masked_fill(&whole.f_ne_tensor(&labels)?, i64::MAX)?)
+    }
+}
+
+impl ops::Index<&str> for ProviderBatch {
+    type Output = SlotBatch;
+
+    /// Panics if there is no such slot.
+    fn index(&self, name: &str) -> &SlotBatch {
+        self.get(name).unwrap_or_else(|| panic!("the provider has no slot named {name:?}"))
+    }
+}
+
+impl ops::Index<usize> for ProviderBatch {
+    type Output = SlotBatch;
+
+    fn index(&self, position: usize) -> &SlotBatch {
+        &self.slots[position]
+    }
+}
+
+/// One slot of all `n` samples, concatenated over their `T` time steps without padding.
+///
+/// A method fails if the slot's type has no such tensor.
+#[derive(Debug)]
+pub struct SlotBatch {
+    spec: Spec,
+    lists: [Option<Tensor>; 6],
+    longest: [usize; 2],
+}
+
+/// A sequence slot padded to its longest sample, from [`SlotBatch::padded`].
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Padded {
+    /// `[n, L]` for indices and `[n, L, dim]` for the rest. Nested slots are `[n, parts, L, ..]`.
+    pub data: Tensor,
+    /// `[n]` or `[n, parts]`, i64.
+    pub lengths: Tensor,
+    /// `[n, L]` or `[n, parts, L]`, bool: true at real steps and false at padding.
+    pub mask: Tensor,
+}
+
+/// The arguments of `embedding_bag` with one bag for each sample, from [`SlotBatch::bag`].
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Bag {
+    /// Every index or column, i64.
+    pub indices: Tensor,
+    /// `[n]`, i64: where each bag begins, so `include_last_offset` is false.
+    pub offsets: Tensor,
+    /// The `per_sample_weights` of a slot that has values.
+    pub weights: Option<Tensor>,
+}
+
+fn lengths(starts: &Tensor) -> Result<Tensor> {
+    Ok(starts.f_slice(0, 1, None, 1)?.f_sub(&starts.f_slice(0, 0, -1, 1)?)?)
+}
+
+/// The runs of `rows` that begin at `starts`, each padded to `width`.
+fn pad(rows: &Tensor, starts: &Tensor, lengths: Tensor, width: usize, fill: f64) -> Result<Padded> {
+    let steps = Tensor::f_arange(width as i64, (Kind::Int64, rows.device()))?;
+    let (mask, mut shape) = (steps.f_lt_tensor(&lengths.f_unsqueeze(-1)?)?, rows.size());
+    let count = std::mem::replace(&mut shape[0], 1);
+    let index = starts.f_unsqueeze(-1)?.f_add(&steps)?.f_masked_fill(&mask.f_logical_not()?, count)?;
+    let rows = Tensor::f_cat(&[rows, &Tensor::f_full(shape, fill, (rows.f_kind()?, rows.device()))?], 0)?;
+    Ok(Padded { data: rows.f_index(&[Some(index)])?, lengths, mask })
+}
+
+impl SlotBatch {
+    /// The slot's name, or its position if it was given none.
+    pub fn name(&self) -> &str {
+        &self.spec.name
+    }
+
+    /// The slot's dimension.
+    pub fn dim(&self) -> usize {
+        self.spec.dim
+    }
+
+    fn list(&self, list: List, allowed: bool, name: &str) -> Result<&Tensor> {
+        let found = self.lists[list as usize].as_ref().filter(|_| allowed);
+        found.ok_or_else(|| Error::settings(format!("the slot {} has no {name}", self.spec)))
+    }
+
+    /// `[T, dim]` floats of a dense slot, or `[T]` i64 of an index slot.
+    pub fn data(&self) -> Result<&Tensor> {
+        let list = if self.spec.content == Content::Dense { List::Values } else { List::Indices };
+        self.list(list, !self.spec.is_sparse(), "plain data; use its offsets and columns, or to_dense")
+    }
+
+    /// `[T + 1]`, i64: where each step of a sparse slot begins among its columns, as in CSR.
+    pub fn offsets(&self) -> Result<&Tensor> {
+        self.list(List::Offsets, true, "offsets")
+    }
+
+    /// The i64 columns of a sparse slot, in the order given.
+    pub fn columns(&self) -> Result<&Tensor> {
+        self.list(List::Indices, self.spec.is_sparse(), "columns")
+    }
+
+    /// The value at each of the [`columns`](Self::columns), for a slot that has values.
+    pub fn values(&self) -> Result<&Tensor> {
+        self.list(List::Values, self.spec.is_sparse(), "sparse values")
+    }
+
+    /// `[n + 1]`, i64: the step at which each sample of a sequence begins.
+    pub fn starts(&self) -> Result<&Tensor> {
+        self.list(List::Starts, true, "starts, as it is no sequence")
+    }
+
+    /// `[parts + 1]`, i64: the step at which each inner sequence of a nested slot begins.
+    pub fn sub_starts(&self) -> Result<&Tensor> {
+        self.list(List::SubStarts, true, "sub-starts, as it is not nested")
+    }
+
+    /// A sequence slot, padded with `fill`. Sparse steps become dense.
+    pub fn padded(&self, fill: f64) -> Result<Padded> {
+        let (starts, [parts, steps]) = (self.starts()?, self.longest);
+        let rows = if self.spec.is_sparse() { self.to_dense()? } else { self.data()?.shallow_clone() };
+        let firsts = |starts: &Tensor| starts.f_slice(0, 0, -1, 1);
+        let Some(part_starts) = &self.lists[List::PartStarts as usize] else {
+            return pad(&rows, &firsts(starts)?, lengths(starts)?, steps, fill);
+        };
+        let by_sample = |of_parts: &Tensor| {
+            pad(of_parts, &firsts(part_starts)?, lengths(part_starts)?, parts, 0.0).map(|p| p.data)
+        };
+        pad(
+            &rows,
+            &by_sample(&firsts(self.sub_starts()?)?)?,
+            by_sample(&lengths(self.sub_starts()?)?)?,
+            steps,
+            fill,
+        )
+    }
+
+    /// An index or sparse slot as the arguments of `embedding_bag`.
+    pub fn bag(&self) -> Result<Bag> {
+        let indices = self.list(List::Indices, true, "indices to look up")?.shallow_clone();
+        let borders = match (self.offsets(), self.starts()) {
+            (Ok(offsets), Ok(starts)) => offsets.f_index_select(0, starts)?,
+            (Ok(borders), _) | (_, Ok(borders)) => borders.shallow_clone(),
+            _ => Tensor::f_arange(indices.numel() as i64 + 1, (Kind::Int64, indices.device()))?,
+        };
+        Ok(Bag {
+            indices,
+            offsets: borders.f_slice(0, 0, -1, 1)?,
+            weights: self.values().ok().map(Tensor::shallow_clone),
+        })
+    }
+
+    /// The rows, columns and values of the entries that are set, and the number of rows.
+    fn entries(&self) -> Result<([Tensor; 3], i64)> {
+        let columns = self.list(List::Indices, true, "sparse form")?.shallow_clone();
+        let (count, device) = (columns.numel() as i64, columns.device());
+        let (rows, steps) = match self.offsets() {
+            Ok(offsets) => {
+                (Tensor::f_repeat_interleave(&lengths(offsets)?, count)?, offsets.numel() as i64 - 1)
+            }
+            Err(_) => (Tensor::f_arange(count, (Kind::Int64, device))?, count),
+        };
+        let values = self.values().map_or_else(
+            |_| Tensor::f_ones([count], (Kind::Float, device)),
+            |values| Ok(values.shallow_clone()),
+        )?;
+        Ok(([rows, columns, values], steps))
+    }
+
+    /// An index or sparse slot as a `[T, dim]` sparse COO tensor, not coalesced.
+    pub fn to_sparse(&self) -> Result<Tensor> {
+        let ([rows, columns, values], steps) = self.entries()?;
+        let (indices, options) = (Tensor::f_stack(&[rows, columns], 0)?, (values.f_kind()?, values.device()));
+        Ok(Tensor::f_internal_sparse_coo_tensor_unsafe(
+            &indices,
+            &values,
+            [steps, self.dim() as i64],
+            options,
+            false,
+        )?)
+    }
+
+    /// Any slot as `[T, dim]` floats. Indices become one-hot rows.
+    pub fn to_dense(&self) -> Result<Tensor> {
+        if self.spec.content == Content::Dense {
+            return self.data().map(Tensor::shallow_clone);
+        }
+        let ([rows, columns, values], steps) = self.entries()?;
+        let mut dense = Tensor::f_zeros([steps, self.dim() as i64], (values.f_kind()?, values.device()))?;
+        Ok(dense.f_index_put_(&[Some(rows), Some(columns)], &values, false)?)
+    }
+}

@@ -1,0 +1,157 @@
+//! One slot's values for many samples, end to end, and the checks made on the way in.
+
+use std::fmt;
+use std::ops::Range;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Content {
+    Dense,
+    Index,
+    Sparse,
+    SparseBinary,
+}
+
+/// A slot's type as a value.
+#[derive(Clone, Debug)]
+pub struct Spec {
+    pub name: String,
+    pub content: Content,
+    pub dim: usize,
+    /// 0 for a single step, 1 for a sequence and 2 for a sequence of sequences.
+    pub depth: usize,
+}
+
+impl Spec {
+    pub fn is_sparse(&self) -> bool {
+        matches!(self.content, Content::Sparse | Content::SparseBinary)
+    }
+}
+
+// Saved positions hold this text.
+impl fmt::Display for Spec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let content = ["Dense", "Index", "Sparse", "SparseBinary"][self.content as usize];
+        write!(
+            f,
+            "{}: {}{content}({}){}",
+            self.name,
+            "Seq(".repeat(self.depth),
+            self.dim,
+            ")".repeat(self.depth)
+        )
+    }
+}
+
+/// How long each of a column's lists was at the border between two samples.
+#[derive(Clone, Copy, Default)]
+pub struct Mark {
+    pub steps: usize,
+    pub parts: usize,
+    pub indices: usize,
+    pub values: usize,
+}
+
+pub struct Column {
+    pub values: Vec<f32>,
+    pub indices: Vec<i64>,
+    /// For a sparse slot, the number of columns in each step.
+    pub step_lengths: Vec<usize>,
+    /// For a nested slot, the number of steps before the end of each part.
+    pub part_ends: Vec<usize>,
+    /// One before the first sample, and one after each.
+    marks: Vec<Mark>,
+    steps: usize,
+    sparse_start: usize,
+}
+
+impl Default for Column {
+    fn default() -> Self {
+        Self {
+            values: Vec::new(),
+            indices: Vec::new(),
+            step_lengths: Vec::new(),
+            part_ends: Vec::new(),
+            marks: vec![Mark::default()],
+            steps: 0,
+            sparse_start: 0,
+        }
+    }
+}
+
+impl Column {
+    pub fn push_dense(&mut self, values: &[f32], dim: usize) -> Result<(), String> {
+        if values.len() != dim {
+            return Err(format!("it has {} values, but the dimension is {dim}", values.len()));
+        }
+        self.values.extend(values);
+        self.steps += 1;
+        Ok(())
+    }
+
+    pub fn push_index(&mut self, index: usize, dim: usize) -> Result<(), String> {
+        if index >= dim {
+            return Err(format!("the index {index} is not below the dimension {dim}"));
+        }
+        self.indices.push(index as i64);
+        self.steps += 1;
+        Ok(())
+    }
+
+    /// Checks the columns appended since the last step, and makes them a step.
+    pub fn end_sparse(&mut self, dim: usize) -> Result<(), String> {
+        let columns = &self.indices[self.sparse_start..];
+        if let Some(column) = columns.iter().map(|&column| column as usize).find(|&column| column >= dim) {
+            return Err(format!("the column {column} is not below the dimension {dim}"));
+        }
+        if !columns.is_sorted_by(|a, b| a < b) {
+            let mut sorted = columns.to_vec();
+            sorted.sort_unstable();
+            if let Some(pair) = sorted.windows(2).find(|pair| pair[0] == pair[1]) {
+                return Err(format!("the column {} is given twice", pair[0]));
+            }
+        }
+        self.step_lengths.push(columns.len());
+        self.sparse_start = self.indices.len();
+        self.steps += 1;
+        Ok(())
+    }
+
+    pub fn end_part(&mut self) {
+        self.part_ends.push(self.steps);
+    }
+
+    pub fn end_sample(&mut self) {
+        self.marks.push(Mark {
+            steps: self.steps,
+            parts: self.part_ends.len(),
+            indices: self.indices.len(),
+            values: self.values.len(),
+        });
+    }
+
+    /// Forgets whatever was appended since the last sample ended.
+    pub fn abandon_sample(&mut self) {
+        let Mark { steps, parts, indices, values } = self.marks[self.marks.len() - 1];
+        (self.steps, self.sparse_start) = (steps, indices);
+        self.step_lengths.truncate(steps);
+        self.part_ends.truncate(parts);
+        self.indices.truncate(indices);
+        self.values.truncate(values);
+    }
+
+    /// A sample's range in the list that `list` picks.
+    pub fn span(&self, sample: usize, list: impl Fn(&Mark) -> usize) -> Range<usize> {
+        list(&self.marks[sample])..list(&self.marks[sample + 1])
+    }
+
+    /// The number of steps in each part of a nested sample.
+    pub fn part_lengths(&self, sample: usize) -> impl Iterator<Item = usize> {
+        let ends = self.part_ends[self.span(sample, |mark| mark.parts)].iter();
+        ends.scan(self.marks[sample].steps, |start, &end| Some(end - std::mem::replace(start, end)))
+    }
+
+    pub fn bytes(&self) -> usize {
+        let lists = self.indices.capacity() + self.step_lengths.capacity() + self.part_ends.capacity();
+        4 * self.values.capacity() + 8 * lists + size_of::<Mark>() * self.marks.capacity() + size_of::<Self>()
+    }
+}

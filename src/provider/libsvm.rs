@@ -1,0 +1,248 @@
+//! libsvm text: `label [qid:n] column:value ... [# comment]` on each line.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::chunk::{Builder, Parsed, Piece, Pieces, Weight};
+use super::reader::{Scales, paths};
+use super::schema::sealed::Schema;
+use super::{Dense, Index, Named, ProviderReader, Slot, Sparse};
+use crate::error::{Error, Result};
+use crate::files;
+use crate::loader::Cancel;
+use crate::order::Phase;
+
+const BLOCK: usize = 128 << 10;
+const LONGEST_LINE: usize = 64 << 20;
+
+type Columns = (Named<Sparse>, Named<Dense>, Named<Index>);
+type Row = (Vec<(usize, f32)>, Vec<f32>, usize);
+
+/// Files of libsvm text, with the slots `features` (sparse), `labels` (one float) and `qid` (an
+/// index, 0 where a line has none). Even one file is parsed on all workers.
+///
+/// ```
+/// # let folder = tempfile::tempdir()?;
+/// # let file = folder.path().join("rows.txt");
+/// std::fs::write(&file, "+1 1:0.5 3:2 # a comment\n-1 qid:7 2:1\n")?;
+/// let loader = tch_feed::provider::Libsvm::new([file]).eval()?.loader().build()?;
+/// let batch = loader.epoch(0).next().unwrap()?;
+/// assert_eq!(Vec::<Vec<f32>>::try_from(batch["features"].to_dense()?)?, [[0.5, 0.0, 2.0], [0.0, 1.0, 0.0]]);
+/// # anyhow::Ok(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Libsvm {
+    files: Vec<PathBuf>,
+    dim: Option<usize>,
+    first_column: usize,
+}
+
+impl Libsvm {
+    /// Takes the files in this order.
+    pub fn new(files: impl IntoIterator<Item = impl AsRef<Path>>) -> Self {
+        Self { files: paths(files), dim: None, first_column: 1 }
+    }
+
+    /// The number of columns. Without it the files are read once more, to find the largest.
+    pub fn dim(mut self, columns: usize) -> Self {
+        self.dim = Some(columns);
+        self
+    }
+
+    /// Whether the files count columns from 0. The default is from 1. Batches always count from 0.
+    pub fn zero_based(mut self, zero_based: bool) -> Self {
+        self.first_column = usize::from(!zero_based);
+        self
+    }
+
+    /// A provider that shuffles the rows.
+    pub fn train(self) -> Result<ProviderReader<Columns>> {
+        self.reader(Phase::Train)
+    }
+
+    /// A provider that keeps their order.
+    pub fn eval(self) -> Result<ProviderReader<Columns>> {
+        self.reader(Phase::Eval)
+    }
+
+    fn reader(self, phase: Phase) -> Result<ProviderReader<Columns>> {
+        self.files.iter().try_for_each(|path| files::open(path).map(drop))?;
+        let (dim, first_column) = (self.dim.map_or_else(|| self.measure(), Ok)?, self.first_column);
+        let slots = Arc::new((
+            Sparse(dim).named("features"),
+            Dense(1).named("labels"),
+            Index(i64::MAX as usize).named("qid"),
+        ));
+        let mut reader = ProviderReader::with_opener(self.files, phase, slots.specs(), move |scales| {
+            let parser = Parser { slots, scales, first_column };
+            Arc::new(move |path| Ok(Box::new((Blocks::open(path)?, parser.clone()))))
+        });
+        reader.variant = format!("libsvm from {first_column}");
+        Ok(reader)
+    }
+
+    /// Bad lines are left for the pass to report or skip.
+    fn measure(&self) -> Result<usize> {
+        let (mut dim, mut row) = (1, Row::default());
+        for path in &self.files {
+            let mut blocks = Blocks::open(path)?;
+            while let Some((_, block)) = blocks.next().map_err(|e| e.at(path))? {
+                for line in lines(&block) {
+                    if let Ok(true) = parse(line, self.first_column, &mut row) {
+                        dim = row.0.iter().fold(dim, |dim, entry| dim.max(entry.0 + 1));
+                    }
+                }
+            }
+        }
+        Ok(dim)
+    }
+}
+
+/// A file in blocks of whole lines.
+struct Blocks {
+    file: File,
+    /// The start of a line whose end is not read yet.
+    rest: Vec<u8>,
+    line: u64,
+}
+
+impl Blocks {
+    fn open(path: &Path) -> Result<Self> {
+        Ok(Self { file: files::open(path)?.0, rest: Vec::new(), line: 1 })
+    }
+
+    /// A block, with the number of its first line.
+    fn next(&mut self) -> Result<Option<(u64, Vec<u8>)>> {
+        let mut block = std::mem::take(&mut self.rest);
+        loop {
+            let start = block.len();
+            if start > LONGEST_LINE {
+                return Err(Error::data(format!("the line is over the limit of {LONGEST_LINE} bytes"))
+                    .on_line(self.line));
+            }
+            block.reserve(BLOCK);
+            if (&mut self.file).take(BLOCK as u64).read_to_end(&mut block).map_err(Error::data)? == 0 {
+                break;
+            } else if let Some(end) = memchr::memrchr(b'\n', &block[start..]) {
+                self.rest = block.split_off(start + end + 1);
+                break;
+            }
+        }
+        if self.line == 1 && block.starts_with("\u{feff}".as_bytes()) {
+            block.drain(..3);
+        }
+        let first = self.line;
+        self.line += memchr::memchr_iter(b'\n', &block).count() as u64;
+        Ok((!block.is_empty()).then_some((first, block)))
+    }
+}
+
+fn lines(block: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let ends = memchr::memchr_iter(b'\n', block).chain([block.len()]);
+    ends.scan(0, |start, end| Some(&block[std::mem::replace(start, end + 1)..end]))
+}
+
+#[derive(Clone)]
+struct Parser {
+    slots: Arc<Columns>,
+    scales: Arc<Scales<Row>>,
+    first_column: usize,
+}
+
+impl Parser {
+    fn block(&self, first_line: u64, block: &[u8], mut builder: Builder) -> Parsed {
+        let mut row = Row::default();
+        for (number, line) in (first_line..).zip(lines(block)) {
+            let outcome = match parse(line, self.first_column, &mut row) {
+                Ok(false) => continue,
+                Ok(true) => self.push(&row, &mut builder),
+                Err(why) => Err(Error::data(why)),
+            };
+            if !builder.end_sample(outcome.map_err(|e| e.on_line(number))) {
+                break;
+            }
+        }
+        builder.parsed
+    }
+
+    fn push(&self, row: &Row, builder: &mut Builder) -> Result<Weight> {
+        let pushed = self.slots.push(row, builder.columns());
+        pushed.map_err(|fault| builder.explain(fault).hint("columns are counted from 0 in this message"))?;
+        Ok(self.scales.weigh(row))
+    }
+}
+
+impl Pieces for (Blocks, Parser) {
+    fn next(&mut self, mut builder: Builder, _: &Cancel) -> (Piece, bool) {
+        match self.0.next() {
+            Ok(Some((line, block))) => {
+                let parser = self.1.clone();
+                (Box::new(move || parser.block(line, &block, builder)), true)
+            }
+            end => {
+                builder.parsed.failure = end.err();
+                (Box::new(|| builder.parsed), false)
+            }
+        }
+    }
+}
+
+/// Up to 18 leading digits as a number, and what follows them.
+fn whole(text: &[u8]) -> Option<(usize, &[u8])> {
+    let (mut value, mut len) = (0, 0);
+    while len < 18
+        && let Some(digit @ b'0'..=b'9') = text.get(len)
+    {
+        (value, len) = (value * 10 + usize::from(digit - b'0'), len + 1);
+    }
+    (len > 0).then(|| (value, &text[len..]))
+}
+
+/// What follows a word, unless the word goes on.
+fn after_word(rest: &[u8]) -> Option<&[u8]> {
+    rest.first()
+        .is_none_or(|&byte| byte.is_ascii_whitespace() || byte == b'#')
+        .then(|| rest.trim_ascii_start())
+}
+
+fn real(text: &[u8]) -> Option<(f32, &[u8])> {
+    // Through f64, as scikit-learn and libsvm round it.
+    let (value, len) = fast_float2::parse_partial::<f64, _>(text).ok()?;
+    Some((value as f32, after_word(&text[len..])?))
+}
+
+/// Reads a line into `row`, and says whether it held a sample.
+fn parse(line: &[u8], first_column: usize, (features, label, qid): &mut Row) -> Result<bool, String> {
+    let is_over = |rest: &[u8]| rest.first().is_none_or(|&byte| byte == b'#');
+    let not = |rest: &[u8], what| {
+        let word = rest.split(u8::is_ascii_whitespace).next().unwrap_or(rest);
+        format!("{:?} is not {what}", String::from_utf8_lossy(&word[..word.len().min(40)]))
+    };
+    let line = line.trim_ascii_start();
+    if is_over(line) {
+        return Ok(false);
+    }
+    let (value, mut rest) = real(line).ok_or_else(|| not(line, "one number as the label"))?;
+    features.clear();
+    label.clear();
+    label.push(value);
+    *qid = 0;
+    if let Some(digits) = rest.strip_prefix(b"qid:") {
+        (*qid, rest) = whole(digits)
+            .and_then(|(id, rest)| Some((id, after_word(rest)?)))
+            .ok_or_else(|| not(rest, "qid:number"))?;
+    }
+    while !is_over(rest) {
+        let entry = whole(rest).and_then(|(column, rest)| Some((column, real(rest.strip_prefix(b":")?)?)));
+        let (column, (value, next)) = entry.ok_or_else(|| not(rest, "column:value"))?;
+        let column = column
+            .checked_sub(first_column)
+            .ok_or("there is a column 0, but columns count from 1; set zero_based, or --zero-based")?;
+        features.push((column, value));
+        rest = next;
+    }
+    Ok(true)
+}

@@ -1,0 +1,298 @@
+//! The provider's settings, and the bridge from a user's generator to chunks.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tch::Kind;
+
+use super::chunk::{Builder, Opener, Piece, Pieces, Weight};
+use super::column::{Column, Spec};
+use super::pool::Rules;
+use super::source::Provider;
+use super::{ProviderBatch, Schema};
+use crate::error::{Error, Result, catch_panic, require};
+use crate::loader::{Cancel, LoaderBuilder, Settings, Source};
+use crate::order::Phase;
+use crate::table::{self, Table};
+
+/// The paths in a file with one on each line. Relative ones start at the list's folder.
+pub fn read_file_list(list: impl AsRef<Path>) -> Result<Vec<PathBuf>> {
+    let list = list.as_ref();
+    let (mut table, mut paths) = (Table::headerless(list, None, 1)?, Vec::new());
+    while let Some(row) = table.next()? {
+        let path = list.with_file_name("").join(&*table::path_text(row.text(0)?));
+        std::fs::metadata(&path).map_err(|e| row.error(format!("{}: {e}", path.display())))?;
+        paths.push(path);
+    }
+    Ok(paths)
+}
+
+type Measure<T> = Arc<dyn Fn(&T) -> usize + Send + Sync>;
+
+type MakeOpener<T> = Box<dyn FnOnce(Arc<Scales<T>>) -> Opener + Send>;
+
+/// How a sample is weighed.
+pub(super) struct Scales<T> {
+    pub cost: Option<Measure<T>>,
+    pub length: Option<Measure<T>>,
+}
+
+impl<T> Scales<T> {
+    pub(super) fn weigh(&self, sample: &T) -> Weight {
+        let measure = |measure: &Option<Measure<T>>| measure.as_ref().map_or(1, |measure| measure(sample));
+        Weight { cost: measure(&self.cost), length: measure(&self.length) }
+    }
+}
+
+/// Turns files into batches through a generator.
+///
+/// The loader's `batch_size` is in cost units, as are the pool's sizes. Its `cache_bytes` keeps the
+/// first whole pass if that fits, and later passes then call no generator.
+#[must_use]
+pub struct ProviderReader<S: Schema> {
+    files: Vec<PathBuf>,
+    phase: Phase,
+    specs: Vec<Spec>,
+    opener: MakeOpener<S::Sample>,
+    scales: Scales<S::Sample>,
+    pub(super) variant: String,
+    pool_size: usize,
+    min_pool_size: usize,
+    overshoot: bool,
+    window: Option<usize>,
+    steps: Option<usize>,
+    kind: Kind,
+}
+
+pub(super) fn paths(files: impl IntoIterator<Item = impl AsRef<Path>>) -> Vec<PathBuf> {
+    files.into_iter().map(|file| file.as_ref().to_owned()).collect()
+}
+
+impl<S: Schema> ProviderReader<S> {
+    /// `generate` opens one file and gives its samples. It runs on the workers, for several files at
+    /// once, and must give the same samples each time.
+    pub fn new<I>(
+        files: impl IntoIterator<Item = impl AsRef<Path>>,
+        phase: Phase,
+        slots: S,
+        generate: impl Fn(&Path) -> anyhow::Result<I> + Send + Sync + 'static,
+    ) -> Self
+    where
+        I: IntoIterator<Item = anyhow::Result<S::Sample>, IntoIter: Send + 'static>,
+    {
+        let slots = Arc::new(slots);
+        Self::with_opener(paths(files), phase, slots.specs(), |scales| {
+            Arc::new(move |path| {
+                let samples = generate(path).map_err(Error::callback)?.into_iter();
+                Ok(Box::new(Generated { samples, slots: slots.clone(), scales: scales.clone() }))
+            })
+        })
+    }
+
+    /// [`new`](Self::new) for training, which shuffles.
+    pub fn train<I>(
+        files: impl IntoIterator<Item = impl AsRef<Path>>,
+        slots: S,
+        generate: impl Fn(&Path) -> anyhow::Result<I> + Send + Sync + 'static,
+    ) -> Self
+    where
+        I: IntoIterator<Item = anyhow::Result<S::Sample>, IntoIter: Send + 'static>,
+    {
+        Self::new(files, Phase::Train, slots, generate)
+    }
+
+    /// [`new`](Self::new) for evaluation, which keeps the order of files and samples.
+    pub fn eval<I>(
+        files: impl IntoIterator<Item = impl AsRef<Path>>,
+        slots: S,
+        generate: impl Fn(&Path) -> anyhow::Result<I> + Send + Sync + 'static,
+    ) -> Self
+    where
+        I: IntoIterator<Item = anyhow::Result<S::Sample>, IntoIter: Send + 'static>,
+    {
+        Self::new(files, Phase::Eval, slots, generate)
+    }
+
+    /// First runs `init` on the files and the phase, with any arguments that it captures. It returns
+    /// the slots and a state such as a vocabulary, which goes to the generator and back to you.
+    pub fn with_init<T: Send + Sync + 'static, I>(
+        files: impl IntoIterator<Item = impl AsRef<Path>>,
+        phase: Phase,
+        init: impl FnOnce(&[PathBuf], Phase) -> anyhow::Result<(S, T)>,
+        generate: impl Fn(&Path, Arc<T>) -> anyhow::Result<I> + Send + Sync + 'static,
+    ) -> Result<(Self, Arc<T>)>
+    where
+        I: IntoIterator<Item = anyhow::Result<S::Sample>, IntoIter: Send + 'static>,
+    {
+        let files = paths(files);
+        let (slots, state) = init(&files, phase).map_err(Error::callback)?;
+        let state = Arc::new(state);
+        let shared = state.clone();
+        Ok((Self::new(files, phase, slots, move |path| generate(path, shared.clone())), state))
+    }
+
+    pub(super) fn with_opener(
+        files: Vec<PathBuf>,
+        phase: Phase,
+        specs: Vec<Spec>,
+        opener: impl FnOnce(Arc<Scales<S::Sample>>) -> Opener + Send + 'static,
+    ) -> Self {
+        Self {
+            files,
+            phase,
+            specs,
+            opener: Box::new(opener),
+            scales: Scales { cost: None, length: None },
+            variant: String::new(),
+            pool_size: usize::MAX,
+            min_pool_size: usize::MAX,
+            overshoot: true,
+            window: None,
+            steps: None,
+            kind: Kind::Float,
+        }
+    }
+
+    /// What a sample counts for, such as its tokens. The default is 1.
+    pub fn cost(mut self, cost: impl Fn(&S::Sample) -> usize + Send + Sync + 'static) -> Self {
+        self.scales.cost = Some(Arc::new(cost));
+        self
+    }
+
+    /// The most that the shuffling pool holds, give or take one sample, though never less than a
+    /// batch. The default is no limit, which shuffles the whole pass and holds it in memory.
+    pub fn pool_size(mut self, cost: usize) -> Self {
+        self.pool_size = cost;
+        self
+    }
+
+    /// How full the pool must be before a batch is drawn from it. The default is
+    /// [`pool_size`](Self::pool_size).
+    pub fn min_pool_size(mut self, cost: usize) -> Self {
+        self.min_pool_size = cost;
+        self
+    }
+
+    /// Whether the sample that takes a batch past its size stays in it (the default), or opens the
+    /// next. A sample that is dearer than a whole batch then comes alone.
+    pub fn overshoot(mut self, allow: bool) -> Self {
+        self.overshoot = allow;
+        self
+    }
+
+    /// Puts samples of similar length together, so that little padding is needed: `window` batches at
+    /// a time are sorted by `length` and cut again. A larger window pads less and mixes less.
+    pub fn batch_by_length(
+        mut self,
+        window: usize,
+        length: impl Fn(&S::Sample) -> usize + Send + Sync + 'static,
+    ) -> Self {
+        self.window = Some(window);
+        self.scales.length = Some(Arc::new(length));
+        self
+    }
+
+    /// Makes a training epoch exactly this many batches on each rank, going over the files again if
+    /// they end first. Without it an epoch is one pass, cut to the same steps on all ranks.
+    pub fn steps(mut self, batches: usize) -> Self {
+        self.steps = Some(batches);
+        self
+    }
+
+    /// The type of dense and sparse values: `Float` (the default), `Half`, `BFloat16` or `Double`.
+    pub fn kind(mut self, kind: Kind) -> Self {
+        self.kind = kind;
+        self
+    }
+
+    /// Goes on to the settings that all readers share.
+    pub fn loader(self) -> LoaderBuilder<ProviderBatch> {
+        let builder = LoaderBuilder::new(self.phase, |settings, sampling| {
+            require!(sampling.is_none(), "a provider is a stream, so it cannot be sampled by weight");
+            let provider = Arc::new(self.open(settings)?);
+            let specs = provider.specs.clone();
+            Ok((provider as Arc<dyn Source>, move |tensors, size| ProviderBatch::new(&specs, tensors, size)))
+        });
+        builder.overlap_epochs(false)
+    }
+
+    fn open(mut self, settings: &Settings) -> Result<Provider> {
+        let Self { overshoot, window, steps, kind, .. } = self;
+        let Settings { batch_size, shuffle, .. } = *settings;
+        require!(!self.files.is_empty(), "the provider has no files");
+        require!(!self.specs.is_empty(), "the provider has no slots");
+        require!(window != Some(0) && steps != Some(0), "the window and the steps must be at least 1");
+        require!(
+            steps.is_none() || self.phase == Phase::Train,
+            "evaluation takes each sample once, so it has no fixed steps"
+        );
+        require!(
+            overshoot || !settings.drop_last,
+            "without overshoot any batch may be short, so drop_last has no meaning"
+        );
+        require!(
+            matches!(kind, Kind::Float | Kind::Half | Kind::BFloat16 | Kind::Double),
+            "values are floats, so they cannot come as {kind:?}"
+        );
+        for i in 0..self.specs.len() {
+            if self.specs[i].name.is_empty() {
+                self.specs[i].name = i.to_string();
+            }
+            let Spec { name, dim, .. } = &self.specs[i];
+            require!(
+                (1..=i64::MAX as usize).contains(dim),
+                "the slot {name} has the dimension {dim}, but it must be from 1 to 2^63 - 1"
+            );
+            require!(self.specs[..i].iter().all(|other| other.name != *name), "two slots are named {name:?}");
+        }
+        let threshold =
+            if shuffle { batch_size.max(self.min_pool_size.min(self.pool_size)) } else { batch_size };
+        // Whether a path has to exist is for the generator to say.
+        let sized = |path: PathBuf| (path.metadata().map_or(0, |metadata| metadata.len() as usize), path);
+        Ok(Provider {
+            files: self.files.into_iter().map(sized).map(|(size, path)| (path, size)).collect(),
+            open: (self.opener)(Arc::new(self.scales)),
+            specs: self.specs.into(),
+            rules: Rules { batch_size, threshold, overshoot, shuffle, window },
+            steps,
+            kind,
+            variant: self.variant,
+            settings: settings.clone(),
+            cache: Default::default(),
+            hits: 0.into(),
+            misses: 0.into(),
+        })
+    }
+}
+
+struct Generated<S: Schema, I> {
+    samples: I,
+    slots: Arc<S>,
+    scales: Arc<Scales<S::Sample>>,
+}
+
+impl<S: Schema, I: Iterator<Item = anyhow::Result<S::Sample>> + Send> Pieces for Generated<S, I> {
+    fn next(&mut self, mut builder: Builder, cancel: &Cancel) -> (Piece, bool) {
+        const MOST_SAMPLES: usize = 512;
+        const MOST_BYTES: usize = 512 << 10;
+        // A slow generator should not hold back the first batch for a whole chunk.
+        const MOST_TIME: Duration = Duration::from_millis(20);
+        let (started, mut more) = (Instant::now(), true);
+        for _ in 0..MOST_SAMPLES {
+            let outcome = catch_panic(|| {
+                let Some(sample) = self.samples.next().transpose().map_err(Error::callback)? else {
+                    return Ok(None);
+                };
+                self.slots.push(&sample, builder.columns()).map_err(|fault| builder.explain(fault))?;
+                Ok(Some(self.scales.weigh(&sample)))
+            });
+            more = outcome.transpose().is_some_and(|outcome| builder.end_sample(outcome));
+            let bytes = builder.columns().iter().map(Column::bytes).sum::<usize>();
+            if !more || cancel.is_set() || bytes > MOST_BYTES || started.elapsed() > MOST_TIME {
+                break;
+            }
+        }
+        (Box::new(|| builder.parsed), more)
+    }
+}

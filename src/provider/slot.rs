@@ -1,0 +1,147 @@
+//! The twelve slot types, and the Rust type of each one's value.
+
+use super::column::{Column, Content, Spec};
+use sealed::Step;
+
+pub(super) mod sealed {
+    use super::{Column, Spec};
+
+    pub trait Slot<V> {
+        fn spec(&self) -> Spec;
+
+        /// Appends a value's steps, or says what is wrong with it.
+        fn push(&self, value: &V, column: &mut Column) -> Result<(), String>;
+    }
+
+    /// A slot of one time step.
+    pub trait Step: super::Slot {}
+
+    /// A slot that a `Seq` may hold.
+    pub trait Item: super::Slot {}
+
+    pub trait Value {}
+}
+
+/// The type of one part of a sample: [`Dense`], [`Index`], [`Sparse`] or [`SparseBinary`], alone or
+/// in one or two [`Seq`]s.
+pub trait Slot: sealed::Slot<Self::Value> + Sized + Send + Sync + 'static {
+    /// What a sample gives for this slot.
+    type Value: Value;
+
+    /// Names the slot, for `batch["name"]` and for messages. Without a name it goes by its position.
+    fn named(self, name: impl Into<String>) -> Named<Self> {
+        Named { name: name.into(), slot: self }
+    }
+}
+
+/// The value of some [`Slot`].
+pub trait Value: sealed::Value + Send + 'static {}
+
+macro_rules! values {
+    ($($value:ty),*) => {$(
+        impl sealed::Value for $value {}
+        impl Value for $value {}
+    )*};
+}
+values!(usize, Vec<f32>, Vec<(usize, f32)>);
+impl<V: Value> sealed::Value for Vec<V> {}
+impl<V: Value> Value for Vec<V> {}
+
+/// A vector of exactly this many floats. Its value is a `Vec<f32>`.
+#[derive(Clone, Copy, Debug)]
+pub struct Dense(pub usize);
+
+/// One number below this dimension, such as a class or a token. Its value is a `usize`.
+#[derive(Clone, Copy, Debug)]
+pub struct Index(pub usize);
+
+/// Distinct columns below this dimension, each with a value. Its value is a `Vec<(usize, f32)>`.
+#[derive(Clone, Copy, Debug)]
+pub struct Sparse(pub usize);
+
+/// Distinct columns below this dimension, all of value 1. Its value is a `Vec<usize>`.
+#[derive(Clone, Copy, Debug)]
+pub struct SparseBinary(pub usize);
+
+/// Any number of another slot's values, in a `Vec`. `Seq(Seq(..))` is a sequence of sequences.
+#[derive(Clone, Copy, Debug)]
+pub struct Seq<S>(pub S);
+
+/// A slot with a name, from [`Slot::named`].
+#[derive(Clone, Debug)]
+pub struct Named<S> {
+    name: String,
+    slot: S,
+}
+
+macro_rules! step {
+    ($slot:ident, $value:ty, |$column:ident, $given:ident, $dim:ident| $push:expr) => {
+        impl Slot for $slot {
+            type Value = $value;
+        }
+
+        impl Step for $slot {}
+        impl sealed::Item for $slot {}
+
+        impl sealed::Slot<$value> for $slot {
+            fn spec(&self) -> Spec {
+                Spec { name: String::new(), content: Content::$slot, dim: self.0, depth: 0 }
+            }
+
+            fn push(&self, $given: &$value, $column: &mut Column) -> Result<(), String> {
+                let $dim = self.0;
+                $push
+            }
+        }
+    };
+}
+
+step!(Dense, Vec<f32>, |column, values, dim| column.push_dense(values, dim));
+step!(Index, usize, |column, index, dim| column.push_index(*index, dim));
+step!(SparseBinary, Vec<usize>, |column, columns, dim| {
+    column.indices.extend(columns.iter().map(|&index| index as i64));
+    column.end_sparse(dim)
+});
+step!(Sparse, Vec<(usize, f32)>, |column, entries, dim| {
+    column.indices.extend(entries.iter().map(|entry| entry.0 as i64));
+    column.values.extend(entries.iter().map(|entry| entry.1));
+    column.end_sparse(dim)
+});
+
+impl<S: Step> sealed::Item for Seq<S> where S: sealed::Item {}
+
+impl<S: sealed::Item> Slot for Seq<S> {
+    type Value = Vec<S::Value>;
+}
+
+impl<S: sealed::Item> sealed::Slot<Vec<S::Value>> for Seq<S> {
+    fn spec(&self) -> Spec {
+        let inner = self.0.spec();
+        Spec { depth: inner.depth + 1, ..inner }
+    }
+
+    fn push(&self, items: &Vec<S::Value>, column: &mut Column) -> Result<(), String> {
+        let nested = self.0.spec().depth > 0;
+        for item in items {
+            self.0.push(item, column)?;
+            if nested {
+                column.end_part();
+            }
+        }
+        Ok(())
+    }
+}
+
+impl<S: Slot> Slot for Named<S> {
+    type Value = S::Value;
+}
+
+impl<S: Slot> sealed::Slot<S::Value> for Named<S> {
+    fn spec(&self) -> Spec {
+        Spec { name: self.name.clone(), ..self.slot.spec() }
+    }
+
+    fn push(&self, value: &S::Value, column: &mut Column) -> Result<(), String> {
+        self.slot.push(value, column)
+    }
+}

@@ -1,0 +1,190 @@
+//! One pass over all files, sample by sample, in an order that depends only on the seed.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::chunk::{Chunk, Weight};
+use super::lane::Lane;
+use super::source::Provider;
+use crate::error::{Error, Result};
+use crate::loader::{Cancel, Skip};
+use crate::random::Rng;
+
+/// How many files a shuffled pass draws from at once.
+const MIXED_FILES: usize = 16;
+/// The most files that are read ahead, beyond those.
+const MOST_FILES_AHEAD: usize = 32;
+
+pub(super) struct Sample {
+    pub chunk: Arc<Chunk>,
+    pub index: usize,
+    pub id: i64,
+    pub weight: Weight,
+}
+
+/// A place in one file.
+struct Reading {
+    file: usize,
+    /// `None` when the pass cache has the file.
+    lane: Option<Lane>,
+    chunk: Arc<Chunk>,
+    chunks_taken: usize,
+    next_sample: usize,
+    next_fault: usize,
+    /// The samples behind us in the file, good or not.
+    number: usize,
+    failure: Option<Error>,
+}
+
+pub(super) struct Stream {
+    provider: Arc<Provider>,
+    cancel: Cancel,
+    rng: Rng,
+    unopened: std::vec::IntoIter<usize>,
+    /// The files being drawn from, and then those being read ahead.
+    open: VecDeque<Reading>,
+    /// Each file's chunks so far and their total bytes, while the pass may still be cached.
+    recording: Option<(Vec<Vec<Arc<Chunk>>>, usize)>,
+    replay: bool,
+    pub skips: Vec<Skip>,
+    skipped: usize,
+}
+
+impl Stream {
+    pub(super) fn new(provider: Arc<Provider>, mut rng: Rng, cancel: Cancel) -> Self {
+        let mut order: Vec<_> = (0..provider.files.len()).collect();
+        if provider.settings.shuffle {
+            rng.shuffle(&mut order);
+        }
+        let (replay, record) = (provider.cache.get().is_some(), provider.settings.cache_bytes > 0);
+        let recording = (record && !replay).then(|| (vec![Vec::new(); order.len()], 0));
+        Self {
+            provider,
+            cancel,
+            rng,
+            unopened: order.into_iter(),
+            open: VecDeque::new(),
+            recording,
+            replay,
+            skips: Vec::new(),
+            skipped: 0,
+        }
+    }
+
+    pub(super) fn next(&mut self) -> Result<Option<Sample>> {
+        let mixed = if self.provider.settings.shuffle { MIXED_FILES } else { 1 };
+        loop {
+            self.open_files(mixed);
+            if self.open.is_empty() {
+                if let Some(whole) = self.recording.take() {
+                    // Another iterator may have finished the same pass first.
+                    let _ = self.provider.cache.set(whole);
+                }
+                return Ok(None);
+            }
+            let chosen = self.choose(mixed.min(self.open.len()));
+            match self.take(chosen)? {
+                None => drop(self.open.remove(chosen)),
+                sample => return Ok(sample),
+            }
+        }
+    }
+
+    fn open_files(&mut self, mixed: usize) {
+        let Provider { files, open, specs, settings, hits, misses, .. } = &*self.provider;
+        while self.unopened.len() > 0
+            && self.open.len() < mixed + settings.workers.count().min(MOST_FILES_AHEAD)
+        {
+            let Some(file) = self.unopened.next() else { break };
+            let depth = 2 + 2 * settings.workers.count().min(16) / mixed.min(files.len());
+            let start = || {
+                Lane::start(
+                    files[file].0.clone(),
+                    open.clone(),
+                    specs.clone(),
+                    depth,
+                    settings,
+                    self.cancel.clone(),
+                )
+            };
+            if self.replay { hits } else { misses }.fetch_add(1, Relaxed);
+            let (lane, chunk) = ((!self.replay).then(start), Arc::default());
+            self.open.push_back(Reading {
+                file,
+                lane,
+                chunk,
+                chunks_taken: 0,
+                next_sample: 0,
+                next_fault: 0,
+                number: 0,
+                failure: None,
+            });
+        }
+    }
+
+    /// Draws in proportion to the files' sizes, so that small files do not run out first.
+    fn choose(&mut self, among: usize) -> usize {
+        if among == 1 {
+            return 0;
+        }
+        let sizes = self.open.iter().take(among).map(|reading| self.provider.files[reading.file].1.max(1));
+        let point = self.rng.below(sizes.clone().sum());
+        sizes
+            .scan(0, |sum, size| Some(*sum + size).inspect(|&next| *sum = next))
+            .take_while(|&sum| sum <= point)
+            .count()
+    }
+
+    /// The next good sample of an open file.
+    fn take(&mut self, which: usize) -> Result<Option<Sample>> {
+        let (provider, reading) = (&*self.provider, &mut self.open[which]);
+        let path = &provider.files[reading.file].0;
+        loop {
+            if let Some((_, fault)) =
+                reading.chunk.faults.get(reading.next_fault).filter(|fault| fault.0 == reading.next_sample)
+            {
+                let skip = Skip::new(&fault.duplicate().at(path).of_sample(reading.number));
+                (reading.next_fault, reading.number, self.skipped) =
+                    (reading.next_fault + 1, reading.number + 1, self.skipped + 1);
+                provider.settings.check_skips(self.skipped, &skip)?;
+                self.skips.push(skip);
+            } else if let Some(&weight) = reading.chunk.weights.get(reading.next_sample) {
+                let id = ((reading.file as i64) << 40) + reading.number as i64;
+                (reading.next_sample, reading.number) = (reading.next_sample + 1, reading.number + 1);
+                return Ok(Some(Sample {
+                    chunk: reading.chunk.clone(),
+                    index: reading.next_sample - 1,
+                    id,
+                    weight,
+                }));
+            } else if let Some(failure) = reading.failure.take() {
+                return Err(failure.at(path).of_sample(reading.number));
+            } else {
+                let next = match &reading.lane {
+                    Some(lane) => {
+                        lane.next(&provider.settings).map(|parsed| (Arc::new(parsed.chunk), parsed.failure))
+                    }
+                    None => provider.cache.get().and_then(|(files, _)| {
+                        Some((files[reading.file].get(reading.chunks_taken)?.clone(), None))
+                    }),
+                };
+                let Some(next) = next else { return Ok(None) };
+                (reading.chunk, reading.failure) = next;
+                (reading.chunks_taken, reading.next_sample, reading.next_fault) =
+                    (reading.chunks_taken + 1, 0, 0);
+                if let Some((files, bytes)) = &mut self.recording {
+                    files[reading.file].push(reading.chunk.clone());
+                    *bytes += reading.chunk.bytes();
+                    if *bytes > provider.settings.cache_bytes {
+                        crate::error::warning!(
+                            "a pass does not fit in the cache of {} bytes, so it is not kept",
+                            provider.settings.cache_bytes
+                        );
+                        self.recording = None;
+                    }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! TIFF and BigTIFF directories, read lazily.
+//!
+//! A large slide lists hundreds of thousands of tiles. Keeping only the place of that list, and
+//! reading one entry when its tile is wanted, makes a slide nearly free to hold and to reopen.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+
+const MOST_DIRECTORIES: usize = 256;
+const MOST_ENTRIES: u64 = 512;
+
+/// The unsigned integers of one tag, where they lie in the file.
+#[derive(Clone, Copy)]
+pub(super) struct Values {
+    offset: u64,
+    pub count: u64,
+    width: usize,
+    big_endian: bool,
+}
+
+pub(super) fn read(file: &File, offset: u64, len: usize) -> Option<Vec<u8>> {
+    let mut bytes = vec![0; len];
+    file.read_exact_at(&mut bytes, offset).ok().map(|()| bytes)
+}
+
+fn integer(bytes: &[u8], big_endian: bool) -> u64 {
+    let push = |value: u64, byte: &u8| value << 8 | u64::from(*byte);
+    if big_endian { bytes.iter().fold(0, push) } else { bytes.iter().rev().fold(0, push) }
+}
+
+impl Values {
+    fn bytes(&self, file: &File, first: u64, count: u64) -> Option<Vec<u8>> {
+        let offset = self.offset.checked_add(first.checked_mul(self.width as u64)?)?;
+        read(file, offset, self.width * count as usize).filter(|_| first + count <= self.count)
+    }
+
+    pub(super) fn get(&self, file: &File, index: u64) -> Option<u64> {
+        Some(integer(&self.bytes(file, index, 1)?, self.big_endian))
+    }
+
+    /// All values as bytes, if there are no more than `most`.
+    pub(super) fn all_bytes(&self, file: &File, most: u64) -> Option<Vec<u8>> {
+        (self.count <= most).then(|| self.bytes(file, 0, self.count))?
+    }
+
+    /// Whether every value passes. It is false if they cannot be read.
+    pub(super) fn all(&self, file: &File, passes: impl Fn(u64) -> bool) -> bool {
+        const AT_ONCE: u64 = 1 << 14;
+        (0..self.count).step_by(AT_ONCE as usize).all(|first| {
+            let bytes = self.bytes(file, first, AT_ONCE.min(self.count - first));
+            bytes.is_some_and(|bytes| {
+                bytes.chunks(self.width).all(|value| passes(integer(value, self.big_endian)))
+            })
+        })
+    }
+}
+
+/// The tags that hold unsigned integers or bytes. Others are `None`.
+pub(super) type Directory = HashMap<u16, Option<Values>>;
+
+/// Every directory, or `None` if the file is not as the specification has it.
+pub(super) fn directories(file: &File) -> Option<Vec<Directory>> {
+    let header = read(file, 0, 16)?;
+    let (big_endian, word) = match header[..4] {
+        [b'I', b'I', 42, 0] => (false, 4),
+        [b'M', b'M', 0, 42] => (true, 4),
+        [b'I', b'I', 43, 0] => (false, 8),
+        [b'M', b'M', 0, 43] => (true, 8),
+        _ => return None,
+    };
+    let (number, entry_len, count_len) =
+        (|bytes: &[u8]| integer(bytes, big_endian), 4 + 2 * word, if word == 4 { 2 } else { 8 });
+    let (mut next, mut found) = (number(&header[word..2 * word]), Vec::new());
+    while next != 0 {
+        let entries = number(&read(file, next, count_len)?);
+        if entries > MOST_ENTRIES || found.len() == MOST_DIRECTORIES {
+            return None;
+        }
+        let start = next + count_len as u64;
+        let bytes = read(file, start, entries as usize * entry_len + word)?;
+        let mut directory = Directory::new();
+        for (i, entry) in bytes.chunks_exact(entry_len).enumerate() {
+            let width = match number(&entry[2..4]) {
+                1 | 7 => Some(1),
+                3 => Some(2),
+                4 => Some(4),
+                16 => Some(8),
+                _ => None,
+            };
+            let count = number(&entry[4..4 + word]);
+            let values = width.map(|width| {
+                let inline = count.saturating_mul(width as u64) <= word as u64;
+                let offset = if inline {
+                    start + (i * entry_len + 4 + word) as u64
+                } else {
+                    number(&entry[4 + word..])
+                };
+                Values { offset, count, width, big_endian }
+            });
+            if directory.insert(number(&entry[..2]) as u16, values).is_some() {
+                return None;
+            }
+        }
+        found.push(directory);
+        next = number(&bytes[bytes.len() - word..]);
+    }
+    Some(found)
+}

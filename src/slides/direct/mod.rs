@@ -1,0 +1,176 @@
+//! The direct path: tiles read by position, and decoded only as far as needed.
+//!
+//! It has no errors of its own. Whatever is unusual, missing or corrupt gives `None`, and OpenSlide
+//! then decides.
+
+mod directory;
+mod jpeg2000;
+
+use std::fs::File;
+use std::path::Path;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use directory::{Directory, Values};
+
+use super::Level;
+use crate::pixels::canvas::{Canvas, Rect};
+use crate::pixels::jpeg::{self, SOI};
+use crate::pixels::turbo::Turbo;
+
+const WIDTH: u16 = 256;
+const HEIGHT: u16 = 257;
+const BITS_PER_SAMPLE: u16 = 258;
+const COMPRESSION: u16 = 259;
+const PHOTOMETRIC: u16 = 262;
+const SAMPLES_PER_PIXEL: u16 = 277;
+const PLANAR_CONFIGURATION: u16 = 284;
+const TILE_WIDTH: u16 = 322;
+const TILE_HEIGHT: u16 = 323;
+const TILE_OFFSETS: u16 = 324;
+const TILE_BYTE_COUNTS: u16 = 325;
+const JPEG_TABLES: u16 = 347;
+
+const LARGEST_TILE_SIDE: u64 = 4096;
+const LARGEST_TILE_BYTES: u64 = 64 << 20;
+
+enum Codec {
+    /// `header` takes the place of a tile's SOI.
+    Jpeg {
+        header: Vec<u8>,
+        ycbcr: bool,
+    },
+    Jpeg2000,
+}
+
+/// The tiles of one level.
+pub(super) struct Tiles {
+    pub width: usize,
+    pub height: usize,
+    pub across: usize,
+    offsets: Values,
+    lengths: Values,
+    codec: Codec,
+    /// A bit for each tile that has been decoded whole without a fault.
+    sound: OnceLock<Box<[AtomicU64]>>,
+}
+
+/// For each level, its tiles if we can decode them exactly as OpenSlide does.
+pub(super) fn survey(path: &Path, vendor: &str, levels: &[Level]) -> Vec<Option<Tiles>> {
+    let aperio = vendor == "aperio";
+    let file = (aperio || vendor == "generic-tiff").then(|| File::open(path).ok()).flatten();
+    let directories = file.as_ref().and_then(directory::directories).unwrap_or_default();
+    let mut complete = true;
+    let survey = |(i, level): (usize, &Level)| {
+        let (file, was_complete) = (file.as_ref()?, std::mem::replace(&mut complete, !aperio));
+        let size = |directory: &Directory| [WIDTH, HEIGHT].map(|tag| number(directory, file, tag));
+        let fits = |d: &&Directory| {
+            d.contains_key(&TILE_WIDTH)
+                && size(d) == [level.width, level.height].map(|side| Some(side as u64))
+        };
+        let [directory] = directories.iter().filter(fits).collect::<Vec<_>>()[..] else { return None };
+        // Over a missing Aperio tile, OpenSlide paints the next level from the one below.
+        if aperio && was_complete && i + 1 < levels.len() {
+            complete = (*directory.get(&TILE_BYTE_COUNTS)?)?.all(file, |length| length > 0);
+        }
+        Tiles::new(directory, file, level, aperio).filter(|_| was_complete)
+    };
+    levels.iter().enumerate().map(survey).collect()
+}
+
+fn number(directory: &Directory, file: &File, tag: u16) -> Option<u64> {
+    directory.get(&tag)?.as_ref()?.get(file, 0)
+}
+
+/// The segments of a stream before its first scan, but for those that name a colour space.
+fn copy_header(stream: &[u8], out: &mut Vec<u8>) -> Option<usize> {
+    let mut end = SOI.len();
+    for segment in jpeg::segments(stream.starts_with(&SOI).then_some(stream)?) {
+        let segment = segment.ok().filter(|segment| segment.span.start == end)?;
+        match segment.marker {
+            0xD9 | 0xDA => break,
+            0xE0 | 0xEE => {}
+            _ => out.extend(&stream[segment.span.clone()]),
+        }
+        end = segment.span.end;
+    }
+    Some(end)
+}
+
+impl Tiles {
+    fn new(directory: &Directory, file: &File, level: &Level, aperio: bool) -> Option<Self> {
+        let (values, number) = (|tag| *directory.get(&tag)?, |tag| number(directory, file, tag));
+        let side =
+            |tag| number(tag).filter(|side| (1..=LARGEST_TILE_SIDE).contains(side)).map(|side| side as usize);
+        let (width, height, offsets, lengths) =
+            (side(TILE_WIDTH)?, side(TILE_HEIGHT)?, values(TILE_OFFSETS)?, values(TILE_BYTE_COUNTS)?);
+        let across = level.width.div_ceil(width);
+        let count = (across * level.height.div_ceil(height)) as u64;
+        let contiguous = !directory.contains_key(&PLANAR_CONFIGURATION) || number(PLANAR_CONFIGURATION)? == 1;
+        let plain = contiguous && number(SAMPLES_PER_PIXEL)? == 3 && number(BITS_PER_SAMPLE)? == 8;
+        if !plain
+            || offsets.count != count
+            || lengths.count != count
+            || lengths.get(file, count - 1).is_none()
+        {
+            return None;
+        }
+        let codec = match (number(COMPRESSION)?, number(PHOTOMETRIC)?) {
+            (7, photometric @ (2 | 6)) => {
+                // TurboJPEG cannot be told the colour space, except by an Adobe marker.
+                let ycbcr = photometric == 6;
+                let mut header = [&SOI, &b"\xFF\xEE\0\x0EAdobe\0\x64\0\0\0\0"[..], &[ycbcr.into()]].concat();
+                if directory.contains_key(&JPEG_TABLES) {
+                    copy_header(&values(JPEG_TABLES)?.all_bytes(file, 1 << 16)?, &mut header)?;
+                }
+                Codec::Jpeg { header, ycbcr }
+            }
+            (33005, _) if aperio => Codec::Jpeg2000,
+            _ => return None,
+        };
+        Some(Self { width, height, across, offsets, lengths, codec, sound: OnceLock::new() })
+    }
+
+    fn flag(&self, index: usize) -> (&AtomicU64, u64) {
+        let words =
+            self.sound.get_or_init(|| (0..self.offsets.count.div_ceil(64)).map(|_| 0.into()).collect());
+        (&words[index / 64], 1 << (index % 64))
+    }
+
+    /// Decodes at least the `wanted` area of a tile, and returns the area that `out` holds.
+    ///
+    /// Corruption may show only at a tile's end, after it has spoilt the rows above. So a tile is
+    /// decoded whole the first time, and cropped only once it is known to be sound.
+    pub(super) fn decode(
+        &self,
+        file: &File,
+        index: usize,
+        wanted: Option<Rect>,
+        stream: &mut Vec<u8>,
+        out: &mut Canvas,
+    ) -> Option<Rect> {
+        let length = self
+            .lengths
+            .get(file, index as u64)
+            .filter(|length| (1..=LARGEST_TILE_BYTES).contains(length))?;
+        let bytes = directory::read(file, self.offsets.get(file, index as u64)?, length as usize)?;
+        let (word, bit) = self.flag(index);
+        let wanted = wanted.filter(|_| word.load(Relaxed) & bit != 0);
+        let held = match &self.codec {
+            Codec::Jpeg2000 => jpeg2000::decode(&bytes, (self.width, self.height), wanted, out)?,
+            Codec::Jpeg { header, ycbcr } => {
+                stream.clone_from(header);
+                let scan = copy_header(&bytes, stream)?;
+                stream.extend(&bytes[scan..]);
+                let turbo = Turbo::open(stream, true).ok()?;
+                let expected = (turbo.width, turbo.height) == (self.width, self.height)
+                    && turbo.is_ycbcr() == Some(*ycbcr);
+                expected.then(|| turbo.decode(1, wanted, out).ok())??
+            }
+        };
+        if wanted.is_none() {
+            word.fetch_or(bit, Relaxed);
+        }
+        Some(held)
+    }
+}

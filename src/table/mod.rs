@@ -1,0 +1,221 @@
+//! The one reader of lists and tables, which takes them as people and spreadsheets save them.
+
+mod labels;
+mod number;
+mod records;
+
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+
+use csv::StringRecord;
+pub(crate) use labels::{LARGEST_LABEL, Labels, renumber};
+use number::Number;
+use records::Records;
+
+use crate::error::{Error, Result};
+
+/// The separators that are tried, in order.
+pub(crate) const SEPARATORS: [u8; 4] = *b"\t,;|";
+/// How many lines may stand above the header or the first row.
+const MOST_TITLE_LINES: usize = 50;
+
+/// A line near the top of a file, from which its layout is told.
+pub(crate) struct Line {
+    pub number: u64,
+    pub text: String,
+}
+
+impl Line {
+    pub(crate) fn fields(&self, separator: u8) -> Vec<String> {
+        let mut reader = csv::ReaderBuilder::new()
+            .has_headers(false)
+            .delimiter(separator)
+            .from_reader(self.text.as_bytes());
+        reader.records().flatten().next().iter().flatten().map(|field| tidy(field).to_owned()).collect()
+    }
+}
+
+/// The first lines of a file that are not empty.
+pub(crate) fn top_lines(path: &Path) -> Result<Vec<Line>> {
+    let (mut table, mut lines) = (Table::headerless(path, None, 1)?, Vec::new());
+    while lines.len() <= MOST_TITLE_LINES
+        && let Some(row) = table.next()?
+    {
+        lines.push(Line { number: row.line, text: row.record[0].to_owned() });
+    }
+    Ok(lines)
+}
+
+/// A field without the space around it, or the quotes that CSV keeps after such a space.
+pub(crate) fn tidy(field: &str) -> &str {
+    let field = field.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
+    field
+        .strip_prefix('"')
+        .and_then(|rest| rest.strip_suffix('"'))
+        .filter(|rest| !rest.contains('"'))
+        .unwrap_or(field)
+}
+
+/// A path as this system spells it.
+pub(crate) fn path_text(text: &str) -> std::borrow::Cow<'_, str> {
+    if text.contains('\\') { text.replace('\\', "/").into() } else { text.into() }
+}
+
+/// Column names match whatever their case, spaces, hyphens and underscores.
+fn plain(name: &str) -> impl Iterator<Item = char> {
+    name.chars().filter(|c| !c.is_whitespace() && !matches!(c, '_' | '-')).flat_map(char::to_lowercase)
+}
+
+pub(crate) struct Table {
+    path: PathBuf,
+    records: Records,
+    record: StringRecord,
+    header: Vec<String>,
+    header_line: u64,
+    separator: Option<u8>,
+}
+
+impl Table {
+    /// The rows from line `first` on. With no separator, each line is one field.
+    pub(crate) fn headerless(path: &Path, separator: Option<u8>, first: u64) -> Result<Self> {
+        let records = Records::open(path, separator, first)?;
+        Ok(Self {
+            path: path.into(),
+            records,
+            record: StringRecord::new(),
+            header: Vec::new(),
+            header_line: 0,
+            separator,
+        })
+    }
+
+    /// The rows under the first line that names a column from each of the `required` groups.
+    pub(crate) fn with_header(path: &Path, top: &[Line], required: &[&[&str]]) -> Result<Option<Self>> {
+        let matches = |line: &Line, separator| {
+            let header: Vec<String> =
+                line.fields(separator).iter().map(|name| plain(name).collect()).collect();
+            let named =
+                required.iter().all(|names| names.iter().any(|name| header.contains(&plain(name).collect())));
+            named.then_some((line.number, separator, header))
+        };
+        let found = top.iter().find_map(|line| {
+            let widest = SEPARATORS.iter().rev().filter_map(|&separator| matches(line, separator));
+            widest.max_by_key(|(.., header)| header.len())
+        });
+        let Some((header_line, separator, header)) = found else { return Ok(None) };
+        Ok(Some(Self { header, header_line, ..Self::headerless(path, Some(separator), header_line + 1)? }))
+    }
+
+    /// The column with one of the names. Two such columns are ambiguous.
+    pub(crate) fn column(&self, names: &[&str]) -> Result<Option<usize>> {
+        let names: Vec<String> = names.iter().map(|name| plain(name).collect()).collect();
+        let mut found = (0..self.header.len()).filter(|&column| names.contains(&self.header[column]));
+        match (found.next(), found.next()) {
+            (Some(a), Some(b)) => {
+                let (a, b) = (&self.header[a], &self.header[b]);
+                let message =
+                    format!("the columns {a:?} and {b:?} could both be the {}; rename one", names[0]);
+                Err(self.header_error(message))
+            }
+            (first, _) => Ok(first),
+        }
+    }
+
+    /// The names of the columns apart from `column` and any index.
+    pub(crate) fn other_columns(&self, column: usize) -> impl Iterator<Item = &String> {
+        let is_index = |name: &str| matches!(name, "" | "id" | "index") || name.starts_with("unnamed:");
+        self.header
+            .iter()
+            .enumerate()
+            .filter(move |&(i, name)| i != column && !is_index(name))
+            .map(|(_, name)| name)
+    }
+
+    pub(crate) fn header_error(&self, message: impl Display) -> Error {
+        Error::data(message).at(&self.path).on_line(self.header_line)
+    }
+
+    /// The next row that has anything in it.
+    pub(crate) fn next(&mut self) -> Result<Option<Row<'_>>> {
+        loop {
+            let Some(line) = self.records.read(&mut self.record).map_err(|e| e.at(&self.path))? else {
+                return Ok(None);
+            };
+            let width =
+                (0..self.record.len()).rfind(|&i| !tidy(&self.record[i]).is_empty()).map_or(0, |i| i + 1);
+            let separators_only =
+                || self.record[0].bytes().all(|b| SEPARATORS.contains(&b) || b" \"".contains(&b));
+            if width == 0 || (self.separator.is_none() && separators_only()) || self.repeats_header() {
+                continue;
+            }
+            let row = Row { table: self, record: &self.record, line, width };
+            if !self.header.is_empty() && width > self.header.len() {
+                return Err(row
+                    .error(format!("the row has {width} fields, but the header has {}", self.header.len())));
+            }
+            return Ok(Some(row));
+        }
+    }
+
+    /// Files that were joined end to end hold their header again.
+    fn repeats_header(&self) -> bool {
+        self.header.len() == self.record.len()
+            && self.record.iter().zip(&self.header).all(|(field, name)| plain(tidy(field)).eq(name.chars()))
+    }
+}
+
+pub(crate) struct Row<'a> {
+    table: &'a Table,
+    record: &'a StringRecord,
+    pub line: u64,
+    /// The number of fields, without empty ones at the end.
+    pub width: usize,
+}
+
+impl Row<'_> {
+    pub(crate) fn error(&self, message: impl Display) -> Error {
+        Error::data(message).at(&self.table.path).on_line(self.line)
+    }
+
+    pub(crate) fn is_headerless(&self) -> bool {
+        self.table.header.is_empty()
+    }
+
+    fn name(&self, column: usize) -> String {
+        self.table
+            .header
+            .get(column)
+            .map_or_else(|| format!("field {}", column + 1), |name| format!("the {name}"))
+    }
+
+    /// The field, which is empty if the row is too short for it.
+    pub(crate) fn optional(&self, column: usize) -> &str {
+        self.record.get(column).map_or("", tidy)
+    }
+
+    pub(crate) fn text(&self, column: usize) -> Result<&str> {
+        match self.optional(column) {
+            "" => Err(self.error(format!("{} is missing", self.name(column)))),
+            text if text.contains('\n') => {
+                Err(self.error(format!("{} runs over several lines; check its quotes", self.name(column))))
+            }
+            text => Ok(text),
+        }
+    }
+
+    #[cfg(feature = "slides")]
+    pub(crate) fn real(&self, column: usize) -> Result<f64> {
+        Number::parse(self.text(column)?).real().map_err(|why| self.invalid(column, why))
+    }
+
+    #[cfg(feature = "slides")]
+    fn invalid(&self, column: usize, why: String) -> Error {
+        self.error(format!("{} is {:?}, which {why}", self.name(column), self.optional(column)))
+    }
+
+    /// A whole number in `0..=most`.
+    #[cfg(feature = "slides")]
+    pub(crate) fn whole(&self, column: usize, most: i64) -> Result<i64> {
+        Number::parse(self.text(column)?).whole(most).map_err(|why| self.invalid(column, why))
+    }
+}

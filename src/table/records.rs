@@ -1,0 +1,98 @@
+//! CSV records with true line numbers, a bound on their length, and no unclosed quote.
+
+use std::fs::File;
+use std::io::{self, Chain, Read};
+use std::path::Path;
+
+use csv::StringRecord;
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::files;
+
+const LONGEST_LINE: usize = 1 << 20;
+const BUFFER: usize = 8 << 10;
+/// Follows the file as a line of its own. The csv crate accepts an unclosed quote, which then
+/// swallows this line as well as all rows after it.
+const END: &str = "\n\u{3}\n";
+
+pub(super) struct Records {
+    reader: csv::Reader<Lines>,
+    skipped: u64,
+    whole_lines: bool,
+}
+
+/// The file's bytes, with every kind of line ending as `\n`.
+struct Lines {
+    input: Chain<File, &'static [u8]>,
+    after_return: bool,
+    to_skip: u64,
+    /// The bytes passed on since the last record.
+    pending: usize,
+    ended: bool,
+}
+
+impl Read for Lines {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            if self.pending > LONGEST_LINE + BUFFER {
+                return Err(io::Error::other(format!(
+                    "the row is over the limit of {LONGEST_LINE} bytes, or a quote is not closed"
+                )));
+            }
+            let (read, mut kept) = (self.input.read(buffer)?, 0);
+            for i in 0..read {
+                let byte = if buffer[i] == b'\r' { b'\n' } else { buffer[i] };
+                let second_half = self.after_return && buffer[i] == b'\n';
+                self.after_return = buffer[i] == b'\r';
+                if self.to_skip > 0 {
+                    self.to_skip -= u64::from(byte == b'\n' && !second_half);
+                } else if !second_half {
+                    buffer[kept] = byte;
+                    kept += 1;
+                }
+            }
+            self.pending += kept;
+            self.ended = read == 0;
+            if kept > 0 || read == 0 {
+                return Ok(kept);
+            }
+        }
+    }
+}
+
+impl Records {
+    pub(super) fn open(path: &Path, separator: Option<u8>, first_line: u64) -> Result<Self> {
+        let (input, skipped) = (files::open(path)?.0.chain(END.as_bytes()), first_line - 1);
+        let reader = csv::ReaderBuilder::new()
+            .has_headers(false)
+            .flexible(true)
+            .buffer_capacity(BUFFER)
+            // 0xFF is never part of UTF-8, so nothing splits a line.
+            .delimiter(separator.unwrap_or(0xFF))
+            .quoting(separator.is_some())
+            .from_reader(Lines { input, after_return: false, to_skip: skipped, pending: 0, ended: false });
+        Ok(Self { reader, skipped, whole_lines: separator.is_none() })
+    }
+
+    /// Reads the next record, and gives the line on which it starts.
+    pub(super) fn read(&mut self, record: &mut StringRecord) -> Result<Option<u64>> {
+        let before = self.reader.position().line() + self.skipped;
+        self.reader.get_mut().pending = 0;
+        let outcome = self.reader.read_record(record);
+        let last = self.reader.position().line() + self.skipped - 1;
+        let not_text = || Error::data("the file is not UTF-8 text; save it as UTF-8").on_line(last);
+        match outcome.map_err(csv::Error::into_kind) {
+            Err(csv::ErrorKind::Io(error)) => Err(Error::new(ErrorKind::Data, error).on_line(before)),
+            Err(_) => Err(not_text()),
+            Ok(_) if record.as_slice().contains('\0') || (self.whole_lines && record.len() > 1) => {
+                Err(not_text())
+            }
+            Ok(false) => Ok(None),
+            Ok(true) if record.len() == 1 && &record[0] == END.trim_matches('\n') => Ok(None),
+            Ok(true) if self.reader.get_ref().ended => {
+                Err(Error::data("a quote is not closed").on_line(before))
+            }
+            Ok(true) => Ok(Some(last - record.as_slice().matches('\n').count() as u64)),
+        }
+    }
+}
