@@ -1,0 +1,70 @@
+"""What is timed. In each command, @ stands for the folder of inputs."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Job:
+    name: str
+    title: str
+    inputs: str
+    # Arguments of `tch-feed bench`.
+    ours: str
+    # Arguments of peers.py, by the peer's name.
+    peers: dict[str, str] = field(default_factory=dict)
+    # Arguments of the floors program.
+    floor: str = ""
+
+
+def image_peers(job: str, folder: str) -> dict[str, str]:
+    names = {"DALI": "dali", "torchvision v2": "v2", "Pillow": "pillow"}
+    return {name: f"{peer} {job} @/{folder}" for name, peer in names.items()}
+
+
+def episode_peers(folder: str) -> dict[str, str]:
+    return {name: command for name, command in image_peers("episodes", folder).items() if name != "DALI"}
+
+
+def slide_job(name: str, title: str, floor: str) -> Job:
+    table = f"@/slide/{name}.csv"
+    peers = {"cuCIM": f"cucim {name} {table}", "openslide-python": f"openslide {name} {table}"}
+    ours = f"slides {table} --dtype u8 --cache-mb 128 --batch-size 64"
+    return Job(name, f"slide patches, {title}", "slide", ours, peers, f"{floor} @/slide/tiles")
+
+
+TRAIN = "images @/photos --train --batch-size 64"
+EPISODES = "--train --batch-size 1 --episodes"
+ROWS = "--dim 22 --batch-size 1024"
+
+JOBS = [
+    Job("train", "ImageNet training", "photos", TRAIN, image_peers("train", "photos"), "train @/photos"),
+    Job("cached", "ImageNet training, cached", "photos", f"{TRAIN} --cache-mb 8000", image_peers("train", "photos"), "copy 602112"),
+    Job("eval", "ImageNet evaluation", "photos", "images @/photos --batch-size 64", image_peers("eval", "photos"), "eval @/photos"),
+    Job(
+        "large",
+        "12-megapixel photos",
+        "large",
+        "images @/large --dct-downscale --batch-size 8",
+        image_peers("large", "large") | {"Pillow with draft": "draft large @/large"},
+        "eighth @/large",
+    ),
+    slide_job("random", "random", "corners"),
+    slide_job("grid", "grid off the tiles", "whole"),
+    slide_job("aligned", "tile-aligned", "whole"),
+    Job("episodes", "episodes from 84-pixel JPEGs", "mini", f"episodes @/mini {EPISODES} 200", episode_peers("mini")),
+    Job("episodes-full", "episodes from full-size JPEGs", "photos", f"episodes @/photos {EPISODES} 20", episode_peers("photos")),
+    Job("episodes-kept", "episodes kept in memory", "mini", f"episodes @/mini {EPISODES} 2000 --on-device", episode_peers("mini"), "copy 8467200"),
+    Job(
+        "omniglot",
+        "Omniglot episodes",
+        "omniglot",
+        "omniglot @/omniglot --train --steps 300",
+        {"torchvision affine": "affine train @/omniglot"},
+        "copy 81536",
+    ),
+    Job("libsvm", "libsvm rows", "libsvm", f"libsvm @/libsvm/rows {ROWS}", {"scikit-learn": "sklearn eval @/libsvm/rows"}, "numbers @/libsvm/rows"),
+    Job("one-thread", "ImageNet training, one thread", "photos", f"{TRAIN} --threads 1"),
+    Job("tenfold", "ImageNet training, ten times the files", "tenfold", TRAIN.replace("photos", "tenfold")),
+    Job("pool", "libsvm, shuffled in a pool of 10,000", "libsvm", f"libsvm @/libsvm/rows {ROWS} --train --pool-size 10000"),
+    Job("pool-tenfold", "the same, ten times the rows", "libsvm", f"libsvm @/libsvm/tenfold {ROWS} --train --pool-size 10000"),
+]

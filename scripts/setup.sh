@@ -1,0 +1,86 @@
+# shellcheck shell=bash
+# Sourced by the other scripts: installs what is missing, and sets LIBTORCH.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/tch-feed
+
+say() { echo "tch-feed: $*" >&2; }
+
+die() {
+    say "$@"
+    exit 1
+}
+
+has_gpu() { nvidia-smi -L 2>/dev/null | grep -q '^GPU'; }
+
+install_packages() {
+    local package missing=() sudo=()
+    if ! command -v dpkg-query >/dev/null; then
+        say "this is not Debian, so install these yourself: $*"
+        return
+    fi
+    for package in "$@"; do
+        dpkg-query -W -f '${Status}\n' "$package" 2>/dev/null | grep -q 'ok installed' || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    say "installing ${missing[*]}"
+    ((EUID == 0)) || sudo=(sudo)
+    "${sudo[@]}" apt-get update -qq >&2
+    "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
+}
+
+# Sets LIBTORCH to torch 2.15 or 2.11 from the PyTorch wheel, kept in the user's cache. Without a GPU
+# it takes only the two NVIDIA libraries that libtorch_cpu.so links: 1.2 GB in place of 5.5 GB.
+install_libtorch() {
+    local version=$1.0 flavour=cuda packages
+    packages=("torch==$version")
+    if ! has_gpu; then
+        flavour=cpu
+        case $1 in
+            2.15) packages+=(--no-deps nvidia-cuda-runtime==13.2.86 nvidia-cuda-cupti==13.2.86) ;;
+            2.11) packages+=(--no-deps nvidia-cuda-runtime==13.0.96 nvidia-cuda-cupti==13.0.85) ;;
+        esac
+    fi
+    local folder=$cache/torch-$version-$flavour
+    if [[ ! -d $folder ]]; then
+        python3 -m pip --version >/dev/null 2>&1 || install_packages python3-pip
+        say "installing torch $version into $folder"
+        mkdir -p "$cache"
+        rm -rf "$folder.partial"
+        python3 -m pip install --quiet --no-compile --target "$folder.partial" "${packages[@]}" >&2
+        mv "$folder.partial" "$folder"
+    fi
+    export LIBTORCH=$folder/torch
+}
+
+set_up() {
+    PATH=$PATH:$HOME/.cargo/bin
+    command -v cargo >/dev/null || die "Rust 1.90 or newer is needed; get it from https://rustup.rs"
+    install_packages build-essential cmake nasm pkg-config libopenslide-dev libclang-dev
+    [[ -n ${LIBTORCH:-}${LIBTORCH_USE_PYTORCH:-} ]] || install_libtorch 2.15
+}
+
+# Sets `python` to an interpreter that has the packages of scripts/requirements/NAME.txt.
+set_up_python() {
+    local wanted=$root/scripts/requirements/$1.txt installed=$cache/python/$1.txt
+    python=$cache/python/bin/python
+    cmp -s "$wanted" "$installed" && return
+    python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv
+    say "installing the Python packages for $1 into $cache/python"
+    [[ -x $python ]] || python3 -m venv "$cache/python"
+    "$python" -m pip install --quiet --no-compile -r "$wanted" >&2
+    cp "$wanted" "$installed"
+}
+
+# Moves into a copy of the checkout that is pinned to the oldest supported pair, tch 0.24 with
+# torch 2.11. The copy keeps its own build between runs, and the checkout's lock file stays as it is.
+enter_oldest_pair() {
+    local copy=$cache/oldest
+    unset LIBTORCH_USE_PYTORCH CARGO_TARGET_DIR
+    install_libtorch 2.11
+    mkdir -p "$copy"
+    find "$copy" -mindepth 1 -maxdepth 1 ! -name target -exec rm -rf {} +
+    tar -C "$root" --exclude ./target --exclude ./.git -c . | tar -C "$copy" -x --touch
+    cd "$copy" || exit
+    cargo update --quiet tch --precise 0.24.0
+}

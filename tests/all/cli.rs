@@ -1,0 +1,187 @@
+//! The command line, as a process.
+
+use std::collections::HashMap;
+use std::process::{Command, Output};
+
+use serde_json::Value;
+use tch_feed::images::ImageReader;
+use tch_feed::tch::{CModule, Kind, Tensor, kind};
+
+use crate::fixtures::*;
+
+/// `shell` runs first, for limits and variables.
+fn command(folder: &Folder, shell: &str, arguments: &str) -> Command {
+    let program = std::env::var("TCH_FEED").unwrap_or(env!("CARGO_BIN_EXE_tch-feed").into());
+    let mut command = Command::new("bash");
+    command
+        .args(["-c", &format!("{shell}\nexec \"$0\" {arguments} --device cpu"), &program])
+        .current_dir(folder.root());
+    command
+}
+
+fn run(folder: &Folder, shell: &str, arguments: &str) -> String {
+    let Output { status, stdout, stderr } = command(folder, shell, arguments).output().unwrap();
+    assert!(status.success(), "{}", String::from_utf8_lossy(&stderr));
+    String::from_utf8(stdout).unwrap()
+}
+
+fn json(folder: &Folder, shell: &str, arguments: &str) -> Value {
+    serde_json::from_str(&run(folder, shell, &format!("{arguments} --json"))).unwrap()
+}
+
+fn dump(folder: &Folder, arguments: &str) -> HashMap<String, Tensor> {
+    run(folder, "", &format!("dump {arguments} --out d.npz"));
+    Tensor::read_npz(folder.path("d.npz")).unwrap().into_iter().collect()
+}
+
+/// A model that scores three classes by the mean of each channel.
+fn save_model(folder: &Folder) {
+    let mut means = |inputs: &[Tensor]| vec![inputs[0].mean_dim(&[2, 3][..], false, Kind::Float)];
+    let module = CModule::create_by_tracing(
+        "Means",
+        "forward",
+        &[Tensor::zeros([1, 3, 4, 4], kind::FLOAT_CPU)],
+        &mut means,
+    );
+    module.unwrap().save(folder.path("m.pt")).unwrap();
+}
+
+#[test]
+fn every_reader_dumps_its_tensors_and_previews() {
+    let (photos, drawings) = (Folder::photos(3, 4), Folder::omniglot());
+    let images = dump(&photos, "images . --train --size 16 --seed 3 --batch-size 5");
+    assert_eq!(images["images"], first(ImageReader::train(photos.set(), 16).loader().seed(3)).images);
+    let half = dump(
+        &photos,
+        "images . --stretch --size 8 --dtype f16 --batches 1 --batch-size 4 --shard 1/3 --mean 0,0,0 --std 1 --channel-order BGR",
+    );
+    assert_eq!((half["images"].kind(), ints(&half["ids"])), (Kind::Half, vec![1, 4, 7, 10]));
+    let episodes = "episodes . --ways 2 --shots 1 --queries 3 --size 8 --episodes 5";
+    assert_eq!(dump(&photos, episodes)["query"].size(), [5, 2, 3, 3, 8, 8]);
+    assert_eq!(
+        dump(&drawings, "omniglot . --steps 2 --batch-size 3 --within-alphabet")["x"].size(),
+        [26, 6, 784]
+    );
+    photos.write("rows", "1 1:1 3:2\n-1 2:5\n1 3:1\n");
+    let rows = dump(&photos, "libsvm rows rows --dim 3 --batch-size 4");
+    assert_eq!(
+        [&rows["features.offsets"], &rows["labels"]].map(ints),
+        [vec![0, 2, 3, 4, 6, 7, 8], vec![1, -1, 1, 1, -1, 1]]
+    );
+    for (folder, reader, size) in [
+        (&photos, episodes, (50, 22)),
+        (&photos, "images . --train --size 8", (42, 32)),
+        (&drawings, "omniglot .", (190, 152)),
+    ] {
+        run(folder, "", &format!("preview {reader} --out p.png"));
+        assert_eq!(image::image_dimensions(folder.path("p.png")).unwrap(), size);
+    }
+}
+
+#[test]
+fn a_failure_is_one_message_and_leaves_no_output() {
+    let folder = Folder::photos(4, 2);
+    save_model(&folder);
+    folder.write("c1/01.jpg", "");
+    let cases = [
+        ("dump images . --out d.npz", "c1/01.jpg: the file is empty (sample 3)"),
+        ("dump images . --size 0 --out d.npz", "size is 0"),
+        ("dump images . --std 0 --out d.npz", "std"),
+        ("dump images . --train --size 8192 --out d.npz", "limit of 4294967296"),
+        ("dump images .", "--out is required"),
+        ("eval images . --model c0/00.jpg", "not a TorchScript model"),
+        (
+            "eval images . --model m.pt --skip-errors --batch-size 2",
+            "m.pt: the model scores 3 classes, but the data has 4",
+        ),
+    ];
+    for (arguments, cause) in cases {
+        let output = command(&folder, "ulimit -d 2000000", arguments).output().unwrap();
+        let message = String::from_utf8(output.stderr).unwrap();
+        assert!(
+            output.status.code() == Some(1)
+                && output.stdout.is_empty()
+                && message.lines().count() == 1
+                && message.contains(cause),
+            "{message}"
+        );
+    }
+    assert!(!folder.path("d.npz").exists());
+}
+
+#[test]
+fn three_ranks_print_one_report_equal_to_a_single_process() {
+    let folder = Folder::photos(3, 5);
+    save_model(&folder);
+    folder.write("c2/01.jpg", "");
+    let eval = |name| format!("eval images . --model m.pt --batch-size 2 --skip-errors --predictions {name}");
+    let alone = json(&folder, "", &eval("alone.csv"));
+    assert_eq!((&alone["samples"], &alone["skipped"], &alone["top5"]), (&14.into(), &1.into(), &1.0.into()));
+    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let rank = |rank| {
+        let variables = format!(
+            "export SLURM_PROCID={rank} SLURM_STEP_NUM_TASKS=3 MASTER_ADDR=127.0.0.1 MASTER_PORT={port}"
+        );
+        run(&folder, &variables, &eval("merged.csv --json"))
+    };
+    let printed = std::thread::scope(|scope| {
+        [0, 1, 2].map(|number| scope.spawn(move || rank(number))).map(|thread| thread.join().unwrap())
+    });
+    assert_eq!(serde_json::from_str::<Value>(&printed.concat()).unwrap(), alone);
+    assert_eq!(
+        std::fs::read(folder.path("merged.csv")).unwrap(),
+        std::fs::read(folder.path("alone.csv")).unwrap()
+    );
+}
+
+#[test]
+fn a_bounded_pool_keeps_memory_flat_and_descriptors_few() {
+    let folder = Folder::new();
+    let peak = |rows: usize| {
+        folder.write("rows", "1 1:1 2:2 3:3 4:4 5:5 6:6 7:7 8:8\n".repeat(rows));
+        json(
+            &folder,
+            "",
+            "bench libsvm rows --dim 8 --train --pool-size 2000 --batch-size 500 --epochs 1 --threads 2",
+        )["peak_rss_bytes"]
+            .as_u64()
+            .unwrap()
+    };
+    assert!(peak(1_000_000) < peak(100_000) + (16 << 20));
+    (0..5000).for_each(|file| drop(folder.write(&format!("parts/{file}"), "1 1:1\n-1 2:1\n")));
+    assert_eq!(
+        json(&folder, "ulimit -n 256", "bench libsvm parts/* --train --threads 64 --epochs 1")["samples"],
+        10_000
+    );
+}
+
+#[cfg(feature = "slides")]
+#[test]
+fn two_thousand_slides_stay_within_descriptors_and_budget() {
+    let folder = Folder::new();
+    let slide = folder
+        .write("slide", crate::fixtures::pyramid::Pyramid { tile: (256, 256), ..Default::default() }.bytes());
+    (0..2000).for_each(|i| std::fs::hard_link(&slide, folder.path(&format!("{i}.svs"))).unwrap());
+    let bench = |slides: usize, flags: &str| {
+        folder.write(
+            "t.csv",
+            (0..4000).fold("slide,x,y\n".to_owned(), |table, i| {
+                table + &format!("{}.svs,{},9\n", i % slides, i % 13 * 30)
+            }),
+        );
+        json(
+            &folder,
+            "ulimit -n 256",
+            &format!("bench slides t.csv --train --size 32 --cache-mb 64 --threads 4 --epochs 1 {flags}"),
+        )
+    };
+    let base = bench(1, "")["peak_rss_bytes"].as_u64().unwrap();
+    for (flags, path) in [("", "direct"), ("--no-direct", "openslide")] {
+        let report = bench(2000, flags);
+        assert!(report["samples"] == 4000 && report["slides"][1999][path].as_u64() >= Some(2));
+        assert!(
+            report["cache_bytes"].as_u64() <= Some(64 << 20)
+                && report["peak_rss_bytes"].as_u64() < Some(base + (80 << 20))
+        );
+    }
+}

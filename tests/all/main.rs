@@ -1,0 +1,19 @@
+//! The public API and the command line, in one binary because each one links libtorch.
+
+#[cfg(feature = "cli")]
+mod cli;
+mod episodes;
+mod eval;
+mod fixtures;
+mod images;
+mod lists;
+mod loader;
+mod mutation;
+mod omniglot;
+mod pixels;
+mod provider;
+mod resume;
+#[cfg(feature = "slides")]
+mod slide_sources;
+#[cfg(feature = "slides")]
+mod slides;

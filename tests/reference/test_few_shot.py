@@ -1,0 +1,89 @@
+import shutil
+import tarfile
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from torchvision.transforms.functional import affine
+
+
+@pytest.fixture(scope="module")
+def omniglot(data, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("omniglot")
+    with tarfile.open(data / "omniglot.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder
+
+
+def ink(file):
+    return 255 - np.asarray(Image.open(file).convert("L").resize((28, 28), Image.Resampling.BICUBIC)).astype(int)
+
+
+def test_drawings_are_within_1_of_pillow_and_the_splits_are_apart(feed, omniglot):
+    files = sorted(omniglot.glob("*/*/*/*.png"))
+    arguments = ["omniglot", omniglot, "--steps", 1, "--no-rotate", "--no-translate"]
+    train, test = feed.dump(*arguments, "--train"), feed.dump(*arguments)
+    assert train["ids"].max() < 1200 * 20 <= test["ids"].min()
+    for batch in (train, test):
+        expected = np.array([ink(files[i]).ravel() for i in batch["ids"].ravel()])
+        gaps = abs(batch["x"].reshape(-1, 784) * 255 - expected)
+        assert gaps.max() < 1.001 and (gaps > 0.5).mean() < 1e-3
+
+
+def test_translation_is_torchvisions_affine(feed, omniglot):
+    arguments = ["omniglot", omniglot, "--steps", 1, "--batch-size", 8, "--train", "--classes-used", 30]
+    moved, still = (torch.tensor(feed.dump(*arguments, *flag)["x"]).view(-1, 28, 28) for flag in ([], ["--no-translate"]))
+    assert not torch.equal(moved, still)
+    for after, before in zip(moved, still, strict=True):
+        ty, tx = (after.nonzero().amin(0) - before.nonzero().amin(0)).tolist()
+        assert torch.equal(affine(before[None], 0.0, [tx, ty], 1.0, [0.0, 0.0])[0], after)
+        assert after.count_nonzero() == before.count_nonzero()
+
+
+def test_an_official_zip_is_read(feed, data):
+    for half in ("background", "evaluation"):
+        shutil.copy(data / "omniglot_background_small1.zip", feed.folder / f"images_{half}.zip")
+    zipped = feed.dump("omniglot", ".", "--steps", 1, "--within-alphabet")
+    (feed.folder / "images_evaluation.zip").unlink()
+    shutil.unpack_archive(data / "omniglot_background_small1.zip", feed.folder / "unpacked")
+    (feed.folder / "unpacked/images_background_small1").rename(feed.folder / "images_evaluation")
+    assert np.array_equal(feed.dump("omniglot", ".", "--steps", 1, "--within-alphabet")["x"], zipped["x"])
+
+
+@pytest.mark.parametrize("flags", [[], ["--no-mask"]])
+def test_an_exported_prior_fitted_network_scores_as_in_python(feed, omniglot, flags):
+    feed.script("export_pfn.py", "model.pt", *flags)
+    arguments = ["omniglot", omniglot, "--steps", 2, "--within-alphabet"]
+    report, batch = feed.json("eval", *arguments, "--model", "model.pt"), feed.dump(*arguments)
+    model = torch.jit.load(feed.folder / "model.pt").eval()
+    logits = model((torch.tensor(batch["x"]), torch.tensor(batch["y"])), single_eval_pos=25)[0]
+    target = torch.tensor(batch["target"][-1])
+    correct = (logits.argmax(1) == target).numpy()
+    assert report["episodes"] == 200 and report["accuracy"] == pytest.approx(correct.mean())
+    assert report["ci95"] == pytest.approx(1.96 * correct.std() / 200**0.5)
+    assert report["loss"] == pytest.approx(torch.nn.functional.cross_entropy(logits, target).item(), abs=1e-4)
+
+
+class Nearest(torch.nn.Module):
+    def forward(self, support, labels, query):
+        return -torch.cdist(query.flatten(3).flatten(1, 2), support.flatten(3).mean(2))
+
+
+def test_episodes_of_the_real_split_table_score_as_in_python(feed, data):
+    names = [line.split(",")[0] for line in (data / "mini-imagenet-val.csv").read_text().split()[1:]]
+    photos = sorted((data / "imagenet").iterdir())
+    (feed.folder / "images").mkdir()
+    for i, name in enumerate(names):
+        (feed.folder / "images" / name).symlink_to(photos[i // 600 * 3 + i % 3])
+    shutil.copy(data / "mini-imagenet-val.csv", feed.folder / "val.csv")
+    torch.jit.script(Nearest()).save(feed.folder / "model.pt")
+    arguments = ["episodes", "val.csv", "--mini-imagenet", "--shots", 1, "--queries", 3, "--episodes", 9]
+    report, batch = feed.json("eval", *arguments, "--model", "model.pt"), feed.dump(*arguments)
+    guesses = Nearest()(*(torch.tensor(batch[name]) for name in ("support", "support_labels", "query"))).argmax(2)
+    accuracies = (guesses.numpy() == batch["query_labels"].reshape(9, -1)).mean(1)
+    assert (report["accuracy"], report["ci95"]) == pytest.approx((accuracies.mean(), 1.96 * accuracies.std() / 3))
+    for ours, i in zip(batch["query"].reshape(-1, 3, 84, 84), batch["query_ids"].ravel(), strict=True):
+        image = np.asarray(Image.open(feed.folder / "images" / names[i]).convert("RGB"))
+        rows, columns = ((np.arange(84, dtype="f4") * (np.float32(side) / np.float32(84))).astype(int) for side in image.shape[:2])
+        assert np.array_equal(ours.transpose(1, 2, 0), image[rows][:, columns])
