@@ -124,7 +124,10 @@ mod tests {
     #[test]
     fn the_streams_are_pinned() {
         let mut rng = Rng::keyed(Purpose::Sample, &[7, 1, 42]);
-        assert_eq!((rng.bits(), rng.below(1000), rng.uniform(0.0, 1.0)), (0, 0, 0.0));
+        assert_eq!(
+            (rng.bits(), rng.below(1000), rng.uniform(0.0, 1.0)),
+            (18380579437301986272, 856, 0.8308380479711477)
+        );
     }
 
     #[test]

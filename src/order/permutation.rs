@@ -62,6 +62,6 @@ mod tests {
 
     #[test]
     fn the_order_is_pinned() {
-        assert_eq!(order(10, 7), [0; 10]);
+        assert_eq!(order(10, 7), [4, 6, 7, 3, 1, 2, 9, 0, 8, 5]);
     }
 }

@@ -13,6 +13,8 @@ use crate::error::{Error, Result, bad_data, require};
 use crate::files;
 
 const LARGEST_FILE: u64 = 512 << 20;
+/// The same as serde_json's limit.
+const DEEPEST: usize = 128;
 const UNCLASSIFIED: &str = "unclassified";
 
 type Ring = Vec<[f64; 2]>;
@@ -152,7 +154,9 @@ impl Annotations {
     fn add_asap(&mut self, text: &str) -> Result<()> {
         let document = roxmltree::Document::parse(text)
             .map_err(|e| Error::data(format!("the XML cannot be read: {e}")))?;
-        if !document.root_element().has_tag_name("ASAP_Annotations") {
+        if document.descendants().any(|node| node.ancestors().nth(DEEPEST).is_some()) {
+            bad_data!("the XML is nested deeper than the limit of {DEEPEST}");
+        } else if !document.root_element().has_tag_name("ASAP_Annotations") {
             bad_data!("this is not ASAP's XML: its root is <{}>", document.root_element().tag_name().name());
         }
         for annotation in document.descendants().filter(|node| node.has_tag_name("Annotation")) {

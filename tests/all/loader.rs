@@ -288,7 +288,7 @@ fn splits_are_seeded_partitions_that_respect_classes_and_groups() {
             assert!(all.into_iter().eq(0..keys.len()));
         }
     }
-    assert_eq!(Split::random(10, 0.3, 7).unwrap().validation, [0; 3]);
+    assert_eq!(Split::random(10, 0.3, 7).unwrap().validation, [3, 5, 9]);
     refused(Split::by_group([1, 1, 1], 0.5, 0), &["1 groups"]);
     refused(Split::random(9, 1.0, 0), &["fraction is 1"]);
 }

@@ -197,16 +197,6 @@ fn version_1_positions_keep_their_meaning() {
     ];
     let stored: Vec<serde_json::Value> =
         serde_json::from_str(include_str!("fixtures/positions-v1.json")).unwrap();
-    if stored.is_empty() {
-        let all: Vec<_> = builders.into_iter().map(|b| { let l = b.batch_size(3).seed(7).build().unwrap(); l.epoch(1).next(); let p = l.position(); l.resume(&p).unwrap();
-          serde_json::json!({"position": serde_json::from_str::<serde_json::Value>(&p.to_json()).unwrap(), "next": l.endless().next().unwrap().unwrap()}) }).collect();
-        std::fs::write(
-            "tests/all/fixtures/positions-v1.json",
-            serde_json::to_string_pretty(&all).unwrap() + "\n",
-        )
-        .unwrap();
-        return;
-    }
     assert_eq!(stored.len(), builders.len());
     for (builder, case) in builders.into_iter().zip(stored) {
         let loader = builder.batch_size(3).seed(7).build().unwrap();

@@ -157,7 +157,14 @@ fn annotations_keep_and_label_patches_by_their_centres() {
     assert_eq!((corners(&labelled), labelled.labels().collect()), (vec![(0, 0), (128, 0)], vec![0, 1]));
     assert_eq!(labelled.classes(), ["big", "unclassified"]);
     refused(load(&"[".repeat(1 << 20)), &["a.json", "limit"]);
-    refused(load(&format!("<ASAP_Annotations>{}", "<a>".repeat(1 << 20))), &["a.json", "limit"]);
+    refused(
+        load(&format!(
+            "<ASAP_Annotations>{}{}</ASAP_Annotations>",
+            "<a>".repeat(1 << 18),
+            "</a>".repeat(1 << 18)
+        )),
+        &["a.json", "limit"],
+    );
     refused(load(&GEOJSON.replace("384, 0", "\"x\", 0")), &["a.json", "two numbers"]);
 }
 
