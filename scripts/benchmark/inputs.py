@@ -33,7 +33,7 @@ def large(data: Path, out: Path) -> None:
             with Image.open(files[(16 * i + cell) % len(files)]) as photo:
                 mosaic.paste(photo.convert("RGB").resize((1000, 750)), (cell % 4 * 1000, cell // 4 * 750))
         mosaic.save(out / "all" / f"{i:02}-0.jpg", quality=95)
-        for copy in range(1, 8):
+        for copy in range(1, 4):
             (out / "all" / f"{i:02}-{copy}.jpg").symlink_to(f"{i:02}-0.jpg")
 
 
@@ -86,8 +86,8 @@ def libsvm(_: Path, out: Path) -> None:
 
 
 MAKERS: dict[str, Callable[[Path, Path], None]] = {
-    "photos": lambda data, out: link_photos(data, out, 1336),
-    "tenfold": lambda data, out: link_photos(data, out, 13_360),
+    "photos": lambda data, out: link_photos(data, out, 668),
+    "tenfold": lambda data, out: link_photos(data, out, 6680),
     "large": large,
     "mini": mini,
     "omniglot": omniglot,

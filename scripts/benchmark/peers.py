@@ -162,6 +162,12 @@ def scikit_learn(path: Path) -> Epoch:
     return lambda: len(load_svmlight_file(str(path), n_features=22, dtype="float32")[1])
 
 
+def peak_memory() -> int:
+    """Of the largest process. Workers share pages with their parent, so a sum would overstate it."""
+    processes = [os.getpid(), *(child.pid for child in multiprocessing.active_children())]
+    return max(int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) << 10 for pid in processes)
+
+
 def main() -> None:
     peer, job, path = sys.argv[1], sys.argv[2], Path(sys.argv[3])
     peers: dict[str, Callable[[], Epoch]] = {
@@ -178,7 +184,7 @@ def main() -> None:
         samples, now = epoch(), time.perf_counter()
         rates.append(samples / (now - clock))
         clock = now
-    print(json.dumps({"samples_per_second": rates}))
+    print(json.dumps({"samples_per_second": rates, "peak_rss_bytes": peak_memory()}))
 
 
 if __name__ == "__main__":

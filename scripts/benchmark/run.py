@@ -36,16 +36,10 @@ class Runs:
 def measure(command: list[str], runs: Runs) -> dict[str, Any]:
     # Old OpenBLAS settings in the environment would slow the peers' NumPy.
     environment = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
-    with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment) as process:
-        assert process.stdout is not None
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = status
-    if status != 0:
-        sys.exit(f"failed: {' '.join(command)}")
+    output = subprocess.run(command, stdout=subprocess.PIPE, env=environment, check=True).stdout
     result: dict[str, Any] = json.loads(output.splitlines()[-1])
     runs.rates += result["samples_per_second"][1:]
-    runs.peak_mib = max(runs.peak_mib, usage.ru_maxrss >> 10)
+    runs.peak_mib = max(runs.peak_mib, result.get("peak_rss_bytes", 0) >> 20)
     return result
 
 

@@ -20,16 +20,16 @@ use crate::pixels::decode::Decoding;
 use crate::random::Rng;
 
 const LARGEST_SIZE: usize = 256;
+const PER_LEVEL: f32 = 1.0 / 255.0;
 
 pub(super) struct Bank {
     /// The id of the first drawing.
     first: usize,
     size: usize,
-    /// 255 minus the grey level, drawing after drawing.
-    ink: Vec<u8>,
+    /// 255 minus the grey level, drawing after drawing: upright, and after a quarter turn.
+    ink: [Vec<u8>; 2],
     /// The blank margins of each drawing, anticlockwise from the left: left, bottom, right, top.
-    margins: Vec<[usize; 4]>,
-    table: Vec<u16>,
+    margins: Vec<[u8; 4]>,
     unreadable: HashMap<usize, Error>,
     /// The ink and the table, when batches are gathered by `finish`.
     on_device: Option<[Resident; 2]>,
@@ -65,19 +65,31 @@ impl Bank {
         let source = |entry: usize| {
             let (turns, pixel) = (entry / (2 * pixels), entry % pixels);
             let (x, y) = (0..turns).fold((pixel % size, pixel / size), |(x, y), _| (size - 1 - y, x));
-            (y * size + x) as u16
+            (y * size + x) as i64
         };
-        let table: Vec<u16> = (0..8 * pixels).map(source).collect();
-        let mut on_device = None;
-        if !fused {
-            let wide: Vec<i64> = table.iter().map(|&pixel| pixel.into()).collect();
-            let drawings = Tensor::f_from_slice(&std::mem::take(&mut ink))?.f_view([-1, pixels as i64])?;
-            on_device = Some([
-                Resident::upload(&drawings, settings.device)?,
-                Resident::upload(&Tensor::f_from_slice(&wide)?, settings.device)?,
-            ]);
-        }
-        Ok(Self { first: ids.start, size, ink, margins, table, unreadable, on_device })
+        let table: Vec<i64> = (0..8 * pixels).map(source).collect();
+        let (ink, on_device) = if fused {
+            let mut turned = vec![0; ink.len()];
+            let turn = |(to, from): (&mut [u8], &[u8])| {
+                to.iter_mut().zip(&table[2 * pixels..]).for_each(|(to, &at)| *to = from[at as usize])
+            };
+            settings
+                .workers
+                .pool()
+                .install(|| turned.par_chunks_mut(pixels).zip(ink.par_chunks(pixels)).for_each(turn));
+            ([ink, turned], None)
+        } else {
+            let (drawings, table) =
+                (Tensor::f_from_slice(&ink)?.f_view([-1, pixels as i64])?, Tensor::f_from_slice(&table)?);
+            (
+                Default::default(),
+                Some([
+                    Resident::upload(&drawings, settings.device)?,
+                    Resident::upload(&table, settings.device)?,
+                ]),
+            )
+        };
+        Ok(Self { first: ids.start, size, ink, margins, unreadable, on_device })
     }
 
     pub(super) fn is_fused(&self) -> bool {
@@ -92,9 +104,8 @@ impl Bank {
     /// generator, moves it at random.
     pub(super) fn window(&self, id: usize, turns: usize, rng: Option<&mut Rng>) -> usize {
         let pixels = self.size * self.size;
-        let mut margins = self.margins[id - self.first];
-        margins.rotate_right(turns);
-        let [left, bottom, right, top] = margins;
+        let margins = self.margins[id - self.first];
+        let [left, bottom, right, top] = [4, 5, 6, 7].map(|side| usize::from(margins[(side - turns) % 4]));
         let back = rng.map_or(0, |rng| {
             let (x, y) = (rng.below(left + right + 1), rng.below(top + bottom + 1));
             (pixels + top * self.size + left - (y * self.size + x)) % pixels
@@ -105,18 +116,20 @@ impl Bank {
     /// The worker's way: straight into the batch.
     pub(super) fn write(&self, id: usize, window: usize, out: &mut [f32]) {
         let pixels = self.size * self.size;
-        let ink = &self.ink[(id - self.first) * pixels..][..pixels];
-        let value = |ink: u8| f32::from(ink) / 255.0;
-        if window < pixels {
-            let (head, tail) = out.split_at_mut(pixels - window);
-            head.iter_mut().zip(&ink[window..]).for_each(|(to, &from)| *to = value(from));
-            tail.iter_mut().zip(ink).for_each(|(to, &from)| *to = value(from));
+        let (turns, back) = (window / (2 * pixels), window % pixels);
+        let ink = &self.ink[turns % 2][(id - self.first) * pixels..][..pixels];
+        let (head, tail) = out.split_at_mut(pixels - back);
+        let value = |(to, &ink): (&mut f32, &u8)| *to = f32::from(ink) * PER_LEVEL;
+        if turns < 2 {
+            head.iter_mut().zip(&ink[back..]).for_each(value);
+            tail.iter_mut().zip(ink).for_each(value);
         } else {
-            for (to, from) in out.chunks_mut(256).zip(self.table[window..][..pixels].chunks(256)) {
-                let mut turned = [0; 256];
-                turned.iter_mut().zip(from).for_each(|(to, &from)| *to = ink[usize::from(from)]);
-                to.iter_mut().zip(turned).for_each(|(to, from)| *to = value(from));
-            }
+            // Half a turn more is the same pixels backwards.
+            let (front, rear) = ink.split_at(pixels - back);
+            tail.iter_mut().zip(rear).for_each(value);
+            head.iter_mut().zip(front).for_each(value);
+            head.reverse();
+            tail.reverse();
         }
     }
 
@@ -131,7 +144,7 @@ impl Bank {
         Ok(if kind == Kind::Uint8 {
             x
         } else {
-            x.f_to_kind(Kind::Float)?.f_div_scalar_(255.0)?.f_to_kind(kind)?
+            x.f_to_kind(Kind::Float)?.f_mul_scalar_(f64::from(PER_LEVEL))?.f_to_kind(kind)?
         })
     }
 }
@@ -146,7 +159,7 @@ fn decode(set: &OmniglotSet, id: usize, size: usize, scratch: &mut Scratch, out:
 }
 
 /// A blank drawing has no margins, so it stays put.
-fn margins(ink: &[u8], size: usize) -> [usize; 4] {
+fn margins(ink: &[u8], size: usize) -> [u8; 4] {
     let in_row = |y: usize| ink[y * size..][..size].iter().any(|&value| value > 0);
     let in_column = |x: usize| ink[x..].iter().step_by(size).any(|&value| value > 0);
     let (forth, back) = (|| 0..size, || (0..size).rev());
@@ -156,5 +169,5 @@ fn margins(ink: &[u8], size: usize) -> [usize; 4] {
         back().position(in_column),
         forth().position(in_row),
     ]
-    .map(|margin| margin.unwrap_or(0))
+    .map(|margin| margin.unwrap_or(0) as u8)
 }

@@ -3,6 +3,8 @@
 //! The image, slide and episode readers share these settings.
 
 mod augment;
+#[cfg(all(feature = "turbojpeg", target_arch = "x86_64"))]
+mod baseline;
 pub(crate) mod cache;
 pub(crate) mod canvas;
 mod colour;

@@ -72,7 +72,7 @@ impl<'a> Turbo<'a> {
     }
 
     /// Whether the stream is taken to be YCbCr, RGB or neither.
-    #[cfg(feature = "slides")]
+    #[cfg(any(feature = "slides", target_arch = "x86_64"))]
     pub(crate) fn is_ycbcr(&self) -> Option<bool> {
         match self.get(raw::TJPARAM_TJPARAM_COLORSPACE) as raw::TJCS {
             raw::TJCS_TJCS_YCbCr => Some(true),
@@ -105,6 +105,26 @@ impl<'a> Turbo<'a> {
     /// Decodes at `1 / shrink` of the size (1, 2, 4 or 8), at least the `wanted` area of the shrunk
     /// image. Returns the area that `out` holds.
     pub(crate) fn decode(&self, shrink: usize, wanted: Option<Rect>, out: &mut Canvas) -> Result<Rect> {
+        #[cfg(target_arch = "x86_64")]
+        {
+            let wanted =
+                wanted.unwrap_or(Rect::sized(self.width.div_ceil(shrink), self.height.div_ceil(shrink)));
+            if let Some(held) =
+                super::baseline::decode(self.bytes, self.is_ycbcr() == Some(true), shrink, wanted, out)
+            {
+                return Ok(held);
+            }
+        }
+        self.decode_plainly(shrink, wanted, out)
+    }
+
+    /// [`decode`](Self::decode), by libjpeg-turbo alone.
+    pub(super) fn decode_plainly(
+        &self,
+        shrink: usize,
+        wanted: Option<Rect>,
+        out: &mut Canvas,
+    ) -> Result<Rect> {
         assert!(matches!(shrink, 1 | 2 | 4 | 8) && (shrink == 1 || self.has_blocks()));
         let whole = Rect::sized(self.width.div_ceil(shrink), self.height.div_ceil(shrink));
         let area = wanted.map_or(whole, |wanted| self.widen(wanted, whole, shrink));

@@ -2,5 +2,5 @@
 
 mod device;
 #[path = "../../tests/all/fixtures/mod.rs"]
-mod fixtures;
+pub(crate) mod fixtures;
 mod model;

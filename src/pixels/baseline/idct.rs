@@ -1,0 +1,136 @@
+//! libjpeg's accurate integer inverse DCT and its reduced forms, with the same rounding.
+
+use std::arch::x86_64::*;
+
+use super::Plane;
+use super::huffman::Block;
+
+type Rows = [__m256i; 8];
+
+/// Turns one row of MCUs, `down` blocks high, into samples, and clears its blocks.
+#[target_feature(enable = "avx2")]
+pub(super) fn transform(plane: &mut Plane, down: usize, mcu_row: usize, steps: &Block) {
+    let (stride, side) = (plane.stride, plane.side);
+    let bands = plane.samples[mcu_row * down * side * stride..].chunks_exact_mut(side * stride);
+    for (blocks, out) in plane.blocks.chunks_exact_mut(plane.across).zip(bands).take(down) {
+        match side {
+            1 => blocks
+                .iter()
+                .zip(out)
+                .for_each(|(block, out)| *out = sample(i64::from(block[0]) * i64::from(steps[0]), 3)),
+            2 => blocks
+                .iter()
+                .enumerate()
+                .for_each(|(i, block)| two_by_two(block, steps, &mut out[2 * i..], stride)),
+            _ => blocks
+                .as_chunks()
+                .0
+                .iter()
+                .enumerate()
+                .for_each(|(i, pair)| eight_by_eight(pair, steps, &mut out[16 * i..], stride)),
+        }
+        if side == 1 {
+            blocks.iter_mut().for_each(|block| block[0] = 0)
+        } else {
+            blocks.as_flattened_mut().fill(0)
+        }
+    }
+}
+
+fn descale(value: i64, bits: u32) -> i64 {
+    (value + (1 << (bits - 1))) >> bits
+}
+
+fn sample(value: i64, bits: u32) -> u8 {
+    (descale(value, bits) + 128).clamp(0, 255) as u8
+}
+
+#[inline]
+fn two_by_two(block: &Block, steps: &Block, out: &mut [u8], stride: usize) {
+    let halves = |[even, a, b, c, d]: [i64; 5]| {
+        let odd = 29692 * a - 10426 * b + 6967 * c - 5906 * d;
+        [(even << 15) + odd, (even << 15) - odd]
+    };
+    let used = [0, 1, 3, 5, 7];
+    let columns =
+        used.map(|x| halves(used.map(|y| i64::from(block[8 * y + x]) * i64::from(steps[8 * y + x]))));
+    for y in 0..2 {
+        out[y * stride..][..2].copy_from_slice(
+            &halves(columns.map(|column| descale(column[y], 13))).map(|value| sample(value, 20)),
+        );
+    }
+}
+
+/// Two blocks side by side, one in each half of the vectors.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn eight_by_eight([left, right]: &[Block; 2], steps: &Block, out: &mut [u8], stride: usize) {
+    let row = |block: &Block, y: usize| bytemuck::cast::<_, __m128i>(block.as_chunks::<8>().0[y]);
+    let mut rows = [_mm256_setzero_si256(); 8];
+    for (y, values) in rows.iter_mut().enumerate() {
+        *values = _mm256_mullo_epi16(
+            _mm256_set_m128i(row(right, y), row(left, y)),
+            _mm256_broadcastsi128_si256(row(steps, y)),
+        );
+    }
+    let rows = transpose(pass::<18>(transpose(pass::<11>(rows))));
+    for y in [0, 2, 4, 6] {
+        let bytes = _mm256_add_epi8(_mm256_packs_epi16(rows[y], rows[y + 1]), _mm256_set1_epi8(-128));
+        let [upper, lower]: [[u8; 16]; 2] = bytemuck::cast(_mm256_permute4x64_epi64::<0b11_01_10_00>(bytes));
+        out[y * stride..][..16].copy_from_slice(&upper);
+        out[(y + 1) * stride..][..16].copy_from_slice(&lower);
+    }
+}
+
+/// The transform down each column. libjpeg's butterflies are multiplied out, which is exact.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn pass<const SHIFT: i32>(r: Rows) -> Rows {
+    let dot = |pairs, weights: [i16; 2]| _mm256_madd_epi16(pairs, _mm256_set1_epi32(bytemuck::cast(weights)));
+    let half = |[r04, r26, r13, r57]: [__m256i; 4]| {
+        let rounding = _mm256_set1_epi32(1 << (SHIFT - 1));
+        let (sum, difference) = (
+            _mm256_add_epi32(dot(r04, [8192, 8192]), rounding),
+            _mm256_add_epi32(dot(r04, [8192, -8192]), rounding),
+        );
+        let (outer, inner) = (dot(r26, [10703, 4433]), dot(r26, [4433, -10704]));
+        let both = |even, first, second| {
+            let odd = _mm256_add_epi32(dot(r13, first), dot(r57, second));
+            (
+                _mm256_srai_epi32::<SHIFT>(_mm256_add_epi32(even, odd)),
+                _mm256_srai_epi32::<SHIFT>(_mm256_sub_epi32(even, odd)),
+            )
+        };
+        let (a, h) = both(_mm256_add_epi32(sum, outer), [11363, 9633], [6437, 2260]);
+        let (b, g) = both(_mm256_add_epi32(difference, inner), [9633, -2259], [-11362, -6436]);
+        let (c, f) = both(_mm256_sub_epi32(difference, inner), [6437, -11362], [2261, 9633]);
+        let (d, e) = both(_mm256_sub_epi32(sum, outer), [2260, -6436], [9633, -11363]);
+        [a, b, c, d, e, f, g, h]
+    };
+    let (low, high) = (
+        |a: usize, b: usize| _mm256_unpacklo_epi16(r[a], r[b]),
+        |a: usize, b: usize| _mm256_unpackhi_epi16(r[a], r[b]),
+    );
+    let (mut low, high) = (
+        half([low(0, 4), low(2, 6), low(1, 3), low(5, 7)]),
+        half([high(0, 4), high(2, 6), high(1, 3), high(5, 7)]),
+    );
+    for y in 0..8 {
+        low[y] = _mm256_packs_epi32(low[y], high[y]);
+    }
+    low
+}
+
+#[inline]
+#[target_feature(enable = "avx2")]
+fn transpose(mut rows: Rows) -> Rows {
+    // Three perfect shuffles of 64 values swap the row and column bits of their places.
+    for _ in 0..3 {
+        let before = rows;
+        for i in 0..4 {
+            rows[2 * i] = _mm256_unpacklo_epi16(before[i], before[i + 4]);
+            rows[2 * i + 1] = _mm256_unpackhi_epi16(before[i], before[i + 4]);
+        }
+    }
+    rows
+}
