@@ -82,7 +82,7 @@ impl Rng {
     /// of very many is cheap.
     pub(crate) fn distinct(&mut self, len: usize) -> impl Iterator<Item = usize> {
         // Fisher-Yates on an array that is stored only where it differs from 0..len.
-        let mut moved: Vec<(usize, usize)> = Vec::new();
+        let mut moved: Vec<(usize, usize)> = Vec::with_capacity(len.min(32));
         (0..len).map(move |i| {
             let j = i + self.below(len - i);
             let at = |k| moved.iter().rev().find(|entry| entry.0 == k).map_or(k, |entry| entry.1);

@@ -17,6 +17,20 @@ const ALIGNMENT: usize = 64;
 const RECYCLED_FROM: usize = 64 << 10;
 const MOST_SPARE: usize = 8;
 
+/// Asks Linux to back a large allocation with 2 MiB pages, which saves faults and TLB misses.
+pub(crate) fn prefer_huge_pages(start: *const u8, len: usize) {
+    const HUGE: usize = 2 << 20;
+    const MADV_HUGEPAGE: c_int = 14;
+    unsafe extern "C" {
+        fn madvise(start: *const u8, len: usize, advice: c_int) -> c_int;
+    }
+    let skipped = start.align_offset(HUGE);
+    if len >= skipped + HUGE {
+        // SAFETY: this advice changes no contents, and the kernel checks the range.
+        unsafe { madvise(start.wrapping_add(skipped), (len - skipped) / HUGE * HUGE, MADV_HUGEPAGE) };
+    }
+}
+
 /// Zero-initialised heap memory.
 struct Block {
     start: NonNull<u8>,
@@ -31,7 +45,9 @@ impl Block {
         // Aligning by hand lets `calloc` hand over untouched pages instead of clearing them here.
         let layout = Layout::from_size_align(bytes.checked_add(ALIGNMENT)?, 1).ok()?;
         // SAFETY: the layout's size is not zero.
-        NonNull::new(unsafe { alloc::alloc_zeroed(layout) }).map(|start| Self { start, layout })
+        let start = NonNull::new(unsafe { alloc::alloc_zeroed(layout) })?;
+        prefer_huge_pages(start.as_ptr(), layout.size());
+        Some(Self { start, layout })
     }
 
     fn capacity(&self) -> usize {

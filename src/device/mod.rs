@@ -9,7 +9,7 @@ mod upload;
 
 use std::sync::Mutex;
 
-pub(crate) use buffer::{Buffer, Buffers};
+pub(crate) use buffer::{Buffer, Buffers, prefer_huge_pages};
 pub(crate) use cuda::check;
 pub use cuda::{TORCH_VERSION, cuda_devices};
 use tch::{Device, Tensor};

@@ -65,16 +65,17 @@ pub(crate) fn readable(
     job: &mut Job,
     mut read: impl FnMut(usize, &mut Job) -> Result<()>,
 ) -> Result<usize> {
-    let mut last = Error::data("an earlier image could not be read");
+    let mut last = None;
     for id in candidates {
         match read(id, job) {
             Err(error) if settings.skips(&error) && settings.phase == Phase::Train => {
                 job.skip(&error);
-                last = error;
+                last = Some(error);
             }
             outcome => return outcome.map(|()| id),
         }
     }
+    let last = last.unwrap_or_else(|| Error::data("an earlier image could not be read"));
     Err(last.hint("its class has no other image left to take its place"))
 }
 

@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use tch::{Kind, Tensor};
 
 use super::OmniglotSet;
-use crate::device::Resident;
+use crate::device::{Resident, prefer_huge_pages};
 use crate::error::{Error, Result, catch_panic, require};
 use crate::loader::Settings;
 use crate::pixels::Filter;
@@ -47,7 +47,12 @@ impl Bank {
             (1..=LARGEST_SIZE).contains(&size),
             "the size is {size}, but must be from 1 to {LARGEST_SIZE}"
         );
-        let (mut ink, pixels) = (vec![0; ids.len() * size * size], size * size);
+        let zeros = || {
+            let bytes = vec![0u8; ids.len() * size * size];
+            prefer_huge_pages(bytes.as_ptr(), bytes.len());
+            bytes
+        };
+        let (mut ink, pixels) = (zeros(), size * size);
         let drawings = ink.par_chunks_mut(pixels).zip(ids.clone());
         let decode = |(out, id): (&mut [u8], usize)| {
             let decoded = catch_panic(|| Scratch::with(|scratch| decode(set, id, size, scratch, out)));
@@ -69,7 +74,7 @@ impl Bank {
         };
         let table: Vec<i64> = (0..8 * pixels).map(source).collect();
         let (ink, on_device) = if fused {
-            let mut turned = vec![0; ink.len()];
+            let mut turned = zeros();
             let turn = |(to, from): (&mut [u8], &[u8])| {
                 to.iter_mut().zip(&table[2 * pixels..]).for_each(|(to, &at)| *to = from[at as usize])
             };
@@ -118,18 +123,29 @@ impl Bank {
         let pixels = self.size * self.size;
         let (turns, back) = (window / (2 * pixels), window % pixels);
         let ink = &self.ink[turns % 2][(id - self.first) * pixels..][..pixels];
-        let (head, tail) = out.split_at_mut(pixels - back);
-        let value = |(to, &ink): (&mut f32, &u8)| *to = f32::from(ink) * PER_LEVEL;
-        if turns < 2 {
-            head.iter_mut().zip(&ink[back..]).for_each(value);
-            tail.iter_mut().zip(ink).for_each(value);
-        } else {
-            // Half a turn more is the same pixels backwards.
-            let (front, rear) = ink.split_at(pixels - back);
-            tail.iter_mut().zip(rear).for_each(value);
-            head.iter_mut().zip(front).for_each(value);
-            head.reverse();
-            tail.reverse();
+        #[cfg(target_arch = "x86_64")]
+        if is_x86_feature_detected!("avx2") {
+            #[target_feature(enable = "avx2")]
+            fn wide(ink: &[u8], back: usize, reverse: bool, out: &mut [f32]) {
+                roll(ink, back, reverse, out);
+            }
+            // SAFETY: the processor has AVX2.
+            return unsafe { wide(ink, back, turns >= 2, out) };
+        }
+        roll(ink, back, turns >= 2, out);
+    }
+
+    /// Asks for a drawing ahead of its use, so that the cache misses of an episode overlap.
+    pub(super) fn prefetch(&self, id: usize, turns: usize) {
+        let (index, pixels) = (id - self.first, self.size * self.size);
+        let ink = self.ink[turns % 2].get(index * pixels..(index + 1) * pixels).unwrap_or_default();
+        for _byte in ink.iter().step_by(64).chain(&self.margins[index][..1]) {
+            #[cfg(target_arch = "x86_64")]
+            // SAFETY: a prefetch changes nothing, and every x86-64 processor has it.
+            unsafe {
+                use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+                _mm_prefetch::<_MM_HINT_T1>(std::ptr::from_ref(_byte).cast());
+            }
         }
     }
 
@@ -146,6 +162,27 @@ impl Bank {
         } else {
             x.f_to_kind(Kind::Float)?.f_mul_scalar_(f64::from(PER_LEVEL))?.f_to_kind(kind)?
         })
+    }
+}
+
+/// Writes the pixels from `back` on and then those before. Half a turn more is the same pixels in
+/// `reverse`.
+#[inline(always)]
+fn roll(ink: &[u8], back: usize, reverse: bool, out: &mut [f32]) {
+    let (head, tail) = out.split_at_mut(ink.len() - back);
+    let (before, after) = ink.split_at(if reverse { head.len() } else { back });
+    for (to, from) in if reverse { [(head, before), (tail, after)] } else { [(head, after), (tail, before)] }
+    {
+        let from = &from[..to.len()];
+        if reverse {
+            for (to, &ink) in to.iter_mut().zip(from.iter().rev()) {
+                *to = f32::from(ink) * PER_LEVEL;
+            }
+        } else {
+            for (to, &ink) in to.iter_mut().zip(from) {
+                *to = f32::from(ink) * PER_LEVEL;
+            }
+        }
     }
 }
 

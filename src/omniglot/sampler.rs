@@ -127,11 +127,11 @@ impl Indexed for Sampler {
             let fixed = if self.fixed_support { shots } else { 0 };
             let order = (0..fixed).chain(rng.distinct(drawings.len() - fixed).map(|drawing| fixed + drawing));
             let mut candidates = order.map(|drawing| drawings.start + drawing);
-            let mut pick =
-                || {
-                    readable(&mut candidates, &self.settings, job, |id, _| self.bank.check(id))
-                        .map(|id| Pick { id, label, turns })
-                };
+            let mut pick = || {
+                readable(&mut candidates, &self.settings, job, |id, _| self.bank.check(id))
+                    .inspect(|&id| self.bank.prefetch(id, turns))
+                    .map(|id| Pick { id, label, turns })
+            };
             for _ in 0..shots {
                 picks.push(pick()?);
             }

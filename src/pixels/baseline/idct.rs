@@ -8,63 +8,68 @@ use super::huffman::Block;
 type Rows = [__m256i; 8];
 
 /// Turns one row of MCUs, `down` blocks high, into samples, and clears its blocks.
+///
+/// It declines values far beyond any image's, on which libjpeg's 16-bit arithmetic wraps around.
 #[target_feature(enable = "avx2")]
-pub(super) fn transform(plane: &mut Plane, down: usize, mcu_row: usize, steps: &Block) {
+pub(super) fn transform(plane: &mut Plane, down: usize, mcu_row: usize, steps: &Block) -> Option<()> {
     let (stride, side) = (plane.stride, plane.side);
     let bands = plane.samples[mcu_row * down * side * stride..].chunks_exact_mut(side * stride);
     for (blocks, out) in plane.blocks.chunks_exact_mut(plane.across).zip(bands).take(down) {
         match side {
-            1 => blocks
-                .iter()
-                .zip(out)
-                .for_each(|(block, out)| *out = sample(i64::from(block[0]) * i64::from(steps[0]), 3)),
-            2 => blocks
-                .iter()
-                .enumerate()
-                .for_each(|(i, block)| two_by_two(block, steps, &mut out[2 * i..], stride)),
-            _ => blocks
-                .as_chunks()
-                .0
-                .iter()
-                .enumerate()
-                .for_each(|(i, pair)| eight_by_eight(pair, steps, &mut out[16 * i..], stride)),
+            1 => {
+                for (block, out) in blocks.iter_mut().zip(out) {
+                    let level = i64::from(std::mem::take(&mut block[0])) * i64::from(steps[0]);
+                    *out = (level.abs() < 2048).then_some(sample(level, 3))?;
+                }
+                continue;
+            }
+            2 => {
+                for (i, block) in blocks.iter().enumerate() {
+                    two_by_two(block, steps, &mut out[2 * i..], stride)?;
+                }
+            }
+            _ => {
+                for (i, pair) in blocks.as_chunks().0.iter().enumerate() {
+                    eight_by_eight(pair, steps, &mut out[16 * i..], stride)?;
+                }
+            }
         }
-        if side == 1 {
-            blocks.iter_mut().for_each(|block| block[0] = 0)
-        } else {
-            blocks.as_flattened_mut().fill(0)
-        }
+        blocks.as_flattened_mut().fill(0);
     }
-}
-
-fn descale(value: i64, bits: u32) -> i64 {
-    (value + (1 << (bits - 1))) >> bits
+    Some(())
 }
 
 fn sample(value: i64, bits: u32) -> u8 {
-    (descale(value, bits) + 128).clamp(0, 255) as u8
+    (((value + (1 << (bits - 1))) >> bits) + 128).clamp(0, 255) as u8
 }
 
+/// Each half of a block is its mean, plus or minus a weighted sum of the odd frequencies.
 #[inline]
-fn two_by_two(block: &Block, steps: &Block, out: &mut [u8], stride: usize) {
-    let halves = |[even, a, b, c, d]: [i64; 5]| {
-        let odd = 29692 * a - 10426 * b + 6967 * c - 5906 * d;
-        [(even << 15) + odd, (even << 15) - odd]
-    };
-    let used = [0, 1, 3, 5, 7];
-    let columns =
-        used.map(|x| halves(used.map(|y| i64::from(block[8 * y + x]) * i64::from(steps[8 * y + x]))));
-    for y in 0..2 {
-        out[y * stride..][..2].copy_from_slice(
-            &halves(columns.map(|column| descale(column[y], 13))).map(|value| sample(value, 20)),
-        );
+#[target_feature(enable = "avx2")]
+fn two_by_two(block: &Block, steps: &Block, out: &mut [u8], stride: usize) -> Option<()> {
+    const ODD: [i32; 8] = [0, 29692, 0, -10426, 0, 6967, 0, -5906];
+    let widen = |block: &Block, y: usize| _mm256_cvtepi16_epi32(bytemuck::cast(block.as_chunks::<8>().0[y]));
+    let mean = _mm256_mullo_epi32(widen(block, 0), widen(steps, 0));
+    let (mut odd, mut bits) = (_mm256_setzero_si256(), _mm256_abs_epi32(mean));
+    for y in [1, 3, 5, 7] {
+        let row = _mm256_mullo_epi32(widen(block, y), widen(steps, y));
+        bits = _mm256_or_si256(bits, _mm256_abs_epi32(row));
+        odd = _mm256_add_epi32(odd, _mm256_mullo_epi32(row, _mm256_set1_epi32(ODD[y])));
     }
+    let even = _mm256_add_epi32(_mm256_slli_epi32::<15>(mean), _mm256_set1_epi32(1 << 12));
+    for (y, half) in [_mm256_add_epi32(even, odd), _mm256_sub_epi32(even, odd)].into_iter().enumerate() {
+        let row: [i32; 8] = bytemuck::cast(_mm256_srai_epi32::<13>(half));
+        let term = |x: usize| i64::from(row[x]) * i64::from(ODD[x]);
+        let (even, odd) = (i64::from(row[0]) << 15, term(1) + term(3) + term(5) + term(7));
+        out[y * stride..][..2].copy_from_slice(&[sample(even + odd, 20), sample(even - odd, 20)]);
+    }
+    (_mm256_testz_si256(bits, _mm256_set1_epi32(-2048)) == 1).then_some(())
 }
 
 /// Two blocks side by side, one in each half of the vectors.
 #[inline]
 #[target_feature(enable = "avx2")]
-fn eight_by_eight([left, right]: &[Block; 2], steps: &Block, out: &mut [u8], stride: usize) {
+fn eight_by_eight([left, right]: &[Block; 2], steps: &Block, out: &mut [u8], stride: usize) -> Option<()> {
     let row = |block: &Block, y: usize| bytemuck::cast::<_, __m128i>(block.as_chunks::<8>().0[y]);
     let mut rows = [_mm256_setzero_si256(); 8];
     for (y, values) in rows.iter_mut().enumerate() {
@@ -73,13 +78,18 @@ fn eight_by_eight([left, right]: &[Block; 2], steps: &Block, out: &mut [u8], str
             _mm256_broadcastsi128_si256(row(steps, y)),
         );
     }
-    let rows = transpose(pass::<18>(transpose(pass::<11>(rows))));
+    let (rows, mut bits) = (pass::<11>(rows), _mm256_setzero_si256());
+    for row in rows {
+        bits = _mm256_or_si256(bits, _mm256_abs_epi16(row));
+    }
+    let rows = transpose(pass::<18>(transpose(rows)));
     for y in [0, 2, 4, 6] {
         let bytes = _mm256_add_epi8(_mm256_packs_epi16(rows[y], rows[y + 1]), _mm256_set1_epi8(-128));
         let [upper, lower]: [[u8; 16]; 2] = bytemuck::cast(_mm256_permute4x64_epi64::<0b11_01_10_00>(bytes));
         out[y * stride..][..16].copy_from_slice(&upper);
         out[(y + 1) * stride..][..16].copy_from_slice(&lower);
     }
+    (_mm256_testz_si256(bits, _mm256_set1_epi16(-1 << 14)) == 1).then_some(())
 }
 
 /// The transform down each column. libjpeg's butterflies are multiplied out, which is exact.

@@ -173,7 +173,7 @@ impl Memory {
                             component.sampling.1,
                             row - rows.start,
                             &component.quantisation,
-                        );
+                        )?;
                     }
                 }
                 (column, row) = (0, row + 1);
