@@ -37,6 +37,9 @@
 //! | sequences and sparse features | [`provider`] |
 //! | your own fixed-shape samples | [`dataset`] |
 //!
+//! [`pixels`] has the settings that the image readers share, [`eval`] the validation loop, and
+//! [`distributed`] the launchers.
+//!
 //! # Four laws
 //!
 //! 1. **A batch is a function of the data, settings, seed, epoch and step.** Threads, prefetching,

@@ -130,19 +130,31 @@ impl Field {
 }
 
 /// One sample's place in the batch. Writing to it writes the batch, with no copy between.
-pub struct Row<'a, 'b> {
-    job: &'a mut Job<'b>,
+pub struct Row<'a> {
+    job: &'a mut dyn Cells,
     fields: &'a [Field],
 }
 
-impl Row<'_, '_> {
+/// Hides a job's own lifetime.
+trait Cells {
+    fn bytes(&mut self, field: usize) -> &mut [u8];
+}
+
+impl Cells for Job<'_> {
+    fn bytes(&mut self, field: usize) -> &mut [u8] {
+        self.cell(field)
+    }
+}
+
+impl Row<'_> {
     /// The values of a field, in row-major order. Fails on an unknown name or the wrong type.
     pub fn get_mut<T: Element>(&mut self, name: &str) -> Result<&mut [T]> {
         let found = self.fields.iter().position(|field| field.name == name);
         let index = found.ok_or_else(|| Error::settings(format!("the data set has no field {name:?}")))?;
         let kind = self.fields[index].kind;
         require!(kind == T::KIND, "the field {name:?} holds {kind:?}, not {:?}", T::KIND);
-        Ok(self.job.cell(index))
+        // Only an empty field's bytes can be misaligned.
+        Ok(bytemuck::try_cast_slice_mut(self.job.bytes(index)).unwrap_or_default())
     }
 
     /// Copies `values` into a field. Fails as [`get_mut`](Self::get_mut) does, or on the wrong length.
@@ -196,14 +208,19 @@ pub struct DatasetReader {
 }
 
 impl DatasetReader {
+    /// [`train`](Self::train) or [`eval`](Self::eval), by the phase.
+    pub fn new(data: impl Dataset, phase: Phase) -> Self {
+        Self { fields: data.fields().into(), data: Box::new(data), phase }
+    }
+
     /// Shuffles, and gives each sample a new generator in each epoch.
     pub fn train(data: impl Dataset) -> Self {
-        Self { fields: data.fields().into(), data: Box::new(data), phase: Phase::Train }
+        Self::new(data, Phase::Train)
     }
 
     /// Keeps the order, and gives each sample the same generator in each epoch.
     pub fn eval(data: impl Dataset) -> Self {
-        Self { phase: Phase::Eval, ..Self::train(data) }
+        Self::new(data, Phase::Eval)
     }
 
     /// Goes on to the settings that all readers share.

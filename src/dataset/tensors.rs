@@ -74,7 +74,7 @@ impl Dataset for Tensors {
             let place = row.fields.iter().position(|other| other == field);
             let place =
                 place.ok_or_else(|| Error::settings(format!("the row has no field like {field:?}")))?;
-            row.job.cell(place).copy_from_slice(self.row(bytes, index));
+            row.job.bytes(place).copy_from_slice(self.row(bytes, index));
         }
         Ok(())
     }

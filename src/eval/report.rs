@@ -21,7 +21,7 @@ pub struct Prediction {
     /// The true class, or -1 if there is none.
     pub label: i64,
     /// The class with the highest logit.
-    pub class: i64,
+    pub prediction: i64,
     /// The softmax probability of that class, or 0 if the logits hold NaN.
     pub probability: f32,
 }
@@ -109,7 +109,7 @@ impl Report {
     }
 
     /// The counts of each class that the model scores.
-    pub fn classes(&self) -> Vec<ClassCount> {
+    pub fn per_class(&self) -> Vec<ClassCount> {
         let Counts { labels, correct, predicted, .. } = &self.0;
         (0..labels.len())
             .map(|c| ClassCount { samples: labels[c], correct: correct[c], predicted: predicted[c] })
@@ -135,7 +135,7 @@ impl Report {
         self.0.predictions.iter().flatten().map(|&(id, label, class, probability)| Prediction {
             id,
             label,
-            class,
+            prediction: class,
             probability,
         })
     }
@@ -149,7 +149,7 @@ impl Report {
         );
         files::write(path.as_ref(), |out| {
             writeln!(out, "id,label,prediction,probability")?;
-            self.predictions().try_for_each(|Prediction { id, label, class, probability }| {
+            self.predictions().try_for_each(|Prediction { id, label, prediction: class, probability }| {
                 writeln!(
                     out,
                     "{id},{},{class},{probability:.6}",

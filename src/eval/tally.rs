@@ -124,8 +124,13 @@ impl Tally {
     pub(super) fn into_report(self) -> Result<Report> {
         let largest = self.largest_label.f_int64_value(&[])?;
         if largest >= self.classes {
+            let label = if largest == i64::MAX {
+                "that is negative or not whole".into()
+            } else {
+                largest.to_string()
+            };
             return Err(Error::model(format!(
-                "the model scores {} classes, but the data has a label {largest}",
+                "the model scores {} classes, but the data has a label {label}",
                 self.classes
             )));
         }

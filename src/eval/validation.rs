@@ -1,5 +1,6 @@
 //! The loop itself, and what it asks of a model for each kind of batch.
 
+use anyhow::Context;
 use tch::{Kind, Tensor};
 
 use super::report::{EpisodeReport, Report};
@@ -15,32 +16,50 @@ use crate::provider::ProviderBatch;
 /// A batch with one input and one class for each sample. Implement it for what a
 /// [`map`](crate::LoaderBuilder::map) hook of yours returns, to validate on that.
 pub trait Classifiable {
-    /// The model's input, then the `[n]` i64 labels (negative for none), then the `[n]` i64 ids.
-    fn input_labels_ids(&self) -> Result<[&Tensor; 3]>;
+    /// What the model is given.
+    fn input(&self) -> anyhow::Result<&Tensor>;
+
+    /// `[n]`, i64: each sample's class, or a negative number for none.
+    fn labels(&self) -> anyhow::Result<&Tensor>;
+
+    /// `[n]`, i64: what the predictions call each sample.
+    fn ids(&self) -> anyhow::Result<&Tensor>;
 }
 
-impl Classifiable for ImageBatch {
-    fn input_labels_ids(&self) -> Result<[&Tensor; 3]> {
-        Ok([&self.images, &self.labels, &self.ids])
-    }
+macro_rules! images_with_labels {
+    ($batch:ty) => {
+        impl Classifiable for $batch {
+            fn input(&self) -> anyhow::Result<&Tensor> {
+                Ok(&self.images)
+            }
+
+            fn labels(&self) -> anyhow::Result<&Tensor> {
+                Ok(&self.labels)
+            }
+
+            fn ids(&self) -> anyhow::Result<&Tensor> {
+                Ok(&self.ids)
+            }
+        }
+    };
 }
 
+images_with_labels!(ImageBatch);
 #[cfg(feature = "slides")]
-impl Classifiable for crate::slides::PatchBatch {
-    fn input_labels_ids(&self) -> Result<[&Tensor; 3]> {
-        Ok([&self.images, &self.labels, &self.ids])
-    }
-}
+images_with_labels!(crate::slides::PatchBatch);
 
 /// The first field is the input, and the second the label.
 impl Classifiable for crate::dataset::DatasetBatch {
-    fn input_labels_ids(&self) -> Result<[&Tensor; 3]> {
-        require!(
-            self.tensors.len() == 2,
-            "classification takes 2 fields, the input and the label, not {}",
-            self.tensors.len()
-        );
-        Ok([&self.tensors[0], &self.tensors[1], &self.ids])
+    fn input(&self) -> anyhow::Result<&Tensor> {
+        self.tensors.first().context("the data set has no field for the input")
+    }
+
+    fn labels(&self) -> anyhow::Result<&Tensor> {
+        self.tensors.get(1).context("the data set has no second field for the label")
+    }
+
+    fn ids(&self) -> anyhow::Result<&Tensor> {
+        Ok(&self.ids)
     }
 }
 
@@ -99,14 +118,14 @@ impl Validation {
         mut model: impl FnMut(&Tensor) -> anyhow::Result<Tensor>,
     ) -> Result<Report> {
         self.run(loader, |batch| {
-            let [input, labels, ids] = batch.input_labels_ids()?;
-            classified(model(input).map_err(Error::callback)?, labels, ids)
+            let mut score = || anyhow::Ok(classified(model(batch.input()?)?, batch.labels()?, batch.ids()?)?);
+            score().map_err(Error::callback)
         })
     }
 
     /// Scores a classifier on a provider's batches. The slot named `label` holds each sample's class:
-    /// an `Index`, or a `Dense` of one whole number, where -1 counts as 0 as in libsvm's ±1. The
-    /// model returns `[n, classes]`, or for two classes one logit a sample.
+    /// an `Index`, or a `Dense` of one whole number, and the model returns `[n, classes]`. With two
+    /// classes, one logit a sample will do, and -1 counts as 0 as in libsvm's ±1.
     pub fn provider(
         &self,
         loader: &Loader<ProviderBatch>,
@@ -114,10 +133,11 @@ impl Validation {
         mut model: impl FnMut(&ProviderBatch) -> anyhow::Result<Tensor>,
     ) -> Result<Report> {
         self.run(loader, |batch| {
-            let (labels, mut logits) = (batch.classes(label)?, model(batch).map_err(Error::callback)?);
+            let mut logits = model(batch).map_err(Error::callback)?;
             if logits.dim() <= 2 && logits.numel() == batch.samples {
                 logits = logits.f_reshape([-1, 1])?.f_constant_pad_nd([1, 0])?;
             }
+            let labels = batch.classes(label, logits.size().last() == Some(&2))?;
             classified(logits, &labels, &batch.ids)
         })
     }
@@ -179,6 +199,11 @@ impl Validation {
 
     fn run<B>(&self, loader: &Loader<B>, mut score: impl FnMut(&B) -> Result<Scored>) -> Result<Report> {
         let _no_grad = tch::no_grad_guard();
+        if loader.is_for_training() {
+            crate::error::warning!(
+                "this validates on a training loader, which may augment, repeat or leave out samples"
+            );
+        }
         let bar = progress::bar(self.progress, loader.steps());
         let (mut batches, mut tally, mut random) = (loader.whole_epoch(), None, false);
         for batch in &mut batches {

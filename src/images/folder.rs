@@ -78,7 +78,7 @@ impl ImageSet {
         };
         if let Some(list) = find("", "_list.txt") {
             let (set, names) = (Self::list(list)?, root.join("label_list.txt"));
-            return if names.exists() { set.with_classes(&Self::read_classes(names)?) } else { Ok(set) };
+            return if names.exists() { set.with_class_list(Self::read_classes(names)?) } else { Ok(set) };
         }
         if let Some(table) = find("", ".csv").or_else(|| find("", ".tsv")) {
             return Self::list(table);

@@ -72,6 +72,7 @@ impl ImageSet {
     /// Blank lines do not count.
     pub fn read_classes(path: impl AsRef<Path>) -> Result<Vec<String>> {
         let (mut table, mut names) = (Table::headerless(path.as_ref(), None, 1)?, Vec::new());
+        table.keep_separators = true;
         while let Some(row) = table.next()? {
             let name = row.text(0)?;
             let last = name.rsplit(SEPARATORS.map(char::from)).next().unwrap_or(name).trim();
@@ -122,6 +123,13 @@ fn open(list: &Path, root: &Path) -> Result<(Table, Columns)> {
         };
         return Err(Error::data(what).at(list));
     };
+    // The path's column may have any name, since its contents give it away.
+    if let Some(table) =
+        Table::with_header(list, above, &[LABEL])?.filter(|table| table.separator() == separator)
+        && let Some(label) = table.column(LABEL)?.filter(|&label| label != path)
+    {
+        return Ok((table, Columns::Fields { path, label: Some(label) }));
+    }
     if width > path + 2 {
         let message = "several fields follow the path, so the label is ambiguous; add a header that names path and label";
         return Err(Error::data(message).at(list).on_line(top[i].number));

@@ -54,7 +54,7 @@ impl ImageReader {
     /// The ImageNet evaluation recipe: the shorter side to `size * 8 / 7` (256 for 224), then the
     /// centre square of `size`.
     pub fn eval(set: ImageSet, size: usize) -> Self {
-        Self::new(set, Phase::Eval, Geometry::center_crop(size.saturating_add(size / 7), size))
+        Self::new(set, Phase::Eval, Geometry::center_crop(size, size.saturating_add(size / 7)))
     }
 
     /// PaddleHub's recipe: stretch with Lanczos, to values from 0 to 1 unless the set has a mean and

@@ -122,13 +122,24 @@ impl ImageSet {
     }
 
     /// Numbers the classes as in `names`, such as a training set's [`classes`](Self::classes), so
-    /// that a class missing here shifts no other. Labels that were plain numbers keep their values.
+    /// that a class missing here shifts no other. Labels that were plain numbers keep their values,
+    /// unless the names are numerals too: then the label 2 goes to the class named `2`.
     pub fn with_classes(mut self, names: &[impl AsRef<str>]) -> Result<Self> {
         let names: Arc<[String]> = names.iter().map(|name| name.as_ref().into()).collect();
         self.labels =
             Arc::new(table::renumber(&self.labels, &self.classes, &names).map_err(|e| e.at(&self.origin))?);
-        (self.class_count, self.classes) = (names.len(), names);
+        (self.class_count, self.classes) =
+            (if names.is_empty() { self.class_count } else { names.len() }, names);
         Ok(self)
+    }
+
+    /// As [`with_classes`](Self::with_classes), where a plain number is always a position in `names`.
+    pub(super) fn with_class_list(mut self, names: Vec<String>) -> Result<Self> {
+        if self.classes.is_empty() && self.class_count <= names.len() {
+            (self.class_count, self.classes) = (names.len(), names.into());
+            return Ok(self);
+        }
+        self.with_classes(&names)
     }
 
     /// Gives the set its own mean and std, which readers then use unless their format has others.

@@ -10,6 +10,14 @@ use crate::random::{Purpose, Rng};
 
 const MOST_LISTED: usize = 10_000;
 
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Mode {
+    Epoch,
+    Endless,
+    /// One epoch that leaves the loader's position alone.
+    Aside,
+}
+
 /// An iterator over batches, from [`Loader::epoch`] or [`Loader::endless`].
 ///
 /// A batch with a bad sample comes as an error, and later batches follow it. An error that ends the
@@ -21,7 +29,7 @@ pub struct Batches<'a, B> {
     lane: Option<Lane>,
     /// Where the current epoch was taken up.
     from: Cursor,
-    endless: bool,
+    mode: Mode,
     ended: bool,
     /// The batches that this epoch has given so far, good or not.
     given: usize,
@@ -30,8 +38,8 @@ pub struct Batches<'a, B> {
 }
 
 impl<'a, B> Batches<'a, B> {
-    pub(super) fn new(loader: &'a Loader<B>, from: Cursor, endless: bool) -> Self {
-        Self { loader, lane: None, from, endless, ended: false, given: 0, skipped: 0, clock: Instant::now() }
+    pub(super) fn new(loader: &'a Loader<B>, from: Cursor, mode: Mode) -> Self {
+        Self { loader, lane: None, from, mode, ended: false, given: 0, skipped: 0, clock: Instant::now() }
     }
 
     /// The samples skipped in the current epoch.
@@ -43,9 +51,11 @@ impl<'a, B> Batches<'a, B> {
         while !self.ended {
             let lane = match &mut self.lane {
                 Some(lane) => lane,
-                none => {
-                    none.insert(self.loader.lane(self.from, self.endless).inspect_err(|_| self.ended = true)?)
-                }
+                none => none.insert(
+                    self.loader
+                        .lane(self.from, self.mode == Mode::Endless)
+                        .inspect_err(|_| self.ended = true)?,
+                ),
             };
             match lane.run.next() {
                 Message::Batch(ready) => {
@@ -65,7 +75,7 @@ impl<'a, B> Batches<'a, B> {
     }
 
     fn with_cure(&self, error: Error) -> Error {
-        if self.loader.engine.settings.on_error == OnError::Stop && error.is_skippable() {
+        if self.loader.engine.settings.on_error == OnError::Fail && error.is_skippable() {
             return error.hint("set on_error(Skip), or --skip-errors, to go on without it");
         }
         error
@@ -91,22 +101,22 @@ impl<'a, B> Batches<'a, B> {
         let mut rng = Rng::keyed(Purpose::Batch, &[engine.settings.seed, ready.key[0], ready.key[1]]);
         let samples = ready.size.samples;
         let batch = (self.loader.assemble)(engine.uploader.hand_over(staged)?, ready.size, &mut rng)?;
+        self.move_to(ready.after);
         let mut state = lock(&self.loader.state);
-        state.position = ready.after;
         state.stats.batches += 1;
         state.stats.samples += samples as u64;
         Ok(Some(batch))
     }
 
     fn end_epoch(&mut self) -> Result<()> {
-        if self.endless && self.given == 0 && self.from.delivered == 0 {
+        if self.mode == Mode::Endless && self.given == 0 && self.from.delivered == 0 {
             return Err(self.stop(Error::data(
                 "a whole epoch gave no batch, so endless iteration would never give one",
             )));
         }
         self.from = self.from.next_epoch();
-        lock(&self.loader.state).position = self.from;
-        if self.endless {
+        self.move_to(self.from);
+        if self.mode == Mode::Endless {
             (self.given, self.skipped) = (0, 0);
         } else if self.loader.overlap_epochs {
             self.ended = true;
@@ -117,6 +127,12 @@ impl<'a, B> Batches<'a, B> {
             self.release();
         }
         Ok(())
+    }
+
+    fn move_to(&self, position: Cursor) {
+        if self.mode != Mode::Aside {
+            lock(&self.loader.state).position = position;
+        }
     }
 
     fn stop(&mut self, error: Error) -> Error {

@@ -62,7 +62,7 @@ impl<B: 'static> LoaderBuilder<B> {
             sampling: None,
             drop_last: false,
             shard: Shard::WHOLE,
-            on_error: OnError::Stop,
+            on_error: OnError::Fail,
             max_skips: 1000,
             cache_bytes: 0,
             max_batch_bytes: 4 << 30,
@@ -150,14 +150,14 @@ impl<B: 'static> LoaderBuilder<B> {
         self
     }
 
-    /// What to do with a sample that cannot be read. The default is [`OnError::Stop`].
+    /// What to do with a sample that cannot be read. The default is [`OnError::Fail`].
     pub fn on_error(mut self, policy: OnError) -> Self {
         self.options.on_error = policy;
         self
     }
 
     /// Ends the epoch with an error once more than this many samples were skipped in it, on this
-    /// rank. The default is 1,000.
+    /// rank, or for a provider on all ranks. The default is 1,000.
     pub fn max_skips(mut self, samples: usize) -> Self {
         self.options.max_skips = samples;
         self

@@ -14,6 +14,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex};
 
 pub use batches::Batches;
+use batches::Mode;
 pub use builder::LoaderBuilder;
 use driver::{Driver, Engine, Run};
 pub(crate) use indexed::{Indexed, Names};
@@ -23,7 +24,7 @@ use tch::{Device, Tensor};
 pub(crate) use workers::Workers;
 
 use crate::error::{Result, lock};
-use crate::order::{Cursor, Fingerprint, Position, Shard};
+use crate::order::{Cursor, Fingerprint, Phase, Position, Shard};
 use crate::random::Rng;
 
 type Assemble<B> = Box<dyn Fn(Vec<Tensor>, Size, &mut Rng) -> Result<B> + Send + Sync>;
@@ -37,8 +38,8 @@ pub(crate) fn unpack<const N: usize>(tensors: Vec<Tensor>) -> [Tensor; N] {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum OnError {
-    /// Gives the error in place of the sample's batch.
-    Stop,
+    /// Gives the error in place of the sample's batch. Later batches follow, except from a provider.
+    Fail,
     /// Goes on without the sample, logs it and lists it in [`Stats::skips`]. Training puts another
     /// sample in its place, and evaluation and the provider leave it out. Panics are never skipped.
     Skip,
@@ -62,8 +63,8 @@ struct State {
     parked: Option<(Cursor, Lane)>,
     idle: Vec<Driver>,
     position: Cursor,
-    /// Whether `position` was restored, and no iterator has started from it yet.
-    resumed: bool,
+    /// A restored position that no iterator has started from yet.
+    restored: Option<Cursor>,
     stats: Stats,
     listed: HashSet<Skip>,
 }
@@ -78,17 +79,14 @@ impl<B> Loader<B> {
     /// The batches of one epoch. The same number gives the same batches, whatever came before,
     /// except that after [`resume`](Self::resume) the saved epoch starts where it was left, once.
     pub fn epoch(&self, epoch: u64) -> Batches<'_, B> {
-        let mut state = lock(&self.state);
-        let resumed = state.resumed && state.position.epoch == epoch;
-        state.resumed &= !resumed;
-        Batches::new(self, if resumed { state.position } else { Cursor::start(epoch) }, false)
+        let restored = lock(&self.state).restored.take_if(|cursor| cursor.epoch == epoch);
+        Batches::new(self, restored.unwrap_or(Cursor::start(epoch)), Mode::Epoch)
     }
 
     /// The batches from the current [`position`](Self::position) on, one epoch after another.
     pub fn endless(&self) -> Batches<'_, B> {
         let mut state = lock(&self.state);
-        state.resumed = false;
-        Batches::new(self, state.position, true)
+        Batches::new(self, state.restored.take().unwrap_or(state.position), Mode::Endless)
     }
 
     /// The number of batches in a whole epoch on this rank. It is `None` only for a provider with
@@ -97,9 +95,14 @@ impl<B> Loader<B> {
         self.engine.source.steps()
     }
 
-    /// The position after the last batch that you received.
+    /// The position after the last batch that you received, or the one resumed until it is taken up.
     pub fn position(&self) -> Position {
-        Position::new(self.engine.settings.seed, lock(&self.state).position, self.fingerprint.clone())
+        let state = lock(&self.state);
+        Position::new(
+            self.engine.settings.seed,
+            state.restored.unwrap_or(state.position),
+            self.fingerprint.clone(),
+        )
     }
 
     /// Goes back to a saved position, and returns the epoch to go on with.
@@ -109,7 +112,7 @@ impl<B> Loader<B> {
     pub fn resume(&self, position: &Position) -> Result<u64> {
         let cursor = position.cursor(self.engine.settings.seed, &self.fingerprint)?;
         let mut state = lock(&self.state);
-        (state.position, state.resumed) = (cursor, true);
+        (state.position, state.restored) = (cursor, Some(cursor));
         Ok(cursor.epoch)
     }
 
@@ -136,9 +139,13 @@ impl<B> Loader<B> {
         self.engine.source.classes()
     }
 
-    /// All of epoch 0, whatever was resumed.
+    pub(crate) fn is_for_training(&self) -> bool {
+        self.engine.settings.phase == Phase::Train
+    }
+
+    /// All of epoch 0, whatever was resumed, and with no effect on the position.
     pub(crate) fn whole_epoch(&self) -> Batches<'_, B> {
-        Batches::new(self, Cursor::default(), false)
+        Batches::new(self, Cursor::default(), Mode::Aside)
     }
 
     /// Takes over the parked run if it is at `from`, or starts a new one.

@@ -24,7 +24,7 @@ pub enum Protocol {
 }
 
 /// Draws sequences from Omniglot. The defaults are [`Protocol::AcrossAlphabets`], 5 ways, 5 shots,
-/// 100 steps an epoch and 100 episodes a batch.
+/// 10,000 episodes an epoch and 100 a batch.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct OmniglotReader {
@@ -35,7 +35,9 @@ pub struct OmniglotReader {
     pub(super) protocol: Protocol,
     pub(super) ways: usize,
     pub(super) shots: usize,
-    pub(super) steps: usize,
+    pub(super) episodes: usize,
+    /// Overrides `episodes`.
+    pub(super) steps: Option<usize>,
     pub(super) kind: Kind,
     pub(super) classes_used: Option<usize>,
     pub(super) split_by_half: bool,
@@ -57,7 +59,8 @@ impl OmniglotReader {
             protocol: Protocol::default(),
             ways: 5,
             shots: 5,
-            steps: 100,
+            episodes: 10_000,
+            steps: None,
             kind: Kind::Float,
             classes_used: None,
             split_by_half: false,
@@ -72,6 +75,11 @@ impl OmniglotReader {
     /// The same episodes every time from the test characters, not translated.
     pub fn eval(set: OmniglotSet, size: usize) -> Self {
         Self::train(set, size).for_eval()
+    }
+
+    /// [`train`](Self::train) or [`eval`](Self::eval), by the phase.
+    pub fn new(set: OmniglotSet, phase: Phase, size: usize) -> Self {
+        if phase == Phase::Train { Self::train(set, size) } else { Self::eval(set, size) }
     }
 
     /// The evaluation that goes with this reader: the same protocol, split and shape.
@@ -118,9 +126,15 @@ impl OmniglotReader {
         Ok(Self { size, ways: num_outputs, shots: (seq_len - 1) / num_outputs, ..self })
     }
 
-    /// The batches in an epoch: on each rank in training, and over all ranks in evaluation.
+    /// The episodes in an epoch, over all ranks.
+    pub fn episodes(self, episodes: usize) -> Self {
+        Self { episodes, steps: None, ..self }
+    }
+
+    /// Sets the epoch's length in batches instead: on each rank in training, and over all ranks in
+    /// evaluation. The episodes then depend on the batch size, and so does a saved position.
     pub fn steps(mut self, batches: usize) -> Self {
-        self.steps = batches;
+        self.steps = Some(batches);
         self
     }
 

@@ -59,7 +59,10 @@ impl Sampler {
     pub(super) fn new(reader: OmniglotReader, settings: &Settings) -> Result<Self> {
         let OmniglotReader { ways, shots, steps, kind, .. } = reader;
         check_counts(&[("ways", ways), ("shots", shots)])?;
-        require!(steps > 0, "the number of steps is 0, but must be at least 1");
+        require!(
+            steps.unwrap_or(reader.episodes) > 0,
+            "the number of steps or episodes is 0, but must be at least 1"
+        );
         let known = matches!(kind, Kind::Uint8 | Kind::Float | Kind::Half | Kind::BFloat16);
         require!(known, "drawings come as Uint8, Float, Half or BFloat16, not as {kind:?}");
         let (listing, used, within) =
@@ -104,7 +107,9 @@ struct Pick {
 impl Indexed for Sampler {
     fn len(&self) -> usize {
         let world = if self.reader.phase == Phase::Train { self.settings.shard.world() } else { 1 };
-        self.reader.steps.saturating_mul(self.settings.batch_size * world)
+        self.reader
+            .steps
+            .map_or(self.reader.episodes, |steps| steps.saturating_mul(self.settings.batch_size * world))
     }
 
     fn fields(&self) -> Vec<Field> {
@@ -165,14 +170,14 @@ impl Indexed for Sampler {
     }
 
     fn fingerprint(&self, fingerprint: &mut Fingerprint) {
-        let OmniglotReader { ways, shots, steps, size, kind, translate, .. } = self.reader;
+        let OmniglotReader { ways, shots, size, kind, translate, .. } = self.reader;
         let Self { rotate, shuffle_support, fixed_support, .. } = self;
         let characters = crate::order::Digest::of(
             self.groups.iter().flat_map(|group| [group.start as u64, group.end as u64]),
         );
         fingerprint.set("reader", "omniglot");
         fingerprint.set("data", self.reader.set.fingerprint());
-        fingerprint.set("episodes", format!("{steps} steps of {ways} ways, {shots} shots"));
+        fingerprint.set("episodes", format!("{} of {ways} ways, {shots} shots", self.len()));
         fingerprint.set("format", format!("{kind:?} {size}"));
         fingerprint.set(
             "protocol",

@@ -29,7 +29,7 @@ impl Geometry {
 
     /// Resizes the shorter side to `resize`, then takes the centre square of `size`: torchvision's
     /// `Resize` and `CenterCrop`.
-    pub fn center_crop(resize: usize, size: usize) -> Self {
+    pub fn center_crop(size: usize, resize: usize) -> Self {
         Self(Shape::CenterCrop { resize, size })
     }
 

@@ -44,8 +44,9 @@ impl ProviderBatch {
         self.slots.iter().find(|slot| slot.name() == name)
     }
 
-    /// A slot as `[n]` class numbers. A float that is no class becomes one that no model has.
-    pub(crate) fn classes(&self, name: &str) -> Result<Tensor> {
+    /// A slot as `[n]` class numbers, where -1 is class 0 if there are just two. A float that is no
+    /// class becomes one that no model has.
+    pub(crate) fn classes(&self, name: &str, two: bool) -> Result<Tensor> {
         let slot = self
             .get(name)
             .ok_or_else(|| Error::settings(format!("the provider has no slot named {name:?}")))?;
@@ -53,7 +54,7 @@ impl ProviderBatch {
         let fits = depth == 0 && (content == Content::Index || (content == Content::Dense && dim == 1));
         require!(fits, "labels must be an Index or a Dense(1), but the slot is {}", slot.spec);
         let labels = slot.data()?.f_view([-1])?;
-        let labels = labels.f_masked_fill(&labels.f_eq(-1)?, 0)?;
+        let labels = if two { labels.f_masked_fill(&labels.f_eq(-1)?, 0)? } else { labels };
         let whole = labels.f_clamp_min(0)?.f_to_kind(Kind::Int64)?;
         Ok(whole.f_masked_fill(&whole.f_ne_tensor(&labels)?, i64::MAX)?)
     }

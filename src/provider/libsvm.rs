@@ -6,21 +6,33 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::chunk::{Builder, Parsed, Piece, Pieces, Weight};
+use super::column::{Column, Spec};
 use super::reader::{Scales, paths};
-use super::schema::sealed::Schema;
-use super::{Dense, Index, Named, ProviderReader, Slot, Sparse};
+use super::schema::{Fault, sealed::Schema};
+use super::slot::sealed::Slot as _;
+use super::{Dense, Index, ProviderReader, Slot, Sparse};
 use crate::error::{Error, Result};
 use crate::files;
 use crate::loader::Cancel;
 use crate::order::Phase;
 
+const MOST_QUERIES: usize = i64::MAX as usize;
 const BLOCK: usize = 128 << 10;
 const LONGEST_LINE: usize = 64 << 20;
 
-type Columns = (Named<Sparse>, Named<Dense>, Named<Index>);
-type Row = (Vec<(usize, f32)>, Vec<f32>, usize);
+/// One line of libsvm text, as a [`cost`](ProviderReader::cost) function sees it.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct LibsvmRow {
+    /// Each column, counted from 0, with its value.
+    pub features: Vec<(usize, f32)>,
+    /// The first number of the line.
+    pub label: f32,
+    /// The query's number, or 0 if the line has none.
+    pub qid: usize,
+}
 
-/// Files of libsvm text, with the slots `features` (sparse), `labels` (one float) and `qid` (an
+/// Files of libsvm text, with the slots `features` (sparse), `labels` (one f32) and `qid` (an
 /// index, 0 where a line has none). Even one file is parsed on all workers.
 ///
 /// ```
@@ -59,45 +71,66 @@ impl Libsvm {
     }
 
     /// A provider that shuffles the rows.
-    pub fn train(self) -> Result<ProviderReader<Columns>> {
+    pub fn train(self) -> Result<ProviderReader<Self>> {
         self.reader(Phase::Train)
     }
 
     /// A provider that keeps their order.
-    pub fn eval(self) -> Result<ProviderReader<Columns>> {
+    pub fn eval(self) -> Result<ProviderReader<Self>> {
         self.reader(Phase::Eval)
     }
 
-    fn reader(self, phase: Phase) -> Result<ProviderReader<Columns>> {
+    /// [`train`](Self::train) or [`eval`](Self::eval), by the phase.
+    pub fn reader(mut self, phase: Phase) -> Result<ProviderReader<Self>> {
         self.files.iter().try_for_each(|path| files::open(path).map(drop))?;
-        let (dim, first_column) = (self.dim.map_or_else(|| self.measure(), Ok)?, self.first_column);
-        let slots = Arc::new((
-            Sparse(dim).named("features"),
-            Dense(1).named("labels"),
-            Index(i64::MAX as usize).named("qid"),
-        ));
-        let mut reader = ProviderReader::with_opener(self.files, phase, slots.specs(), move |scales| {
-            let parser = Parser { slots, scales, first_column };
-            Arc::new(move |path| Ok(Box::new((Blocks::open(path)?, parser.clone()))))
-        });
-        reader.variant = format!("libsvm from {first_column}");
+        self.dim = Some(self.dim.map_or_else(|| self.measure(), Ok)?);
+        let variant = format!("libsvm from {}", self.first_column);
+        let mut reader =
+            ProviderReader::with_opener(std::mem::take(&mut self.files), phase, self.specs(), |scales| {
+                let parser = Parser { slots: Arc::new(self), scales };
+                Arc::new(move |path| Ok(Box::new((Blocks::open(path)?, parser.clone()))))
+            });
+        (reader.variant, reader.labels) = (variant, Some(1));
         Ok(reader)
     }
 
     /// Bad lines are left for the pass to report or skip.
     fn measure(&self) -> Result<usize> {
-        let (mut dim, mut row) = (1, Row::default());
+        let (mut dim, mut row) = (1, LibsvmRow::default());
         for path in &self.files {
             let mut blocks = Blocks::open(path)?;
             while let Some((_, block)) = blocks.next().map_err(|e| e.at(path))? {
                 for line in lines(&block) {
                     if let Ok(true) = parse(line, self.first_column, &mut row) {
-                        dim = row.0.iter().fold(dim, |dim, entry| dim.max(entry.0 + 1));
+                        dim = row.features.iter().fold(dim, |dim, entry| dim.max(entry.0 + 1));
                     }
                 }
             }
         }
         Ok(dim)
+    }
+}
+
+impl super::Schema for Libsvm {
+    type Sample = LibsvmRow;
+}
+
+impl Schema<LibsvmRow> for Libsvm {
+    fn specs(&self) -> Vec<Spec> {
+        (
+            Sparse(self.dim.unwrap_or(0)).named("features"),
+            Dense(1).named("labels"),
+            Index(MOST_QUERIES).named("qid"),
+        )
+            .specs()
+    }
+
+    fn push(&self, row: &LibsvmRow, columns: &mut [Column]) -> Result<(), Fault> {
+        Sparse(self.dim.unwrap_or(0)).push(&row.features, &mut columns[0]).map_err(|why| (Some(0), why))?;
+        columns[1]
+            .push_dense(&[row.label], 1)
+            .and(columns[2].push_index(row.qid, MOST_QUERIES))
+            .map_err(|why| (None, why))
     }
 }
 
@@ -147,16 +180,15 @@ fn lines(block: &[u8]) -> impl Iterator<Item = &[u8]> {
 
 #[derive(Clone)]
 struct Parser {
-    slots: Arc<Columns>,
-    scales: Arc<Scales<Row>>,
-    first_column: usize,
+    slots: Arc<Libsvm>,
+    scales: Arc<Scales<LibsvmRow>>,
 }
 
 impl Parser {
     fn block(&self, first_line: u64, block: &[u8], mut builder: Builder) -> Parsed {
-        let mut row = Row::default();
+        let mut row = LibsvmRow::default();
         for (number, line) in (first_line..).zip(lines(block)) {
-            let outcome = match parse(line, self.first_column, &mut row) {
+            let outcome = match parse(line, self.slots.first_column, &mut row) {
                 Ok(false) => continue,
                 Ok(true) => self.push(&row, &mut builder),
                 Err(why) => Err(Error::data(why)),
@@ -168,7 +200,7 @@ impl Parser {
         builder.parsed
     }
 
-    fn push(&self, row: &Row, builder: &mut Builder) -> Result<Weight> {
+    fn push(&self, row: &LibsvmRow, builder: &mut Builder) -> Result<Weight> {
         let pushed = self.slots.push(row, builder.columns());
         pushed.map_err(|fault| builder.explain(fault).hint("columns are counted from 0 in this message"))?;
         Ok(self.scales.weigh(row))
@@ -215,7 +247,11 @@ fn real(text: &[u8]) -> Option<(f32, &[u8])> {
 }
 
 /// Reads a line into `row`, and says whether it held a sample.
-fn parse(line: &[u8], first_column: usize, (features, label, qid): &mut Row) -> Result<bool, String> {
+fn parse(
+    line: &[u8],
+    first_column: usize,
+    LibsvmRow { features, label, qid }: &mut LibsvmRow,
+) -> Result<bool, String> {
     let is_over = |rest: &[u8]| rest.first().is_none_or(|&byte| byte == b'#');
     let not = |rest: &[u8], what| {
         let word = rest.split(u8::is_ascii_whitespace).next().unwrap_or(rest);
@@ -227,9 +263,7 @@ fn parse(line: &[u8], first_column: usize, (features, label, qid): &mut Row) -> 
     }
     let (value, mut rest) = real(line).ok_or_else(|| not(line, "one number as the label"))?;
     features.clear();
-    label.clear();
-    label.push(value);
-    *qid = 0;
+    (*label, *qid) = (value, 0);
     if let Some(digits) = rest.strip_prefix(b"qid:") {
         (*qid, rest) = whole(digits)
             .and_then(|(id, rest)| Some((id, after_word(rest)?)))

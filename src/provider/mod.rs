@@ -45,7 +45,7 @@ mod source;
 mod stream;
 
 pub use batch::{Bag, Padded, ProviderBatch, SlotBatch};
-pub use libsvm::Libsvm;
+pub use libsvm::{Libsvm, LibsvmRow};
 pub use reader::{ProviderReader, read_file_list};
 pub use schema::{Record, Schema, Slots};
 pub use slot::{Dense, Index, Named, Seq, Slot, Sparse, SparseBinary, Value};

@@ -57,6 +57,7 @@ pub struct ProviderReader<S: Schema> {
     opener: MakeOpener<S::Sample>,
     scales: Scales<S::Sample>,
     pub(super) variant: String,
+    pub(super) labels: Option<usize>,
     pool_size: usize,
     min_pool_size: usize,
     overshoot: bool,
@@ -145,6 +146,7 @@ impl<S: Schema> ProviderReader<S> {
             opener: Box::new(opener),
             scales: Scales { cost: None, length: None },
             variant: String::new(),
+            labels: None,
             pool_size: usize::MAX,
             min_pool_size: usize::MAX,
             overshoot: true,
@@ -162,6 +164,8 @@ impl<S: Schema> ProviderReader<S> {
 
     /// The most that the shuffling pool holds, give or take one sample, though never less than a
     /// batch. The default is no limit, which shuffles the whole pass and holds it in memory.
+    ///
+    /// Samples are freed in chunks, so a bounded pool takes about seven times its samples' memory.
     pub fn pool_size(mut self, cost: usize) -> Self {
         self.pool_size = cost;
         self
@@ -195,6 +199,8 @@ impl<S: Schema> ProviderReader<S> {
 
     /// Makes a training epoch exactly this many batches on each rank, going over the files again if
     /// they end first. Without it an epoch is one pass, cut to the same steps on all ranks.
+    ///
+    /// Each epoch starts the files from their beginnings, so give at least the steps of one pass.
     pub fn steps(mut self, batches: usize) -> Self {
         self.steps = Some(batches);
         self
@@ -258,6 +264,7 @@ impl<S: Schema> ProviderReader<S> {
             steps,
             kind,
             variant: self.variant,
+            labels: self.labels,
             settings: settings.clone(),
             cache: Default::default(),
             hits: 0.into(),

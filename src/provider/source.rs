@@ -23,6 +23,8 @@ pub(super) struct Provider {
     pub rules: Rules,
     pub steps: Option<usize>,
     pub kind: Kind,
+    /// A slot of labels, which stay f32 whatever the kind.
+    pub labels: Option<usize>,
     /// What else a saved position has to agree on.
     pub variant: String,
     pub settings: Settings,
@@ -152,14 +154,15 @@ impl Source for Provider {
 
     fn finish(&self, tensors: Vec<Tensor>) -> Result<Vec<Tensor>> {
         // The engine sees the whole batch as one row.
-        let finish = |tensor: Tensor| {
-            tensor.f_squeeze_dim(0)?.f_to_kind(if tensor.f_kind()? == Kind::Float {
-                self.kind
-            } else {
-                Kind::Int64
-            })
+        let floats = self.lists().map(|(slot, list)| list == List::Values && Some(slot) != self.labels);
+        let finish = |(tensor, cast): (Tensor, bool)| {
+            if cast { tensor.f_to_kind(self.kind)? } else { tensor }.f_squeeze_dim(0)
         };
-        Ok(tensors.into_iter().map(finish).collect::<Result<_, _>>()?)
+        Ok(tensors
+            .into_iter()
+            .zip([false].into_iter().chain(floats))
+            .map(finish)
+            .collect::<Result<_, _>>()?)
     }
 
     fn fingerprint(&self, fingerprint: &mut Fingerprint) {
@@ -168,7 +171,8 @@ impl Source for Provider {
             .files
             .iter()
             .fold(Digest::default(), |digest, (path, size)| digest.file_name(path).number(*size as u64));
-        let (window, steps) = (window.unwrap_or(0), self.steps.unwrap_or(0));
+        let (window, steps) =
+            (window.unwrap_or(0), self.steps.unwrap_or(0).saturating_mul(self.settings.shard.world()));
         fingerprint.set("reader", "provider");
         fingerprint.set("data", format!("{} files {files}", self.files.len()));
         fingerprint.set("slots", self.specs.iter().map(Spec::to_string).collect::<Vec<_>>().join(", "));
@@ -204,8 +208,12 @@ impl Rounds {
     fn draw(&mut self) -> Result<Vec<Sample>> {
         let Settings { drop_last, batch_size, .. } = self.provider.settings;
         for _ in 0..2 {
-            let batch = self.pool.next()?;
-            if !batch.is_empty() && (!drop_last || cost(&batch) >= batch_size) {
+            let mut batch = self.pool.next()?;
+            // Batching by length may put the short batch anywhere among the last ones.
+            if drop_last && cost(&batch) < batch_size {
+                batch = self.pool.next()?;
+            }
+            if !batch.is_empty() {
                 self.drawn += 1;
                 return Ok(batch);
             } else if self.provider.steps.is_none() {
@@ -230,6 +238,11 @@ impl Pass for Rounds {
         let last =
             provider.steps.map_or(u64::MAX, |steps| (steps as u64).saturating_mul(shard.world() as u64));
         let (position, round_end) = (self.drawn + shard.rank() as u64, self.drawn + shard.world() as u64);
+        if round_end > last && self.passes == 0 && self.from.epoch == 0 && self.pool.stream.has_unread() {
+            crate::error::warning!(
+                "the fixed steps end before the files do, and each epoch starts them again, so their ends may never be read"
+            );
+        }
         if round_end > last || self.cancel.is_set() {
             return Ok(None);
         }

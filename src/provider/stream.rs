@@ -91,6 +91,10 @@ impl Stream {
         }
     }
 
+    pub(super) fn has_unread(&self) -> bool {
+        !self.open.is_empty()
+    }
+
     fn open_files(&mut self, mixed: usize) {
         let Provider { files, open, specs, settings, hits, misses, .. } = &*self.provider;
         while self.unopened.len() > 0

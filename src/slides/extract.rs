@@ -146,7 +146,7 @@ impl Extraction {
                 return Err(
                     Error::settings(format!("both {first} and {second} would be written here")).at(&path)
                 );
-            } else if slide % self.shard.world() != self.shard.rank() {
+            } else if slide % self.shard.world() != self.shard.rank() || (own.is_empty() && set.is_subset) {
                 continue;
             }
             // 52 bits, so that it is exact in whatever reads it as a float.
@@ -167,7 +167,14 @@ impl Extraction {
                     features: Vec::new(),
                 });
                 ids.extend(own);
-            } else if Coords::read(&path)?.source == source {
+            } else if let Some(done) = Some(Coords::read(&path)?).filter(|done| done.source == source) {
+                if done.corners.len() < own.len() {
+                    let missing = own.len() - done.corners.len();
+                    crate::error::warning!(
+                        "{}: {missing} patches were skipped in this file; remove it to try them again",
+                        path.display()
+                    );
+                }
                 outcome.kept.push(path);
             } else {
                 let error = Error::settings("this file was made from other patches or settings").at(&path);

@@ -58,26 +58,20 @@ pub struct SlideReader {
 
 impl SlideReader {
     /// Shuffles and drops the short last batch, with no augmentation. `size` is for patches that
-    /// have none of their own.
+    /// have none of their own; to change theirs, see [`resize`](Self::resize).
     pub fn train(set: PatchSet, size: usize) -> Self {
+        Self::new(set, Phase::Train, size)
+    }
+
+    /// [`train`](Self::train) or [`eval`](Self::eval), by the phase.
+    pub fn new(set: PatchSet, phase: Phase, size: usize) -> Self {
         let (options, filter, augmentations, format) = Default::default();
-        Self {
-            set,
-            phase: Phase::Train,
-            size,
-            level: 0,
-            mpp: None,
-            resize: None,
-            options,
-            filter,
-            augmentations,
-            format,
-        }
+        Self { set, phase, size, level: 0, mpp: None, resize: None, options, filter, augmentations, format }
     }
 
     /// Keeps the order and every patch.
     pub fn eval(set: PatchSet, size: usize) -> Self {
-        Self { phase: Phase::Eval, ..Self::train(set, size) }
+        Self::new(set, Phase::Eval, size)
     }
 
     /// The level for patches that have none of their own. The default is 0.
@@ -201,6 +195,12 @@ impl Opened {
         let packer = Packer::new(reader.packing()?, settings.fused, settings.device)?;
         let mut resolved = Resolved::new(&reader, &settings.workers)?;
         reader.augmentations.check(resolved.output)?;
+        let ((width, height), size) = (resolved.output, reader.size);
+        if reader.resize.is_none() && width != size {
+            crate::error::warning!(
+                "the patches' own size of {width} x {height} beats the size {size}; to change it, set resize, or --resize"
+            );
+        }
         if !settings.shuffle {
             resolved.mark_neighbours(&reader.options);
         }

@@ -109,6 +109,8 @@ pub struct PatchSet {
     pub(super) entries: Arc<Vec<Entry>>,
     pub(super) labels: Arc<Labels>,
     pub(super) origins: Vec<PathBuf>,
+    /// Whether a slide with no patch may be one that the user left out.
+    pub(super) is_subset: bool,
 }
 
 impl PatchSet {
@@ -221,7 +223,7 @@ impl PatchSet {
 
     /// The patches at `ids`, numbered again from 0, with the same slides and classes.
     pub fn subset(&self, ids: &[usize]) -> Result<Self> {
-        check_subset(ids, self.len()).map(|()| self.select(ids))
+        check_subset(ids, self.len()).map(|()| Self { is_subset: true, ..self.select(ids) })
     }
 
     pub(super) fn select(&self, ids: &[usize]) -> Self {

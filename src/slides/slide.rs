@@ -1,15 +1,16 @@
 //! One slide: its metadata and single patches.
 
+use std::collections::VecDeque;
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, Mutex};
 
 use rayon::prelude::*;
 
 use super::Level;
 use super::info::Info;
 use super::pool::{Options, Pool, Region};
-use crate::error::{Error, Result, catch_panic, require};
+use crate::error::{Error, Result, catch_panic, lock, require};
 use crate::files;
 use crate::loader::Workers;
 use crate::pixels::canvas::Scratch;
@@ -32,22 +33,38 @@ pub(super) fn find(path: &Path) -> Result<Vec<PathBuf>> {
     Ok(found)
 }
 
-/// A whole-slide image. It holds no open file until you read from it, and clones share everything.
+/// A whole-slide image. Only the eight slides that were last read from keep a file open, with a
+/// cache of 32 MiB each. Cloning one is cheap.
 #[derive(Clone)]
 pub struct Slide {
     pub(super) info: Arc<Info>,
     /// An mpp that the user gave.
     pub(super) given_mpp: Option<f64>,
-    pool: Arc<LazyLock<Pool, Box<dyn FnOnce() -> Pool + Send>>>,
+    _lease: Arc<Lease>,
+}
+
+/// What the slides that were last read keep open, so that reading from thousands takes no more.
+static RECENT: Mutex<VecDeque<Arc<Pool>>> = Mutex::new(VecDeque::new());
+const MOST_RECENT: usize = 8;
+
+/// Closes what a slide has open when its last clone goes.
+struct Lease(Arc<Info>);
+
+fn take_pool(recent: &mut VecDeque<Arc<Pool>>, info: &Info) -> Option<Arc<Pool>> {
+    recent.remove(recent.iter().position(|pool| std::ptr::eq(pool.info(0), info))?)
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        take_pool(&mut lock(&RECENT), &self.0);
+    }
 }
 
 impl Slide {
     /// Reads the slide's metadata.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let info = Arc::new(catch_panic(|| Info::read(path.as_ref())).map_err(|e| e.at(path.as_ref()))?);
-        let slides = vec![info.clone()];
-        let pool = move || Pool::new(slides, Options { budget: 32 << 20, ..Options::default() });
-        Ok(Self { info, given_mpp: None, pool: Arc::new(LazyLock::new(Box::new(pool))) })
+        Ok(Self { _lease: Arc::new(Lease(info.clone())), info, given_mpp: None })
     }
 
     /// Opens every slide under a folder, in sorted order, or the one file given.
@@ -96,6 +113,15 @@ impl Slide {
             .map_err(|e| e.at(self.path()))
     }
 
+    fn pool(&self) -> Arc<Pool> {
+        let (mut recent, options) = (lock(&RECENT), Options { budget: 32 << 20, ..Options::default() });
+        let pool = take_pool(&mut recent, &self.info)
+            .unwrap_or_else(|| Arc::new(Pool::new(vec![self.info.clone()], options)));
+        recent.push_front(pool.clone());
+        recent.truncate(MOST_RECENT);
+        pool
+    }
+
     fn read_resized(
         &self,
         x: usize,
@@ -106,7 +132,7 @@ impl Slide {
         check_size("patch size", output)?;
         let region = region(&self.info, 0, [x, y], level, [size; 2])?;
         Scratch::with(|Scratch { file, decoded, image, spare, resizer }| {
-            self.pool.read(&region, file, spare, decoded)?;
+            self.pool().read(&region, file, spare, decoded)?;
             if size != output {
                 resizer.stretch(decoded, (output, output), Filter::default(), image);
             }

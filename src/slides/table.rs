@@ -12,7 +12,9 @@ use crate::files;
 use crate::table::{self, Row, Table};
 
 const SLIDE: &[&str] = &["slide", "slide_path", "slide_file", "wsi", "path", "file", "filename"];
-const LABEL: &[&str] = &["label", "labels", "class"];
+const LABEL: &[&str] = &["label", "labels", "class", VALUE];
+/// A column of labels that are floats even where all are whole.
+const VALUE: &str = "label_value";
 
 /// Gathers a set from one file after another.
 #[derive(Default)]
@@ -22,6 +24,7 @@ pub(super) struct Gathering {
     numbers: HashMap<PathBuf, usize>,
     labels: table::Labels,
     labelled: usize,
+    floats: bool,
 }
 
 impl Gathering {
@@ -75,6 +78,7 @@ impl Gathering {
         if let (Some(label), None) = (label, label_column) {
             return Err(table.header_error(format!("there is no column {label:?}")));
         }
+        self.floats |= label_column.is_some() && label_column == table.column(&[VALUE])?;
         self.origin(path);
         let mut last: Option<(Option<String>, usize)> = None;
         while let Some(row) = table.next()? {
@@ -115,7 +119,7 @@ impl Gathering {
             count if count != self.entries.len() => {
                 Err(Error::data("some of the tables have labels and some have none"))
             }
-            _ if self.labels.are_reals() => {
+            _ if self.floats || self.labels.are_reals() => {
                 self.labels.into_reals().map(|values| Labels::Values(values, Vec::new()))
             }
             _ => self.labels.into_classes().map(|(labels, names)| Labels::Classes(labels, names)),
@@ -134,7 +138,8 @@ impl PatchSet {
     /// A table with the columns `slide`, `x` and `y`, and optionally `level`, `size`, `resize`,
     /// `label` and `slide_mpp`. Relative slide paths start at the table's folder.
     ///
-    /// Labels are class numbers, names, or floats if any of them is fractional or negative.
+    /// Labels are class numbers, names, or floats if any of them is fractional or negative, or the
+    /// column is called `label_value`.
     pub fn table(path: impl AsRef<Path>) -> Result<Self> {
         let (path, mut gathering) = (path.as_ref(), Gathering::default());
         let no_slide = || {
@@ -148,7 +153,8 @@ impl PatchSet {
     }
 
     /// Writes a [`table`](Self::table), atomically. Slides under its folder get relative paths.
-    /// Labels of more than one float cannot be saved.
+    /// Labels of more than one float cannot be saved. Classes are saved by name, so give a subset that
+    /// lacks some their numbers back with [`with_classes`](Self::with_classes).
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
         require!(
@@ -159,7 +165,7 @@ impl PatchSet {
         let folder = absolute(path)?.with_file_name("");
         let spell = |slide: &PathBuf| {
             let slide = absolute(slide)?;
-            let text = slide.strip_prefix(&folder).unwrap_or(&slide).to_str().map(String::from);
+            let text = slide.strip_prefix(&folder).unwrap_or(&slide).to_str().map(table::as_text);
             text.ok_or_else(|| Error::data("a table cannot hold a path that is not UTF-8").at(&slide))
         };
         let slides = self.slides.iter().map(spell).collect::<Result<Vec<_>>>()?;
@@ -168,9 +174,10 @@ impl PatchSet {
                 (self.entries[id].patch(), |number: Option<usize>| number.map(|number| number.to_string()));
             let label = match &*self.labels {
                 Labels::None => None,
-                Labels::Classes(labels, names) => {
-                    names.get(labels[id] as usize).cloned().or_else(|| Some(labels[id].to_string()))
-                }
+                Labels::Classes(labels, names) => names
+                    .get(labels[id] as usize)
+                    .map(|name| table::as_text(name))
+                    .or_else(|| Some(labels[id].to_string())),
                 Labels::Values(values, _) => Some(format!("{:?}", values[id])),
             };
             [
@@ -185,7 +192,8 @@ impl PatchSet {
                 self.mpps[patch.slide].map(|mpp| mpp.to_string()),
             ]
         };
-        let header = ["slide", "x", "y", "level", "size", "size_y", "resize", "label", "slide_mpp"];
+        let label = if matches!(*self.labels, Labels::Values(..)) { VALUE } else { "label" };
+        let header = ["slide", "x", "y", "level", "size", "size_y", "resize", label, "slide_mpp"];
         let mut used: [bool; 9] = std::array::from_fn(|column| column < 3);
         (0..self.len()).for_each(|id| {
             used.iter_mut().zip(fields(id)).for_each(|(used, field)| *used |= field.is_some())

@@ -71,9 +71,20 @@ impl Labels {
     }
 }
 
-/// The labels, numbered by `names` in place of `own`. Without names of their own they keep their
-/// values, as does a negative label.
+/// The labels, numbered by `names` in place of `own`. Plain numbers keep their values, unless
+/// `names` are numerals too, as the folders 0, 1, 10, 2 are. A negative label stays.
 pub(crate) fn renumber(labels: &[i32], own: &[String], names: &[String]) -> Result<Vec<i32>> {
+    let numerals: Option<HashMap<i32, i32>> =
+        names.iter().zip(0..).map(|(name, number)| Some((name.parse().ok()?, number))).collect();
+    if let Some(numerals) = numerals.filter(|_| own.is_empty()) {
+        let named = |&label: &i32| match numerals.get(&label) {
+            None if label >= 0 && !names.is_empty() => {
+                bad_data!("the label {label} is not among the {} names given", names.len())
+            }
+            found => Ok(*found.unwrap_or(&label)),
+        };
+        return labels.iter().map(named).collect();
+    }
     let mut numbers = HashMap::<&str, Option<i32>>::new();
     for (number, name) in (0..).zip(names) {
         numbers.entry(name).and_modify(|twice| *twice = None).or_insert(Some(number));

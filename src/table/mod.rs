@@ -56,6 +56,16 @@ pub(crate) fn tidy(field: &str) -> &str {
         .unwrap_or(field)
 }
 
+fn is_formula(text: &str) -> bool {
+    text.trim_start_matches('\'').starts_with(['=', '+', '-', '@'])
+}
+
+/// Puts an apostrophe before text that a spreadsheet would run. Reading takes it off again.
+#[cfg(feature = "slides")]
+pub(crate) fn as_text(text: &str) -> String {
+    if is_formula(text) { format!("'{text}") } else { text.into() }
+}
+
 /// A path as this system spells it.
 pub(crate) fn path_text(text: &str) -> std::borrow::Cow<'_, str> {
     if text.contains('\\') { text.replace('\\', "/").into() } else { text.into() }
@@ -73,6 +83,8 @@ pub(crate) struct Table {
     header: Vec<String>,
     header_line: u64,
     separator: Option<u8>,
+    /// Whether a line of nothing but separators counts, as it does among the names of characters.
+    pub keep_separators: bool,
 }
 
 impl Table {
@@ -86,6 +98,7 @@ impl Table {
             header: Vec::new(),
             header_line: 0,
             separator,
+            keep_separators: false,
         })
     }
 
@@ -131,6 +144,10 @@ impl Table {
             .map(|(_, name)| name)
     }
 
+    pub(crate) fn separator(&self) -> Option<u8> {
+        self.separator
+    }
+
     pub(crate) fn header_error(&self, message: impl Display) -> Error {
         Error::data(message).at(&self.path).on_line(self.header_line)
     }
@@ -145,7 +162,10 @@ impl Table {
                 (0..self.record.len()).rfind(|&i| !tidy(&self.record[i]).is_empty()).map_or(0, |i| i + 1);
             let separators_only =
                 || self.record[0].bytes().all(|b| SEPARATORS.contains(&b) || b" \"".contains(&b));
-            if width == 0 || (self.separator.is_none() && separators_only()) || self.repeats_header() {
+            if width == 0
+                || (self.separator.is_none() && !self.keep_separators && separators_only())
+                || self.repeats_header()
+            {
                 continue;
             }
             let row = Row { table: self, record: &self.record, line, width };
@@ -190,7 +210,8 @@ impl Row<'_> {
 
     /// The field, which is empty if the row is too short for it.
     pub(crate) fn optional(&self, column: usize) -> &str {
-        self.record.get(column).map_or("", tidy)
+        let text = self.record.get(column).map_or("", tidy);
+        text.strip_prefix('\'').filter(|rest| is_formula(rest)).unwrap_or(text)
     }
 
     pub(crate) fn text(&self, column: usize) -> Result<&str> {

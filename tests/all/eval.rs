@@ -28,7 +28,7 @@ fn metrics_equal_those_worked_out_on_paper() {
     assert!((report.loss() + (0.5f64 * 0.25 * 0.25 * 0.375).ln() / 4.0).abs() < 1e-6);
     assert_eq!(report.confusion().unwrap(), [[1, 0, 0], [1, 0, 2], [0, 0, 0]]);
     assert_eq!(
-        report.classes().iter().map(|c| [c.samples, c.correct, c.predicted]).collect::<Vec<_>>(),
+        report.per_class().iter().map(|c| [c.samples, c.correct, c.predicted]).collect::<Vec<_>>(),
         [[1, 1, 2], [3, 0, 0], [0, 0, 2]]
     );
     let folder = Folder::new();

@@ -163,7 +163,7 @@ fn bad_settings_are_refused_when_building() {
     refused(build(ImageReader::eval(set, usize::MAX)), &["8192"]);
     refused(build(reader.clone().format(PixelFormat::new().normalize([0.0; 3], [1.0, 0.0, 1.0]))), &["std"]);
     refused(build(reader.clone().format(PixelFormat::new().kind(Kind::Int))), &["Int"]);
-    refused(build(reader.clone().geometry(Geometry::center_crop(4, 8))), &["8", "4"]);
+    refused(build(reader.clone().geometry(Geometry::center_crop(8, 4))), &["8", "4"]);
     refused(build(reader.clone().augment(Augment::hue(0.0..=2.0))), &["hue", "0.5"]);
     refused(build(reader.geometry(Geometry::stretch(8, 4)).augment(Augment::quarter_turns())), &["square"]);
 }

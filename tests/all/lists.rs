@@ -29,6 +29,7 @@ fn every_way_of_saving_a_list_gives_the_same_set() {
         ",path,label\n0,a/my cat.jpg,900\n1,b/Größe.PNG,2\n",
         "Unnamed: 0\timage\tclass\t\n0\ta/my cat.jpg\t9e2\t\n1\tb/Größe.PNG\t+2\t\n",
         "path, label\na/my cat.jpg, 900\npath, label\nb/Größe.PNG, \"2\"\n",
+        "label,photo,split\n900,a/my cat.jpg,train\n2,b/Größe.PNG,val\n",
         ",0,1\n0,a/my cat.jpg,900\n1,b/Größe.PNG,2\n",
     ];
     for text in spellings {
@@ -110,4 +111,19 @@ fn a_file_list_names_files_that_exist() {
     let part = folder.write("parts/a 1.txt", "");
     assert_eq!(read_file_list(folder.write("list", "\u{feff}parts\\a 1.txt\r\n\r\n")).unwrap(), [part]);
     refused(read_file_list(folder.write("list", "\nparts/b.txt\n")), &["line 2", "b.txt"]);
+}
+
+#[test]
+fn numerals_and_punctuation_as_class_names_shift_no_class() {
+    let folder = Folder::new();
+    let set = ImageSet::list(folder.write("train_list.txt", "a.jpg 2\nb.jpg 1\n")).unwrap();
+    let labels = |set: tch_feed::Result<ImageSet>| set.unwrap().labels().collect::<Vec<_>>();
+    assert_eq!(labels(set.clone().with_classes(&["0", "1", "10", "2"])), [3, 1]);
+    assert_eq!(labels(set.clone().with_classes(set.classes())), [2, 1]);
+    folder.write("label_list.txt", "1\n2\n3\n");
+    assert_eq!(labels(ImageSet::split(folder.root(), "train")), [2, 1]);
+    assert_eq!(
+        ImageSet::read_classes(folder.write("names", "a\n,\n\"\nb\n")).unwrap(),
+        ["a", ",", "\"", "b"]
+    );
 }

@@ -230,7 +230,7 @@ fn checks_name_file_sample_slot_and_reason() {
 
 #[test]
 fn a_generator_that_fails_or_panics_ends_the_pass_with_an_error() {
-    for (panics, policy) in [(false, OnError::Stop), (true, OnError::Stop), (true, OnError::Skip)] {
+    for (panics, policy) in [(false, OnError::Fail), (true, OnError::Fail), (true, OnError::Skip)] {
         let sample = move |file, i| match (file, i) {
             (2, 600) if panics => panic!("on purpose"),
             (2, 600) => anyhow::bail!("on purpose"),
@@ -494,4 +494,29 @@ fn libsvm_takes_comments_qid_spaces_and_crlf() {
     ] {
         refused(read(&format!("{many}{line}\n")), &["rows.txt", "line 50001", "sample 50000", cause]);
     }
+}
+
+#[test]
+fn dropping_the_short_batch_loses_no_full_one_when_sorting_by_length() {
+    let loader = indices(Phase::Train, &[205])
+        .batch_by_length(50, |sample| sample.0)
+        .loader()
+        .batch_size(10)
+        .drop_last(true)
+        .build()
+        .unwrap();
+    (0..5).for_each(|number| {
+        assert_eq!(epoch(&loader, number).iter().map(|batch| batch.samples).collect::<Vec<_>>(), [10; 20])
+    });
+}
+
+#[test]
+fn libsvm_labels_keep_their_precision() {
+    let folder = Folder::new();
+    let batch =
+        first(Libsvm::new([folder.write("rows", "257 1:1")]).eval().unwrap().kind(Kind::BFloat16).loader());
+    assert_eq!(
+        (ints(batch["labels"].data().unwrap()), batch["features"].values().unwrap().kind()),
+        (vec![257], Kind::BFloat16)
+    );
 }

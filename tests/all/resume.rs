@@ -204,3 +204,14 @@ fn version_1_positions_keep_their_meaning() {
         assert_eq!(serde_json::json!(loader.endless().next().unwrap().unwrap()), case["next"]);
     }
 }
+
+#[test]
+fn other_iteration_does_not_disturb_a_restored_position() {
+    let loader = DatasetReader::train(numbers(12)).loader().batch_size(4).build().unwrap();
+    let expected = rows(loader.epoch(5).nth(2).unwrap().unwrap());
+    assert_eq!(loader.epoch(5).take(2).count(), 2);
+    let saved = loader.position();
+    loader.resume(&saved).unwrap();
+    assert_eq!((loader.epoch(0).take(1).count(), loader.position(), loader.epoch(0).count()), (1, saved, 3));
+    assert_eq!(epoch(&loader, 5).into_iter().map(rows).collect::<Vec<_>>(), [expected]);
+}

@@ -98,6 +98,22 @@ fn tables_read_alike_however_they_were_saved_and_survive_saving() {
         let saved = PatchSet::table(folder.path("saved.csv")).unwrap();
         assert_eq!((contents(&saved), saved.classes()), (contents(&set), set.classes()));
     }
+    table("slide,x,y,label\na.svs,0,0,=1+1\n").save(folder.path("saved.csv")).unwrap();
+    assert_eq!(
+        std::fs::read_to_string(folder.path("saved.csv")).unwrap(),
+        "slide,x,y,label\na.svs,0,0,'=1+1\n"
+    );
+    table("slide,x,y\na.svs,0,0\n")
+        .with_values(vec![2.0], &[])
+        .unwrap()
+        .save(folder.path("saved.csv"))
+        .unwrap();
+    assert_eq!(
+        first(SlideReader::eval(PatchSet::table(folder.path("saved.csv")).unwrap(), 4).loader())
+            .labels
+            .kind(),
+        Kind::Float
+    );
     let floats =
         first(SlideReader::eval(table("slide;x;y;label\na.svs;0;0;0,5\na.svs;0;0;-2\n"), 4).loader()).labels;
     assert_eq!(floats, Tensor::from_slice(&[0.5f32, -2.0]));

@@ -297,8 +297,11 @@ pub struct Omniglot {
     #[arg(long, default_value_t = 28)]
     pub size: usize,
     /// Batches in an epoch
-    #[arg(long, default_value_t = 100)]
-    pub steps: usize,
+    #[arg(long)]
+    pub steps: Option<usize>,
+    /// Episodes in an epoch, in place of --steps [default: 10000]
+    #[arg(long, conflicts_with = "steps")]
+    pub episodes: Option<usize>,
     /// Draw each episode from one alphabet
     #[arg(long)]
     pub within_alphabet: bool,

@@ -69,7 +69,7 @@ impl Context {
             .device(self.device)
             .shard(self.shard)
             .seed(flags.seed)
-            .on_error(if flags.skip_errors { OnError::Skip } else { OnError::Stop })
+            .on_error(if flags.skip_errors { OnError::Skip } else { OnError::Fail })
             .with(flags.batch_size, LoaderBuilder::batch_size)
             .with(flags.threads, LoaderBuilder::threads)
             .with(flags.prefetch, LoaderBuilder::prefetch)
@@ -89,7 +89,7 @@ impl Context {
         })
     }
 
-    fn phase(&self) -> Phase {
+    pub fn phase(&self) -> Phase {
         if self.flags.train { Phase::Train } else { Phase::Eval }
     }
 
@@ -156,7 +156,7 @@ impl Context {
             phase if flags.paddlehub => ImageReader::paddlehub(set, phase, size, size),
             Phase::Train => ImageReader::train(set, size),
             _ => ImageReader::eval(set, size)
-                .geometry(Geometry::center_crop(flags.resize.unwrap_or(256), size)),
+                .geometry(Geometry::center_crop(size, flags.resize.unwrap_or(256))),
         };
         if !(self.flags.train || flags.stretch || flags.paddlehub || flags.resize.is_some() || size == 0) {
             ensure!(
@@ -206,8 +206,7 @@ impl Context {
             Some("test" | "val" | "evaluation") => Some(Phase::Eval),
             Some(other) => bail!("Omniglot's splits are train and test, not {other}"),
         };
-        let new = if self.flags.train { OmniglotReader::train } else { OmniglotReader::eval };
-        Ok(new(OmniglotSet::folder(&flags.path)?, flags.size)
+        Ok(OmniglotReader::new(OmniglotSet::folder(&flags.path)?, self.phase(), flags.size)
             .protocol(if flags.within_alphabet {
                 Protocol::WithinAlphabet
             } else {
@@ -215,7 +214,8 @@ impl Context {
             })
             .ways(flags.ways)
             .shots(flags.shots)
-            .steps(flags.steps)
+            .with(flags.steps, OmniglotReader::steps)
+            .with(flags.episodes, OmniglotReader::episodes)
             .kind(self.flags.dtype.kind())
             .split_by_half(flags.split_by_half)
             .with(split, OmniglotReader::characters_of)
@@ -229,7 +229,7 @@ impl Context {
         let paths = flags.file_list.as_ref().map_or(Ok(flags.paths.clone()), provider::read_file_list)?;
         let files =
             provider::Libsvm::new(paths).zero_based(flags.zero_based).with(flags.dim, provider::Libsvm::dim);
-        let reader = if self.flags.train { files.train() } else { files.eval() }?;
+        let reader = files.reader(self.phase())?;
         Ok(reader.kind(self.flags.dtype.kind()).pool_size(flags.pool_size.unwrap_or(usize::MAX)).loader())
     }
 }

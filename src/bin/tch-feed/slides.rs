@@ -108,11 +108,6 @@ impl Slides {
         if let Some(mpp) = self.slide_mpp {
             set = (0..set.slides().len()).try_fold(set, |set, slide| set.with_mpp(slide, mpp))?;
         }
-        if let Some(size) = self.size
-            && set.patches().any(|patch| patch.size.is_some_and(|own| patch.resize.unwrap_or(own[0]) != size))
-        {
-            log::warn!("the patches' own size beats --size {size}; to change it, give --resize");
-        }
         if let Some(annotations) = &self.annotations {
             set = set.label_by(&[Annotations::load(annotations)?], None)?;
         }
@@ -122,8 +117,13 @@ impl Slides {
 
     pub fn reader(&self, context: &Context) -> Result<SlideReader> {
         ensure!(context.flags.split.is_none(), "slides have no splits");
-        let new = if context.flags.train { SlideReader::train } else { SlideReader::eval };
-        let mut reader = new(self.patches()?, self.size());
+        let set = self.patches()?;
+        let own = set
+            .patches()
+            .map(|patch| Some(patch.resize.unwrap_or(patch.size?[0])))
+            .reduce(Option::and)
+            .flatten();
+        let mut reader = SlideReader::new(set, context.phase(), self.size.or(own).unwrap_or(self.size()));
         if context.flags.train {
             reader = reader.augment(Augment::horizontal_flip(0.5)).augment(Augment::vertical_flip(0.5));
         }
