@@ -55,7 +55,13 @@ def slide(data: Path, out: Path) -> None:
     steps = [
         ["crop", str(data / "slides/CMU-1-Small-Region.svs"), "a.v", "700", "700", "1003", "2011"],
         ["extract_band", "a.v", "b.v", "0", "--n", "3"],
-        ["replicate", "b.v", "slide.tif[tile,pyramid,compression=jpeg,Q=75,tile-width=256,tile-height=256]", "16", "8"],
+        [
+            "replicate",
+            "b.v",
+            "slide.tif[tile,pyramid,compression=jpeg,Q=75,tile-width=256,tile-height=256]",
+            "16",
+            "8",
+        ],
     ]
     for step in steps:
         subprocess.run(["vips", *step], cwd=out, check=True)

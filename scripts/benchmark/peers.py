@@ -25,7 +25,9 @@ Epoch = Callable[[], int]
 def dali(job: str, path: Path) -> Epoch:
     from nvidia.dali import fn, pipeline_def, types
 
-    @pipeline_def(batch_size=BATCH if job != "large" else 8, num_threads=CORES, device_id=None, prefetch_queue_depth=2)
+    @pipeline_def(
+        batch_size=BATCH if job != "large" else 8, num_threads=CORES, device_id=None, prefetch_queue_depth=2
+    )
     def pipeline() -> Any:
         files, labels = fn.readers.file(file_root=str(path), random_shuffle=job == "train", initial_fill=64)
         if job == "train":
@@ -33,10 +35,14 @@ def dali(job: str, path: Path) -> Epoch:
             images = fn.resize(crops, size=[224, 224], interp_type=types.INTERP_LINEAR)
         else:
             whole = fn.decoders.image(files)
-            images = fn.resize_crop_mirror(whole, resize_shorter=256, crop=[224, 224], interp_type=types.INTERP_LINEAR)
+            images = fn.resize_crop_mirror(
+                whole, resize_shorter=256, crop=[224, 224], interp_type=types.INTERP_LINEAR
+            )
         mirror = fn.random.coin_flip() if job == "train" else 0
         mean, std = [255 * m for m in MEAN], [255 * s for s in STD]
-        return fn.crop_mirror_normalize(images, mean=mean, std=std, mirror=mirror, output_layout="CHW"), labels
+        return fn.crop_mirror_normalize(
+            images, mean=mean, std=std, mirror=mirror, output_layout="CHW"
+        ), labels
 
     pipe = pipeline()
     pipe.build()
@@ -63,7 +69,9 @@ def image_folder(job: str, path: Path, decoder: str) -> Any:
     }.get(job, [t.Resize(256), t.CenterCrop(224)])
     if decoder == "v2":
         steps = [v2.ToDtype(torch.float32, scale=True), v2.Normalize(MEAN, STD, inplace=True)]
-        return datasets.ImageFolder(path, v2.Compose(geometry + steps), loader=lambda f: io.decode_image(f, "RGB"))
+        return datasets.ImageFolder(
+            path, v2.Compose(geometry + steps), loader=lambda f: io.decode_image(f, "RGB")
+        )
     steps = [transforms.ToTensor(), transforms.Normalize(MEAN, STD, inplace=True)]
     return datasets.ImageFolder(path, transforms.Compose(geometry + steps), loader=pillow)
 
@@ -137,7 +145,9 @@ def load_drawings(files: list[Path]) -> list[Any]:
     import numpy as np
     from PIL import Image
 
-    return [np.asarray(Image.open(file).convert("L").resize((28, 28), Image.Resampling.BICUBIC)) for file in files]
+    return [
+        np.asarray(Image.open(file).convert("L").resize((28, 28), Image.Resampling.BICUBIC)) for file in files
+    ]
 
 
 def affine(path: Path) -> Epoch:
@@ -145,7 +155,9 @@ def affine(path: Path) -> Epoch:
     from torchvision.transforms import functional
 
     torch.set_num_threads(1)
-    drawings = [1 - torch.tensor(grey) / 255 for grey in load_drawings(sorted(path.glob("*/*/*/*.png"))[:1000])]
+    drawings = [
+        1 - torch.tensor(grey) / 255 for grey in load_drawings(sorted(path.glob("*/*/*/*.png"))[:1000])
+    ]
 
     def moved(drawing: torch.Tensor) -> torch.Tensor:
         rows, columns = (drawing.any(axis).nonzero().flatten().tolist() for axis in (1, 0))
@@ -165,7 +177,9 @@ def scikit_learn(path: Path) -> Epoch:
 def peak_memory() -> int:
     """Of the largest process. Workers share pages with their parent, so a sum would overstate it."""
     processes = [os.getpid(), *(child.pid for child in multiprocessing.active_children())]
-    return max(int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) << 10 for pid in processes)
+    return max(
+        int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) << 10 for pid in processes
+    )
 
 
 def main() -> None:

@@ -54,7 +54,10 @@ class Bench:
             "floor": [self.args.programs / "examples/floors"],
             "peer": [sys.executable, "-W", "ignore", Path(__file__).with_name("peers.py")],
         }
-        return [*map(str, programs[who]), *(word.replace("@", str(self.args.work)) for word in arguments.split())]
+        return [
+            *map(str, programs[who]),
+            *(word.replace("@", str(self.args.work)) for word in arguments.split()),
+        ]
 
     def time(self, jobs: list[Job]) -> None:
         for job in jobs:
@@ -75,7 +78,8 @@ class Bench:
         return sorted(peers, key=lambda peer: -peer[1].median)
 
     def report(self, jobs: list[Job]) -> None:
-        print("| work | tch-feed | MiB | of floor | peer | its rate | MiB | ratio |\n|---|--:|--:|--:|---|--:|--:|--:|")
+        print("| work | tch-feed | MiB | of floor | peer | its rate | MiB | ratio |")
+        print("|---|--:|--:|--:|---|--:|--:|--:|")
         for job in jobs:
             ours = self.runs["ours", job.ours]
             floor = f"{ours.median / self.runs['floor', job.floor].median:.0%}" if job.floor else ""
@@ -95,7 +99,8 @@ class Bench:
         for _ in range(self.args.rounds):
             ours.append(sum(measure(self.command("ours", half), Runs())["build_seconds"] for half in halves))
             measure(self.command("peer", "load all @/omniglot"), pillow)
-        print(f"\nAll of Omniglot loads in {statistics.median(ours):.2f} s; Pillow takes {32460 / pillow.median:.2f} s.")
+        seconds, theirs = statistics.median(ours), 32460 / pillow.median
+        print(f"\nAll of Omniglot loads in {seconds:.2f} s; Pillow takes {theirs:.2f} s.")
 
     def engine(self) -> None:
         empty, sleeping = Runs(), Runs()
@@ -111,8 +116,12 @@ class Bench:
         compared = [(job, *self.peers(job)[0]) for job in reversed(jobs) if job.peers]
         ratios = [self.runs["ours", job.ours].median / peer.median for job, _, peer in compared]
         figure, axes = plt.subplots(figsize=(8, 1 + 0.35 * len(compared)), layout="constrained")
-        bars = axes.barh([job.title for job, *_ in compared], [r - 1 for r in ratios], left=1, color="#3b6fb6")
-        axes.bar_label(bars, [f"{r:,.1f} × {name}" for r, (_, name, _) in zip(ratios, compared, strict=True)], padding=4)
+        bars = axes.barh(
+            [job.title for job, *_ in compared], [r - 1 for r in ratios], left=1, color="#3b6fb6"
+        )
+        axes.bar_label(
+            bars, [f"{r:,.1f} × {name}" for r, (_, name, _) in zip(ratios, compared, strict=True)], padding=4
+        )
         axes.set(xscale="log", xlim=(0.8, 30 * max(ratios)), xlabel="times the fastest peer's rate")
         axes.spines[["top", "right"]].set_visible(False)
         partial = path.with_name(f".partial{path.suffix}")
@@ -124,7 +133,9 @@ def main() -> None:
     names = [job.name for job in JOBS] + EXTRAS
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("only", nargs="*", help=f"some of: {', '.join(names)}")
-    parser.add_argument("--data", type=Path, default=os.environ.get("TCH_FEED_TEST_DATA"), help="see docs/development.md")
+    parser.add_argument(
+        "--data", type=Path, default=os.environ.get("TCH_FEED_TEST_DATA"), help="see docs/development.md"
+    )
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"], help="where our batches go")
     parser.add_argument("--chart", type=Path, help="also draw the ratios into this file")

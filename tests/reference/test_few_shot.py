@@ -17,7 +17,9 @@ def omniglot(data, tmp_path_factory):
 
 
 def ink(file):
-    return 255 - np.asarray(Image.open(file).convert("L").resize((28, 28), Image.Resampling.BICUBIC)).astype(int)
+    return 255 - np.asarray(Image.open(file).convert("L").resize((28, 28), Image.Resampling.BICUBIC)).astype(
+        int
+    )
 
 
 def test_drawings_are_within_1_of_pillow_and_the_splits_are_apart(feed, omniglot):
@@ -33,7 +35,9 @@ def test_drawings_are_within_1_of_pillow_and_the_splits_are_apart(feed, omniglot
 
 def test_translation_is_torchvisions_affine(feed, omniglot):
     arguments = ["omniglot", omniglot, "--steps", 1, "--batch-size", 8, "--train", "--classes-used", 30]
-    moved, still = (torch.tensor(feed.dump(*arguments, *flag)["x"]).view(-1, 28, 28) for flag in ([], ["--no-translate"]))
+    moved, still = (
+        torch.tensor(feed.dump(*arguments, *flag)["x"]).view(-1, 28, 28) for flag in ([], ["--no-translate"])
+    )
     assert not torch.equal(moved, still)
     for after, before in zip(moved, still, strict=True):
         ty, tx = (after.nonzero().amin(0) - before.nonzero().amin(0)).tolist()
@@ -80,10 +84,17 @@ def test_episodes_of_the_real_split_table_score_as_in_python(feed, data):
     torch.jit.script(Nearest()).save(feed.folder / "model.pt")
     arguments = ["episodes", "val.csv", "--mini-imagenet", "--shots", 1, "--queries", 3, "--episodes", 9]
     report, batch = feed.json("eval", *arguments, "--model", "model.pt"), feed.dump(*arguments)
-    guesses = Nearest()(*(torch.tensor(batch[name]) for name in ("support", "support_labels", "query"))).argmax(2)
+    guesses = Nearest()(
+        *(torch.tensor(batch[name]) for name in ("support", "support_labels", "query"))
+    ).argmax(2)
     accuracies = (guesses.numpy() == batch["query_labels"].reshape(9, -1)).mean(1)
-    assert (report["accuracy"], report["ci95"]) == pytest.approx((accuracies.mean(), 1.96 * accuracies.std() / 3))
+    assert (report["accuracy"], report["ci95"]) == pytest.approx(
+        (accuracies.mean(), 1.96 * accuracies.std() / 3)
+    )
     for ours, i in zip(batch["query"].reshape(-1, 3, 84, 84), batch["query_ids"].ravel(), strict=True):
         image = np.asarray(Image.open(feed.folder / "images" / names[i]).convert("RGB"))
-        rows, columns = ((np.arange(84, dtype="f4") * (np.float32(side) / np.float32(84))).astype(int) for side in image.shape[:2])
+        rows, columns = (
+            (np.arange(84, dtype="f4") * (np.float32(side) / np.float32(84))).astype(int)
+            for side in image.shape[:2]
+        )
         assert np.array_equal(ours.transpose(1, 2, 0), image[rows][:, columns])

@@ -27,7 +27,13 @@ def test_real_slides_give_openslides_bytes(feed, data, name, direct):
     path = data / "slides" / name
     slide, rng = openslide.OpenSlide(path), np.random.default_rng(0)
     width, height = slide.dimensions
-    corners = [(0, 0), (240, 480), (width - 1, height - 1), (max(width - 100, 0), 0), (0, max(height - 100, 0))]
+    corners = [
+        (0, 0),
+        (240, 480),
+        (width - 1, height - 1),
+        (max(width - 100, 0), 0),
+        (0, max(height - 100, 0)),
+    ]
     corners += [(rng.integers(width), rng.integers(height)) for _ in range(50)]
     # Twice, because a tile is cropped only on its second use.
     rows = [(x, y, level) for level in range(slide.level_count) for x, y in corners] * 2
@@ -45,7 +51,9 @@ def test_real_slides_give_openslides_bytes(feed, data, name, direct):
 
 @pytest.mark.parametrize("name", ["unreadable.svs", "unopenable.tiff"])
 def test_broken_slides_are_named(feed, data, name):
-    command = feed.command("bench", "slides", feed.write("t.csv", ["slide,x,y", f"{data / 'slides' / name},0,0"]))
+    command = feed.command(
+        "bench", "slides", feed.write("t.csv", ["slide,x,y", f"{data / 'slides' / name},0,0"])
+    )
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 1 and name in done.stderr.splitlines()[-1]
 
@@ -60,7 +68,9 @@ def test_clam_and_trident_files_are_read(feed, data):
     ]
     for name, attributes in layouts:
         with h5py.File(feed.folder / "patches" / name, "w") as file:
-            file.create_dataset("coords", data=corners, chunks=(1, 2), maxshape=(None, 2)).attrs.update(attributes)
+            file.create_dataset("coords", data=corners, chunks=(1, 2), maxshape=(None, 2)).attrs.update(
+                attributes
+            )
     with h5py.File(feed.folder / "patches/small_patches.h5", "w") as file:
         file.create_dataset("coords", data=np.array([])).attrs.update(layouts[1][1])
     ours = feed.dump("slides", "patches", "--slide", data / "slides", "--dtype", "u8")
@@ -70,7 +80,17 @@ def test_clam_and_trident_files_are_read(feed, data):
 
 def test_real_annotation_files_are_read(feed, data):
     for file in sorted((data / "annotations").iterdir()):
-        arguments = ["--annotations", file, "--save-table", "t.csv", "--overview", "--out", "p.png", "--min-tissue", 0]
+        arguments = [
+            "--annotations",
+            file,
+            "--save-table",
+            "t.csv",
+            "--overview",
+            "--out",
+            "p.png",
+            "--min-tissue",
+            0,
+        ]
         feed.run("preview", "slides", data / "slides/boxes.tiff", "--size", 2, *arguments)
         labels = {row["label"] for row in csv.DictReader((feed.folder / "t.csv").open())}
         assert labels <= {"unclassified"} or all(label in file.read_text() for label in labels), file
@@ -96,9 +116,13 @@ def test_a_killed_extraction_leaves_whole_files_that_h5py_reads(feed, data):
     assert f"{12 - finished} files written, {finished} already finished" in feed.run(*extract)
 
     expected = feed.dump("slides", "slides/00.svs", *arguments[2:])
-    assert sorted(file.name for file in (feed.folder / "features").iterdir()) == [f"{i:02}.h5" for i in range(12)]
+    assert sorted(file.name for file in (feed.folder / "features").iterdir()) == [
+        f"{i:02}.h5" for i in range(12)
+    ]
     for path in (feed.folder / "features").iterdir():
         with h5py.File(path) as file:
             assert np.array_equal(file["coords"], expected["coords"]) and file["coords"].dtype == np.int64
             assert (file["coords"].attrs["patch_size"], file["coords"].attrs["patch_level"]) == (256, 0)
-            np.testing.assert_allclose(file["features"], expected["images"].mean((2, 3), dtype="f8"), atol=1e-4)
+            np.testing.assert_allclose(
+                file["features"], expected["images"].mean((2, 3), dtype="f8"), atol=1e-4
+            )

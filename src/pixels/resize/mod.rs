@@ -1,4 +1,4 @@
-//! Resampling as Pillow does it: antialiased, across and then down, rounded to 8 bits between.
+//! Resampling as Pillow does it: antialiased, one direction at a time, rounded to 8 bits between.
 
 use std::fmt;
 use std::ops::Range;
@@ -124,6 +124,12 @@ impl Resampling {
         Self { across: Axis::new(0..from.0, to.0), down: Axis::new(0..from.1, to.1), filter }
     }
 
+    /// Pillow 13's rule. The order shows in the pixels, because they are clipped between the passes.
+    fn goes_down_first(&self) -> bool {
+        let lost = |axis: &Axis| (axis.bounds.len() as f64 * (1.0 - 1.0 / axis.step)).round();
+        lost(&self.down) > (2.0 * lost(&self.across)).max(0.0)
+    }
+
     /// The area that has to be decoded.
     pub(crate) fn needs(&self) -> Rect {
         let (x, y) = (self.across.needs(self.filter), self.down.needs(self.filter));
@@ -177,8 +183,13 @@ impl Resizer {
         self.down.prepare(&how.down, how.filter, needs.y);
         let (width, height) = (how.across.kept.len(), how.down.kept.len());
         let rows = &source.pixels()[(needs.y - held.y) * source.width..][..needs.height * source.width];
-        across(&self.across, rows, source.width, self.between.reshape(width, needs.height));
-        down(&self.down, self.between.pixels(), width, out.reshape(width, height));
+        if how.goes_down_first() {
+            down(&self.down, rows, source.width, self.between.reshape(source.width, height));
+            across(&self.across, self.between.pixels(), source.width, out.reshape(width, height));
+        } else {
+            across(&self.across, rows, source.width, self.between.reshape(width, needs.height));
+            down(&self.down, self.between.pixels(), width, out.reshape(width, height));
+        }
     }
 }
 
