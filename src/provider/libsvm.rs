@@ -191,6 +191,9 @@ impl Parser {
             let outcome = match parse(line, self.slots.first_column, &mut row) {
                 Ok(false) => continue,
                 Ok(true) => self.push(&row, &mut builder),
+                Err(_) if line.trim_ascii().contains(&b'\r') => {
+                    Err(Error::data("lines must end in LF or CRLF, not in CR alone"))
+                }
                 Err(why) => Err(Error::data(why)),
             };
             if !builder.end_sample(outcome.map_err(|e| e.on_line(number))) {

@@ -253,6 +253,13 @@ impl Pass for Rounds {
                 (samples, skips) = (batch, skipped);
             }
         }
+        if self.drawn == 0 && skips.is_empty() && !provider.settings.drop_last && shard.rank() == 0 {
+            let message = format!(
+                "the provider's {} file(s) hold no sample, so there is no batch",
+                provider.files.len()
+            );
+            return Err(crate::Error::data(message).at(&provider.files[0].0));
+        }
         if train && self.drawn < round_end {
             if self.drawn < shard.world() as u64 && self.from.delivered == 0 && skips.is_empty() {
                 bad_data!(

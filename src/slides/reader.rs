@@ -187,11 +187,14 @@ struct Opened {
 
 impl Opened {
     fn new(reader: SlideReader, settings: &Settings) -> Result<Self> {
-        require!(
-            !reader.set.is_empty(),
-            "there are no patches to read on the {} slide(s)",
-            reader.set.slides.len()
-        );
+        let origin = reader
+            .set
+            .origins
+            .iter()
+            .chain(&reader.set.slides)
+            .next()
+            .map(|path| format!("{}: ", path.display()));
+        require!(!reader.set.is_empty(), "{}there are no patches to read", origin.unwrap_or_default());
         let packer = Packer::new(reader.packing()?, settings.fused, settings.device)?;
         let mut resolved = Resolved::new(&reader, &settings.workers)?;
         reader.augmentations.check(resolved.output)?;

@@ -27,11 +27,34 @@ impl Labels {
         self.rows.push(number);
     }
 
-    /// Whether they are all numbers. One gap must not turn a column of numbers into names.
+    /// Whether they are meant as numbers. Gaps and stray words must not turn a column of numbers
+    /// into names, so among mostly numbers only a word that recurs counts as a name.
     fn are_numbers(&self) -> bool {
-        let is_missing = |text: &str| MISSING.iter().any(|word| word.eq_ignore_ascii_case(text));
-        let mut present = self.texts.iter().filter(|(text, _)| !is_missing(text)).peekable();
-        present.peek().is_some() && present.all(|(text, _)| Number::parse(text) != Number::Text)
+        let (mut counts, mut numbers, mut words) = (vec![0usize; self.texts.len()], 0, 0);
+        self.rows.iter().for_each(|&text| counts[text as usize] += 1);
+        for ((text, _), count) in self.texts.iter().zip(counts) {
+            match Number::parse(text) {
+                Number::Text if MISSING.iter().any(|word| word.eq_ignore_ascii_case(text)) => {}
+                Number::Text if count > 1 && !text.starts_with('#') => return false,
+                Number::Text => words += 1,
+                _ => numbers += count,
+            }
+        }
+        numbers > words
+    }
+
+    /// Refuses names such as `Tumor` and `tumor.`. Single letters of each case are classes of their own.
+    fn check_spelling(&self) -> Result<()> {
+        let mut seen = HashMap::new();
+        for (text, line) in self.texts.iter().filter(|(text, _)| text.chars().nth(1).is_some()) {
+            if let Some(other) = seen.insert(text.trim_end_matches('.').to_lowercase(), text) {
+                let message = format!(
+                    "the labels {other:?} and {text:?} could be one class or two; spell them alike or apart"
+                );
+                return Err(Error::data(message).on_line(*line));
+            }
+        }
+        Ok(())
     }
 
     fn parsed<T>(&self, parse: impl Fn(Number) -> Result<T, String>) -> Result<Vec<T>> {
@@ -62,6 +85,7 @@ impl Labels {
         let classes = if self.are_numbers() {
             self.parsed(|number| number.whole(LARGEST_LABEL))?
         } else {
+            self.check_spelling()?;
             names.extend(self.texts.iter().map(|(text, _)| text.clone()));
             names.sort();
             self.texts.iter().map(|(text, _)| names.partition_point(|name| name < text) as i64).collect()

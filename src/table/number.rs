@@ -29,6 +29,12 @@ impl Number {
             Ok(_) if grouped(',') => Self::Ambiguous,
             Ok(value) if grouped('.') => Self::PointAndThreeDigits(value),
             Ok(value) => Self::Value(value),
+            Err(_)
+                if [' ', '\u{a0}', '\u{202f}'].into_iter().any(grouped)
+                    && digits.starts_with(char::is_numeric) =>
+            {
+                Self::Ambiguous
+            }
             Err(_) => Self::Text,
         }
     }
