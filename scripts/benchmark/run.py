@@ -136,7 +136,7 @@ def main() -> None:
     parser.add_argument(
         "--data", type=Path, default=os.environ.get("TCH_FEED_TEST_DATA"), help="see docs/development.md"
     )
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"], help="where our batches go")
     parser.add_argument("--chart", type=Path, help="also draw the ratios into this file")
     parser.add_argument("--programs", type=Path, required=True, help=argparse.SUPPRESS)
