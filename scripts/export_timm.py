@@ -4,6 +4,7 @@
 import argparse
 import os
 from pathlib import Path
+from typing import Any
 
 import timm
 import torch
@@ -18,9 +19,8 @@ def main() -> None:
     args = parser.parse_args()
 
     name = f"hf-hub:{args.name}" if "/" in args.name else args.name
-    model = timm.create_model(name, pretrained=True, scriptable=True).eval()
-    if args.encoder:
-        model.reset_classifier(0)
+    head: dict[str, Any] = {"num_classes": 0} if args.encoder else {}
+    model = timm.create_model(name, pretrained=True, scriptable=True, **head).eval()
     partial = args.out.with_name(f".{args.out.name}.partial")
     # Scripting, unlike tracing, bakes in neither the device nor the batch size.
     torch.jit.save(torch.jit.script(model), partial)
