@@ -60,6 +60,15 @@ set_up() {
     [[ -n ${LIBTORCH:-}${LIBTORCH_USE_PYTORCH:-} ]] || install_libtorch 2.15
 }
 
+# Prints the folder of the libtorch that the build uses.
+libtorch_folder() {
+    if [[ ${LIBTORCH_USE_PYTORCH:-} ]]; then
+        python3 -c 'import importlib.util as u; print(u.find_spec("torch").submodule_search_locations[0])'
+    else
+        echo "$LIBTORCH"
+    fi
+}
+
 # Sets `python` to an interpreter that has the packages of scripts/requirements/NAME.txt.
 set_up_python() {
     local wanted=$root/scripts/requirements/$1.txt installed=$cache/python/$1.txt
