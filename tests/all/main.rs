@@ -12,6 +12,8 @@ mod mutation;
 mod omniglot;
 mod pixels;
 mod provider;
+#[cfg(feature = "slides")]
+mod released;
 mod resume;
 #[cfg(feature = "slides")]
 mod slide_sources;
