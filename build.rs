@@ -1,4 +1,4 @@
-//! Checks that libtorch matches tch, compiles the C++ shim and exports the run path.
+//! Checks that libtorch matches tch, compiles the C++ shims and exports the run path.
 
 use std::path::{Path, PathBuf};
 use std::process::{self, Command};
@@ -7,8 +7,12 @@ use std::{env, fs};
 /// Each release of tch compiles against exactly one release of torch.
 const PAIRS: [(&str, &str); 3] = [("0.24", "2.11"), ("0.26", "2.13"), ("0.27", "2.15")];
 
+const SHIMS: [&str; 3] = ["src/device/shim.cpp", "src/distributed/shim.cpp", "src/model/shim.cpp"];
+
 fn main() {
-    println!("cargo::rerun-if-changed=src/device/shim.cpp");
+    for source in SHIMS.iter().chain(&["src/ffi.h"]) {
+        println!("cargo::rerun-if-changed={source}");
+    }
     if env::var_os("CARGO_FEATURE_DOC_ONLY").is_some() {
         println!("cargo::rustc-env=TCH_FEED_TORCH=unknown");
     } else if let Err(message) = build() {
@@ -20,7 +24,8 @@ fn main() {
 fn build() -> Result<(), String> {
     let root = libtorch()?;
     let folder = |name, part| variable(name).map_or(root.clone(), PathBuf::from).join(part);
-    let (include, lib) = (folder("LIBTORCH_INCLUDE", "include"), folder("LIBTORCH_LIB", "lib"));
+    let include = folder("LIBTORCH_INCLUDE", "include");
+    let lib = folder("LIBTORCH_LIB", "lib");
     let lib = fs::canonicalize(&lib).map_err(|e| format!("{}: {e}; check LIBTORCH", lib.display()))?;
     let version = torch_version(&include)?;
     check_pairing(&version, &root)?;
@@ -34,7 +39,7 @@ fn build() -> Result<(), String> {
         .include(&include)
         .define("_GLIBCXX_USE_CXX11_ABI", abi.as_str())
         .define("GLOG_USE_GLOG_EXPORT", None)
-        .file("src/device/shim.cpp")
+        .files(SHIMS)
         .try_compile("tch_feed_shim")
         .map_err(|e| e.to_string())?;
 

@@ -149,11 +149,6 @@ pub(crate) fn catch_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     )
 }
 
-/// Locks a mutex whose data stays valid across a panic.
-pub(crate) fn lock<T: ?Sized>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}
-
 /// Returns a [`ErrorKind::Settings`] error unless the condition holds.
 macro_rules! require {
     ($condition:expr, $($message:tt)+) => {
@@ -171,26 +166,7 @@ macro_rules! bad_data {
     };
 }
 
-/// Tells the user of something that is not an error.
-macro_rules! warning {
-    ($($message:tt)+) => {
-        $crate::error::warn(format_args!($($message)+))
-    };
-}
-
-pub(crate) use {bad_data, require, warning};
-
-/// Most training programs set no logger, and they must not miss a skipped sample.
-pub(crate) fn warn(message: fmt::Arguments) {
-    if log::max_level() == log::LevelFilter::Off {
-        let _ = std::io::Write::write_all(
-            &mut std::io::stderr(),
-            format!("tch-feed: warning: {message}\n").as_bytes(),
-        );
-    } else {
-        log::warn!(target: "tch_feed", "{message}");
-    }
-}
+pub(crate) use {bad_data, require};
 
 /// The one line of a libtorch error that gives the cause, without its C++ or TorchScript trace.
 pub(crate) fn torch_message(error: &impl Display) -> String {

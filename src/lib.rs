@@ -70,9 +70,12 @@ pub mod distributed;
 pub mod episodes;
 mod error;
 pub mod eval;
+mod ffi;
 mod files;
 pub mod images;
 mod loader;
+mod logging;
+mod model;
 pub mod omniglot;
 mod order;
 pub mod pixels;
@@ -81,6 +84,7 @@ pub mod provider;
 mod random;
 #[cfg(feature = "slides")]
 pub mod slides;
+mod sync;
 mod table;
 #[cfg(test)]
 mod tests;

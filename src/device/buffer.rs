@@ -6,10 +6,12 @@ use std::ffi::c_int;
 use std::ptr::NonNull;
 use std::sync::{Arc, Mutex, Weak};
 
-use tch::{Kind, Tensor};
+use tch::{Device, Kind, Tensor};
 
-use super::shim::{self, Handle};
-use crate::error::{Error, ErrorKind, Result, lock};
+use super::shim;
+use crate::error::{Error, ErrorKind, Result};
+use crate::ffi::{self, Handle};
+use crate::sync::lock;
 
 /// What libtorch's own allocator aligns to.
 const ALIGNMENT: usize = 64;
@@ -87,28 +89,32 @@ unsafe extern "C" fn give_back(loan: Handle) {
 
 /// Hands out the host buffers of one loader.
 pub(crate) struct Buffers {
-    pinned: bool,
+    device: Device,
     spare: Arc<Spare>,
 }
 
 impl Buffers {
-    pub(crate) fn new(pinned: bool) -> Self {
-        Self { pinned, spare: Arc::default() }
+    pub(crate) fn new(device: Device) -> Self {
+        Self { device, spare: Arc::default() }
     }
 
     /// A contiguous buffer with unspecified contents. The caller has checked its size.
     pub(crate) fn take(&self, shape: &[i64], kind: Kind) -> Result<Buffer> {
         let len = shape.iter().product::<i64>() as usize * kind.elt_size_in_bytes();
-        let (sizes, rank, kind) = (shape.as_ptr(), shape.len(), scalar_type(kind)?);
-        let handle = if self.pinned {
+        let sizes = shape.as_ptr();
+        let rank = shape.len();
+        let kind = scalar_type(kind)?;
+        let handle = if let Device::Cuda(index) = self.device {
             // SAFETY: `sizes` points at `rank` numbers.
-            shim::create(ErrorKind::Device, |out| unsafe { shim::tch_feed_pinned(sizes, rank, kind, out) })?
+            ffi::create(ErrorKind::Device, |out| unsafe {
+                shim::tch_feed_pinned(index as _, sizes, rank, kind, out)
+            })?
         } else {
             let block = self.block(len)?;
             let data = block.data();
             let loan = Box::into_raw(Box::new(Loan { block, home: Arc::downgrade(&self.spare) }));
             // SAFETY: `data` has `len` bytes, which live until libtorch passes `loan` to `give_back`.
-            shim::create(ErrorKind::Device, |out| unsafe {
+            ffi::create(ErrorKind::Device, |out| unsafe {
                 shim::tch_feed_wrap(data, sizes, rank, kind, loan.cast(), give_back, out)
             })?
         };
@@ -116,7 +122,7 @@ impl Buffers {
         let tensor = unsafe { Tensor::from_ptr(handle.cast()) };
         // An empty tensor may have no address.
         let data = NonNull::new(tensor.data_ptr().cast()).unwrap_or(NonNull::<u64>::dangling().cast());
-        Ok(Buffer { data, len, initialised: !self.pinned, tensor: Mutex::new(tensor) })
+        Ok(Buffer { data, len, initialised: !self.device.is_cuda(), tensor: Mutex::new(tensor) })
     }
 
     fn block(&self, len: usize) -> Result<Block> {
@@ -193,10 +199,11 @@ mod tests {
 
     #[test]
     fn memory_is_reused_only_after_its_last_view_is_gone() {
-        let buffers = Buffers::new(false);
+        let buffers = Buffers::new(Device::Cpu);
         let take = || buffers.take(&[4, 1 << 16], Kind::Float).unwrap().tensor();
         let first = take();
-        let (address, view) = (first.data_ptr(), first.get(3));
+        let address = first.data_ptr();
+        let view = first.get(3);
         drop(first);
         let second = take();
         assert_ne!(second.data_ptr(), address);
@@ -210,7 +217,7 @@ mod tests {
     fn every_kind_is_what_was_asked_for() {
         use Kind::*;
         for kind in [Uint8, Int8, Int16, Int, Int64, Half, Float, Double, Bool, BFloat16] {
-            assert_eq!(Buffers::new(false).take(&[2, 0], kind).unwrap().tensor().kind(), kind);
+            assert_eq!(Buffers::new(Device::Cpu).take(&[2, 0], kind).unwrap().tensor().kind(), kind);
         }
     }
 }

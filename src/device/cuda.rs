@@ -24,8 +24,7 @@ static BEFORE_MAIN: extern "C" fn() = {
 
 fn load_failure() -> Option<&'static str> {
     static FAILURE: OnceLock<Option<String>> = OnceLock::new();
-    // SAFETY: the function takes no arguments and only calls `dlopen`.
-    let load = || unsafe { shim::tch_feed_load_cuda() }.check(ErrorKind::Device);
+    let load = || shim::tch_feed_load_cuda().check(ErrorKind::Device);
     FAILURE.get_or_init(|| load().err().map(|e| e.to_string())).as_deref()
 }
 

@@ -1,13 +1,13 @@
-//! Exchanging small messages between ranks through the store, and noticing a rank that died.
+//! Exchanging small messages between ranks through the store.
 
-use std::sync::Arc;
-use std::sync::mpsc::{self, RecvTimeoutError, Sender};
-use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
+use std::fmt::Display;
+use std::thread;
+use std::time::Duration;
 
-use super::Launch;
-use crate::device::store::Store;
-use crate::error::{Error, ErrorKind, Result, require};
+use super::presence::{Member, Presence, Pulse};
+use super::store::Address;
+use crate::error::{Error, ErrorKind, Result};
+use crate::order::Shard;
 
 /// The store refuses a value over 8 MiB.
 const PIECE: usize = 4 << 20;
@@ -19,138 +19,114 @@ const POLL: Duration = Duration::from_millis(20);
 pub struct Group(Option<Link>);
 
 struct Link {
-    store: Arc<Store>,
-    prefix: String,
-    rank: usize,
+    presence: Presence,
     world: usize,
-    serves: bool,
-    timeout: Duration,
-    round: u64,
-    heartbeat: Option<(Sender<()>, JoinHandle<()>)>,
+    hosts_the_store: bool,
+    exchanges: u64,
 }
 
 impl Group {
-    pub(super) fn new(launch: &Launch) -> Result<Self> {
-        let (rank, world, timeout) = (launch.shard.rank(), launch.shard.world(), launch.timeout);
-        if world == 1 {
-            return Ok(Self(None));
-        }
-        require!(!timeout.is_zero(), "the timeout must be above 0");
-        let unset =
-            || Error::settings(format!("{world} ranks need MASTER_ADDR and MASTER_PORT to find each other"));
-        let (host, port) = launch.master.as_ref().ok_or_else(unset)?;
-        let serves = rank == 0 && !launch.hosted;
-        let store = Store::connect(host, *port, serves, timeout)
-            .map_err(|e| e.context(format!("the store at {host}:{port}")))?;
-        // torchrun's store outlives a restart of the workers, and a process may connect again.
-        let life = store.add(&format!("tch-feed/{}/joined/{rank}", launch.restarts), 1)?;
-        let (store, prefix) = (Arc::new(store), format!("tch-feed/{}/{life}", launch.restarts));
+    pub(super) fn alone() -> Self {
+        Self(None)
+    }
 
-        let (stop, stopped) = mpsc::channel();
-        let (beating, key, pause) =
-            (store.clone(), format!("{prefix}/beat/{rank}"), (timeout / 10).min(Duration::from_secs(1)));
-        let beat = move || {
-            while beating.add(&key, 1).is_ok()
-                && stopped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout)
-            {}
-        };
-        let thread = thread::Builder::new().name("tch-feed-beat".into()).spawn(beat);
-        let heartbeat = Some((stop, thread.map_err(|e| Error::new(ErrorKind::Distributed, e))?));
-        Ok(Self(Some(Link { store, prefix, rank, world, serves, timeout, round: 0, heartbeat })))
+    pub(super) fn connect(address: &Address, shard: Shard, timeout: Duration) -> Result<Self> {
+        let presence = Presence::join(address, shard.rank(), timeout)?;
+        let hosts_the_store = shard.rank() == 0 && !address.is_torchruns;
+        Ok(Self(Some(Link { presence, world: shard.world(), hosts_the_store, exchanges: 0 })))
     }
 
     /// Every rank's message, in rank order.
     pub(crate) fn all_gather(&mut self, message: Vec<u8>) -> Result<Vec<Vec<u8>>> {
-        match &mut self.0 {
-            None => Ok(vec![message]),
-            Some(link) => {
-                link.all_gather(&message).map_err(|e| e.context("the ranks' reports were not merged"))
-            }
+        let Some(link) = &mut self.0 else { return Ok(vec![message]) };
+        link.exchanges += 1;
+        let member = &*link.presence.member;
+        let exchange =
+            Exchange { member, world: link.world, generation: member.generation()?, number: link.exchanges };
+        let messages = exchange.all_gather(&message)?;
+        // The store's host may leave as soon as it has counted this, and cut off the reply.
+        let _ = member.store.add(&exchange.key(member.rank, "done"), 1);
+        if link.hosts_the_store {
+            exchange.wait_for_all("done")?;
         }
+        Ok(messages)
     }
 }
 
-impl Link {
-    fn key(&self, rank: usize, name: impl std::fmt::Display) -> String {
-        format!("{}/{}/{rank}/{name}", self.prefix, self.round)
+/// One call that every rank makes.
+struct Exchange<'a> {
+    member: &'a Member,
+    world: usize,
+    generation: i64,
+    number: u64,
+}
+
+impl Exchange<'_> {
+    fn key(&self, rank: usize, name: impl Display) -> String {
+        self.member.key(self.generation, &format!("{}/{rank}/{name}", self.number))
     }
 
-    fn all_gather(&mut self, message: &[u8]) -> Result<Vec<Vec<u8>>> {
-        self.round += 1;
-        let pieces = message.chunks(PIECE);
-        for (i, piece) in pieces.clone().enumerate() {
-            self.store.set(&self.key(self.rank, i), piece)?;
+    fn all_gather(&self, message: &[u8]) -> Result<Vec<Vec<u8>>> {
+        let Member { store, rank: own, .. } = self.member;
+        for (number, piece) in message.chunks(PIECE).enumerate() {
+            store.set(&self.key(*own, number), piece)?;
         }
-        self.store.add(&self.key(self.rank, "sent"), pieces.len() as i64 + 1)?;
+        // One more than the pieces, since 0 stands for a rank that has not sent yet.
+        store.add(&self.key(*own, "sent"), message.len().div_ceil(PIECE) as i64 + 1)?;
 
-        let mut messages = Vec::new();
-        let counts = self.wait_for_all("sent")?;
-        for (rank, count) in counts.iter().enumerate() {
-            let pieces = (0..count - 1).map(|i| self.store.get(&self.key(rank, i)));
-            messages.push(pieces.collect::<Result<Vec<_>>>()?.concat());
-        }
-        if self.store.add(&self.key(0, "readers"), 1)? == self.world as i64 {
-            for (rank, count) in counts.iter().enumerate() {
-                (0..count - 1).try_for_each(|i| self.store.delete(&self.key(rank, i)))?;
+        let sent = self.wait_for_all("sent")?;
+        let pieces_of = |rank: usize| (0..sent[rank] - 1).map(move |number| self.key(rank, number));
+        let mut messages = vec![Vec::new(); self.world];
+        for (rank, message) in messages.iter_mut().enumerate() {
+            for key in pieces_of(rank) {
+                message.extend(store.get(&key)?);
             }
         }
-        // The host of the store may leave as soon as it has counted this, and cut off the reply.
-        let _ = self.store.add(&self.key(self.rank, "done"), 1);
-        if self.serves {
-            self.wait_for_all("done")?;
+        let is_last_reader = store.add(&self.key(0, "readers"), 1)? == self.world as i64;
+        if is_last_reader {
+            (0..self.world).flat_map(pieces_of).try_for_each(|key| store.delete(&key))?;
         }
         Ok(messages)
     }
 
     /// Waits until every rank has raised its counter of that name, and gives their values.
     fn wait_for_all(&self, name: &str) -> Result<Vec<i64>> {
+        let member = self.member;
         let mut values = vec![0; self.world];
-        let mut beats = vec![(0, Instant::now()); self.world];
+        let mut pulses: Vec<_> = (0..self.world).map(|_| Pulse::new()).collect();
         loop {
+            // Read first: a rank 0 that has gone on to its next program raised its counter before.
+            let is_outdated = member.is_outdated(self.generation)?;
             for (rank, value) in values.iter_mut().enumerate().filter(|(_, value)| **value == 0) {
-                *value = self.store.add(&self.key(rank, name), 0)?;
-                let beat = self.store.add(&format!("{}/beat/{rank}", self.prefix), 0)?;
-                if beat != beats[rank].0 {
-                    beats[rank] = (beat, Instant::now());
-                } else if *value == 0 && beats[rank].1.elapsed() > self.timeout {
-                    let message = format!("rank {rank} has given no sign of life for {:?}", self.timeout);
-                    return Err(Error::new(ErrorKind::Distributed, message));
+                *value = member.store.counter(&self.key(rank, name))?;
+                if *value == 0 {
+                    pulses[rank].check(member.beats_of(self.generation, rank)?, rank, member.timeout)?;
                 }
             }
             if !values.contains(&0) {
                 return Ok(values);
+            }
+            if is_outdated && values[0] == 0 {
+                return Err(Error::new(ErrorKind::Distributed, "rank 0 has died, and was started again"));
             }
             thread::sleep(POLL * self.world.div_ceil(8) as u32);
         }
     }
 }
 
-impl Drop for Link {
-    fn drop(&mut self) {
-        if let Some((stop, thread)) = self.heartbeat.take() {
-            drop(stop);
-            let _ = thread.join();
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
-    use super::super::tests::launch;
     use super::*;
+    use crate::tests::fixtures::free_port;
 
     fn ranks<T: Send>(world: usize, timeout: Duration, each: impl Fn(usize, Group) -> T + Sync) -> Vec<T> {
-        let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-        let connect = |rank| {
-            let variables =
-                format!("RANK={rank} WORLD_SIZE={world} MASTER_ADDR=127.0.0.1 MASTER_PORT={port}");
-            launch(&variables).unwrap().timeout(timeout).connect().unwrap()
-        };
+        let address = Address { host: "127.0.0.1".into(), port: free_port(), is_torchruns: false };
+        let connect = |rank| Group::connect(&address, Shard::new(rank, world).unwrap(), timeout).unwrap();
         let groups: Vec<_> = (0..world).map(connect).collect();
         thread::scope(|scope| {
             let each = &each;
-            let threads: Vec<_> =
-                groups.into_iter().enumerate().map(|(r, g)| scope.spawn(move || each(r, g))).collect();
+            let start = |(rank, group)| scope.spawn(move || each(rank, group));
+            let threads: Vec<_> = groups.into_iter().enumerate().map(start).collect();
             threads.into_iter().map(|thread| thread.join().unwrap()).collect()
         })
     }
@@ -174,5 +150,21 @@ mod tests {
             (rank == 0).then(|| group.all_gather(vec![]).unwrap_err().to_string())
         });
         assert!(outcomes[0].as_ref().unwrap().contains("rank 1 has given no sign of life"));
+    }
+
+    #[test]
+    fn two_groups_of_the_same_processes_keep_apart() {
+        let address = Address { host: "127.0.0.1".into(), port: free_port(), is_torchruns: false };
+        let connect =
+            |rank| Group::connect(&address, Shard::new(rank, 2).unwrap(), Duration::from_secs(60)).unwrap();
+        let ranks = [0, 1].map(|rank| [connect(rank), connect(rank)]);
+        thread::scope(|scope| {
+            for (rank, [mut first, mut second]) in (0..).zip(ranks) {
+                scope.spawn(move || {
+                    assert_eq!(second.all_gather(vec![20 + rank]).unwrap(), [[20], [21]]);
+                    assert_eq!(first.all_gather(vec![10 + rank]).unwrap(), [[10], [11]]);
+                });
+            }
+        });
     }
 }

@@ -11,6 +11,7 @@ use super::{EpisodeBatch, EpisodeReader};
 use crate::error::{Error, Result, require};
 use crate::images::pipeline::Pipeline;
 use crate::loader::{Field, Indexed, Job, Names, Settings, Stats, unpack};
+use crate::logging::warning;
 use crate::order::{Fingerprint, Phase};
 use crate::random::{Purpose, Rng};
 
@@ -52,7 +53,7 @@ pub(crate) fn check_classes(
             "episodes need {images} images of each class, but {small} classes of {origin} have fewer, such as {name} with {size}"
         );
         require!(allow_small, "{message}");
-        crate::error::warning!("{message}; they are left out");
+        warning!("{message}; they are left out");
     }
     Ok(())
 }

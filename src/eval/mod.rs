@@ -1,6 +1,6 @@
 //! The validation loop, for a closure over a live model or for a TorchScript [`Model`].
 //!
-//! It runs without gradients, and sums its metrics on the device, so the host waits only at the
+//! It runs without gradients, and reduces each batch on the device, so the host waits only at the
 //! first batch and at the end.
 //!
 //! ```
@@ -21,6 +21,7 @@
 //! ```
 
 mod model;
+mod origin;
 mod report;
 mod tally;
 mod validation;

@@ -2,22 +2,18 @@
 
 use std::path::{Path, PathBuf};
 
-use tch::{CModule, Device, IValue, Kind, Tensor, TrainableCModule};
+use tch::{CModule, Device, IValue, Tensor, TrainableCModule};
 
-use super::{Classifiable, EpisodeReport, Report, Validation};
-use crate::device::{self, script};
+use super::report::{EpisodeReport, Report};
+use super::validation::{Classifiable, Validation};
 use crate::episodes::EpisodeBatch;
-use crate::error::{Error, ErrorKind, Result, torch_message};
-use crate::files;
+use crate::error::{ErrorKind, Result};
 use crate::loader::Loader;
+use crate::model::Script;
 use crate::omniglot::OmniglotBatch;
 use crate::provider::ProviderBatch;
 
-/// The keys under which libraries put logits in a dict.
-const USUAL_KEYS: [&str; 4] = ["logits", "out", "output", "scores"];
-
-/// A TorchScript model. Each call runs it in eval mode without gradients, and then gives every
-/// submodule its own mode back.
+/// A TorchScript model. Each call runs it in eval mode without gradients.
 ///
 /// ```no_run
 /// use tch_feed::images::{ImageReader, ImageSet};
@@ -30,7 +26,7 @@ const USUAL_KEYS: [&str; 4] = ["logits", "out", "output", "scores"];
 /// ```
 #[derive(Debug)]
 pub struct Model {
-    module: CModule,
+    script: Script,
     path: Option<PathBuf>,
     output: Option<String>,
     validation: Validation,
@@ -40,28 +36,22 @@ impl Model {
     /// Loads a file that `torch.jit.save` or tch's `CModule::save` wrote.
     pub fn load(path: impl AsRef<Path>, device: Device) -> Result<Self> {
         let path = path.as_ref();
-        device::check(device)?;
-        files::open(path)?;
-        let module = CModule::load_on_device(path, device).map_err(|error| {
-            let cause = torch_message(&error);
-            let error = Error::model(format!(
-                "this is not a TorchScript model ({})",
-                cause.split(". ").next().unwrap_or_default()
-            ));
-            error.at(path).hint("export one with torch.jit.script or torch.jit.trace, not torch.save")
-        })?;
-        Ok(Self { path: Some(path.into()), ..Self::new(module) })
+        Ok(Self { path: Some(path.into()), ..Self::of(Script::load(path, device)?) })
     }
 
     /// A module that is already loaded.
     pub fn new(module: CModule) -> Self {
-        Self { module, path: None, output: None, validation: Validation::new() }
+        Self::of(Script::new(module))
     }
 
-    /// A module that you are training. The two share their weights and mode, so do not run it on
-    /// another thread during a validation.
+    /// A module that you are training. The two share their weights but not their mode, so a
+    /// validation never takes your module out of training mode, on any thread.
     pub fn live(module: &TrainableCModule) -> Result<Self> {
-        script::share(module).map(Self::new)
+        Script::live(module).map(Self::of)
+    }
+
+    fn of(script: Script) -> Self {
+        Self { script, path: None, output: None, validation: Validation::new() }
     }
 
     /// Which part of a tuple, list or dict output to use: an index such as `"1"`, or a key. The
@@ -103,18 +93,23 @@ impl Model {
     /// optional mask between the two, or `forward(x, y)` as tracing makes it.
     pub fn omniglot(&mut self, loader: &Loader<OmniglotBatch>) -> Result<EpisodeReport> {
         self.evaluate(|model| {
-            let arguments = script::arguments(&model.module)?;
-            let is_int = |kind: &str| matches!(kind, "int" | "Optional[int]");
-            let position =
-                arguments.iter().position(|(name, kind)| name == "single_eval_pos" || is_int(kind));
-            let paired = arguments.first().is_some_and(|(_, kind)| kind.starts_with("Tuple"));
+            let arguments = model.script.arguments()?;
+            let is_int = |annotation: &str| matches!(annotation, "int" | "Optional[int]");
+            let position = arguments
+                .iter()
+                .position(|argument| argument.name == "single_eval_pos" || is_int(&argument.annotation));
+            let paired = arguments.first().is_some_and(|first| first.annotation.starts_with("Tuple"));
             model.validation.omniglot(loader, |x, y, at| {
                 let mut inputs =
                     if paired { vec![IValue::Tuple(tensors(&[x, y]))] } else { tensors(&[x, y]) };
                 if let Some(position) = position {
                     inputs.resize_with(position.max(inputs.len()), || IValue::None);
                     let as_tensor = || IValue::Tensor(at.into());
-                    inputs.push(if is_int(&arguments[position].1) { IValue::Int(at) } else { as_tensor() });
+                    inputs.push(if is_int(&arguments[position].annotation) {
+                        IValue::Int(at)
+                    } else {
+                        as_tensor()
+                    });
                 }
                 Ok(model.call(&inputs)?)
             })
@@ -136,7 +131,9 @@ impl Model {
     }
 
     fn evaluate<T>(&mut self, work: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
-        let outcome = script::EvalMode::new(&mut self.module).and_then(|_mode| work(self));
+        let outcome = self.script.in_eval_mode().and_then(|script| {
+            work(&Self { script, path: None, output: self.output.clone(), validation: self.validation })
+        });
         outcome.map_err(|error| match &self.path {
             Some(path) if error.kind() == ErrorKind::Model => error.at(path),
             _ => error,
@@ -144,60 +141,10 @@ impl Model {
     }
 
     fn call(&self, inputs: &[IValue]) -> Result<Tensor> {
-        let output = self.module.forward_is(inputs).map_err(|error| {
-            let shapes: Vec<_> = inputs.iter().map(describe).collect();
-            Error::model(format!(
-                "the model failed on the input {}: {}",
-                shapes.join(", "),
-                torch_message(&error)
-            ))
-        })?;
-        pick(output, self.output.as_deref())
+        self.script.call(inputs, self.output.as_deref())
     }
 }
 
 fn tensors(inputs: &[&Tensor]) -> Vec<IValue> {
     inputs.iter().map(|tensor| IValue::Tensor(tensor.shallow_clone())).collect()
-}
-
-fn describe(value: &IValue) -> String {
-    match value {
-        IValue::Tensor(tensor) => format!("{:?}{:?}", tensor.f_kind().unwrap_or(Kind::Float), tensor.size()),
-        IValue::Tuple(parts) => format!("({})", parts.iter().map(describe).collect::<Vec<_>>().join(", ")),
-        other => format!("{other:?}"),
-    }
-}
-
-fn pick(output: IValue, key: Option<&str>) -> Result<Tensor> {
-    let numbered =
-        |parts: Vec<IValue>| parts.into_iter().enumerate().map(|(i, part)| (i.to_string(), part)).collect();
-    let (mut parts, is_dict): (Vec<(String, IValue)>, _) = match output {
-        IValue::Tensor(tensor) if key.is_none() => return Ok(tensor),
-        IValue::Tuple(parts) | IValue::GenericList(parts) => (numbered(parts), false),
-        IValue::TensorList(parts) => (numbered(parts.into_iter().map(IValue::Tensor).collect()), false),
-        IValue::GenericDict(parts) => {
-            let name = |key| match key {
-                IValue::String(name) => name,
-                IValue::Int(number) => number.to_string(),
-                other => describe(&other),
-            };
-            (parts.into_iter().map(|(key, part)| (name(key), part)).collect(), true)
-        }
-        other => {
-            let wanted = key.map_or("a tensor".into(), |key| format!("something with a part {key:?}"));
-            return Err(Error::model(format!("the model's output is {}, not {wanted}", describe(&other))));
-        }
-    };
-    let find = |key: &str| parts.iter().position(|(name, _)| name == key);
-    let chosen = match key {
-        Some(key) => find(key),
-        None if is_dict && parts.len() != 1 => USUAL_KEYS.into_iter().find_map(find),
-        None => (!parts.is_empty()).then_some(0),
-    };
-    let Some(chosen) = chosen else {
-        let names: Vec<_> = parts.iter().map(|(name, _)| name).collect();
-        return Err(Error::model(format!("the model's output has the parts {names:?}"))
-            .hint("choose one with Model::output, or --output"));
-    };
-    pick(parts.swap_remove(chosen).1, None)
 }

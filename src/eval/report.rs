@@ -8,6 +8,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::origin::{self, Origin};
 use crate::distributed::Group;
 use crate::error::{Error, ErrorKind, Result, require};
 use crate::files;
@@ -62,35 +63,41 @@ pub(super) struct Counts {
 /// The result of validating a classifier. Printing it gives a summary.
 ///
 /// Fractions are of the samples that have a label, and are NaN if none has.
-#[derive(Clone, PartialEq)]
-pub struct Report(pub(super) Counts);
+#[derive(Clone)]
+pub struct Report {
+    counts: Counts,
+    /// `None` for a merge.
+    origin: Option<Origin>,
+}
+
+impl PartialEq for Report {
+    fn eq(&self, other: &Self) -> bool {
+        self.counts == other.counts
+    }
+}
 
 impl Report {
-    /// The report of a rank that got no sample.
-    pub(super) fn empty() -> Self {
-        Self(Counts::default())
-    }
-
-    pub(super) fn sorted(mut self) -> Self {
-        let key = |&(id, label, class, probability): &(i64, i64, i64, f32)| {
-            (id, label, class, probability.to_bits())
-        };
-        self.0.predictions.iter_mut().for_each(|predictions| predictions.sort_unstable_by_key(key));
-        self
+    pub(super) fn new(mut counts: Counts, origin: Option<Origin>) -> Self {
+        if let Some(predictions) = &mut counts.predictions {
+            predictions.sort_unstable_by_key(|&(id, label, class, probability)| {
+                (id, label, class, probability.to_bits())
+            });
+        }
+        Self { counts, origin }
     }
 
     fn labelled(&self) -> f64 {
-        self.0.labels.iter().sum::<u64>() as f64
+        self.counts.labels.iter().sum::<u64>() as f64
     }
 
     /// The samples scored.
     pub fn samples(&self) -> u64 {
-        self.0.samples
+        self.counts.samples
     }
 
     /// The samples that the loader skipped.
     pub fn skipped(&self) -> u64 {
-        self.0.skipped
+        self.counts.skipped
     }
 
     /// The fraction whose class had the highest logit.
@@ -100,17 +107,17 @@ impl Report {
 
     /// The fraction whose class was among the `k` highest logits. A tie goes to the lower class.
     pub fn top_k(&self, k: usize) -> f64 {
-        self.0.ranks.iter().take(k).sum::<u64>() as f64 / self.labelled()
+        self.counts.ranks.iter().take(k).sum::<u64>() as f64 / self.labelled()
     }
 
     /// The mean cross-entropy.
     pub fn loss(&self) -> f64 {
-        f64::from_bits(self.0.loss_bits) / self.labelled()
+        f64::from_bits(self.counts.loss_bits) / self.labelled()
     }
 
     /// The counts of each class that the model scores.
     pub fn per_class(&self) -> Vec<ClassCount> {
-        let Counts { labels, correct, predicted, .. } = &self.0;
+        let Counts { labels, correct, predicted, .. } = &self.counts;
         (0..labels.len())
             .map(|c| ClassCount { samples: labels[c], correct: correct[c], predicted: predicted[c] })
             .collect()
@@ -118,7 +125,7 @@ impl Report {
 
     /// The confusion matrix, as `[label][prediction]`. It is kept for up to 4,096 classes.
     pub fn confusion(&self) -> Option<Vec<Vec<u64>>> {
-        let (cells, classes) = (self.0.confusion.as_ref()?, self.0.labels.len());
+        let (cells, classes) = (self.counts.confusion.as_ref()?, self.counts.labels.len());
         let mut matrix = vec![vec![0; classes]; classes];
         cells.iter().for_each(|(cell, &count)| matrix[cell / classes][cell % classes] = count);
         Some(matrix)
@@ -126,13 +133,13 @@ impl Report {
 
     /// Whether the model gave two different outputs for the same batch.
     pub fn is_random(&self) -> bool {
-        self.0.random
+        self.counts.random
     }
 
     /// Each sample's result, sorted by id. There are none unless
     /// [`Validation::predictions`](super::Validation::predictions) asked for them.
     pub fn predictions(&self) -> impl Iterator<Item = Prediction> + '_ {
-        self.0.predictions.iter().flatten().map(|&(id, label, class, probability)| Prediction {
+        self.counts.predictions.iter().flatten().map(|&(id, label, class, probability)| Prediction {
             id,
             label,
             prediction: class,
@@ -144,7 +151,7 @@ impl Report {
     /// label where there is none.
     pub fn save_predictions(&self, path: impl AsRef<Path>) -> Result<()> {
         require!(
-            self.0.predictions.is_some() || self.samples() == 0,
+            self.counts.predictions.is_some() || self.samples() == 0,
             "no predictions were kept; set Validation::predictions(true)"
         );
         files::write(path.as_ref(), |out| {
@@ -168,10 +175,11 @@ impl Report {
 
     /// The report of both sets of samples together. Fails if they differ in their number of classes.
     pub fn merge(self, other: Self) -> Result<Self> {
-        let (mut sum, part) = if self.samples() == 0 { (other.0, self.0) } else { (self.0, other.0) };
+        let (mut sum, part) =
+            if self.samples() == 0 { (other.counts, self.counts) } else { (self.counts, other.counts) };
         sum.skipped += part.skipped;
         if part.samples == 0 {
-            return Ok(Self(sum));
+            return Ok(Self::new(sum, None));
         }
         let shapes = [&sum, &part].map(|counts| (counts.labels.len(), counts.queries));
         require!(
@@ -194,16 +202,26 @@ impl Report {
         sum.samples += part.samples;
         sum.squares += part.squares;
         sum.random |= part.random;
-        Ok(Self(sum).sorted())
+        Ok(Self::new(sum, None))
     }
 
     /// Merges the reports of all ranks. Every rank calls it, and every rank gets the whole.
+    ///
+    /// It fails if the ranks' loaders are shards of different data or settings, or the same shard.
     pub fn merge_across(self, group: &mut Group) -> Result<Self> {
+        self.gather(group).map_err(|e| e.context("the ranks' reports were not merged"))
+    }
+
+    fn gather(self, group: &mut Group) -> Result<Self> {
         let garbled = |e| Error::new(ErrorKind::Distributed, format!("a rank's report is unreadable: {e}"));
-        let messages = group.all_gather(serde_json::to_vec(&self.0).map_err(garbled)?)?;
-        messages.iter().try_fold(Self::empty(), |sum, message| {
-            sum.merge(Self(serde_json::from_slice(message).map_err(garbled)?))
-        })
+        let own = serde_json::to_vec(&(self.counts, self.origin)).map_err(garbled)?;
+        let mut reports = Vec::new();
+        for message in group.all_gather(own)? {
+            let (counts, origin) = serde_json::from_slice(&message).map_err(garbled)?;
+            reports.push(Self { counts, origin });
+        }
+        origin::compare(&reports.iter().map(|report| report.origin.as_ref()).collect::<Vec<_>>())?;
+        reports.into_iter().try_fold(Self::new(Counts::default(), None), Self::merge)
     }
 
     fn warn(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -235,9 +253,16 @@ impl fmt::Debug for Report {
 
 /// The result of validating on episodes. Printing it gives a summary.
 #[derive(Clone, PartialEq)]
-pub struct EpisodeReport(pub(super) Report);
+pub struct EpisodeReport(Report);
 
 impl EpisodeReport {
+    pub(super) fn new(mut report: Report) -> Self {
+        if let Some(origin) = &mut report.origin {
+            origin.seed_picks_samples = true;
+        }
+        Self(report)
+    }
+
     /// The episodes scored.
     pub fn episodes(&self) -> u64 {
         self.0.samples()
@@ -256,7 +281,8 @@ impl EpisodeReport {
     /// Half the width of the accuracy's 95% interval: `1.96 * σ / sqrt(episodes)`, with the
     /// population σ of the episodes' accuracies.
     pub fn ci95(&self) -> f64 {
-        let (Counts { squares, queries, .. }, episodes) = (&self.0.0, self.episodes() as f64);
+        let Counts { squares, queries, .. } = &self.0.counts;
+        let episodes = self.episodes() as f64;
         let variance = *squares as f64 / (queries * queries) as f64 / episodes - self.accuracy().powi(2);
         1.96 * (variance.max(0.0) / episodes).sqrt()
     }

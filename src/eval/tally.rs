@@ -1,15 +1,24 @@
-//! The running sums of a validation, kept on the device.
+//! The running sums of a validation.
+//!
+//! The device boils each batch down to five numbers an answer, in about a dozen kernels. Those come
+//! down in large groups without holding up the host, which counts them.
+
+use std::collections::BTreeMap;
 
 use tch::{Kind, Tensor};
 
-use super::report::{Counts, Report};
+use super::report::Counts;
+use crate::device::Downloads;
 use crate::error::{Error, Result};
+use crate::logging::warning;
 
 /// Above this many classes the confusion matrix is not kept: it would take more than 128 MiB.
-const LARGEST_CONFUSION: i64 = 4096;
+const LARGEST_CONFUSION: usize = 4096;
 /// Each loss is rounded to a multiple of 2^-20. Sums of those are exact, so they do not depend on
 /// how the samples were cut into batches and ranks.
 const LOSS_UNITS: f64 = (1 << 20) as f64;
+/// The batches whose answers come down together.
+const GROUP: usize = 256;
 
 /// A model's answers to one batch.
 pub(super) struct Scored {
@@ -21,155 +30,198 @@ pub(super) struct Scored {
     pub ids: Tensor,
 }
 
+/// All that the metrics need of one query.
+struct Answer {
+    id: i64,
+    label: i64,
+    predicted: usize,
+    /// How many classes came before the true one.
+    place: usize,
+    /// NaN if any logit is.
+    top_logit: f32,
+    log_probability_of_label: f32,
+    log_probability_of_predicted: f32,
+}
+
 pub(super) struct Tally {
-    classes: i64,
-    samples: u64,
-    queries: u64,
-    /// For each class or rank: labels, correct answers, predictions, and labels that came at that rank.
-    counts: [Tensor; 4],
-    confusion: Option<Tensor>,
-    loss: Tensor,
-    /// The sum over samples of the square of their correct answers.
-    squares: Tensor,
-    not_a_number: Tensor,
-    largest_label: Tensor,
-    /// The ids, labels, predictions and probabilities of each batch.
-    predictions: Option<Vec<[Tensor; 4]>>,
+    /// `[classes]`: 0, 1, 2 and so on.
+    class_numbers: Tensor,
+    /// For each batch that is still on the device, the two halves of its answers.
+    whole_numbers: Vec<Tensor>,
+    floats: Vec<Tensor>,
+    downloads: Downloads,
+    sums: Sums,
 }
 
 impl Tally {
     pub(super) fn new(first: &Scored, known_classes: Option<usize>, predictions: bool) -> Result<Self> {
-        let (classes, device) = (first.logits.size2()?.1, first.labels.device());
+        let classes = first.logits.size2()?.1;
         if let Some(known) = known_classes.filter(|&known| known as i64 > classes) {
             return Err(Error::model(format!(
                 "the model scores {classes} classes, but the data has {known}"
             )));
         }
-        let zeros = |shape: &[i64]| Tensor::f_zeros(shape, (Kind::Int64, device));
+        let device = first.labels.device();
         Ok(Self {
-            classes,
-            samples: 0,
-            queries: first.labels.size2()?.1 as u64,
-            counts: [zeros(&[classes])?, zeros(&[classes])?, zeros(&[classes])?, zeros(&[classes])?],
-            confusion: (classes <= LARGEST_CONFUSION).then(|| zeros(&[classes * classes])).transpose()?,
-            loss: zeros(&[])?.f_to_kind(Kind::Double)?,
-            squares: zeros(&[])?,
-            not_a_number: zeros(&[])?,
-            largest_label: zeros(&[])?,
-            predictions: predictions.then(Vec::new),
+            class_numbers: Tensor::f_arange(classes, (Kind::Int64, device))?,
+            whole_numbers: Vec::new(),
+            floats: Vec::new(),
+            downloads: Downloads::new(device)?,
+            sums: Sums::new(classes as usize, first.labels.size2()?.1 as u64, predictions),
         })
     }
 
     pub(super) fn add(&mut self, scored: &Scored) -> Result<()> {
-        let (classes, device) = (scored.logits.size2()?.1, self.loss.device());
-        if classes != self.classes {
+        let classes = scored.logits.size2()?.1;
+        let before = self.class_numbers.size1()?;
+        if classes != before {
             return Err(Error::model(format!(
-                "the model scored {} classes in one batch and {classes} in another",
-                self.classes
+                "the model scored {before} classes in one batch and {classes} in another"
             )));
         }
-        let (logits, labels) =
-            (scored.logits.f_to_device(device)?.f_to_kind(Kind::Float)?, scored.labels.f_reshape([-1])?);
-        // An index out of range would poison the CUDA context, so it is reported at the end.
-        self.largest_label = self.largest_label.f_maximum(&labels.f_max()?)?;
-        let (truth, labelled) = (labels.f_clamp(0, classes - 1)?, labels.f_ge(0)?.f_to_kind(Kind::Int64)?);
-        let invalid = logits.f_isnan()?.f_any_dim(1, false)?;
-        let counted = labelled.f_masked_fill(&invalid, 0)?;
-        let (predicted, column) = (logits.f_argmax(1, false)?, truth.f_unsqueeze(1)?);
-        let correct = predicted.f_eq_tensor(&truth)?.f_mul(&counted)?;
+        let device = self.class_numbers.device();
+        let logits = scored.logits.f_to_device(device)?.f_to_kind(Kind::Float)?;
+        let labels = scored.labels.f_reshape([-1, 1])?;
+        let ids = scored.ids.f_to_device(device)?.f_reshape([-1, 1])?;
+        // An index out of range would poison the CUDA context, so the host reports such a label.
+        let truth = labels.f_clamp(0, classes - 1)?;
+        let (top_logit, predicted) = logits.f_max_dim(1, true)?;
 
-        // A tie goes to the lower class, as in `argmax`.
-        let own = logits.f_gather(1, &column, false)?;
-        let earlier = Tensor::f_arange(classes, (Kind::Int64, device))?.f_lt_tensor(&column)?;
-        let ahead =
-            logits.f_gt_tensor(&own)?.f_logical_or(&logits.f_eq_tensor(&own)?.f_logical_and(&earlier)?)?;
-        let rank = ahead.f_sum_dim_intlist(1, false, Kind::Int64)?;
+        // A tie goes to the lower class, as in `max`.
+        let own = logits.f_gather(1, &truth, false)?;
+        let is_lower = self.class_numbers.f_lt_tensor(&truth)?;
+        let is_ahead = logits.f_ge_tensor(&own)?.f_where_self(&is_lower, &logits.f_gt_tensor(&own)?)?;
+        let place = is_ahead.f_sum_dim_intlist(1, true, Kind::Int64)?;
 
-        let additions = [
-            (&truth, &labelled),
-            (&truth, &correct),
-            (&predicted, &predicted.f_ones_like()?),
-            (&rank, &counted),
-        ];
-        for (counts, (index, amount)) in self.counts.iter_mut().zip(additions) {
-            drop(counts.f_index_add_(0, index, amount)?);
-        }
-        if let Some(confusion) = &mut self.confusion {
-            drop(confusion.f_index_add_(0, &truth.f_mul_scalar(classes)?.f_add(&predicted)?, &counted)?);
-        }
         let log_probabilities = logits.f_log_softmax(1, Kind::Float)?;
-        let loss = log_probabilities
-            .f_gather(1, &column, false)?
-            .f_view([-1])?
-            .f_masked_fill(&labels.f_lt(0)?, 0)?;
-        self.loss = self.loss.f_sub(
-            &loss.f_to_kind(Kind::Double)?.f_mul_scalar(LOSS_UNITS)?.f_round()?.f_sum(Kind::Double)?,
-        )?;
-        let per_sample =
-            correct.f_view([-1, self.queries as i64])?.f_sum_dim_intlist(1, false, Kind::Int64)?;
-        self.squares = self.squares.f_add(&per_sample.f_square()?.f_sum(Kind::Int64)?)?;
-        self.not_a_number = self.not_a_number.f_add(&invalid.f_sum(Kind::Int64)?)?;
-        self.samples += scored.labels.size2()?.0 as u64;
-        if let Some(predictions) = &mut self.predictions {
-            predictions.push([
-                scored.ids.shallow_clone(),
-                labels,
-                predicted,
-                log_probabilities.f_amax(1, false)?.f_exp()?,
-            ]);
+        let of_label = log_probabilities.f_gather(1, &truth, false)?;
+        let of_predicted = log_probabilities.f_gather(1, &predicted, false)?;
+        self.whole_numbers.push(Tensor::f_cat(&[ids, labels, predicted, place], 1)?);
+        self.floats.push(Tensor::f_cat(&[top_logit, of_label, of_predicted], 1)?);
+
+        if self.floats.len() == GROUP {
+            self.send_down()?;
+        }
+        while let Some(group) = self.downloads.poll()? {
+            self.count(&group)?;
         }
         Ok(())
     }
 
-    pub(super) fn into_report(self) -> Result<Report> {
-        let largest = self.largest_label.f_int64_value(&[])?;
-        if largest >= self.classes {
-            let label = if largest == i64::MAX {
-                "that is negative or not whole".into()
-            } else {
-                largest.to_string()
-            };
-            return Err(Error::model(format!(
-                "the model scores {} classes, but the data has a label {label}",
-                self.classes
-            )));
+    fn send_down(&mut self) -> Result<()> {
+        let whole_numbers = Tensor::f_cat(&std::mem::take(&mut self.whole_numbers), 0)?;
+        let floats = Tensor::f_cat(&std::mem::take(&mut self.floats), 0)?;
+        self.downloads.start(vec![whole_numbers, floats])
+    }
+
+    fn count(&mut self, group: &[Tensor]) -> Result<()> {
+        let whole_numbers = Vec::<i64>::try_from(group[0].f_view([-1])?)?;
+        let floats = Vec::<f32>::try_from(group[1].f_view([-1])?)?;
+        for (whole, floats) in whole_numbers.as_chunks().0.iter().zip(floats.as_chunks().0) {
+            let &[id, label, predicted, place] = whole;
+            let &[top_logit, log_probability_of_label, log_probability_of_predicted] = floats;
+            self.sums.add(Answer {
+                id,
+                label,
+                predicted: predicted as usize,
+                place: place as usize,
+                top_logit,
+                log_probability_of_label,
+                log_probability_of_predicted,
+            });
         }
-        let not_a_number = self.not_a_number.f_int64_value(&[])?;
-        if not_a_number > 0 {
-            crate::error::warning!(
-                "the model's output holds NaN for {not_a_number} samples, which count as wrong"
-            );
+        Ok(())
+    }
+
+    pub(super) fn into_counts(mut self) -> Result<Counts> {
+        if !self.floats.is_empty() {
+            self.send_down()?;
         }
-        let read = |counts: &Tensor| -> Result<Vec<u64>> {
-            Ok(Vec::<i64>::try_from(counts)?.into_iter().map(|n| n as u64).collect())
-        };
-        let [labels, correct, predicted, ranks] = self.counts.each_ref().map(read);
-        let cells = self.confusion.as_ref().map(read).transpose()?;
-        Ok(Report(Counts {
-            samples: self.samples,
-            queries: self.queries,
-            labels: labels?,
-            correct: correct?,
-            predicted: predicted?,
-            ranks: ranks?,
-            confusion: cells.map(|cells| cells.into_iter().enumerate().filter(|cell| cell.1 > 0).collect()),
-            loss_bits: (self.loss.f_double_value(&[])? / LOSS_UNITS).to_bits(),
-            squares: self.squares.f_int64_value(&[])? as u64,
-            predictions: self.predictions.as_deref().map(read_predictions).transpose()?,
-            ..Counts::default()
-        })
-        .sorted())
+        while let Some(group) = self.downloads.wait()? {
+            self.count(&group)?;
+        }
+        self.sums.finish()
     }
 }
 
-fn read_predictions(batches: &[[Tensor; 4]]) -> Result<Vec<(i64, i64, i64, f32)>> {
-    let joined =
-        |column: usize| Tensor::f_cat(&batches.iter().map(|batch| &batch[column]).collect::<Vec<_>>(), 0);
-    let [ids, labels, classes] = [0, 1, 2].map(|column| Vec::<i64>::try_from(joined(column)?));
-    let rows = ids?
-        .into_iter()
-        .zip(labels?)
-        .zip(classes?)
-        .zip(Vec::<f32>::try_from(joined(3)?.f_nan_to_num(0.0, 0.0, 0.0)?)?);
-    Ok(rows.map(|(((id, label), class), probability)| (id, label, class, probability)).collect())
+/// The host's half.
+#[derive(Default)]
+struct Sums {
+    counts: Counts,
+    answers: u64,
+    correct_in_sample: u64,
+    /// In [`LOSS_UNITS`].
+    loss: f64,
+    not_a_number: u64,
+    largest_label: i64,
+}
+
+impl Sums {
+    fn new(classes: usize, queries: u64, predictions: bool) -> Self {
+        let counts = Counts {
+            queries,
+            labels: vec![0; classes],
+            correct: vec![0; classes],
+            predicted: vec![0; classes],
+            ranks: vec![0; classes],
+            confusion: (classes <= LARGEST_CONFUSION).then(BTreeMap::new),
+            predictions: predictions.then(Vec::new),
+            ..Counts::default()
+        };
+        Self { counts, ..Self::default() }
+    }
+
+    fn add(&mut self, answer: Answer) {
+        self.largest_label = self.largest_label.max(answer.label);
+        self.not_a_number += u64::from(answer.top_logit.is_nan());
+        self.counts.predicted[answer.predicted] += 1;
+        if (0..self.counts.labels.len() as i64).contains(&answer.label) {
+            self.add_labelled(&answer);
+        }
+        if let Some(predictions) = &mut self.counts.predictions {
+            let probability = answer.log_probability_of_predicted.exp();
+            let probability = if probability.is_nan() { 0.0 } else { probability };
+            predictions.push((answer.id, answer.label, answer.predicted as i64, probability));
+        }
+        self.answers += 1;
+        if self.answers.is_multiple_of(self.counts.queries) {
+            self.counts.samples += 1;
+            self.counts.squares += std::mem::take(&mut self.correct_in_sample).pow(2);
+        }
+    }
+
+    fn add_labelled(&mut self, answer: &Answer) {
+        let label = answer.label as usize;
+        let counts = &mut self.counts;
+        counts.labels[label] += 1;
+        self.loss -= (f64::from(answer.log_probability_of_label) * LOSS_UNITS).round_ties_even();
+        if answer.top_logit.is_nan() {
+            return;
+        }
+        counts.ranks[answer.place] += 1;
+        if let Some(cells) = &mut counts.confusion {
+            *cells.entry(label * counts.labels.len() + answer.predicted).or_default() += 1;
+        }
+        if answer.predicted == label {
+            counts.correct[label] += 1;
+            self.correct_in_sample += 1;
+        }
+    }
+
+    fn finish(self) -> Result<Counts> {
+        let classes = self.counts.labels.len();
+        if self.largest_label >= classes as i64 {
+            let label = match self.largest_label {
+                i64::MAX => "that is negative or not whole".into(),
+                label => label.to_string(),
+            };
+            return Err(Error::model(format!(
+                "the model scores {classes} classes, but the data has a label {label}"
+            )));
+        }
+        if self.not_a_number > 0 {
+            warning!("the model's output holds NaN for {} samples, which count as wrong", self.not_a_number);
+        }
+        Ok(Counts { loss_bits: (self.loss / LOSS_UNITS).to_bits(), ..self.counts })
+    }
 }

@@ -3,13 +3,16 @@
 use anyhow::Context;
 use tch::{Kind, Tensor};
 
-use super::report::{EpisodeReport, Report};
+use super::origin::Origin;
+use super::report::{Counts, EpisodeReport, Report};
 use super::tally::{Scored, Tally};
 use crate::episodes::EpisodeBatch;
 use crate::error::{Error, Result, require};
 use crate::images::ImageBatch;
 use crate::loader::Loader;
+use crate::logging::warning;
 use crate::omniglot::OmniglotBatch;
+use crate::order::Phase;
 use crate::progress;
 use crate::provider::ProviderBatch;
 
@@ -168,7 +171,7 @@ impl Validation {
                 ids: batch.query_ids.f_flatten(0, -1)?,
             })
         });
-        report.map(EpisodeReport)
+        report.map(EpisodeReport::new)
     }
 
     /// Scores a model of (x, y, single_eval_pos), where the position is S - 1. It returns
@@ -194,18 +197,18 @@ impl Validation {
                 ids: last(&batch.ids)?,
             })
         });
-        report.map(EpisodeReport)
+        report.map(EpisodeReport::new)
     }
 
     fn run<B>(&self, loader: &Loader<B>, mut score: impl FnMut(&B) -> Result<Scored>) -> Result<Report> {
         let _no_grad = tch::no_grad_guard();
-        if loader.is_for_training() {
-            crate::error::warning!(
-                "this validates on a training loader, which may augment, repeat or leave out samples"
-            );
+        if loader.settings().phase == Phase::Train {
+            warning!("this validates on a training loader, which may augment, repeat or leave out samples");
         }
         let bar = progress::bar(self.progress, loader.steps());
-        let (mut batches, mut tally, mut random) = (loader.whole_epoch(), None, false);
+        let mut batches = loader.whole_epoch();
+        let mut tally = None;
+        let mut random = false;
         for batch in &mut batches {
             let batch = batch?;
             let scored = score(&batch)?;
@@ -222,7 +225,7 @@ impl Validation {
         }
         drop(bar);
         if random {
-            crate::error::warning!(
+            warning!(
                 "the model gave two results for one batch, so it is random in eval mode; was it traced or run in training mode?"
             );
         }
@@ -230,9 +233,8 @@ impl Validation {
         if tally.is_none() && loader.shard().world() == 1 {
             return Err(Error::data(format!("there is no sample to validate on ({skipped} were skipped)")));
         }
-        let mut report = tally.map_or(Ok(Report::empty()), Tally::into_report)?;
-        (report.0.skipped, report.0.random) = (skipped, random);
-        Ok(report)
+        let counts = tally.map_or(Ok(Counts::default()), Tally::into_counts)?;
+        Ok(Report::new(Counts { skipped, random, ..counts }, Some(Origin::of(loader))))
     }
 }
 

@@ -6,6 +6,7 @@ use super::set::{NO_LABEL, Paths};
 use super::{EXTENSIONS, ImageSet};
 use crate::error::{Error, Result, require};
 use crate::files;
+use crate::logging::warning;
 
 impl ImageSet {
     /// One folder for each class, with images at any depth inside it. Classes and files are sorted
@@ -36,10 +37,7 @@ impl ImageSet {
                 return Err(error.hint("give the folder above it, or read it without labels (ImageSet::unlabelled, --split predict)"));
             }
             (_, 1..) => {
-                crate::error::warning!(
-                    "{}: {loose} images are in no class folder, and are left out",
-                    root.display()
-                )
+                warning!("{}: {loose} images are in no class folder, and are left out", root.display())
             }
             _ => {}
         }

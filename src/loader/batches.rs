@@ -4,9 +4,11 @@ use std::time::Instant;
 
 use super::driver::{Message, Ready};
 use super::{Lane, Loader, OnError};
-use crate::error::{Error, Result, lock};
+use crate::error::{Error, Result};
+use crate::logging::warning;
 use crate::order::Cursor;
 use crate::random::{Purpose, Rng};
+use crate::sync::lock;
 
 const MOST_LISTED: usize = 10_000;
 
@@ -89,7 +91,7 @@ impl<'a, B> Batches<'a, B> {
             let mut state = lock(&self.loader.state);
             state.stats.skipped += 1;
             if !state.listed.contains(&skip) {
-                crate::error::warning!("skipped {}", skip.message);
+                warning!("skipped {}", skip.message);
                 if state.listed.len() < MOST_LISTED {
                     state.listed.insert(skip.clone());
                     state.stats.skips.push(skip);

@@ -10,9 +10,10 @@ use super::source::{Settings, Size, Source};
 use super::workers::Workers;
 use super::{Assemble, Loader, OnError};
 use crate::device::{self, Buffers, Uploader};
-use crate::error::{Error, Result, lock, require};
+use crate::error::{Error, Result, require};
 use crate::order::{Fingerprint, Phase, Shard};
 use crate::random::Rng;
+use crate::sync::lock;
 
 type Open<B> = Box<dyn FnOnce(&Settings, Option<Sampling>) -> Result<(Arc<dyn Source>, Assemble<B>)> + Send>;
 
@@ -261,7 +262,7 @@ impl<B: 'static> LoaderBuilder<B> {
         let mut fingerprint = Fingerprint::default();
         fingerprint.set("phase", if phase == Phase::Train { "train" } else { "eval" });
         source.fingerprint(&mut fingerprint);
-        let (buffers, uploader) = (Buffers::new(device.is_cuda()), Uploader::new(device)?);
+        let (buffers, uploader) = (Buffers::new(device), Uploader::new(device)?);
         let engine =
             Engine { source, settings, buffers, uploader, clock: Arc::default(), prefetch, prefetch_bytes };
         Ok(Loader {

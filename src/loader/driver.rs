@@ -151,6 +151,7 @@ impl Task {
     }
 
     fn drive(&mut self, queue: &mut VecDeque<Slot>) -> Result<()> {
+        self.engine.uploader.bind_thread()?;
         let mut pass = Some(self.engine.source.clone().pass(self.from, &self.cancel));
         let mut ahead = VecDeque::new();
         while pass.is_some() || !queue.is_empty() {

@@ -11,7 +11,8 @@ use super::driver::{Engine, Event};
 use super::source::{Cancel, Job, Plan};
 use super::stats::Skip;
 use crate::device::Buffer;
-use crate::error::{Error, Result, catch_panic, lock};
+use crate::error::{Error, Result, catch_panic};
+use crate::sync::lock;
 
 pub(super) struct Filling {
     pub plan: Plan,

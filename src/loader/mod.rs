@@ -23,9 +23,10 @@ pub use stats::{Skip, SlideStats, Stats};
 use tch::{Device, Tensor};
 pub(crate) use workers::Workers;
 
-use crate::error::{Result, lock};
-use crate::order::{Cursor, Fingerprint, Phase, Position, Shard};
+use crate::error::Result;
+use crate::order::{Cursor, Fingerprint, Position, Shard};
 use crate::random::Rng;
+use crate::sync::lock;
 
 type Assemble<B> = Box<dyn Fn(Vec<Tensor>, Size, &mut Rng) -> Result<B> + Send + Sync>;
 
@@ -139,8 +140,12 @@ impl<B> Loader<B> {
         self.engine.source.classes()
     }
 
-    pub(crate) fn is_for_training(&self) -> bool {
-        self.engine.settings.phase == Phase::Train
+    pub(crate) fn settings(&self) -> &Settings {
+        &self.engine.settings
+    }
+
+    pub(crate) fn fingerprint(&self) -> &Fingerprint {
+        &self.fingerprint
     }
 
     /// All of epoch 0, whatever was resumed, and with no effect on the position.

@@ -5,7 +5,8 @@ use std::thread::{self, JoinHandle};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use crate::error::{Error, Result, lock, require};
+use crate::error::{Error, Result, require};
+use crate::sync::lock;
 
 const MOST_THREADS: usize = 1024;
 

@@ -9,6 +9,7 @@ use super::{OmniglotBatch, OmniglotReader, Protocol};
 use crate::episodes::{check_classes, check_counts, readable};
 use crate::error::{Result, require};
 use crate::loader::{Field, Indexed, Job, Names, Settings, unpack};
+use crate::logging::warning;
 use crate::order::{Fingerprint, Phase};
 use crate::random::Rng;
 
@@ -44,7 +45,7 @@ fn split(reader: &OmniglotReader) -> Result<Range<usize>> {
     };
     if all != OFFICIAL_CHARACTERS {
         let root = listing.root.display();
-        crate::error::warning!(
+        warning!(
             "{root} has {all} characters, not {OFFICIAL_CHARACTERS}; {border} are for training and {} for testing",
             all - border
         );

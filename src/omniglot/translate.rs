@@ -2,6 +2,7 @@
 
 use tch::{Kind, Tensor};
 
+use crate::device;
 use crate::error::{Result, require};
 use crate::random::Rng;
 
@@ -44,10 +45,8 @@ pub fn translate_by(images: &Tensor, offsets: &Tensor, background: f64) -> Resul
         offsets.f_kind()?,
         offsets.size()
     );
-    let (offsets, mut moved) = (
-        offsets.f_to_device_(images.device(), Kind::Int64, images.device().is_cuda(), false)?,
-        images.shallow_clone(),
-    );
+    let offsets = device::send(offsets, images.device())?;
+    let mut moved = images.shallow_clone();
     for (which, axis, len) in [(0, -1, width), (1, -2, height)] {
         let places = Tensor::f_arange(len, (Kind::Int64, images.device()))?;
         let wanted = places.f_sub(&offsets.f_narrow(-1, which, 1)?)?.f_unsqueeze(-3 - axis)?;
@@ -75,15 +74,11 @@ pub fn translate_by(images: &Tensor, offsets: &Tensor, background: f64) -> Resul
 pub fn translate(images: &Tensor, background: f64, rng: &mut Rng) -> Result<Tensor> {
     const BITS: i64 = 31;
     let range = translation_range(images, background)?;
-    let (least, most) = (range.f_select(-1, 0)?, range.f_select(-1, 1)?);
+    let least = range.f_select(-1, 0)?;
+    let most = range.f_select(-1, 1)?;
     // Whole numbers, because floats could round differently from one device to another.
     let draws: Vec<i64> = (0..least.numel()).map(|_| (rng.bits() >> (64 - BITS)) as i64).collect();
-    let draws = Tensor::f_from_slice(&draws)?.f_view_as(&least)?.f_to_device_(
-        images.device(),
-        Kind::Int64,
-        true,
-        false,
-    )?;
+    let draws = device::send(&Tensor::f_from_slice(&draws)?.f_view_as(&least)?, images.device())?;
     let steps =
         most.f_sub(&least)?.f_add_scalar(1)?.f_mul(&draws)?.f_bitwise_right_shift_tensor_scalar(BITS)?;
     translate_by(images, &least.f_add(&steps)?, background)

@@ -76,6 +76,15 @@ impl Fingerprint {
         self.0.insert(name.into(), value.to_string());
     }
 
+    /// The first entry that differs, with its value in each. The reader comes before its settings.
+    pub(crate) fn difference<'a>(&'a self, other: &'a Self) -> Option<(&'a str, [&'a str; 2])> {
+        let names = self.0.keys().chain(other.0.keys()).map(String::as_str);
+        ["reader"].into_iter().chain(names).find_map(|name| {
+            let values = [self, other].map(|entries| entries.0.get(name).map_or("none", String::as_str));
+            (values[0] != values[1]).then_some((name, values))
+        })
+    }
+
     #[cfg(feature = "slides")]
     pub(crate) fn digest(&self) -> Digest {
         self.0.iter().fold(Digest::default(), |digest, (name, value)| {
@@ -147,18 +156,15 @@ impl Position {
 
     /// Where to go on, if this position belongs to a loader with that seed and fingerprint.
     pub(crate) fn cursor(&self, seed: u64, own: &Fingerprint) -> Result<Cursor> {
-        let (saved, own) = (&self.0.fingerprint.0, &own.0);
         require!(
             seed == self.0.seed,
             "the position was saved with seed {}, but this loader has seed {seed}",
             self.0.seed
         );
-        for name in ["reader"].into_iter().chain(saved.keys().chain(own.keys()).map(String::as_str)) {
-            let [then, now] = [saved, own].map(|map| map.get(name).map_or("none", String::as_str));
-            require!(
-                then == now,
-                "the position was saved with other {name} ({then}) than this loader has ({now})"
-            );
+        if let Some((name, [then, now])) = self.0.fingerprint.difference(own) {
+            let message =
+                format!("the position was saved with other {name} ({then}) than this loader has ({now})");
+            return Err(Error::settings(message));
         }
         Ok(Cursor { epoch: self.0.epoch, delivered: self.0.delivered })
     }

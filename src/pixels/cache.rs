@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
-use crate::error::lock;
+use crate::sync::lock;
 
 const SHARDS: usize = 64;
 /// What an entry costs beyond its pixels: its place in the map and the allocator's headers.

@@ -6,8 +6,9 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
 use super::chunk::{Builder, Chunk, Opener, Parsed, Pieces};
 use super::column::Spec;
-use crate::error::{Error, catch_panic, lock};
+use crate::error::{Error, catch_panic};
 use crate::loader::{Cancel, OnError, Settings};
+use crate::sync::lock;
 
 pub(super) struct Lane(Arc<Shared>);
 

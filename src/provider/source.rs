@@ -12,6 +12,7 @@ use super::pool::{Pool, Rules, cost};
 use super::stream::{Sample, Stream};
 use crate::error::{Result, bad_data};
 use crate::loader::{Cancel, Field, Job, Pass, Plan, Settings, Size, Source, Stats};
+use crate::logging::warning;
 use crate::order::{Cursor, Digest, Fingerprint, Phase};
 use crate::random::{Purpose, Rng};
 
@@ -239,7 +240,7 @@ impl Pass for Rounds {
             provider.steps.map_or(u64::MAX, |steps| (steps as u64).saturating_mul(shard.world() as u64));
         let (position, round_end) = (self.drawn + shard.rank() as u64, self.drawn + shard.world() as u64);
         if round_end > last && self.passes == 0 && self.from.epoch == 0 && self.pool.stream.has_unread() {
-            crate::error::warning!(
+            warning!(
                 "the fixed steps end before the files do, and each epoch starts them again, so their ends may never be read"
             );
         }

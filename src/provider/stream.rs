@@ -9,6 +9,7 @@ use super::lane::Lane;
 use super::source::Provider;
 use crate::error::{Error, Result};
 use crate::loader::{Cancel, Skip};
+use crate::logging::warning;
 use crate::random::Rng;
 
 /// How many files a shuffled pass draws from at once.
@@ -181,7 +182,7 @@ impl Stream {
                     files[reading.file].push(reading.chunk.clone());
                     *bytes += reading.chunk.bytes();
                     if *bytes > provider.settings.cache_bytes {
-                        crate::error::warning!(
+                        warning!(
                             "a pass does not fit in the cache of {} bytes, so it is not kept",
                             provider.settings.cache_bytes
                         );

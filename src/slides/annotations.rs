@@ -11,6 +11,7 @@ use super::set::Labels;
 use super::{PatchSet, Slide};
 use crate::error::{Error, Result, bad_data, require};
 use crate::files;
+use crate::logging::warning;
 
 const LARGEST_FILE: u64 = 512 << 20;
 /// The same as serde_json's limit.
@@ -69,7 +70,7 @@ impl Annotations {
         };
         outcome.map_err(|e| e.at(path))?;
         if found.without_area > 0 {
-            crate::error::warning!(
+            warning!(
                 "{}: {} annotations enclose no area, and are left out",
                 path.display(),
                 found.without_area

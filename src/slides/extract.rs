@@ -170,7 +170,7 @@ impl Extraction {
             } else if let Some(done) = Some(Coords::read(&path)?).filter(|done| done.source == source) {
                 if done.corners.len() < own.len() {
                     let missing = own.len() - done.corners.len();
-                    crate::error::warning!(
+                    crate::logging::warning!(
                         "{}: {missing} patches were skipped in this file; remove it to try them again",
                         path.display()
                     );

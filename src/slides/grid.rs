@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::set::Entry;
 use super::{Patch, PatchSet, Slide};
 use crate::error::{Result, require};
+use crate::logging::warning;
 use crate::pixels::{Picture, check_size};
 
 const THUMBNAIL: usize = 2048;
@@ -100,11 +101,7 @@ impl Grid {
             }
         }
         if entries.len() == before {
-            crate::error::warning!(
-                "{}: none of the grid's {} patches is kept",
-                info.path.display(),
-                columns * rows
-            );
+            warning!("{}: none of the grid's {} patches is kept", info.path.display(), columns * rows);
         }
         Ok(())
     }

@@ -10,9 +10,10 @@ use openslide_rs::{Address, OpenSlide, Region as SlideRegion, Size};
 
 use super::direct::Tiles;
 use super::info::{Info, open_handle};
-use crate::error::{Error, Result, lock};
+use crate::error::{Error, Result};
 use crate::loader::{SlideStats, Stats};
 use crate::pixels::canvas::{Canvas, Pixel, Rect, pixel};
+use crate::sync::lock;
 
 /// OpenSlide caches up to this much for each handle.
 const HANDLE_BYTES: usize = 32 << 20;

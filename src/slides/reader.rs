@@ -8,6 +8,7 @@ use super::resolve::Resolved;
 use super::set::Labels;
 use crate::error::{Result, require};
 use crate::loader::{Field, Indexed, Job, LoaderBuilder, Names, Settings, Stats, unpack};
+use crate::logging::warning;
 use crate::order::{Digest, Fingerprint, Phase};
 use crate::pixels::canvas::Scratch;
 use crate::pixels::{Augment, Augmentations, Filter, IMAGENET, Packer, Packing, Picture, PixelFormat};
@@ -200,7 +201,7 @@ impl Opened {
         reader.augmentations.check(resolved.output)?;
         let ((width, height), size) = (resolved.output, reader.size);
         if reader.resize.is_none() && width != size {
-            crate::error::warning!(
+            warning!(
                 "the patches' own size of {width} x {height} beats the size {size}; to change it, set resize, or --resize"
             );
         }

@@ -9,6 +9,7 @@ use super::pool::{Options, Region};
 use super::{Patch, Slide, SlideReader, slide};
 use crate::error::{Error, Result, require};
 use crate::loader::Workers;
+use crate::logging::warning;
 use crate::pixels::check_size;
 
 /// The width and height at level 0 of a patch that has a size of its own.
@@ -70,7 +71,7 @@ impl Resolved {
             }
         }
         if let Some(&first) = outside.first() {
-            crate::error::warning!(
+            warning!(
                 "{}",
                 set.blame(
                     first,

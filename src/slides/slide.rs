@@ -10,11 +10,12 @@ use rayon::prelude::*;
 use super::Level;
 use super::info::Info;
 use super::pool::{Options, Pool, Region};
-use crate::error::{Error, Result, catch_panic, lock, require};
+use crate::error::{Error, Result, catch_panic, require};
 use crate::files;
 use crate::loader::Workers;
 use crate::pixels::canvas::Scratch;
 use crate::pixels::{Filter, Picture, check_size};
+use crate::sync::lock;
 
 const EXTENSIONS: [&str; 13] =
     ["svs", "tif", "tiff", "btf", "ndpi", "vms", "vmu", "scn", "mrxs", "svslide", "bif", "czi", "dcm"];

@@ -1,20 +1,29 @@
 //! TorchScript models, defined from source.
 
+use std::sync::Arc;
+
 use tch::{Device, IValue, Tensor, TrainableCModule, nn};
 
 use super::fixtures::*;
 use crate::dataset::{DatasetBatch, DatasetReader, Tensors};
-use crate::device::script::define;
 use crate::eval::Model;
 use crate::omniglot::{OmniglotReader, OmniglotSet};
-use crate::{ErrorKind, Loader};
+use crate::{ErrorKind, Loader, LoaderBuilder};
+
+fn define(source: &str) -> tch::CModule {
+    crate::model::define(source, None)
+}
 
 /// Each input is the one-hot row of its label.
-fn one_hots() -> Loader<DatasetBatch> {
+fn one_hot_builder() -> LoaderBuilder<DatasetBatch> {
     let labels = Tensor::from_slice(&[0i64, 2, 1, 2]);
     let data =
         Tensors::new([("x", &labels.one_hot(3).to_kind(tch::Kind::Float)), ("labels", &labels)]).unwrap();
-    DatasetReader::eval(data).loader().build().unwrap()
+    DatasetReader::eval(data).loader()
+}
+
+fn one_hots() -> Loader<DatasetBatch> {
+    one_hot_builder().build().unwrap()
 }
 
 fn returning(expression: &str) -> Model {
@@ -44,18 +53,23 @@ fn a_model_that_fails_gives_one_line() {
 }
 
 #[test]
-fn a_live_model_is_scored_in_eval_mode_and_gets_its_mode_back() {
-    let (folder, store) = (Folder::new(), nn::VarStore::new(Device::Cpu));
-    define("def forward(self, x):\n  return -x if self.training else x\n").save(folder.path("m.pt")).unwrap();
-    let mut module = TrainableCModule::load(folder.path("m.pt"), store.root()).unwrap();
-    let is_training = |module: &TrainableCModule| {
-        module.forward_is(&[IValue::Tensor(1i64.into())]).unwrap() == IValue::Tensor((-1i64).into())
-    };
+fn a_live_model_is_scored_in_eval_mode_and_never_leaves_its_own() {
+    let folder = Folder::new();
+    let store = nn::VarStore::new(Device::Cpu);
+    let inner = define("def forward(self, x):\n  return -x if self.training else x\n");
+    let outer = crate::model::define("def forward(self, x):\n  return self.inner.forward(x)\n", Some(&inner));
+    outer.save(folder.path("m.pt")).unwrap();
+    let module = Arc::new(TrainableCModule::load(folder.path("m.pt"), store.root()).unwrap());
     let mut model = Model::live(&module).unwrap();
-    assert_eq!(model.classify(&one_hots()).unwrap().top1(), 1.0);
-    assert!(model.forward(&[]).is_err() && is_training(&module));
-    module.set_eval();
-    assert!(model.classify(&one_hots()).is_ok() && !is_training(&module));
+
+    // The hook runs in the middle of the validation, as a training thread might.
+    let trained = module.clone();
+    let watched = one_hot_builder().map(move |batch, _| {
+        let output = trained.forward_is(&[IValue::Tensor(1i64.into())])?;
+        anyhow::ensure!(output == IValue::Tensor((-1i64).into()), "the module has left training mode");
+        Ok(batch)
+    });
+    assert_eq!(model.classify(&watched.build().unwrap()).unwrap().top1(), 1.0);
 }
 
 #[test]
