@@ -4,13 +4,16 @@ use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use tch::{Device, Kind, Tensor};
+use tch::{Kind, Tensor};
 
 use super::features::Coords;
 use super::resolve::Resolved;
+use super::writer::{self, Pending, Rows};
 use super::{PatchBatch, SlideReader};
+use crate::device::Downloads;
 use crate::error::{Error, Result, require};
-use crate::loader::{LoaderBuilder, Workers};
+use crate::loader::{Loader, LoaderBuilder, Workers};
+use crate::logging::warning;
 use crate::order::{Fingerprint, Phase, Shard};
 use crate::{files, progress};
 
@@ -47,14 +50,6 @@ pub struct Extracted {
     pub skipped: u64,
 }
 
-/// One slide's file, while its features come in.
-struct Pending {
-    slide: usize,
-    path: PathBuf,
-    coords: Coords,
-    features: Vec<f32>,
-}
-
 impl Extraction {
     /// Extracts the patches of an evaluation reader into `folder`.
     pub fn new(reader: SlideReader, folder: impl AsRef<Path>) -> Self {
@@ -81,7 +76,7 @@ impl Extraction {
     pub fn run(
         self,
         configure: impl FnOnce(LoaderBuilder<PatchBatch>) -> LoaderBuilder<PatchBatch>,
-        mut encode: impl FnMut(&Tensor) -> anyhow::Result<Tensor>,
+        encode: impl FnMut(&Tensor) -> anyhow::Result<Tensor>,
     ) -> Result<Extracted> {
         require!(
             self.reader.phase == Phase::Eval,
@@ -92,34 +87,15 @@ impl Extraction {
         let mut reader = self.reader;
         reader.set = reader.set.select(&ids);
         describe_patches(&reader, &mut pending)?;
-        pending.reverse();
-        let mut width = 0;
-        let mut finish = |done: Pending, width| {
-            done.coords.write(&done.path, &done.features, width).map(|()| outcome.written.push(done.path))
+        let loader = match ids.is_empty() {
+            true => None,
+            false => Some(configure(reader.loader()).shuffle(false).shard(Shard::WHOLE).build()?),
         };
-        if !ids.is_empty() {
-            let _no_grad = tch::no_grad_guard();
-            let loader = configure(reader.loader()).shuffle(false).shard(Shard::WHOLE).build()?;
-            let bar = progress::bar(self.progress, loader.steps());
-            for batch in loader.epoch(0) {
-                let batch = batch?;
-                let (slides, coords) =
-                    (Vec::<i64>::try_from(&batch.slides)?, Vec::<Vec<i64>>::try_from(&batch.coords)?);
-                let features =
-                    features(&encode(&batch.images).map_err(Error::callback)?, slides.len(), &mut width)?;
-                for ((slide, corner), row) in slides.into_iter().zip(coords).zip(features.chunks(width)) {
-                    while let Some(done) = pending.pop_if(|file| file.slide != slide as usize) {
-                        finish(done, width)?;
-                    }
-                    let file = pending.last_mut().expect("patches come slide by slide");
-                    file.coords.corners.push([corner[0] as usize, corner[1] as usize]);
-                    file.features.extend(row);
-                }
-                bar.inc(1);
-            }
-            outcome.skipped = loader.stats().skipped;
-        }
-        pending.into_iter().rev().try_for_each(|done| finish(done, width))?;
+        outcome.written = writer::write_behind(pending, |rows| match &loader {
+            Some(loader) => encode_all(loader, self.progress, encode, rows),
+            None => Ok(()),
+        })?;
+        outcome.skipped = loader.map_or(0, |loader| loader.stats().skipped);
         Ok(outcome)
     }
 
@@ -170,7 +146,7 @@ impl Extraction {
             } else if let Some(done) = Some(Coords::read(&path)?).filter(|done| done.source == source) {
                 if done.corners.len() < own.len() {
                     let missing = own.len() - done.corners.len();
-                    crate::logging::warning!(
+                    warning!(
                         "{}: {missing} patches were skipped in this file; remove it to try them again",
                         path.display()
                     );
@@ -203,19 +179,59 @@ fn describe_patches(reader: &SlideReader, pending: &mut [Pending]) -> Result<()>
     Ok(())
 }
 
-/// An encoder's output on the host. `width` is 0 until the first batch sets it.
-fn features(output: &Tensor, patches: usize, width: &mut usize) -> Result<Vec<f32>> {
-    let (size, found) = (output.size(), output.numel() / patches);
-    let fits = size.len() >= 2
-        && size[0] == patches as i64
-        && size[1] == found as i64
-        && found > 0
-        && [0, found].contains(width);
+/// Runs the encoder on each batch while the features of those before it come down.
+fn encode_all(
+    loader: &Loader<PatchBatch>,
+    show_progress: bool,
+    mut encode: impl FnMut(&Tensor) -> anyhow::Result<Tensor>,
+    deliver: &mut dyn FnMut(Rows) -> Result<()>,
+) -> Result<()> {
+    let _no_grad = tch::no_grad_guard();
+    let bar = progress::bar(show_progress, loader.steps());
+    let mut downloads = Downloads::new(loader.device())?;
+    let mut width = None;
+    let encoded = loader.epoch(0).try_for_each(|batch| {
+        let batch = batch?;
+        let output = encode(&batch.images).map_err(Error::callback)?;
+        let features = features(&output, batch.slides.size1()?, &mut width)?;
+        downloads.start(vec![batch.slides, batch.coords, features])?;
+        while let Some(tensors) = downloads.poll()? {
+            deliver(rows(&tensors)?)?;
+        }
+        bar.inc(1);
+        Ok(())
+    });
+    // After a failure too, since these may finish a slide.
+    let mut drain = || {
+        while let Some(tensors) = downloads.wait()? {
+            deliver(rows(&tensors)?)?;
+        }
+        Ok(())
+    };
+    encoded.and(drain())
+}
+
+/// An encoder's output as `[patches, d]`. It is a copy, since an encoder may reuse its output's memory.
+fn features(output: &Tensor, patches: i64, width: &mut Option<i64>) -> Result<Tensor> {
+    let size = output.size();
+    let fits = match size[..] {
+        [rows, found @ (1..), ref rest @ ..] => {
+            rows == patches && found == *width.get_or_insert(found) && rest.iter().all(|&len| len == 1)
+        }
+        _ => false,
+    };
     if !fits {
         return Err(Error::model(format!(
             "the encoder's output has the shape {size:?}, but should have [{patches}, d] with one d throughout"
         )));
     }
-    *width = found;
-    Ok(Vec::try_from(output.f_to_device(Device::Cpu)?.f_to_kind(Kind::Float)?.f_reshape([-1])?)?)
+    Ok(output.f_reshape([patches, -1])?.f_to_dtype(Kind::Float, false, true)?)
+}
+
+fn rows(downloaded: &[Tensor]) -> Result<Rows> {
+    Ok(Rows {
+        slides: Vec::try_from(&downloaded[0])?,
+        corners: Vec::try_from(downloaded[1].f_reshape([-1])?)?,
+        features: Vec::try_from(downloaded[2].f_reshape([-1])?)?,
+    })
 }

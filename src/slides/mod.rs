@@ -38,6 +38,7 @@ mod resolve;
 mod set;
 mod slide;
 mod table;
+mod writer;
 
 pub use annotations::Annotations;
 pub use extract::{Extracted, Extraction};
