@@ -1,5 +1,4 @@
-//! On a GPU: the loader's upload bandwidth beside a bare pinned copy, and the share of time that
-//! ResNet-50 training waits for data.
+//! On a GPU: the share of time that ResNet-50 training waits for data.
 //!
 //! `cargo run --release --example gpu_bench [IMAGE_FOLDER]`
 
@@ -10,31 +9,13 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 use tch_feed::Device;
-use tch_feed::dataset::{Dataset, DatasetReader, Field, Row};
 use tch_feed::images::{ImageBatch, ImageReader, ImageSet};
 use tch_feed::tch::nn::{self, ModuleT, OptimizerConfig};
-use tch_feed::tch::{self, Cuda, Kind, Tensor};
+use tch_feed::tch::{self, Cuda};
 
 const DEVICE: Device = Device::Cuda(0);
 const BATCH: usize = 256;
-const IMAGE: usize = 3 * 224 * 224;
 const STEPS: usize = 100;
-
-struct Blank;
-
-impl Dataset for Blank {
-    fn len(&self) -> usize {
-        BATCH * STEPS
-    }
-
-    fn fields(&self) -> Vec<Field> {
-        vec![Field::new::<u8>("image", &[IMAGE])]
-    }
-
-    fn read(&self, _: usize, _: &mut tch_feed::Rng, _: &mut Row) -> Result<()> {
-        Ok(())
-    }
-}
 
 /// The mean seconds of a step, after some to warm up.
 fn time(mut step: impl FnMut() -> Result<()>) -> Result<f64> {
@@ -47,15 +28,6 @@ fn time(mut step: impl FnMut() -> Result<()>) -> Result<f64> {
 }
 
 fn main() -> Result<()> {
-    let blank = DatasetReader::train(Blank).loader().batch_size(BATCH).device(DEVICE).build()?;
-    let pinned = Tensor::zeros([(BATCH * IMAGE) as i64], (Kind::Uint8, Device::Cpu)).f_pin_memory(DEVICE)?;
-    let bare = time(|| Ok(pinned.f_to_device_(DEVICE, Kind::Uint8, true, false).map(drop)?))?;
-    let mut batches = blank.endless();
-    let loaded = time(|| Ok(batches.next().context("no batch")?.map(drop)?))?;
-    let [bare, loaded] = [bare, loaded].map(|seconds| (BATCH * IMAGE) as f64 / seconds / 1e9);
-    println!("upload: {loaded:.1} GB/s through the loader, {bare:.1} GB/s for a bare pinned copy");
-    drop(batches);
-
     let drawn = tempfile::tempdir()?;
     let set = match common::argument(1) {
         Some(folder) => ImageSet::unlabelled(folder)?,
@@ -64,8 +36,8 @@ fn main() -> Result<()> {
     let set = ImageSet::from_files((0..BATCH * STEPS).map(|i| (set.path(i % set.len()), (i % 1000) as i64)))?;
     let loader = ImageReader::train(set, 224).loader().batch_size(BATCH).device(DEVICE).build()?;
     let store = nn::VarStore::new(DEVICE);
-    let (net, mut optimizer) =
-        (tch::vision::resnet::resnet50(&store.root(), 1000), nn::Sgd::default().build(&store, 1e-3)?);
+    let net = tch::vision::resnet::resnet50(&store.root(), 1000);
+    let mut optimizer = nn::Sgd::default().build(&store, 1e-3)?;
     let mut step = |batch: &ImageBatch| {
         optimizer.backward_step(&tch::autocast(true, || {
             net.forward_t(&batch.images, true).cross_entropy_for_logits(&batch.labels)

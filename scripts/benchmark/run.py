@@ -157,6 +157,7 @@ def main() -> None:
         bench.chart(jobs, args.chart)
     if args.device == "cuda":
         inputs.prepare("photos", args.data.resolve(), args.work)
+        subprocess.run([args.programs / "tch-feed", "doctor", "--test", "--device", "cuda:0"], check=True)
         subprocess.run([args.programs / "examples/gpu_bench", args.work / "photos"], check=True)
 
 

@@ -1,7 +1,7 @@
 //! What each action does with a loader.
 
 use std::path::{Path, PathBuf};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, bail};
 use serde_json::json;
@@ -10,8 +10,11 @@ use tch_feed::tch::Cuda;
 use tch_feed::{Device, Loader};
 
 use crate::arguments::{Action, Bench, Command, Eval, Preview, Reader};
-use crate::readers::{Any, Context, With};
-use crate::{doctor, dump, print};
+use crate::context::Context;
+use crate::output::print;
+use crate::readers::Any;
+use crate::with::With;
+use crate::{doctor, dump, self_test};
 
 fn required<'a>(flag: &str, value: &'a Option<PathBuf>) -> Result<&'a Path> {
     value.as_deref().with_context(|| format!("--{flag} is required"))
@@ -23,7 +26,10 @@ fn model(path: &Option<PathBuf>, output: &Option<String>, context: &Context) -> 
 
 pub fn run(command: Command) -> Result<()> {
     match command {
-        Command::Doctor => print(doctor::report()),
+        Command::Doctor(flags) => {
+            print(doctor::report())?;
+            if flags.test { self_test::run(flags.device) } else { Ok(()) }
+        }
         Command::Eval(Action { reader, own, common }) => eval(&Context::new(common)?, &reader, &own),
         Command::Dump(Action { reader, own, common }) => {
             let out = required("out", &own.out)?;
@@ -43,17 +49,19 @@ pub fn run(command: Command) -> Result<()> {
         }
         #[cfg(feature = "slides")]
         Command::Extract(Action { reader, own, common }) => {
-            let (Reader::Slides(slides), context) = (reader, Context::new(common)?) else {
-                bail!("extract is for slides only")
-            };
+            let context = Context::new(common)?;
+            let Reader::Slides(slides) = reader else { bail!("extract is for slides only") };
             slides.extract(&context, model(&own.model, &own.output, &context)?, required("out", &own.out)?)
         }
     }
 }
 
 fn eval(context: &Context, reader: &Reader, flags: &Eval) -> Result<()> {
-    let leads = context.launch.as_ref().is_none_or(|launch| launch.shard().rank() == 0);
-    let mut group = context.launch.as_ref().map(|launch| launch.connect()).transpose()?;
+    // A share that `--shard` picked is reported by itself.
+    let merges = context.flags.shard.is_none();
+    let leads = !merges || context.launch.shard().rank() == 0;
+    let launch = context.launch.clone().timeout(Duration::from_secs(flags.rank_timeout));
+    let mut group = merges.then(|| launch.connect()).transpose()?;
     let validation = Validation::new().predictions(flags.predictions.is_some()).progress(leads);
     let mut model = model(&flags.model, &flags.output, context)?.validation(validation);
     // The two kinds of report have the same methods, but no trait that users would have to import.

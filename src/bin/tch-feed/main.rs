@@ -1,45 +1,25 @@
 //! The `tch-feed` command: argument parsing and printing over the library.
 
 mod actions;
+mod advice;
 mod arguments;
+mod context;
 mod doctor;
 mod dump;
+mod output;
 mod readers;
+mod self_test;
 #[cfg(feature = "slides")]
 mod slides;
+mod with;
 
-use std::io::{self, Write};
+use std::io;
 use std::process::ExitCode;
 
 use clap::Parser;
 
-struct Warnings;
-
-impl log::Log for Warnings {
-    fn enabled(&self, metadata: &log::Metadata) -> bool {
-        metadata.target().starts_with("tch_feed")
-    }
-
-    fn log(&self, record: &log::Record) {
-        if self.enabled(record.metadata()) {
-            let prefix = if record.level() <= log::Level::Warn { "warning: " } else { "" };
-            // With standard error closed there is nobody to tell.
-            let _ = writeln!(io::stderr(), "{prefix}{}", record.args());
-        }
-    }
-
-    fn flush(&self) {}
-}
-
-/// Prints a result. Unlike `println!`, it does not panic on a closed pipe.
-fn print(text: impl std::fmt::Display) -> anyhow::Result<()> {
-    Ok(writeln!(io::stdout(), "{text}")?)
-}
-
 fn main() -> ExitCode {
-    if log::set_logger(&Warnings).is_ok() {
-        log::set_max_level(log::LevelFilter::Info);
-    }
+    output::start_log();
     match actions::run(arguments::Command::parse()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error)
@@ -48,7 +28,7 @@ fn main() -> ExitCode {
             ExitCode::SUCCESS
         }
         Err(error) => {
-            let _ = writeln!(io::stderr(), "error: {error:#}");
+            output::tell(&format!("error: {error:#}"));
             ExitCode::FAILURE
         }
     }

@@ -3,15 +3,16 @@
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
-use tch_feed::distributed::Launch;
 use tch_feed::episodes::{EpisodeBatch, EpisodeReader};
 use tch_feed::images::{ImageBatch, ImageReader, ImageSet};
 use tch_feed::omniglot::{OmniglotBatch, OmniglotReader, OmniglotSet, Protocol};
-use tch_feed::pixels::{Geometry, PixelFormat};
+use tch_feed::pixels::Geometry;
 use tch_feed::provider::{self, ProviderBatch};
-use tch_feed::{Device, Loader, LoaderBuilder, OnError, Phase, Shard};
+use tch_feed::{Loader, LoaderBuilder, Phase};
 
-use crate::arguments::{Common, Episodes, Images, Libsvm, Listing, Omniglot, Pixels, Reader};
+use crate::arguments::{Episodes, Images, Libsvm, Listing, Omniglot, Reader};
+use crate::context::Context;
+use crate::with::With;
 
 pub enum Any {
     Images(Loader<ImageBatch>),
@@ -22,62 +23,7 @@ pub enum Any {
     Libsvm(Loader<ProviderBatch>),
 }
 
-/// Applies a builder's method if the flag was given.
-pub trait With: Sized {
-    fn with<V>(self, value: Option<V>, set: impl FnOnce(Self, V) -> Self) -> Self {
-        match value {
-            Some(value) => set(self, value),
-            None => self,
-        }
-    }
-}
-
-impl<T> With for T {}
-
-/// The common flags, and where this process runs.
-pub struct Context {
-    pub flags: Common,
-    pub device: Device,
-    pub shard: Shard,
-    /// The launcher, unless `--shard` overrides it.
-    pub launch: Option<Launch>,
-}
-
 impl Context {
-    pub fn new(flags: Common) -> Result<Self> {
-        let launch = Launch::from_env()?;
-        let shard = flags.shard.unwrap_or(launch.shard());
-        let device = match flags.device {
-            Some(Device::Cuda(0)) if launch.shard().world() > 1 => {
-                tch_feed::cuda_devices().and_then(|_| launch.device())?
-            }
-            Some(device) => device,
-            None => launch.device()?,
-        };
-        if flags.device.is_none() && launch.shard().rank() == 0 {
-            log::info!(
-                "device: {}",
-                if let Device::Cuda(index) = device { format!("cuda:{index}") } else { "cpu".into() }
-            );
-        }
-        Ok(Self { device, shard, launch: flags.shard.is_none().then_some(launch), flags })
-    }
-
-    pub fn configure<B: 'static>(&self, builder: LoaderBuilder<B>) -> LoaderBuilder<B> {
-        let (flags, bytes) = (&self.flags, |mebibytes: usize| mebibytes.saturating_mul(1 << 20));
-        builder
-            .device(self.device)
-            .shard(self.shard)
-            .seed(flags.seed)
-            .on_error(if flags.skip_errors { OnError::Skip } else { OnError::Fail })
-            .with(flags.batch_size, LoaderBuilder::batch_size)
-            .with(flags.threads, LoaderBuilder::threads)
-            .with(flags.prefetch, LoaderBuilder::prefetch)
-            .with(flags.max_skips, LoaderBuilder::max_skips)
-            .with(flags.cache_mb.map(bytes), LoaderBuilder::cache_bytes)
-            .with(flags.max_batch_mb.map(bytes), LoaderBuilder::max_batch_bytes)
-    }
-
     pub fn open(&self, reader: &Reader) -> Result<Any> {
         Ok(match reader {
             Reader::Images(flags) => Any::Images(self.configure(self.images(flags)?.loader()).build()?),
@@ -87,28 +33,6 @@ impl Context {
             Reader::Omniglot(flags) => Any::Omniglot(self.configure(self.omniglot(flags)?.loader()).build()?),
             Reader::Libsvm(flags) => Any::Libsvm(self.configure(self.libsvm(flags)?).build()?),
         })
-    }
-
-    pub fn phase(&self) -> Phase {
-        if self.flags.train { Phase::Train } else { Phase::Eval }
-    }
-
-    /// `own` is a preset's mean and std, where they are not ImageNet's.
-    pub fn format(&self, pixels: &Pixels, own: Option<[f64; 2]>) -> Result<PixelFormat> {
-        let format = PixelFormat::new().kind(self.flags.dtype.kind()).channel_order(pixels.channel_order);
-        let three = |name, given: &Option<Vec<f64>>, default: [f64; 3]| match given.as_deref() {
-            None => Ok(default),
-            Some(&[value]) => Ok([value; 3]),
-            Some(&[r, g, b]) => Ok([r, g, b]),
-            Some(values) => bail!("--{name} takes one number or three, not {}", values.len()),
-        };
-        if pixels.mean.is_none() && pixels.std.is_none() {
-            return Ok(format);
-        }
-        let [mean, std] = own.map_or([PixelFormat::IMAGENET_MEAN, PixelFormat::IMAGENET_STD], |own| {
-            own.map(|value| [value; 3])
-        });
-        Ok(format.normalize(three("mean", &pixels.mean, mean)?, three("std", &pixels.std, std)?))
     }
 
     fn set(&self, Listing { path, root, classes }: &Listing) -> Result<ImageSet> {

@@ -1,68 +1,16 @@
-//! The slide reader's flags, and the actions that only it has.
+//! The slide reader from its flags, and the actions that only it has.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Result, ensure};
-use clap::Args;
 use tch_feed::eval::Model;
 use tch_feed::pixels::{Augment, Picture};
 use tch_feed::slides::{Annotations, Extraction, Grid, Patch, PatchSet, Slide, SlideReader};
 
-use crate::arguments::Pixels;
-use crate::readers::{Context, With};
-
-#[derive(Args)]
-pub struct Slides {
-    /// A patch table or .h5 file, or a slide or folder of slides to tile
-    path: PathBuf,
-    /// The slide, or folder of slides, for patch files that do not name theirs
-    #[arg(long, value_name = "FILE")]
-    slide: Option<PathBuf>,
-    /// With --slide: the table's column of labels
-    #[arg(long, value_name = "NAME", requires = "slide")]
-    label_column: Option<String>,
-    /// The side of patches that have no size of their own [default: 256]
-    #[arg(long)]
-    size: Option<usize>,
-    /// The level of patches that have none of their own
-    #[arg(long, default_value_t = 0)]
-    level: usize,
-    /// Read at this many microns per pixel
-    #[arg(long, conflicts_with = "level")]
-    mpp: Option<f64>,
-    /// The slides' own microns per pixel, where theirs are missing or wrong
-    #[arg(long, value_name = "MPP")]
-    slide_mpp: Option<f64>,
-    /// Resize each patch to this side after reading it
-    #[arg(long, value_name = "SIZE")]
-    resize: Option<usize>,
-    /// When tiling: the distance between patches [default: their size]
-    #[arg(long)]
-    stride: Option<usize>,
-    /// When tiling: the pixels that neighbours share
-    #[arg(long, conflicts_with = "stride")]
-    overlap: Option<usize>,
-    /// When tiling: the share of a patch that must be tissue; 0 keeps all [default: 0.25]
-    #[arg(long, value_name = "SHARE")]
-    min_tissue: Option<f64>,
-    /// Keep and label the patches inside these QuPath or ASAP annotations, of one slide
-    #[arg(long, value_name = "FILE")]
-    annotations: Option<PathBuf>,
-    /// Also save the patches as a table
-    #[arg(long, value_name = "F.csv")]
-    save_table: Option<PathBuf>,
-    /// With --train: add stain jitter of this strength, such as 0.05
-    #[arg(long, value_name = "STRENGTH", requires = "train")]
-    stain: Option<f64>,
-    /// Read everything through OpenSlide
-    #[arg(long)]
-    no_direct: bool,
-    /// Above level 0, move patches to whole pixels, which changes them slightly
-    #[arg(long, conflicts_with = "no_direct")]
-    snap_to_level: bool,
-    #[command(flatten)]
-    pixels: Pixels,
-}
+use crate::arguments::Slides;
+use crate::context::Context;
+use crate::output::print;
+use crate::with::With;
 
 fn is_one_of(path: &Path, extensions: &[&str]) -> bool {
     path.extension().is_some_and(|own| extensions.iter().any(|extension| own.eq_ignore_ascii_case(extension)))
@@ -148,13 +96,20 @@ impl Slides {
     }
 
     pub fn extract(&self, context: &Context, mut encoder: Model, folder: &Path) -> Result<()> {
-        let extraction = Extraction::new(self.reader(context)?, folder).shard(context.shard);
+        let shard = context.launch.shard();
+        let extraction = Extraction::new(self.reader(context)?, folder).shard(shard);
         let done =
             extraction.run(|builder| context.configure(builder), |images| Ok(encoder.forward(&[images])?))?;
-        let (written, kept, skipped) = (done.written.len(), done.kept.len(), done.skipped);
-        crate::print(format!(
-            "{}: {written} files written, {kept} already finished, {skipped} patches skipped",
-            folder.display()
+        let share = match shard.world() {
+            1 => String::new(),
+            world => format!(", in the share of rank {} of {world}", shard.rank()),
+        };
+        print(format!(
+            "{}: {} files written, {} already finished, {} patches skipped{share}",
+            folder.display(),
+            done.written.len(),
+            done.kept.len(),
+            done.skipped
         ))
     }
 }

@@ -1,0 +1,197 @@
+//! The flags. Every action takes the same readers, each with its own options after its path.
+
+mod readers;
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, ValueEnum};
+#[cfg(feature = "slides")]
+pub use readers::Slides;
+pub use readers::{Episodes, Images, Libsvm, Listing, Omniglot, Pixels, Reader};
+use tch_feed::tch::Kind;
+use tch_feed::{Device, Shard};
+
+/// Loads, inspects, times and validates on data for libtorch.
+#[derive(Parser)]
+#[command(name = "tch-feed", version)]
+pub enum Command {
+    /// Validate a TorchScript model and print the report
+    Eval(Action<Eval>),
+    /// Save exactly what a model would get, as .npz
+    Dump(Action<Dump>),
+    /// Time the loader
+    Bench(Action<Bench>),
+    /// Save a contact sheet of the first batch
+    Preview(Action<Preview>),
+    /// Write one feature file for each slide
+    #[cfg(feature = "slides")]
+    Extract(Action<Extract>),
+    /// Show the libtorch version, the devices and the codecs
+    Doctor(Doctor),
+}
+
+#[derive(Args)]
+pub struct Doctor {
+    /// Also check each GPU's batches against the CPU's, and time the upload
+    #[arg(long)]
+    pub test: bool,
+    /// With it, check only this device, and fail if it is not usable
+    #[arg(long, value_parser = device, requires = "test")]
+    pub device: Option<DeviceFlag>,
+}
+
+#[derive(Args)]
+#[command(subcommand_value_name = "READER", subcommand_help_heading = "Readers")]
+pub struct Action<T: Args> {
+    #[command(subcommand)]
+    pub reader: Reader,
+    #[command(flatten)]
+    pub own: T,
+    #[command(flatten)]
+    pub common: Common,
+}
+
+// An action's flags are global, so that they may stand before or after the reader. Clap does not
+// let a global flag be required, so `actions` checks for those that are.
+
+#[derive(Args)]
+pub struct Eval {
+    /// The TorchScript file (required)
+    #[arg(long, global = true, value_name = "M.pt")]
+    pub model: Option<PathBuf>,
+    /// The index or key to take from a tuple or dict output
+    #[arg(long, global = true, value_name = "KEY")]
+    pub output: Option<String>,
+    /// Print the report as one JSON object
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// Write id,label,prediction,probability
+    #[arg(long, global = true, value_name = "F.csv")]
+    pub predictions: Option<PathBuf>,
+    /// Under a launcher: how long another rank may give no sign of life
+    #[arg(long, global = true, value_name = "SECONDS", default_value_t = 60)]
+    pub rank_timeout: u64,
+}
+
+#[derive(Args)]
+pub struct Dump {
+    /// The file to write (required)
+    #[arg(long, global = true, value_name = "F.npz")]
+    pub out: Option<PathBuf>,
+    /// Only the first N batches [default: all of the epoch]
+    #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    pub batches: Option<u64>,
+    /// The epoch to save
+    #[arg(long, global = true, default_value_t = 0)]
+    pub epoch: u64,
+}
+
+#[derive(Args)]
+pub struct Bench {
+    /// The epochs to drain
+    #[arg(long, global = true, default_value_t = 3, value_parser = clap::value_parser!(u64).range(1..))]
+    pub epochs: u64,
+    /// Print the figures as one JSON object
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Preview {
+    /// The file to write (required)
+    #[arg(long, global = true, value_name = "F.png")]
+    pub out: Option<PathBuf>,
+    /// For slides: draw the patches over the first slide's thumbnail instead
+    #[arg(long, global = true)]
+    pub overview: bool,
+}
+
+#[cfg(feature = "slides")]
+#[derive(Args)]
+pub struct Extract {
+    /// The TorchScript encoder (required)
+    #[arg(long, global = true, value_name = "M.pt")]
+    pub model: Option<PathBuf>,
+    /// The index or key to take from a tuple or dict output
+    #[arg(long, global = true, value_name = "KEY")]
+    pub output: Option<String>,
+    /// The folder for the feature files (required)
+    #[arg(long, global = true, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Options of every reader")]
+pub struct Common {
+    /// Samples in a batch [default: 32; episodes 4; omniglot 100]
+    #[arg(long, global = true, value_name = "N")]
+    pub batch_size: Option<usize>,
+    /// Decides the order and every random draw
+    #[arg(long, global = true, default_value_t = 0)]
+    pub seed: u64,
+    /// Workers [default: one for each core]
+    #[arg(long, global = true, value_name = "N")]
+    pub threads: Option<usize>,
+    /// Batches to work ahead [default: enough to keep the workers busy]
+    #[arg(long, global = true, value_name = "N")]
+    pub prefetch: Option<usize>,
+    /// cpu, cuda:N, or cuda for the local rank's GPU [default: cuda where usable]
+    #[arg(long, global = true, value_parser = device)]
+    pub device: Option<DeviceFlag>,
+    /// Shuffle and augment, in place of the reader's evaluation settings
+    #[arg(long, global = true)]
+    pub train: bool,
+    /// The split to read where PATH holds several, such as train, val, test or predict
+    #[arg(long, global = true, value_name = "NAME")]
+    pub split: Option<String>,
+    /// Go on without samples that cannot be read, and name them
+    #[arg(long, global = true)]
+    pub skip_errors: bool,
+    /// Stop after this many skips in an epoch [default: 1000]
+    #[arg(long, global = true, value_name = "N", requires = "skip_errors")]
+    pub max_skips: Option<usize>,
+    /// The type of the values; u8 is not normalised
+    #[arg(long, global = true, default_value = "f32", ignore_case = true)]
+    pub dtype: Dtype,
+    /// The budget for all caches in MiB; 0 turns them off [default: 0; slides 256]
+    #[arg(long, global = true, value_name = "N")]
+    pub cache_mb: Option<usize>,
+    /// Refuse a larger batch, in MiB [default: 4096]
+    #[arg(long, global = true, value_name = "N")]
+    pub max_batch_mb: Option<usize>,
+    /// Take one share of the data [default: the launcher's, under torchrun or srun]
+    #[arg(long, global = true, value_name = "RANK/WORLD")]
+    pub shard: Option<Shard>,
+}
+
+#[derive(Clone, Copy)]
+pub enum DeviceFlag {
+    Exactly(Device),
+    /// `cuda` with no number.
+    OwnGpu,
+}
+
+fn device(text: &str) -> Result<DeviceFlag, String> {
+    let text = text.to_lowercase();
+    let index = text.strip_prefix("cuda:").and_then(|number| number.parse().ok());
+    match (text.as_str(), index) {
+        ("cpu", _) => Ok(DeviceFlag::Exactly(Device::Cpu)),
+        ("cuda", _) => Ok(DeviceFlag::OwnGpu),
+        (_, Some(index)) => Ok(DeviceFlag::Exactly(Device::Cuda(index))),
+        _ => Err("use cpu, cuda or cuda:N".into()),
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Dtype {
+    U8,
+    F32,
+    F16,
+    Bf16,
+}
+
+impl Dtype {
+    pub fn kind(self) -> Kind {
+        [Kind::Uint8, Kind::Float, Kind::Half, Kind::BFloat16][self as usize]
+    }
+}

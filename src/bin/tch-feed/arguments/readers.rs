@@ -1,0 +1,225 @@
+//! Each reader's own flags.
+
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand};
+use tch_feed::pixels::{ChannelOrder, Filter};
+
+#[derive(Subcommand)]
+pub enum Reader {
+    /// Classification images
+    Images(Images),
+    /// Whole-slide patches
+    #[cfg(feature = "slides")]
+    Slides(Slides),
+    /// N-way K-shot episodes
+    Episodes(Episodes),
+    /// Omniglot sequences
+    Omniglot(Omniglot),
+    /// Sparse rows in libsvm text
+    Libsvm(Libsvm),
+}
+
+#[derive(Args)]
+pub struct Pixels {
+    /// bilinear, bicubic, lanczos, nearest or tf-nearest [default: bilinear]
+    #[arg(long)]
+    pub filter: Option<Filter>,
+    /// One number, or R,G,B, from 0 to 1 [default: ImageNet's]
+    #[arg(long, value_delimiter = ',', num_args = 1..=3, allow_negative_numbers = true, action = clap::ArgAction::Set)]
+    pub mean: Option<Vec<f64>>,
+    /// One number, or R,G,B [default: ImageNet's]
+    #[arg(long, value_delimiter = ',', num_args = 1..=3, allow_negative_numbers = true, action = clap::ArgAction::Set)]
+    pub std: Option<Vec<f64>>,
+    /// rgb, rbg, gbr, grb, bgr, brg or grey
+    #[arg(long, default_value = "rgb")]
+    pub channel_order: ChannelOrder,
+}
+
+#[derive(Args)]
+pub struct Listing {
+    /// A folder of class folders, a list file or table, or a folder of splits
+    pub path: PathBuf,
+    /// Where a list's relative paths start [default: its folder]
+    #[arg(long, value_name = "DIR")]
+    pub root: Option<PathBuf>,
+    /// Number the classes as this file of names, or this folder of class folders, does
+    #[arg(long, value_name = "PATH")]
+    pub classes: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Images {
+    #[command(flatten)]
+    pub listing: Listing,
+    /// The side of the output
+    #[arg(long, default_value_t = 224)]
+    pub size: usize,
+    /// The shorter side before the centre crop [default: 256]
+    #[arg(long, conflicts_with_all = ["stretch", "paddlehub"])]
+    pub resize: Option<usize>,
+    /// Resize straight to the size, with no crop
+    #[arg(long)]
+    pub stretch: bool,
+    /// Use PaddleHub's recipe: stretch with Lanczos, to values from 0 to 1
+    #[arg(long)]
+    pub paddlehub: bool,
+    /// Turn images upright by their EXIF tag
+    #[arg(long)]
+    pub exif_orientation: bool,
+    /// Let the JPEG decoder shrink large photos, which changes pixels slightly
+    #[arg(long)]
+    pub dct_downscale: bool,
+    /// Refuse a larger image [default: 134217728]
+    #[arg(long, value_name = "N")]
+    pub max_pixels: Option<usize>,
+    #[command(flatten)]
+    pub pixels: Pixels,
+}
+
+#[derive(Args)]
+pub struct Episodes {
+    #[command(flatten)]
+    pub listing: Listing,
+    /// Classes in an episode
+    #[arg(long, default_value_t = 5)]
+    pub ways: usize,
+    /// Support images of each class
+    #[arg(long, default_value_t = 5)]
+    pub shots: usize,
+    /// Query images of each class
+    #[arg(long, default_value_t = 15)]
+    pub queries: usize,
+    /// The side of the output
+    #[arg(long, default_value_t = 84, conflicts_with = "mini_imagenet")]
+    pub size: usize,
+    /// Episodes in an epoch
+    #[arg(long, default_value_t = 600)]
+    pub episodes: usize,
+    /// Use the miniImageNet recipe: TensorFlow's nearest filter, and values from 0 to 255
+    #[arg(long)]
+    pub mini_imagenet: bool,
+    /// With it, subtract miniImageNet's mean colour
+    #[arg(long, requires = "mini_imagenet")]
+    pub subtract_mean: bool,
+    /// Put each episode's queries in a random order
+    #[arg(long)]
+    pub shuffle_queries: bool,
+    /// Decode the whole set once and keep it on the device
+    #[arg(long)]
+    pub on_device: bool,
+    /// Leave out classes with too few images
+    #[arg(long)]
+    pub skip_small_classes: bool,
+    #[command(flatten)]
+    pub pixels: Pixels,
+}
+
+#[derive(Args)]
+pub struct Omniglot {
+    /// The folder that holds both halves, unpacked or zipped
+    pub path: PathBuf,
+    /// Classes in an episode
+    #[arg(long, default_value_t = 5)]
+    pub ways: usize,
+    /// Support drawings of each class
+    #[arg(long, default_value_t = 5)]
+    pub shots: usize,
+    /// The side of a drawing
+    #[arg(long, default_value_t = 28)]
+    pub size: usize,
+    /// Batches in an epoch
+    #[arg(long)]
+    pub steps: Option<usize>,
+    /// Episodes in an epoch, in place of --steps [default: 10000]
+    #[arg(long, conflicts_with = "steps")]
+    pub episodes: Option<usize>,
+    /// Draw each episode from one alphabet
+    #[arg(long)]
+    pub within_alphabet: bool,
+    /// Split into the official 964 and 659 characters, not 1200 and 423
+    #[arg(long)]
+    pub split_by_half: bool,
+    /// Train on only the first N characters
+    #[arg(long, value_name = "N")]
+    pub classes_used: Option<usize>,
+    /// Do not turn classes
+    #[arg(long)]
+    pub no_rotate: bool,
+    /// Do not move drawings in training
+    #[arg(long)]
+    pub no_translate: bool,
+}
+
+#[derive(Args)]
+pub struct Libsvm {
+    /// One or more files of libsvm text
+    #[arg(required_unless_present = "file_list")]
+    pub paths: Vec<PathBuf>,
+    /// A file that names them, one on each line
+    #[arg(long, value_name = "FILE", conflicts_with = "paths")]
+    pub file_list: Option<PathBuf>,
+    /// The number of columns [default: found by reading the files once more]
+    #[arg(long)]
+    pub dim: Option<usize>,
+    /// The files count columns from 0
+    #[arg(long)]
+    pub zero_based: bool,
+    /// Rows in the shuffling pool [default: all]
+    #[arg(long, value_name = "N")]
+    pub pool_size: Option<usize>,
+}
+
+#[cfg(feature = "slides")]
+#[derive(Args)]
+pub struct Slides {
+    /// A patch table or .h5 file, or a slide or folder of slides to tile
+    pub path: PathBuf,
+    /// The slide, or folder of slides, for patch files that do not name theirs
+    #[arg(long, value_name = "FILE")]
+    pub slide: Option<PathBuf>,
+    /// With --slide: the table's column of labels
+    #[arg(long, value_name = "NAME", requires = "slide")]
+    pub label_column: Option<String>,
+    /// The side of patches that have no size of their own [default: 256]
+    #[arg(long)]
+    pub size: Option<usize>,
+    /// The level of patches that have none of their own
+    #[arg(long, default_value_t = 0)]
+    pub level: usize,
+    /// Read at this many microns per pixel
+    #[arg(long, conflicts_with = "level")]
+    pub mpp: Option<f64>,
+    /// The slides' own microns per pixel, where theirs are missing or wrong
+    #[arg(long, value_name = "MPP")]
+    pub slide_mpp: Option<f64>,
+    /// Resize each patch to this side after reading it
+    #[arg(long, value_name = "SIZE")]
+    pub resize: Option<usize>,
+    /// When tiling: the distance between patches [default: their size]
+    #[arg(long)]
+    pub stride: Option<usize>,
+    /// When tiling: the pixels that neighbours share
+    #[arg(long, conflicts_with = "stride")]
+    pub overlap: Option<usize>,
+    /// When tiling: the share of a patch that must be tissue; 0 keeps all [default: 0.25]
+    #[arg(long, value_name = "SHARE")]
+    pub min_tissue: Option<f64>,
+    /// Keep and label the patches inside these QuPath or ASAP annotations, of one slide
+    #[arg(long, value_name = "FILE")]
+    pub annotations: Option<PathBuf>,
+    /// Also save the patches as a table
+    #[arg(long, value_name = "F.csv")]
+    pub save_table: Option<PathBuf>,
+    /// With --train: add stain jitter of this strength, such as 0.05
+    #[arg(long, value_name = "STRENGTH", requires = "train")]
+    pub stain: Option<f64>,
+    /// Read everything through OpenSlide
+    #[arg(long)]
+    pub no_direct: bool,
+    /// Above level 0, move patches to whole pixels, which changes them slightly
+    #[arg(long, conflicts_with = "no_direct")]
+    pub snap_to_level: bool,
+    #[command(flatten)]
+    pub pixels: Pixels,
+}

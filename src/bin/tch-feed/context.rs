@@ -1,0 +1,91 @@
+//! The flags that every reader has, and where this process runs.
+
+use anyhow::{Result, bail};
+use tch_feed::distributed::Launch;
+use tch_feed::pixels::PixelFormat;
+use tch_feed::{Device, LoaderBuilder, OnError, Phase};
+
+use crate::arguments::{Common, DeviceFlag, Pixels};
+use crate::with::With;
+
+pub struct Context {
+    pub flags: Common,
+    pub device: Device,
+    pub launch: Launch,
+}
+
+/// A device as `--device` spells it.
+pub fn device_name(device: Device) -> String {
+    match device {
+        Device::Cuda(index) => format!("cuda:{index}"),
+        _ => "cpu".into(),
+    }
+}
+
+/// Every rank says its own, since one of them may have lost its GPU.
+fn default_device(launch: &Launch) -> Result<Device> {
+    if let Err(why) = tch_feed::cuda_devices() {
+        log::info!("device: cpu, because {why}");
+        return Ok(Device::Cpu);
+    }
+    let device = launch.cuda_device()?;
+    log::info!("device: {}", device_name(device));
+    Ok(device)
+}
+
+impl Context {
+    pub fn new(flags: Common) -> Result<Self> {
+        let launch = flags.shard.map_or_else(Launch::from_env, Launch::from_env_with)?;
+        if let Some(shard) = flags.shard.filter(|shard| shard.world() > 1) {
+            log::info!(
+                "this is rank {} of {}, by --shard, so it takes only its share of the data",
+                shard.rank(),
+                shard.world()
+            );
+        }
+        let device = match flags.device {
+            Some(DeviceFlag::Exactly(device)) => device,
+            Some(DeviceFlag::OwnGpu) => launch.cuda_device()?,
+            None => default_device(&launch)?,
+        };
+        Ok(Self { flags, device, launch })
+    }
+
+    pub fn configure<B: 'static>(&self, builder: LoaderBuilder<B>) -> LoaderBuilder<B> {
+        let flags = &self.flags;
+        let bytes = |mebibytes: usize| mebibytes.saturating_mul(1 << 20);
+        builder
+            .device(self.device)
+            .shard(self.launch.shard())
+            .seed(flags.seed)
+            .on_error(if flags.skip_errors { OnError::Skip } else { OnError::Fail })
+            .with(flags.batch_size, LoaderBuilder::batch_size)
+            .with(flags.threads, LoaderBuilder::threads)
+            .with(flags.prefetch, LoaderBuilder::prefetch)
+            .with(flags.max_skips, LoaderBuilder::max_skips)
+            .with(flags.cache_mb.map(bytes), LoaderBuilder::cache_bytes)
+            .with(flags.max_batch_mb.map(bytes), LoaderBuilder::max_batch_bytes)
+    }
+
+    pub fn phase(&self) -> Phase {
+        if self.flags.train { Phase::Train } else { Phase::Eval }
+    }
+
+    /// `own` is a preset's mean and std, where they are not ImageNet's.
+    pub fn format(&self, pixels: &Pixels, own: Option<[f64; 2]>) -> Result<PixelFormat> {
+        let format = PixelFormat::new().kind(self.flags.dtype.kind()).channel_order(pixels.channel_order);
+        let three = |name, given: &Option<Vec<f64>>, default: [f64; 3]| match given.as_deref() {
+            None => Ok(default),
+            Some(&[value]) => Ok([value; 3]),
+            Some(&[r, g, b]) => Ok([r, g, b]),
+            Some(values) => bail!("--{name} takes one number or three, not {}", values.len()),
+        };
+        if pixels.mean.is_none() && pixels.std.is_none() {
+            return Ok(format);
+        }
+        let [mean, std] = own.map_or([PixelFormat::IMAGENET_MEAN, PixelFormat::IMAGENET_STD], |own| {
+            own.map(|value| [value; 3])
+        });
+        Ok(format.normalize(three("mean", &pixels.mean, mean)?, three("std", &pixels.std, std)?))
+    }
+}

@@ -1,0 +1,40 @@
+//! Results on standard output, and everything else on standard error.
+
+use std::io::{self, Write};
+
+use crate::advice;
+
+/// Prints a result. Unlike `println!`, it does not panic on a closed pipe.
+pub fn print(text: impl std::fmt::Display) -> anyhow::Result<()> {
+    Ok(writeln!(io::stdout(), "{text}")?)
+}
+
+/// Prints a message in one write, so that ranks do not mix their lines.
+pub fn tell(message: &str) {
+    let line = advice::in_flags(message) + "\n";
+    // With standard error closed there is nobody to tell.
+    let _ = io::stderr().write_all(line.as_bytes());
+}
+
+pub fn start_log() {
+    if log::set_logger(&Log).is_ok() {
+        log::set_max_level(log::LevelFilter::Info);
+    }
+}
+
+struct Log;
+
+impl log::Log for Log {
+    fn enabled(&self, metadata: &log::Metadata) -> bool {
+        metadata.target().starts_with("tch_feed")
+    }
+
+    fn log(&self, record: &log::Record) {
+        if self.enabled(record.metadata()) {
+            let prefix = if record.level() <= log::Level::Warn { "warning: " } else { "" };
+            tell(&format!("{prefix}{}", record.args()));
+        }
+    }
+
+    fn flush(&self) {}
+}
