@@ -1,18 +1,16 @@
-//! The device's `finish` beside the workers' fused path: on the CPU always, and on CUDA if there is one.
+//! Every reader's `finish` beside the workers' fused path: on the CPU, and on each CUDA device.
 
-use tch::{Cuda, Device, Kind, Tensor};
+use tch::{Device, Kind, Tensor};
 
+use super::fixtures::cuda::{on_each_device, waiting_at_most};
 use super::fixtures::*;
 use crate::dataset::{DatasetReader, Tensors};
 use crate::episodes::EpisodeReader;
-use crate::eval::Validation;
 use crate::images::ImageReader;
-use crate::omniglot::{OmniglotReader, OmniglotSet, translate};
+use crate::omniglot::{OmniglotReader, OmniglotSet};
 use crate::pixels::{ChannelOrder, Layout, PixelFormat};
-use crate::provider::{Index, ProviderReader, Seq, Sparse};
-use crate::{LoaderBuilder, OnError, Rng};
-
-const CUDA: Device = Device::Cuda(0);
+use crate::provider::{Index, Libsvm, ProviderReader, Seq, Sparse};
+use crate::{LoaderBuilder, OnError};
 
 /// Integers must be equal, and floats within a unit or two in their last place.
 fn compare<B: 'static>(
@@ -21,18 +19,18 @@ fn compare<B: 'static>(
     tensors: fn(B) -> Vec<Tensor>,
 ) {
     let all = |builder: LoaderBuilder<B>| {
-        epoch(&builder.batch_size(5).on_error(OnError::Skip).build().unwrap(), 1)
-            .into_iter()
-            .flat_map(tensors)
-            .collect::<Vec<_>>()
+        let loader = builder.batch_size(5).on_error(OnError::Skip).overlap_epochs(false).build().unwrap();
+        // The one wait is the loader's, when it goes idle.
+        waiting_at_most(1, || loader.epoch(1).flat_map(|batch| tensors(batch.unwrap())).collect::<Vec<_>>())
     };
-    let (fused, finished) = (all(builder()), all(builder().unfused().device(device)));
+    let fused = all(builder());
+    let finished = all(builder().unfused().device(device));
     assert!(!fused.is_empty() && fused.len() == finished.len());
     for (fused, finished) in fused.iter().zip(&finished) {
         let tolerance = match fused.kind() {
-            Kind::Float if device == CUDA => 1e-6,
-            Kind::Half if device == CUDA => 2e-3,
-            Kind::BFloat16 if device == CUDA => 2e-2,
+            Kind::Float if device.is_cuda() => 1e-6,
+            Kind::Half if device.is_cuda() => 2e-3,
+            Kind::BFloat16 if device.is_cuda() => 2e-2,
             _ => 0.0,
         };
         assert_eq!((finished.device(), finished.kind()), (device, fused.kind()));
@@ -44,7 +42,8 @@ fn compare<B: 'static>(
 }
 
 fn every_reader_equals_the_fused_path(device: Device) {
-    let (photos, drawings) = (Folder::photos(3, 5), Folder::omniglot());
+    let photos = Folder::photos(3, 5);
+    let drawings = Folder::omniglot();
     photos.write("c1/03.jpg", "broken");
     for kind in [Kind::Float, Kind::Half, Kind::BFloat16, Kind::Uint8] {
         for (layout, order) in [
@@ -95,9 +94,19 @@ fn every_reader_equals_the_fused_path(device: Device) {
             .loader()
     };
     compare(device, provider, |b| {
-        let (padded, sparse) = (b[0].padded(-1.0).unwrap(), b[1].to_sparse().unwrap().to_dense(None, false));
+        let padded = b[0].padded(-1.0).unwrap();
+        let sparse = b[1].to_sparse().unwrap().to_dense(None, false);
         vec![padded.data, padded.mask, b[0].bag().unwrap().offsets, b[1].to_dense().unwrap(), sparse]
     });
+    let rows = photos.write("rows", "1 1:1 3:2\n-1 2:5\nbroken\n1 3:1\n".repeat(6));
+    let libsvm = || Libsvm::new([&rows]).dim(3).train().unwrap().kind(Kind::Half).loader();
+    compare(device, libsvm, |b| vec![b["features"].to_dense().unwrap(), b.ids]);
+    let table = Tensors::new([("x", &Tensor::arange(34, tch::kind::FLOAT_CPU).view([17, 2]))]).unwrap();
+    compare(device, || DatasetReader::train(table.clone()).loader(), |b| b.tensors);
+    let mixed = || {
+        ImageReader::train(photos.set(), 8).loader().map(|b, rng| Ok(b.cutmix(1.0, rng)?.mixup(1.0, rng)?))
+    };
+    compare(device, mixed, |b| vec![b.images, b.labels]);
 }
 
 #[test]
@@ -106,63 +115,7 @@ fn finish_on_the_cpu_equals_the_fused_path() {
 }
 
 #[test]
-#[ignore = "needs a GPU"]
+#[ignore = "needs a GPU, or the simulated one"]
 fn cuda_batches_equal_the_cpus() {
-    every_reader_equals_the_fused_path(CUDA);
-}
-
-#[test]
-#[ignore = "needs a GPU"]
-fn cuda_translation_mixing_and_metrics_equal_the_cpus() {
-    let images = Tensor::rand([50, 9, 9], tch::kind::FLOAT_CPU).gt(0.97).to_kind(Kind::Float);
-    let moved = |device| translate(&images.to_device(device), 0.0, &mut Rng::new(1)).unwrap();
-    assert_eq!(gap(&moved(CUDA), &moved(Device::Cpu)), 0.0);
-
-    let photos = Folder::photos(3, 5);
-    let mixed = || {
-        ImageReader::train(photos.set(), 8)
-            .loader()
-            .map(|batch, rng| Ok(batch.cutmix(1.0, rng)?.mixup(1.0, rng)?))
-    };
-    compare(CUDA, mixed, |b| vec![b.images, b.labels]);
-    let [on_cpu, on_cuda] = [Device::Cpu, CUDA].map(|device| {
-        let loader = ImageReader::eval(photos.set(), 8)
-            .format(raw())
-            .loader()
-            .batch_size(4)
-            .device(device)
-            .build()
-            .unwrap();
-        Validation::new()
-            .classify(&loader, |images| Ok(images.select(2, 3).select(2, 3).to_kind(Kind::Float) / 64))
-            .unwrap()
-    });
-    assert_eq!((on_cuda.confusion(), on_cuda.top_k(2)), (on_cpu.confusion(), on_cpu.top_k(2)));
-    assert!((on_cuda.loss() - on_cpu.loss()).abs() < 1e-5);
-}
-
-#[test]
-#[ignore = "needs a GPU"]
-fn cuda_batches_stay_intact_under_a_busy_consumer() {
-    let rows = Tensor::arange(512, tch::kind::FLOAT_CPU).view([-1, 1]).repeat([1, 1 << 16]);
-    let loader = DatasetReader::train(Tensors::new([("x", &rows)]).unwrap())
-        .loader()
-        .batch_size(8)
-        .prefetch(8)
-        .device(CUDA)
-        .build()
-        .unwrap();
-    let (matrix, mut held, mut errors) =
-        (Tensor::ones([4096, 4096], (Kind::Float, CUDA)), Vec::new(), Vec::new());
-    let error = |batch: &crate::dataset::DatasetBatch| (&batch["x"] - batch.ids.view([-1, 1])).abs().max();
-    for (step, batch) in loader.endless().take(300).map(Result::unwrap).enumerate() {
-        // The batch is read behind a long queue, and mostly dropped before that read has run.
-        drop(matrix.matmul(&matrix));
-        errors.push(error(&batch));
-        held.extend((step % 10 == 0).then_some(batch));
-    }
-    drop(loader);
-    Cuda::synchronize(0);
-    errors.extend(held.iter().map(error));
-    assert_eq!(Tensor::stack(&errors, 0).max().double_value(&[]), 0.0);
+    on_each_device(every_reader_equals_the_fused_path);
 }

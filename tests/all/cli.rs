@@ -1,50 +1,10 @@
 //! The command line, as a process.
 
-use std::collections::HashMap;
-use std::process::{Command, Output};
-
-use serde_json::Value;
 use tch_feed::images::ImageReader;
-use tch_feed::tch::{CModule, Kind, Tensor, kind};
+use tch_feed::tch::Kind;
 
+use crate::command::*;
 use crate::fixtures::*;
-
-/// `shell` runs first, for limits and variables.
-fn command(folder: &Folder, shell: &str, arguments: &str) -> Command {
-    let program = std::env::var("TCH_FEED").unwrap_or(env!("CARGO_BIN_EXE_tch-feed").into());
-    let mut command = Command::new("bash");
-    command
-        .args(["-c", &format!("{shell}\nexec \"$0\" {arguments} --device cpu"), &program])
-        .current_dir(folder.root());
-    command
-}
-
-fn run(folder: &Folder, shell: &str, arguments: &str) -> String {
-    let Output { status, stdout, stderr } = command(folder, shell, arguments).output().unwrap();
-    assert!(status.success(), "{}", String::from_utf8_lossy(&stderr));
-    String::from_utf8(stdout).unwrap()
-}
-
-fn json(folder: &Folder, shell: &str, arguments: &str) -> Value {
-    serde_json::from_str(&run(folder, shell, &format!("{arguments} --json"))).unwrap()
-}
-
-fn dump(folder: &Folder, arguments: &str) -> HashMap<String, Tensor> {
-    run(folder, "", &format!("dump {arguments} --out d.npz"));
-    Tensor::read_npz(folder.path("d.npz")).unwrap().into_iter().collect()
-}
-
-/// A model that scores three classes by the mean of each channel.
-fn save_model(folder: &Folder) {
-    let mut means = |inputs: &[Tensor]| vec![inputs[0].mean_dim(&[2, 3][..], false, Kind::Float)];
-    let module = CModule::create_by_tracing(
-        "Means",
-        "forward",
-        &[Tensor::zeros([1, 3, 4, 4], kind::FLOAT_CPU)],
-        &mut means,
-    );
-    module.unwrap().save(folder.path("m.pt")).unwrap();
-}
 
 #[test]
 fn every_reader_dumps_its_tensors_and_previews() {
@@ -107,31 +67,6 @@ fn a_failure_is_one_message_and_leaves_no_output() {
         );
     }
     assert!(!folder.path("d.npz").exists());
-}
-
-#[test]
-fn three_ranks_print_one_report_equal_to_a_single_process() {
-    let folder = Folder::photos(3, 5);
-    save_model(&folder);
-    folder.write("c2/01.jpg", "");
-    let eval = |name| format!("eval images . --model m.pt --batch-size 2 --skip-errors --predictions {name}");
-    let alone = json(&folder, "", &eval("alone.csv"));
-    assert_eq!((&alone["samples"], &alone["skipped"], &alone["top5"]), (&14.into(), &1.into(), &1.0.into()));
-    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-    let rank = |rank| {
-        let variables = format!(
-            "export SLURM_PROCID={rank} SLURM_STEP_NUM_TASKS=3 MASTER_ADDR=127.0.0.1 MASTER_PORT={port}"
-        );
-        run(&folder, &variables, &eval("merged.csv --json"))
-    };
-    let printed = std::thread::scope(|scope| {
-        [0, 1, 2].map(|number| scope.spawn(move || rank(number))).map(|thread| thread.join().unwrap())
-    });
-    assert_eq!(serde_json::from_str::<Value>(&printed.concat()).unwrap(), alone);
-    assert_eq!(
-        std::fs::read(folder.path("merged.csv")).unwrap(),
-        std::fs::read(folder.path("alone.csv")).unwrap()
-    );
 }
 
 #[test]

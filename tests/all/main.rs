@@ -2,6 +2,11 @@
 
 #[cfg(feature = "cli")]
 mod cli;
+#[cfg(feature = "cli")]
+mod command;
+mod cuda;
+#[cfg(feature = "cli")]
+mod cuda_cli;
 mod episodes;
 mod eval;
 mod fixtures;
@@ -12,6 +17,8 @@ mod mutation;
 mod omniglot;
 mod pixels;
 mod provider;
+#[cfg(feature = "cli")]
+mod ranks;
 #[cfg(feature = "slides")]
 mod released;
 mod resume;

@@ -1,10 +1,7 @@
 import csv
-import json
 import os
 import shutil
-import socket
 import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -113,34 +110,6 @@ def test_random_crops_have_torchvisions_distribution(feed):
     ]
     for ours, theirs in zip(np.hstack([low, high - low + 1]).T, np.transpose(expected), strict=True):
         assert max(abs((ours <= edge).mean() - (theirs <= edge).mean()) for edge in range(121)) < 0.05
-
-
-class Means(torch.nn.Module):
-    def forward(self, images):
-        return {"features": images, "logits": images.mean((2, 3))}
-
-
-def test_three_ranks_under_torchrun_print_one_report(feed):
-    rng = np.random.default_rng(0)
-    for i in range(20):
-        Image.fromarray(rng.integers(0, 255, (9, 9, 3), dtype=np.uint8)).save(feed.folder / f"{i}.png")
-    torch.jit.script(Means()).save(feed.folder / "model.pt")
-    arguments = [
-        "eval",
-        "images",
-        feed.write("list.txt", (f"{i}.png {i % 3}" for i in range(20))),
-        "--model",
-        "model.pt",
-    ]
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    launcher = [sys.executable, "-m", "torch.distributed.run", "--no-python", "--nproc-per-node", "3"]
-    launcher += ["--master-addr", "127.0.0.1", "--master-port", str(port)]
-    done = subprocess.run(
-        [*launcher, *feed.command(*arguments, "--json")], capture_output=True, cwd=feed.folder
-    )
-    assert done.returncode == 0, done.stderr
-    assert json.loads(done.stdout) == feed.json(*arguments)
 
 
 def test_cuda_is_linked_without_any_flag(feed):
