@@ -62,7 +62,7 @@ fn save(store: &nn::VarStore, position: &Position, checkpoint: &Path) -> Result<
     let mut tensors: Vec<_> = store.variables().into_iter().collect();
     tensors.push(("position".into(), Tensor::from_slice(position.to_json().as_bytes())));
     tensors.sort_by(|a, b| a.0.cmp(&b.0));
-    common::replace(checkpoint, |partial| Ok(Tensor::save_multi(&tensors, partial)?))
+    Ok(tch_feed::write_atomically(checkpoint, |partial| Ok(Tensor::save_multi(&tensors, partial)?))?)
 }
 
 fn main() -> Result<()> {

@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::fmt::{self, Debug, Display};
+use std::io;
 use std::path::{Path, PathBuf};
 
 /// The result of a call into this crate.
@@ -19,6 +20,8 @@ struct Details {
     line: Option<u64>,
     sample: Option<u64>,
     hint: Option<&'static str>,
+    /// Whether the machine or the network is at fault, so that another try may go well.
+    is_trouble: bool,
 }
 
 /// The broad class of an [`Error`].
@@ -70,7 +73,8 @@ impl Error {
     }
 
     fn caused(kind: ErrorKind, cause: anyhow::Error) -> Self {
-        Self(Box::new(Details { kind, cause, path: None, line: None, sample: None, hint: None }))
+        let is_trouble = cause.chain().any(is_trouble);
+        Self(Box::new(Details { kind, cause, path: None, line: None, sample: None, hint: None, is_trouble }))
     }
 
     pub(crate) fn new(kind: ErrorKind, message: impl Display) -> Self {
@@ -89,7 +93,19 @@ impl Error {
         Self::new(ErrorKind::Model, message)
     }
 
-    pub(crate) fn io(path: &Path, error: std::io::Error) -> Self {
+    /// A failure of the machine that has no error number.
+    pub(crate) fn trouble(message: impl Display) -> Self {
+        let mut error = Self::new(ErrorKind::Io, message);
+        error.0.is_trouble = true;
+        error
+    }
+
+    /// A failure to read, for a caller that adds the path.
+    pub(crate) fn reading(error: io::Error) -> Self {
+        Self::caused(ErrorKind::Data, error.into())
+    }
+
+    pub(crate) fn io(path: &Path, error: io::Error) -> Self {
         Self::caused(ErrorKind::Io, error.into()).at(path)
     }
 
@@ -132,10 +148,38 @@ impl Error {
         Self(Box::new(Details { cause, path: self.0.path.clone(), ..*self.0 }))
     }
 
-    /// Whether the skip policy may pass over it.
+    /// Whether the data is at fault, so that the skip policy may pass over it.
     pub(crate) fn is_skippable(&self) -> bool {
-        matches!(self.kind(), ErrorKind::Io | ErrorKind::Data | ErrorKind::Callback)
+        !self.0.is_trouble && matches!(self.kind(), ErrorKind::Io | ErrorKind::Data | ErrorKind::Callback)
     }
+}
+
+/// Whether a cause says nothing about the data: descriptors, memory, the disk or the network failed.
+fn is_trouble(cause: &(dyn std::error::Error + 'static)) -> bool {
+    use io::ErrorKind::*;
+    const NUMBERS: [i32; 5] = [libc::EMFILE, libc::ENFILE, libc::EIO, libc::ENOBUFS, libc::EHOSTDOWN];
+    if let Some(own) = cause.downcast_ref::<Error>() {
+        return own.0.is_trouble;
+    }
+    let Some(error) = cause.downcast_ref::<io::Error>() else { return false };
+    let lacks_room = matches!(error.kind(), OutOfMemory | StorageFull | QuotaExceeded);
+    let gave_up =
+        matches!(error.kind(), TimedOut | Interrupted | WouldBlock | ResourceBusy | StaleNetworkFileHandle);
+    let is_cut_off = matches!(
+        error.kind(),
+        ConnectionRefused
+            | ConnectionReset
+            | ConnectionAborted
+            | NotConnected
+            | BrokenPipe
+            | NetworkDown
+            | NetworkUnreachable
+            | HostUnreachable
+    );
+    lacks_room
+        || gave_up
+        || is_cut_off
+        || error.raw_os_error().is_some_and(|number| NUMBERS.contains(&number))
 }
 
 /// Runs `work`, and turns a panic in it into an error.

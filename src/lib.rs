@@ -71,19 +71,21 @@ pub mod episodes;
 mod error;
 pub mod eval;
 mod ffi;
-mod files;
 pub mod images;
+mod kinds;
 mod loader;
 mod logging;
 mod model;
 pub mod omniglot;
 mod order;
+mod parallel;
 pub mod pixels;
 mod progress;
 pub mod provider;
 mod random;
 #[cfg(feature = "slides")]
 pub mod slides;
+mod storage;
 mod sync;
 mod table;
 #[cfg(test)]
@@ -94,6 +96,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use loader::{Batches, Loader, LoaderBuilder, OnError, Skip, SlideStats, Stats};
 pub use order::{Phase, Position, Shard, Split};
 pub use random::Rng;
+pub use storage::write_atomically;
 pub use tch::{self, Device};
 
 // The tests' fixtures are shared with the integration tests, which know the crate by this name.

@@ -2,6 +2,8 @@
 //!
 //! The draws are defined here on top of PCG's raw bits, so that no upgrade of `rand` can move them.
 
+use std::convert::Infallible;
+
 use rand_pcg::Pcg64Mcg;
 use rand_pcg::rand_core::Rng as _;
 
@@ -17,10 +19,13 @@ pub(crate) enum Purpose {
     User = 7,
 }
 
-/// A portable random generator, whose draws are the same on every machine and in every release.
+/// A portable random generator, whose draws are the same in every release, and apart from
+/// [`normal`](Self::normal) on every machine.
 ///
 /// The loader hands one to each sample, derived from the seed, the epoch and the sample's position.
-/// To use another crate's distributions, seed its generator from [`bits`](Self::bits).
+///
+/// It is a generator for `rand` 0.8, 0.9 and 0.10 too, so their distributions draw from it. What
+/// those give may change with their release.
 #[derive(Clone, Debug)]
 pub struct Rng(Pcg64Mcg);
 
@@ -65,7 +70,8 @@ impl Rng {
         self.uniform(0.0, 1.0) < probability
     }
 
-    /// A draw from the standard normal distribution.
+    /// A draw from the standard normal distribution. It uses the platform's `ln` and `cos`, so its
+    /// last bit may differ under another C library. The draws after it do not.
     pub fn normal(&mut self) -> f64 {
         let radius = (-2.0 * (1.0 - self.uniform(0.0, 1.0)).ln()).sqrt();
         radius * self.uniform(0.0, std::f64::consts::TAU).cos()
@@ -112,6 +118,62 @@ impl Rng {
     }
 }
 
+impl Rng {
+    fn half_bits(&mut self) -> u32 {
+        (self.bits() >> 32) as u32
+    }
+}
+
+impl rand_pcg::rand_core::TryRng for Rng {
+    type Error = Infallible;
+
+    fn try_next_u32(&mut self) -> Result<u32, Infallible> {
+        Ok(self.half_bits())
+    }
+
+    fn try_next_u64(&mut self) -> Result<u64, Infallible> {
+        Ok(self.bits())
+    }
+
+    fn try_fill_bytes(&mut self, bytes: &mut [u8]) -> Result<(), Infallible> {
+        self.0.fill_bytes(bytes);
+        Ok(())
+    }
+}
+
+impl rand_core_09::RngCore for Rng {
+    fn next_u32(&mut self) -> u32 {
+        self.half_bits()
+    }
+
+    fn next_u64(&mut self) -> u64 {
+        self.bits()
+    }
+
+    fn fill_bytes(&mut self, bytes: &mut [u8]) {
+        self.0.fill_bytes(bytes);
+    }
+}
+
+impl rand_core_06::RngCore for Rng {
+    fn next_u32(&mut self) -> u32 {
+        self.half_bits()
+    }
+
+    fn next_u64(&mut self) -> u64 {
+        self.bits()
+    }
+
+    fn fill_bytes(&mut self, bytes: &mut [u8]) {
+        self.0.fill_bytes(bytes);
+    }
+
+    fn try_fill_bytes(&mut self, bytes: &mut [u8]) -> Result<(), rand_core_06::Error> {
+        self.0.fill_bytes(bytes);
+        Ok(())
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -128,6 +190,15 @@ mod tests {
             (rng.bits(), rng.below(1000), rng.uniform(0.0, 1.0)),
             (18380579437301986272, 856, 0.8308380479711477)
         );
+    }
+
+    #[test]
+    fn rand_draws_from_the_same_stream() {
+        use rand::distr::{Distribution, StandardUniform};
+        let expected = Rng::new(3).bits();
+        assert_eq!(Distribution::<u64>::sample(&StandardUniform, &mut Rng::new(3)), expected);
+        assert_eq!(rand_core_09::RngCore::next_u64(&mut Rng::new(3)), expected);
+        assert_eq!(rand_core_06::RngCore::next_u64(&mut Rng::new(3)), expected);
     }
 
     #[test]

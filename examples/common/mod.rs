@@ -37,15 +37,7 @@ pub fn export(
     store.freeze();
     let module =
         CModule::create_by_tracing("Exported", "forward", inputs, &mut |inputs| vec![forward(inputs)])?;
-    replace(path, |partial| Ok(module.save(partial)?))
-}
-
-/// Writes beside `path` and renames, so that a kill never leaves half a file.
-pub fn replace(path: &Path, write: impl FnOnce(&Path) -> anyhow::Result<()>) -> anyhow::Result<()> {
-    std::fs::create_dir_all(path.with_file_name("."))?;
-    let partial = path.with_extension("partial");
-    write(&partial)?;
-    Ok(std::fs::rename(partial, path)?)
+    Ok(tch_feed::write_atomically(path, |partial| Ok(module.save(partial)?))?)
 }
 
 /// The command line's argument at that position, from 1.

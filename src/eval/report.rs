@@ -11,7 +11,7 @@ use serde_json::json;
 use super::origin::{self, Origin};
 use crate::distributed::Group;
 use crate::error::{Error, ErrorKind, Result, require};
-use crate::files;
+use crate::storage;
 
 /// One sample's result.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -154,7 +154,7 @@ impl Report {
             self.counts.predictions.is_some() || self.samples() == 0,
             "no predictions were kept; set Validation::predictions(true)"
         );
-        files::write(path.as_ref(), |out| {
+        storage::write(path.as_ref(), |out| {
             writeln!(out, "id,label,prediction,probability")?;
             self.predictions().try_for_each(|Prediction { id, label, prediction: class, probability }| {
                 writeln!(

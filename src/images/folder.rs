@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use super::set::{NO_LABEL, Paths};
+use super::set::NO_LABEL;
 use super::{EXTENSIONS, ImageSet};
 use crate::error::{Error, Result, require};
-use crate::files;
 use crate::logging::warning;
+use crate::storage::{self, Contents, Names};
 
 impl ImageSet {
     /// One folder for each class, with images at any depth inside it. Classes and files are sorted
@@ -20,32 +20,25 @@ impl ImageSet {
     pub fn folder_at_depth(root: impl AsRef<Path>, depth: usize) -> Result<Self> {
         let root = root.as_ref();
         require!((1..=64).contains(&depth), "the depth of the classes is {depth}, but must be from 1 to 64");
-        let mut folders = vec![root.to_owned()];
-        for _ in 0..depth {
-            folders =
-                folders.iter().map(|folder| files::subfolders(folder)).collect::<Result<Vec<_>>>()?.concat();
+        let top = Contents::of(root)?;
+        let loose = top.files.iter().filter(|path| storage::has_extension(path, &EXTENSIONS)).count();
+        let mut folders = top.into_folders()?;
+        for _ in 1..depth {
+            folders = storage::subfolders(&folders)?;
         }
-        let entries = std::fs::read_dir(root).map_err(|e| Error::io(root, e))?.flatten();
-        let visible = entries.filter(|entry| !files::is_clutter(entry.file_name().as_encoded_bytes()));
-        let loose = visible
-            .filter(|entry| files::has_extension(&entry.path(), &EXTENSIONS) && entry.path().is_file())
-            .count();
         match (folders.len(), loose) {
             (0, 0) => return Err(Error::data("the folder has no class folders and no images").at(root)),
             (0, _) => {
                 let error = Error::data("the folder has images but no class folders").at(root);
-                return Err(error.hint("give the folder above it, or read it without labels (ImageSet::unlabelled, --split predict)"));
+                return Err(error
+                    .hint("give the folder above it, or read it without labels, with ImageSet::unlabelled"));
             }
             (_, 1..) => {
                 warning!("{}: {loose} images are in no class folder, and are left out", root.display())
             }
             _ => {}
         }
-        let (mut paths, mut labels) = (Paths::default(), Vec::new());
-        for (label, folder) in (0..).zip(&folders) {
-            let count = add(&mut paths, root, folder)?;
-            labels.extend(std::iter::repeat_n(label, count));
-        }
+        let (paths, labels) = list(root, &folders)?;
         let name =
             |folder: &PathBuf| folder.strip_prefix(root).unwrap_or(folder).to_string_lossy().into_owned();
         Self::new(root, root, paths, labels, folders.iter().map(name).collect())
@@ -53,9 +46,10 @@ impl ImageSet {
 
     /// Every image under a folder, sorted and with no labels, for prediction.
     pub fn unlabelled(root: impl AsRef<Path>) -> Result<Self> {
-        let (root, mut paths) = (root.as_ref(), Paths::default());
-        let count = add(&mut paths, root, root)?;
-        Self::new(root, root, paths, vec![NO_LABEL; count], Vec::new())
+        let root = root.as_ref();
+        let (paths, mut labels) = list(root, &[root.into()])?;
+        labels.fill(NO_LABEL);
+        Self::new(root, root, paths, labels, Vec::new())
     }
 
     /// One split of a data set that holds several, in the first of these layouts that exists:
@@ -92,12 +86,16 @@ impl ImageSet {
     }
 }
 
-/// Adds the images under `folder`, relative to `root`, and counts them.
-fn add(paths: &mut Paths, root: &Path, folder: &Path) -> Result<usize> {
-    let found = files::walk(folder, &EXTENSIONS)?;
-    if found.is_empty() {
-        return Err(Error::data("the folder has no images").at(folder));
+/// The images under the folders, relative to `root`, each with its folder's position.
+fn list(root: &Path, folders: &[PathBuf]) -> Result<(Names, Vec<i32>)> {
+    let mut paths = Names::default();
+    let mut labels = Vec::new();
+    for (label, tree) in storage::walk(folders, &EXTENSIONS)?.into_iter().enumerate() {
+        tree.files().for_each(|path| paths.push(path.strip_prefix(root).unwrap_or(&path)));
+        if paths.len() == labels.len() {
+            return Err(Error::data("the folder has no images").at(&folders[label]));
+        }
+        labels.resize(paths.len(), label as i32);
     }
-    found.iter().for_each(|path| paths.push(path.strip_prefix(root).unwrap_or(path)));
-    Ok(found.len())
+    Ok((paths, labels))
 }

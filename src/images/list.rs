@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use super::set::{NO_LABEL, Paths};
+use super::set::NO_LABEL;
 use super::{EXTENSIONS, ImageSet};
 use crate::error::{Error, Result};
-use crate::files;
+use crate::storage::{self, Names};
 use crate::table::{self, Labels, Line, Row, SEPARATORS, Table};
 
 const PATH: &[&str] = &[
@@ -50,7 +50,7 @@ impl ImageSet {
     pub fn list_in(list: impl AsRef<Path>, root: impl AsRef<Path>) -> Result<Self> {
         let (list, root) = (list.as_ref(), root.as_ref());
         let (mut table, columns) = open(list, root)?;
-        let (mut paths, mut labels, mut labelled, mut len) = (Paths::default(), Labels::default(), None, 0);
+        let (mut paths, mut labels, mut labelled, mut len) = (Names::default(), Labels::default(), None, 0);
         while let Some(row) = table.next()? {
             let (path, label) = columns.read(&row)?;
             if *labelled.get_or_insert(label.is_some()) != label.is_some() {
@@ -91,7 +91,7 @@ impl ImageSet {
 }
 
 fn named_as_image(text: &str) -> bool {
-    files::has_extension(Path::new(text), &EXTENSIONS)
+    storage::has_extension(Path::new(text), &EXTENSIONS)
 }
 
 /// Finds the header or, above any header, the first line that names an image.

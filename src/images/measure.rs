@@ -6,10 +6,9 @@ use rayon::prelude::*;
 
 use super::ImageSet;
 use crate::error::{Result, catch_panic};
-use crate::files;
-use crate::loader::Workers;
 use crate::pixels::canvas::{Scratch, rgb};
 use crate::pixels::decode::{Decoding, LARGEST_FILE};
+use crate::storage;
 
 /// How often each value occurs in each channel.
 type Histogram = [[u64; 256]; 3];
@@ -21,7 +20,7 @@ impl ImageSet {
         let count = |counts: Result<Histogram>, id| {
             let (mut counts, path) = (counts?, self.path(id));
             let read = |scratch: &mut Scratch| {
-                files::read(&path, LARGEST_FILE, &mut scratch.file)?;
+                scratch.file = storage::read(&path, LARGEST_FILE)?;
                 Decoding::default().open(&scratch.file, |image| image.decode_whole(&mut scratch.decoded))?;
                 for &pixel in scratch.decoded.pixels() {
                     counts
@@ -35,7 +34,7 @@ impl ImageSet {
             Ok(counts)
         };
         let parts = (0..self.len()).into_par_iter().fold(|| Ok([[0; 256]; 3]), count);
-        let parts: Vec<Histogram> = Workers::new(None)?.pool().install(|| parts.collect::<Result<_>>())?;
+        let parts: Vec<Histogram> = parts.collect::<Result<_>>()?;
         let moment = |channel: usize, power: u32| {
             let sum = |power| {
                 parts

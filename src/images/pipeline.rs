@@ -5,7 +5,6 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::{ImageReader, ImageSet};
 use crate::error::{Result, catch_panic, require};
-use crate::files;
 use crate::loader::{Field, Settings, Stats};
 use crate::order::Fingerprint;
 use crate::pixels::Packer;
@@ -13,6 +12,7 @@ use crate::pixels::cache::Cache;
 use crate::pixels::canvas::{Canvas, Pixel, Rect, Scratch};
 use crate::pixels::decode::LARGEST_FILE;
 use crate::random::Rng;
+use crate::storage;
 
 const SHRINKS: [usize; 4] = [1, 2, 4, 8];
 
@@ -109,7 +109,7 @@ impl Pipeline {
         }
 
         self.misses.fetch_add(1, Relaxed);
-        files::read(&self.set().path(id), LARGEST_FILE, file)?;
+        *file = storage::read(&self.set().path(id), LARGEST_FILE)?;
         decoding.open(file, |encoded| {
             let (size, can_shrink) = (encoded.size, encoded.can_shrink());
             let (shrink, crop) = draw(size, can_shrink, rng)?;

@@ -1,36 +1,16 @@
 //! A labelled list of image files, kept compactly.
 
-use std::ffi::OsStr;
 use std::fmt;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::error::{Error, Result, require};
 use crate::order::{Digest, check_subset};
 use crate::pixels::MeanStd;
+use crate::storage::Names;
 use crate::table::{self, LARGEST_LABEL};
 
 pub(super) const NO_LABEL: i32 = -1;
-
-/// Paths end to end in one allocation, because millions of `PathBuf`s would cost several times more.
-#[derive(Default)]
-pub(super) struct Paths {
-    text: Vec<u8>,
-    ends: Vec<usize>,
-}
-
-impl Paths {
-    pub(super) fn push(&mut self, path: impl AsRef<OsStr>) {
-        self.text.extend(path.as_ref().as_bytes());
-        self.ends.push(self.text.len());
-    }
-
-    fn get(&self, index: usize) -> &Path {
-        let start = index.checked_sub(1).map_or(0, |before| self.ends[before]);
-        Path::new(OsStr::from_bytes(&self.text[start..self.ends[index]]))
-    }
-}
 
 /// Image files with their classes. A sample's id is its position here.
 ///
@@ -40,7 +20,7 @@ pub struct ImageSet {
     /// The folder or list that it came from, for messages.
     pub(crate) origin: PathBuf,
     root: PathBuf,
-    paths: Arc<Paths>,
+    paths: Arc<Names>,
     labels: Arc<Vec<i32>>,
     classes: Arc<[String]>,
     class_count: usize,
@@ -51,15 +31,14 @@ impl ImageSet {
     pub(super) fn new(
         origin: &Path,
         root: &Path,
-        mut paths: Paths,
+        mut paths: Names,
         mut labels: Vec<i32>,
         classes: Vec<String>,
     ) -> Result<Self> {
         if labels.is_empty() {
             return Err(Error::data("there are no images").at(origin));
         }
-        paths.text.shrink_to_fit();
-        paths.ends.shrink_to_fit();
+        paths.shrink_to_fit();
         labels.shrink_to_fit();
         let class_count = classes.len().max(labels.iter().max().map_or(0, |&largest| (largest + 1) as usize));
         let (paths, labels) = (Arc::new(paths), Arc::new(labels));
@@ -76,7 +55,7 @@ impl ImageSet {
 
     /// Files with their class numbers, in the order given.
     pub fn from_files<P: AsRef<Path>>(files: impl IntoIterator<Item = (P, i64)>) -> Result<Self> {
-        let (mut paths, mut labels) = (Paths::default(), Vec::new());
+        let (mut paths, mut labels) = (Names::default(), Vec::new());
         for (path, label) in files {
             let path = path.as_ref();
             require!(
@@ -152,7 +131,7 @@ impl ImageSet {
     /// The samples at `ids`, numbered again from 0, with the same classes. See [`Split`](crate::Split).
     pub fn subset(&self, ids: &[usize]) -> Result<Self> {
         check_subset(ids, self.len())?;
-        let mut paths = Paths::default();
+        let mut paths = Names::default();
         ids.iter().for_each(|&id| paths.push(self.paths.get(id)));
         Ok(Self {
             paths: Arc::new(paths),

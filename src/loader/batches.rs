@@ -78,7 +78,7 @@ impl<'a, B> Batches<'a, B> {
 
     fn with_cure(&self, error: Error) -> Error {
         if self.loader.engine.settings.on_error == OnError::Fail && error.is_skippable() {
-            return error.hint("set on_error(Skip), or --skip-errors, to go on without it");
+            return error.hint("set on_error(Skip) to go on without it");
         }
         error
     }

@@ -21,7 +21,6 @@ pub(crate) use indexed::{Indexed, Names};
 pub(crate) use source::{Cancel, Field, Job, Pass, Plan, Settings, Size, Source};
 pub use stats::{Skip, SlideStats, Stats};
 use tch::{Device, Tensor};
-pub(crate) use workers::Workers;
 
 use crate::error::Result;
 use crate::order::{Cursor, Fingerprint, Position, Shard};

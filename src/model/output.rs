@@ -45,7 +45,7 @@ pub(super) fn pick(output: IValue, key: Option<&str>) -> Result<Tensor> {
     let Some(chosen) = chosen else {
         let names: Vec<_> = parts.iter().map(|(name, _)| name).collect();
         return Err(Error::model(format!("the model's output has the parts {names:?}"))
-            .hint("choose one with Model::output, or --output"));
+            .hint("choose one with Model::output"));
     };
     pick(parts.swap_remove(chosen).1, None)
 }

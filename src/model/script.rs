@@ -10,7 +10,7 @@ use super::output::{describe, pick};
 use super::shim;
 use crate::error::{Error, ErrorKind, Result, torch_message};
 use crate::ffi::{self, Handle, Status};
-use crate::{device, files};
+use crate::{device, storage};
 
 // In every tch that we support, both types are nothing but a `torch::jit::Module*`.
 const _: () = assert!(size_of::<CModule>() == size_of::<Handle>());
@@ -57,7 +57,7 @@ impl Script {
 
     pub(crate) fn load(path: &Path, device: Device) -> Result<Self> {
         device::check(device)?;
-        files::open(path)?;
+        storage::open(path)?;
         let module = CModule::load_on_device(path, device).map_err(|error| {
             let message = torch_message(&error);
             let cause = message.split(". ").next().unwrap_or_default();

@@ -7,13 +7,13 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use rayon::prelude::*;
 use tch::{Kind, Tensor};
 
 use super::OmniglotSet;
 use crate::device::{Resident, prefer_huge_pages};
 use crate::error::{Error, Result, catch_panic, require};
 use crate::loader::Settings;
+use crate::parallel;
 use crate::pixels::Filter;
 use crate::pixels::canvas::{Scratch, luma};
 use crate::pixels::decode::Decoding;
@@ -53,12 +53,12 @@ impl Bank {
             bytes
         };
         let (mut ink, pixels) = (zeros(), size * size);
-        let drawings = ink.par_chunks_mut(pixels).zip(ids.clone());
+        let drawings = ink.chunks_mut(pixels).zip(ids.clone());
         let decode = |(out, id): (&mut [u8], usize)| {
             let decoded = catch_panic(|| Scratch::with(|scratch| decode(set, id, size, scratch, out)));
             decoded.map(|()| margins(out, size)).map_err(|e| e.at(&set.path(id)).of_sample(id))
         };
-        let outcomes: Vec<_> = settings.workers.pool().install(|| drawings.map(decode).collect());
+        let outcomes = parallel::map(settings.workers.count(), drawings, decode);
         let (mut margins, mut unreadable) = (vec![[0; 4]; ids.len()], HashMap::new());
         for (i, outcome) in outcomes.into_iter().enumerate() {
             match outcome {
@@ -78,10 +78,7 @@ impl Bank {
             let turn = |(to, from): (&mut [u8], &[u8])| {
                 to.iter_mut().zip(&table[2 * pixels..]).for_each(|(to, &at)| *to = from[at as usize])
             };
-            settings
-                .workers
-                .pool()
-                .install(|| turned.par_chunks_mut(pixels).zip(ink.par_chunks(pixels)).for_each(turn));
+            parallel::map(settings.workers.count(), turned.chunks_mut(pixels).zip(ink.chunks(pixels)), turn);
             ([ink, turned], None)
         } else {
             let (drawings, table) =
@@ -187,9 +184,8 @@ fn roll(ink: &[u8], back: usize, reverse: bool, out: &mut [f32]) {
 }
 
 fn decode(set: &OmniglotSet, id: usize, size: usize, scratch: &mut Scratch, out: &mut [u8]) -> Result<()> {
-    let Scratch { file, decoded, image, resizer, .. } = scratch;
-    set.read(id, file)?;
-    Decoding::default().open(file, |encoded| encoded.decode_whole(decoded))?;
+    let Scratch { decoded, image, resizer, .. } = scratch;
+    Decoding::default().open(&set.read(id)?, |encoded| encoded.decode_whole(decoded))?;
     resizer.stretch(decoded, (size, size), Filter::Bicubic, image);
     out.iter_mut().zip(image.pixels()).for_each(|(to, &from)| *to = 255 - luma(from));
     Ok(())

@@ -8,6 +8,7 @@ use super::bank::Bank;
 use super::{OmniglotBatch, OmniglotReader, Protocol};
 use crate::episodes::{check_classes, check_counts, readable};
 use crate::error::{Result, require};
+use crate::kinds;
 use crate::loader::{Field, Indexed, Job, Names, Settings, unpack};
 use crate::logging::warning;
 use crate::order::{Fingerprint, Phase};
@@ -179,7 +180,7 @@ impl Indexed for Sampler {
         fingerprint.set("reader", "omniglot");
         fingerprint.set("data", self.reader.set.fingerprint());
         fingerprint.set("episodes", format!("{} of {ways} ways, {shots} shots", self.len()));
-        fingerprint.set("format", format!("{kind:?} {size}"));
+        fingerprint.set("format", format!("{} {size}", kinds::name(kind)));
         fingerprint.set(
             "protocol",
             format!("characters {characters}, rotate {rotate}, translate {translate}, shuffle {shuffle_support}, fixed {fixed_support}"),

@@ -6,14 +6,12 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rayon::prelude::*;
 use zip::ZipArchive;
 
 use crate::error::{Error, Result, bad_data};
-use crate::files;
 use crate::images::EXTENSIONS;
-use crate::loader::Workers;
 use crate::order::Digest;
+use crate::storage;
 
 const HALVES: [&str; 2] = ["images_background", "images_evaluation"];
 const LARGEST_ZIP: u64 = 1 << 30;
@@ -110,49 +108,36 @@ impl OmniglotSet {
         format!("{} drawings of {} characters {digest}", self.len(), self.class_count())
     }
 
-    /// Replaces the contents of `bytes` with a drawing's file.
-    pub(super) fn read(&self, id: usize, bytes: &mut Vec<u8>) -> Result<()> {
+    /// The bytes of a drawing's file.
+    pub(super) fn read(&self, id: usize) -> Result<Vec<u8>> {
         let Drawing { path, entry } = &self.0.drawings[id];
-        let Some((mut archive, index)) =
-            entry.and_then(|(half, index)| Some((self.0.archives[half].clone()?, index)))
-        else {
-            return files::read(path, LARGEST_DRAWING, bytes);
-        };
-        bytes.clear();
-        archive
-            .by_index(index)
-            .map_err(Error::data)?
-            .take(LARGEST_DRAWING + 1)
-            .read_to_end(bytes)
-            .map_err(Error::data)?;
+        let Some((half, index)) = *entry else { return storage::read(path, LARGEST_DRAWING) };
+        let mut archive = self.0.archives[half].clone().expect("a drawing in a zip has its archive");
+        let member = archive.by_index(index).map_err(Error::data)?;
+        let mut bytes = Vec::new();
+        member.take(LARGEST_DRAWING + 1).read_to_end(&mut bytes).map_err(Error::reading)?;
         if bytes.len() as u64 > LARGEST_DRAWING {
             bad_data!("the drawing is over the limit of {LARGEST_DRAWING} bytes");
         }
-        Ok(())
+        Ok(bytes)
     }
 }
 
 impl Listing {
     fn add(&mut self, half: usize, path: &Path) -> Result<()> {
         let mut drawings: Vec<Drawing> = if path.is_dir() {
-            let alphabets = files::subfolders(path)?;
-            let walks = Workers::new(None)?.pool().install(|| {
-                alphabets
-                    .par_iter()
-                    .map(|alphabet| files::walk(alphabet, &EXTENSIONS))
-                    .collect::<Result<Vec<_>>>()
-            })?;
-            walks.into_iter().flatten().map(|path| Drawing { path, entry: None }).collect()
+            let alphabets = storage::subfolders(&[path.into()])?;
+            let trees = storage::walk(&alphabets, &EXTENSIONS)?;
+            trees.iter().flat_map(|tree| tree.files()).map(|path| Drawing { path, entry: None }).collect()
         } else {
-            let mut bytes = Vec::new();
-            files::read(path, LARGEST_ZIP, &mut bytes)?;
+            let bytes = storage::read(path, LARGEST_ZIP)?;
             let archive =
                 self.archives[half].insert(ZipArchive::new(Cursor::new(bytes.into())).map_err(Error::data)?);
             let names = (0..archive.len())
                 .filter_map(|index| Some((index, archive.name_for_index(index)?.ok()?.replace('\\', "/"))));
             let wanted = |name: &str| {
-                files::has_extension(Path::new(name), &EXTENSIONS)
-                    && !name.split('/').any(|part| part != "." && files::is_clutter(part.as_bytes()))
+                storage::has_extension(Path::new(name), &EXTENSIONS)
+                    && !name.split('/').any(|part| part != "." && storage::is_clutter(part.as_bytes()))
             };
             names
                 .filter(|(_, name)| wanted(name))

@@ -8,8 +8,8 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result, bad_data, require};
-use crate::files;
 use crate::random::mix;
+use crate::storage;
 
 const VERSION: u64 = 1;
 
@@ -145,13 +145,13 @@ impl Position {
 
     /// Writes the position as JSON, atomically.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        files::write(path.as_ref(), |out| writeln!(out, "{}", self.to_json()))
+        storage::write(path.as_ref(), |out| writeln!(out, "{}", self.to_json()))
     }
 
     /// Reads what [`save`](Self::save) wrote.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        Self::from_json(&files::read_text(path, 1 << 20)?).map_err(|e| e.at(path))
+        Self::from_json(&storage::read_text(path, 1 << 20)?).map_err(|e| e.at(path))
     }
 
     /// Where to go on, if this position belongs to a loader with that seed and fingerprint.

@@ -10,6 +10,7 @@ use super::canvas::Canvas;
 use super::{Picture, pack};
 use crate::device::Resident;
 use crate::error::{Error, Result, require};
+use crate::kinds;
 use crate::order::Fingerprint;
 
 pub(crate) type MeanStd = ([f64; 3], [f64; 3]);
@@ -179,7 +180,7 @@ impl Packing {
         let Packing { kind, layout, order, scale, bias } = self;
         let numbers = scale.iter().chain(bias).map(f32::to_string).collect::<Vec<_>>().join(" ");
         let layout = ["chw", "channels-last", "hwc"][*layout as usize];
-        fingerprint.set("format", format!("{kind:?} {order} {layout} {numbers}"));
+        fingerprint.set("format", format!("{} {order} {layout} {numbers}", kinds::name(*kind)));
     }
 
     /// The pictures in a finished tensor of any leading axes, with normalisation undone.

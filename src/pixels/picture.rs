@@ -8,7 +8,7 @@ use image::codecs::png::PngEncoder;
 
 use super::canvas::{Canvas, rgb};
 use crate::error::{Error, Result, require};
-use crate::files;
+use crate::storage;
 
 /// An 8-bit RGB image: a sample inside [`Augment::custom`](super::Augment::custom), a single patch
 /// or a preview.
@@ -48,10 +48,10 @@ impl Picture {
     /// Writes a PNG file, atomically. The name must end in `.png`.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
-        if !files::has_extension(path, &["png"]) {
+        if !storage::has_extension(path, &["png"]) {
             return Err(Error::settings("pictures are saved as PNG, so the name must end in .png").at(path));
         }
-        files::write(path, |out| {
+        storage::write(path, |out| {
             let (width, height, kind) =
                 (self.width as u32, self.height as u32, image::ExtendedColorType::Rgb8);
             PngEncoder::new(out)

@@ -34,7 +34,7 @@ impl<'a> Turbo<'a> {
         // SAFETY: the function takes only a constant.
         let handle = unsafe { raw::tj3Init(raw::TJINIT_TJINIT_DECOMPRESS as c_int) };
         if handle.is_null() {
-            return Err(Error::data("there is no memory for a JPEG decoder"));
+            return Err(Error::trouble("there is no memory for a JPEG decoder"));
         }
         let mut turbo = Self { handle, bytes, strict, width: 0, height: 0 };
         // SAFETY: the handle is alive, and the length is that of `bytes`.

@@ -12,9 +12,9 @@ use super::schema::{Fault, sealed::Schema};
 use super::slot::sealed::Slot as _;
 use super::{Dense, Index, ProviderReader, Slot, Sparse};
 use crate::error::{Error, Result};
-use crate::files;
 use crate::loader::Cancel;
 use crate::order::Phase;
+use crate::storage;
 
 const MOST_QUERIES: usize = i64::MAX as usize;
 const BLOCK: usize = 128 << 10;
@@ -82,7 +82,7 @@ impl Libsvm {
 
     /// [`train`](Self::train) or [`eval`](Self::eval), by the phase.
     pub fn reader(mut self, phase: Phase) -> Result<ProviderReader<Self>> {
-        self.files.iter().try_for_each(|path| files::open(path).map(drop))?;
+        self.files.iter().try_for_each(|path| storage::open(path).map(drop))?;
         self.dim = Some(self.dim.map_or_else(|| self.measure(), Ok)?);
         let variant = format!("libsvm from {}", self.first_column);
         let mut reader =
@@ -144,7 +144,7 @@ struct Blocks {
 
 impl Blocks {
     fn open(path: &Path) -> Result<Self> {
-        Ok(Self { file: files::open(path)?.0, rest: Vec::new(), line: 1 })
+        Ok(Self { file: storage::open(path)?.0, rest: Vec::new(), line: 1 })
     }
 
     /// A block, with the number of its first line.
@@ -157,7 +157,7 @@ impl Blocks {
                     .on_line(self.line));
             }
             block.reserve(BLOCK);
-            if (&mut self.file).take(BLOCK as u64).read_to_end(&mut block).map_err(Error::data)? == 0 {
+            if (&mut self.file).take(BLOCK as u64).read_to_end(&mut block).map_err(Error::reading)? == 0 {
                 break;
             } else if let Some(end) = memchr::memrchr(b'\n', &block[start..]) {
                 self.rest = block.split_off(start + end + 1);
@@ -277,7 +277,7 @@ fn parse(
         let (column, (value, next)) = entry.ok_or_else(|| not(rest, "column:value"))?;
         let column = column
             .checked_sub(first_column)
-            .ok_or("there is a column 0, but columns count from 1; set zero_based, or --zero-based")?;
+            .ok_or("there is a column 0, but columns count from 1; set zero_based(true)")?;
         features.push((column, value));
         rest = next;
     }

@@ -11,6 +11,7 @@ use super::column::{Column, Content, Mark, Spec};
 use super::pool::{Pool, Rules, cost};
 use super::stream::{Sample, Stream};
 use crate::error::{Result, bad_data};
+use crate::kinds;
 use crate::loader::{Cancel, Field, Job, Pass, Plan, Settings, Size, Source, Stats};
 use crate::logging::warning;
 use crate::order::{Cursor, Digest, Fingerprint, Phase};
@@ -177,7 +178,7 @@ impl Source for Provider {
         fingerprint.set("reader", "provider");
         fingerprint.set("data", format!("{} files {files}", self.files.len()));
         fingerprint.set("slots", self.specs.iter().map(Spec::to_string).collect::<Vec<_>>().join(", "));
-        fingerprint.set("format", format!("{:?} {}", self.kind, self.variant).trim_end());
+        fingerprint.set("format", format!("{} {}", kinds::name(self.kind), self.variant).trim_end());
         fingerprint.set("order", if shuffle { "shuffled" } else { "sequential" });
         fingerprint.set(
             "batches",

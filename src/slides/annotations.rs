@@ -10,8 +10,8 @@ use super::resolve::extent;
 use super::set::Labels;
 use super::{PatchSet, Slide};
 use crate::error::{Error, Result, bad_data, require};
-use crate::files;
 use crate::logging::warning;
+use crate::storage;
 
 const LARGEST_FILE: u64 = 512 << 20;
 /// The same as serde_json's limit.
@@ -61,7 +61,7 @@ impl Annotations {
     /// is `unclassified`.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let (path, mut found) = (path.as_ref(), Self::default());
-        let text = files::read_text(path, LARGEST_FILE)?;
+        let text = storage::read_text(path, LARGEST_FILE)?;
         let outcome = match text.trim_start().starts_with('<') {
             true => found.add_asap(text.trim_start()),
             false => serde_json::from_str(&text)

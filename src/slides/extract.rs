@@ -12,10 +12,10 @@ use super::writer::{self, Pending, Rows};
 use super::{PatchBatch, SlideReader};
 use crate::device::Downloads;
 use crate::error::{Error, Result, require};
-use crate::loader::{Loader, LoaderBuilder, Workers};
+use crate::loader::{Loader, LoaderBuilder};
 use crate::logging::warning;
 use crate::order::{Fingerprint, Phase, Shard};
-use crate::{files, progress};
+use crate::{progress, storage};
 
 /// Writes `<slide's stem>.h5` for each slide, with `features` (n, d) and `coords` (n, 2) as CLAM has
 /// them. Each file appears whole or not at all, and a second run does only the missing ones.
@@ -86,11 +86,12 @@ impl Extraction {
         let (mut pending, ids) = self.survey(&mut outcome)?;
         let mut reader = self.reader;
         reader.set = reader.set.select(&ids);
-        describe_patches(&reader, &mut pending)?;
         let loader = match ids.is_empty() {
             true => None,
-            false => Some(configure(reader.loader()).shuffle(false).shard(Shard::WHOLE).build()?),
+            false => Some(configure(reader.clone().loader()).shuffle(false).shard(Shard::WHOLE).build()?),
         };
+        let threads = loader.as_ref().map_or(1, |loader| loader.settings().workers.count());
+        describe_patches(&reader, threads, &mut pending)?;
         outcome.written = writer::write_behind(pending, |rows| match &loader {
             Some(loader) => encode_all(loader, self.progress, encode, rows),
             None => Ok(()),
@@ -134,7 +135,7 @@ impl Extraction {
             if !path.exists() {
                 present
                     .iter()
-                    .filter(|file| files::is_partial_of(file, &path))
+                    .filter(|file| storage::is_partial_of(file, &path))
                     .try_for_each(|file| fs::remove_file(file).map_err(|e| Error::io(file, e)))?;
                 pending.push(Pending {
                     slide,
@@ -162,8 +163,8 @@ impl Extraction {
 }
 
 /// Gives each file CLAM's attributes, where all its patches agree on them.
-fn describe_patches(reader: &SlideReader, pending: &mut [Pending]) -> Result<()> {
-    let (resolved, mut shapes) = (Resolved::new(reader, &Workers::new(None)?)?, HashMap::new());
+fn describe_patches(reader: &SlideReader, threads: usize, pending: &mut [Pending]) -> Result<()> {
+    let (resolved, mut shapes) = (Resolved::new(reader, threads)?, HashMap::new());
     for (patch, region) in reader.set.patches().zip(&resolved.regions) {
         let shape =
             (region.width == region.height).then_some((usize::from(region.level), usize::from(region.width)));

@@ -5,7 +5,7 @@ use std::path::Path;
 use rust_hdf5::{H5Dataset, H5File};
 
 use crate::error::{Error, ErrorKind, Result, bad_data, catch_panic};
-use crate::files;
+use crate::storage;
 
 const FORMAT_VERSION: usize = 1;
 const MOST_PATCHES: u64 = 1 << 26;
@@ -56,7 +56,7 @@ fn numbers<T>(
 
 impl Coords {
     pub(super) fn read(path: &Path) -> Result<Self> {
-        files::open(path)?;
+        storage::open(path)?;
         let read = || {
             let file = H5File::options().no_locking().open(path).map_err(unreadable)?;
             let coords = file.dataset("coords").map_err(unreadable)?;
@@ -113,7 +113,7 @@ impl Coords {
             }
             file.close()
         };
-        files::replace(path, |partial| {
+        storage::replace(path, |partial| {
             write(partial).map_err(|error| Error::new(ErrorKind::Io, error).at(path))
         })
     }

@@ -8,7 +8,7 @@ use super::features::Coords;
 use super::table::Gathering;
 use super::{Patch, PatchSet, Slide, slide};
 use crate::error::{Error, Result, require};
-use crate::files;
+use crate::storage;
 
 const HDF5: [&str; 2] = ["h5", "hdf5"];
 
@@ -37,9 +37,12 @@ impl PatchSet {
 fn import(patches: &Path, slides: &Path, label: Option<&str>) -> Result<PatchSet> {
     let is_pathaia =
         |file: &Path| file.file_name().is_some_and(|name| name.eq_ignore_ascii_case("patches.csv"));
-    let mut found =
-        if patches.is_dir() { files::walk(patches, &["h5", "hdf5", "csv"])? } else { vec![patches.into()] };
-    found.retain(|file| file == patches || is_pathaia(file) || files::has_extension(file, &HDF5));
+    let mut found = if patches.is_dir() {
+        storage::walk(&[patches.into()], &["h5", "hdf5", "csv"])?[0].files().collect()
+    } else {
+        vec![patches.into()]
+    };
+    found.retain(|file| file == patches || is_pathaia(file) || storage::has_extension(file, &HDF5));
     if found.is_empty() {
         return Err(Error::data("the folder has no .h5 or patches.csv files").at(patches));
     }
@@ -66,7 +69,7 @@ fn import(patches: &Path, slides: &Path, label: Option<&str>) -> Result<PatchSet
             .unwrap_or_default();
         let short = stem.to_str().and_then(|stem| stem.strip_suffix("_patches")).map_or(stem, OsStr::new);
         let own_slide = || if many { named(&[stem, short]) } else { Ok(slides.to_owned()) };
-        if files::has_extension(file, &HDF5) {
+        if storage::has_extension(file, &HDF5) {
             require!(label.is_none(), "{} is no table, so it has no label column", file.display());
             own_slide().and_then(|slide| add_coords(&mut gathering, file, slide)).map_err(|e| e.at(file))?;
         } else {

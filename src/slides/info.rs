@@ -6,8 +6,8 @@ use openslide_rs::OpenSlide;
 
 use super::direct::{self, Tiles};
 use crate::error::{Error, Result, bad_data, require};
-use crate::files;
 use crate::pixels::canvas::Rect;
+use crate::storage;
 
 /// No scanner is outside this range, but the 72 dpi of an image editor is.
 pub(super) const PLAUSIBLE_MPP: std::ops::RangeInclusive<f64> = 0.01..=50.0;
@@ -38,11 +38,21 @@ pub(super) struct Info {
 }
 
 pub(super) fn open_handle(path: &Path) -> Result<OpenSlide> {
-    files::open(path)?;
+    storage::open(path)?;
     OpenSlide::new(path).map_err(|error| {
         let cause = error.to_string().replace(&*path.to_string_lossy(), "");
-        Error::data(format!("OpenSlide cannot open it: {}", cause.trim_end_matches([' ', ':']))).at(path)
+        failure(path, format!("OpenSlide cannot open it: {}", cause.trim_end_matches([' ', ':'])))
     })
+}
+
+/// An error of OpenSlide's. Those have no numbers, and blame the slide where descriptors ran out.
+pub(super) fn failure(path: &Path, message: String) -> Error {
+    const TROUBLE: [&str; 4] =
+        ["Too many open files", "Cannot allocate memory", "Input/output error", "Stale file handle"];
+    if TROUBLE.iter().any(|cause| message.contains(cause)) {
+        return Error::trouble(message).at(path);
+    }
+    storage::check_spare_descriptors(path).err().unwrap_or_else(|| Error::data(message).at(path))
 }
 
 impl Info {
@@ -123,7 +133,7 @@ impl Info {
 
     /// The downsample that gives `wanted` microns a pixel, where the user may have given the slide's.
     pub(super) fn downsample_for(&self, wanted: f64, given: Option<f64>) -> Result<f64> {
-        const CURE: &str = "give it with with_mpp, a slide_mpp column or --slide-mpp";
+        const CURE: &str = "give it with with_mpp or a slide_mpp column";
         require!(wanted > 0.0 && wanted.is_finite(), "the mpp asked for is {wanted}, but must be above 0");
         match given.or(self.mpp) {
             Some(own) if PLAUSIBLE_MPP.contains(&own) => Ok(wanted / own),

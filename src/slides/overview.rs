@@ -8,7 +8,6 @@ use super::pool::{Options, Pool};
 use super::resolve::extent;
 use super::{PatchSet, Slide, slide};
 use crate::error::{Result, require};
-use crate::loader::Workers;
 use crate::pixels::canvas::{Canvas, Rect, Scratch, rgb};
 use crate::pixels::{Picture, check_size};
 
@@ -66,11 +65,7 @@ impl Slide {
             Ok(())
         };
         let tasks = picture.pixels_mut().par_chunks_mut(band * width).enumerate();
-        Workers::new(None)?
-            .pool()
-            .install(|| tasks.map(average).collect::<Vec<Result<()>>>())
-            .into_iter()
-            .collect::<Result<()>>()?;
+        tasks.map(average).collect::<Vec<Result<()>>>().into_iter().collect::<Result<()>>()?;
         Ok(picture)
     }
 }

@@ -9,10 +9,11 @@ use lru::LruCache;
 use openslide_rs::{Address, OpenSlide, Region as SlideRegion, Size};
 
 use super::direct::Tiles;
-use super::info::{Info, open_handle};
-use crate::error::{Error, Result};
+use super::info::{Info, failure, open_handle};
+use crate::error::Result;
 use crate::loader::{SlideStats, Stats};
 use crate::pixels::canvas::{Canvas, Pixel, Rect, pixel};
+use crate::storage;
 use crate::sync::lock;
 
 /// OpenSlide caches up to this much for each handle.
@@ -103,8 +104,10 @@ impl Pool {
         let handles = (options.budget / HANDLE_BYTES / if any_direct { 2 } else { 1 }).min(MOST_HANDLES);
         let at_least_one =
             |count: usize| std::num::NonZero::new(count).unwrap_or(std::num::NonZero::<usize>::MIN);
-        let (files, handles) =
-            (LruCache::new(at_least_one(MOST_FILES)), LruCache::new(at_least_one(handles)));
+        let (files, handles) = (
+            LruCache::new(at_least_one(MOST_FILES.min(storage::descriptor_share()))),
+            LruCache::new(at_least_one(handles)),
+        );
         let open = Mutex::new(Open { files, handles, tiles: LruCache::unbounded(), tile_bytes: 0 });
         Self {
             slides: slides.into_iter().map(|info| (info, Default::default())).collect(),
@@ -253,7 +256,10 @@ impl Pool {
         }
         let handle = open_handle(&self.info(slide).path)?;
         let bytes = handle.read_region(&request).map_err(|e| {
-            Error::data(format!("the patch at ({x}, {y}) of level {level} cannot be read: {e}"))
+            failure(
+                &self.info(slide).path,
+                format!("the patch at ({x}, {y}) of level {level} cannot be read: {e}"),
+            )
         })?;
         let mut open = lock(&self.open);
         let closed = open.handles.push(slide, Arc::new(handle));

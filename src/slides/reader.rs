@@ -197,12 +197,12 @@ impl Opened {
             .map(|path| format!("{}: ", path.display()));
         require!(!reader.set.is_empty(), "{}there are no patches to read", origin.unwrap_or_default());
         let packer = Packer::new(reader.packing()?, settings.fused, settings.device)?;
-        let mut resolved = Resolved::new(&reader, &settings.workers)?;
+        let mut resolved = Resolved::new(&reader, settings.workers.count())?;
         reader.augmentations.check(resolved.output)?;
         let ((width, height), size) = (resolved.output, reader.size);
         if reader.resize.is_none() && width != size {
             warning!(
-                "the patches' own size of {width} x {height} beats the size {size}; to change it, set resize, or --resize"
+                "the patches' own size of {width} x {height} beats the size {size}; to change it, set SlideReader::resize"
             );
         }
         if !settings.shuffle {

@@ -2,14 +2,12 @@
 
 use std::sync::Arc;
 
-use rayon::prelude::*;
-
 use super::info::Info;
 use super::pool::{Options, Region};
 use super::{Patch, Slide, SlideReader, slide};
 use crate::error::{Error, Result, require};
-use crate::loader::Workers;
 use crate::logging::warning;
+use crate::parallel;
 use crate::pixels::check_size;
 
 /// The width and height at level 0 of a patch that has a size of its own.
@@ -30,7 +28,7 @@ pub(super) struct Resolved {
 }
 
 impl Resolved {
-    pub(super) fn new(reader: &SlideReader, workers: &Workers) -> Result<Self> {
+    pub(super) fn new(reader: &SlideReader, threads: usize) -> Result<Self> {
         let set = &reader.set;
         check_size("patch size", reader.size)?;
         reader.resize.map_or(Ok(()), |size| check_size("size to resize to", size))?;
@@ -46,11 +44,7 @@ impl Resolved {
                 .map(|slide| slide.info)
                 .map_err(|e| set.blame(id, e))
         };
-        let slides = workers
-            .pool()
-            .install(|| first_patches.par_iter().map(open).collect::<Vec<_>>())
-            .into_iter()
-            .collect::<Result<Vec<_>>>()?;
+        let slides = parallel::map(threads, &first_patches, open).into_iter().collect::<Result<Vec<_>>>()?;
 
         let (mut regions, mut output, mut outside) = (Vec::with_capacity(set.len()), None, Vec::new());
         for (id, patch) in set.patches().enumerate() {
@@ -61,7 +55,7 @@ impl Resolved {
                 let first = *output.get_or_insert(size);
                 require!(
                     size == first,
-                    "the patch is {size:?}, but the first is {first:?}; set resize, or --resize, to bring all to one size"
+                    "the patch is {size:?}, but the first is {first:?}; set SlideReader::resize to bring all to one size"
                 );
                 Ok(region)
             };

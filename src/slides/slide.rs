@@ -11,10 +11,9 @@ use super::Level;
 use super::info::Info;
 use super::pool::{Options, Pool, Region};
 use crate::error::{Error, Result, catch_panic, require};
-use crate::files;
-use crate::loader::Workers;
 use crate::pixels::canvas::Scratch;
 use crate::pixels::{Filter, Picture, check_size};
+use crate::storage;
 use crate::sync::lock;
 
 const EXTENSIONS: [&str; 13] =
@@ -27,7 +26,11 @@ pub fn openslide_version() -> String {
 
 /// The slide files under a folder, sorted, or the one file given.
 pub(super) fn find(path: &Path) -> Result<Vec<PathBuf>> {
-    let found = if path.is_dir() { files::walk(path, &EXTENSIONS)? } else { vec![path.into()] };
+    let found = if path.is_dir() {
+        storage::walk(&[path.into()], &EXTENSIONS)?[0].files().collect()
+    } else {
+        vec![path.into()]
+    };
     if found.is_empty() {
         return Err(Error::data("the folder has no slides").at(path));
     }
@@ -71,11 +74,9 @@ impl Slide {
     /// Opens every slide under a folder, in sorted order, or the one file given.
     pub fn open_all(path: impl AsRef<Path>) -> Result<Vec<Self>> {
         let paths = find(path.as_ref())?;
-        Workers::new(None)?
-            .pool()
-            .install(|| paths.par_iter().map(Self::open).collect::<Vec<_>>())
-            .into_iter()
-            .collect()
+        // All are tried, so that the error is that of the first bad one.
+        let slides: Vec<_> = paths.par_iter().map(Self::open).collect();
+        slides.into_iter().collect()
     }
 
     /// Gives the microns per pixel at level 0, where the file's are missing or wrong.

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::set::{Entry, Labels};
 use super::{Patch, PatchSet};
 use crate::error::{Error, Result, require};
-use crate::files;
+use crate::storage;
 use crate::table::{self, Row, Table};
 
 const SLIDE: &[&str] = &["slide", "slide_path", "slide_file", "wsi", "path", "file", "filename"];
@@ -142,10 +142,8 @@ impl PatchSet {
     /// column is called `label_value`.
     pub fn table(path: impl AsRef<Path>) -> Result<Self> {
         let (path, mut gathering) = (path.as_ref(), Gathering::default());
-        let no_slide = || {
-            Error::data("the table has no slide column")
-                .hint("name the slide with PatchSet::import, or --slide")
-        };
+        let no_slide =
+            || Error::data("the table has no slide column").hint("name the slide with PatchSet::import");
         gathering.table(path, None, |name| {
             name.map(|name| path.with_file_name("").join(name)).ok_or_else(no_slide)
         })?;
@@ -198,7 +196,7 @@ impl PatchSet {
         (0..self.len()).for_each(|id| {
             used.iter_mut().zip(fields(id)).for_each(|(used, field)| *used |= field.is_some())
         });
-        files::write(path, |out| {
+        storage::write(path, |out| {
             let mut writer = csv::Writer::from_writer(out);
             for row in
                 [header.map(|name| Some(name.to_owned()))].into_iter().chain((0..self.len()).map(fields))

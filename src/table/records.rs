@@ -7,7 +7,7 @@ use std::path::Path;
 use csv::StringRecord;
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::files;
+use crate::storage;
 
 const LONGEST_LINE: usize = 1 << 20;
 const BUFFER: usize = 8 << 10;
@@ -62,7 +62,7 @@ impl Read for Lines {
 
 impl Records {
     pub(super) fn open(path: &Path, separator: Option<u8>, first_line: u64) -> Result<Self> {
-        let (input, skipped) = (files::open(path)?.0.chain(END.as_bytes()), first_line - 1);
+        let (input, skipped) = (storage::open(path)?.0.chain(END.as_bytes()), first_line - 1);
         let reader = csv::ReaderBuilder::new()
             .has_headers(false)
             .flexible(true)

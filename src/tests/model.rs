@@ -37,7 +37,7 @@ fn tuple_list_and_dict_outputs_are_understood() {
         assert_eq!(returning(expression).classify(&one_hots()).unwrap().top1(), 1.0, "{expression}");
     }
     assert_eq!(returning("(-x, x)").output("1").classify(&one_hots()).unwrap().top1(), 1.0);
-    refused(returning("{'a': x, 'b': x}").classify(&one_hots()), &["[\"a\", \"b\"]", "--output"]);
+    refused(returning("{'a': x, 'b': x}").classify(&one_hots()), &["[\"a\", \"b\"]", "Model::output"]);
     refused(returning("3").classify(&one_hots()), &["not a tensor"]);
 }
 

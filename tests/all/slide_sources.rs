@@ -117,7 +117,7 @@ fn tables_read_alike_however_they_were_saved_and_survive_saving() {
     let floats =
         first(SlideReader::eval(table("slide;x;y;label\na.svs;0;0;0,5\na.svs;0;0;-2\n"), 4).loader()).labels;
     assert_eq!(floats, Tensor::from_slice(&[0.5f32, -2.0]));
-    refused(PatchSet::table(folder.write("t.csv", "x,y\n1,2\n")), &["t.csv", "--slide"]);
+    refused(PatchSet::table(folder.write("t.csv", "x,y\n1,2\n")), &["t.csv", "PatchSet::import"]);
     refused(
         PatchSet::table(folder.write("t.csv", "slide,x,y\na.svs,\"1,024\",0\n")),
         &["line 2", "thousands"],

@@ -1,10 +1,8 @@
 //! Batches joined into one .npz file.
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use tch_feed::tch::{Kind, Tensor};
 use tch_feed::{Device, Loader};
 
@@ -68,19 +66,7 @@ pub fn save(loader: &Any, flags: &Dump, out: &Path) -> Result<()> {
             })?
         }
     };
-    let write = || -> Result<()> {
-        ensure!(!out.exists() || out.is_file(), "the output exists and is not a regular file");
-        let folder = out.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        fs::create_dir_all(folder)?;
-        let partial = tempfile::Builder::new()
-            .suffix(".partial")
-            .permissions(Permissions::from_mode(0o666))
-            .tempfile_in(folder)?;
-        Tensor::write_npz(&tensors, partial.path())?;
-        partial.as_file().sync_all()?;
-        Ok(partial.persist(out).map(drop)?)
-    };
-    write().with_context(|| out.display().to_string())
+    Ok(tch_feed::write_atomically(out, |partial| Ok(Tensor::write_npz(&tensors, partial)?))?)
 }
 
 type Named = Vec<(&'static str, Tensor)>;

@@ -1,0 +1,128 @@
+//! One-off work on threads that end with it.
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::thread::{self, Scope};
+use std::time::{Duration, Instant};
+
+use crate::sync::lock;
+
+/// The most threads that wait for storage together.
+const MOST_WAITING: usize = 32;
+/// A wait below this costs less than handing the work to another thread.
+pub(crate) const NOTABLE_WAIT: Duration = Duration::from_micros(100);
+
+/// How often this thread has had to wait for something other than a core.
+fn times_blocked() -> i64 {
+    // SAFETY: zeros are a valid `rusage`, and the call writes nothing else.
+    unsafe {
+        let mut usage = std::mem::zeroed::<libc::rusage>();
+        libc::getrusage(libc::RUSAGE_THREAD, &mut usage);
+        usage.ru_nvcsw
+    }
+}
+
+/// Runs `work`, and gives the time that it took if it had to wait, or else zero. Work that only
+/// computes, or that is pushed off its core, gains nothing from more threads.
+pub(crate) fn time_waiting<T>(work: impl FnOnce() -> T) -> (T, Duration) {
+    let before = times_blocked();
+    let started = Instant::now();
+    let result = work();
+    let elapsed = started.elapsed();
+    let has_waited = elapsed > NOTABLE_WAIT && times_blocked() > before;
+    (result, if has_waited { elapsed } else { Duration::ZERO })
+}
+
+/// The results of `work` in the order of the items, from this many threads.
+pub(crate) fn map<I, R>(threads: usize, items: I, work: impl Fn(I::Item) -> R + Sync) -> Vec<R>
+where
+    I: IntoIterator<IntoIter: Send>,
+    R: Send,
+{
+    Team::run(threads, 0, items.into_iter(), work)
+}
+
+/// As [`map`], for work that may wait on storage. It runs on the caller's thread, and gains another
+/// each time that it has to wait.
+pub(crate) fn map_waiting<I, R>(items: I, work: impl Fn(I::Item) -> R + Sync) -> Vec<R>
+where
+    I: IntoIterator<IntoIter: Send>,
+    R: Send,
+{
+    Team::run(1, MOST_WAITING - 1, items.into_iter(), work)
+}
+
+struct Team<I, R, W> {
+    items: Mutex<std::iter::Enumerate<I>>,
+    work: W,
+    /// The threads that may still be added.
+    reserve: AtomicUsize,
+    results: Mutex<Vec<(usize, R)>>,
+}
+
+impl<I: Iterator + Send, R: Send, W: Fn(I::Item) -> R + Sync> Team<I, R, W> {
+    fn run(threads: usize, reserve: usize, items: I, work: W) -> Vec<R> {
+        let team = Self {
+            items: Mutex::new(items.enumerate()),
+            work,
+            reserve: reserve.into(),
+            results: Mutex::default(),
+        };
+        thread::scope(|scope| {
+            for _ in 1..threads {
+                team.add_thread(scope);
+            }
+            team.take_part(scope);
+        });
+        let mut results = std::mem::take(&mut *lock(&team.results));
+        results.sort_unstable_by_key(|(position, _)| *position);
+        results.into_iter().map(|(_, result)| result).collect()
+    }
+
+    fn add_thread<'a>(&'a self, scope: &'a Scope<'a, '_>) {
+        // If it cannot start, the others do its share.
+        let _ = thread::Builder::new()
+            .name("tch-feed-set-up".into())
+            .spawn_scoped(scope, || self.take_part(scope));
+    }
+
+    fn take_part<'a>(&'a self, scope: &'a Scope<'a, '_>) {
+        let next = || lock(&self.items).next();
+        let mut results = Vec::new();
+        while let Some((position, item)) = next() {
+            let (result, waited) = time_waiting(|| (self.work)(item));
+            results.push((position, result));
+            if !waited.is_zero()
+                && self.reserve.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_ok()
+            {
+                self.add_thread(scope);
+            }
+        }
+        lock(&self.results).extend(results);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+
+    #[test]
+    fn results_keep_the_order_of_the_items() {
+        assert!(map(5, 0..1000, |item| 2 * item).into_iter().eq((0..2000).step_by(2)));
+    }
+
+    #[test]
+    fn threads_are_added_for_work_that_waits_and_only_for_that() {
+        let threads_used = |pause: fn()| {
+            let work = |_| {
+                pause();
+                thread::current().id()
+            };
+            map_waiting(0..200, work).into_iter().collect::<HashSet<_>>().len()
+        };
+        assert_eq!(threads_used(|| ()), 1);
+        assert!((2..=MOST_WAITING).contains(&threads_used(|| thread::sleep(Duration::from_millis(2)))));
+    }
+}
