@@ -35,7 +35,7 @@
 //! | N-way K-shot episodes | [`episodes`] |
 //! | Omniglot sequences | [`omniglot`] |
 //! | sequences and sparse features | [`provider`] |
-//! | your own fixed-shape samples | [`dataset`] |
+//! | your own samples, of fixed shape or ragged | [`dataset`] |
 //!
 //! [`pixels`] has the settings that the image readers share, [`eval`] the validation loop, and
 //! [`distributed`] the launchers.
@@ -85,6 +85,7 @@ pub mod provider;
 mod random;
 #[cfg(feature = "slides")]
 pub mod slides;
+mod stats;
 mod storage;
 mod sync;
 mod table;
@@ -93,9 +94,10 @@ mod tests;
 
 pub use device::{TORCH_VERSION, cuda_devices};
 pub use error::{Error, ErrorKind, Result};
-pub use loader::{Batches, Loader, LoaderBuilder, OnError, Skip, SlideStats, Stats};
+pub use loader::{Batches, Loader, LoaderBuilder, OnError};
 pub use order::{Phase, Position, Shard, Split};
 pub use random::Rng;
+pub use stats::{Skip, SlideStats, Stats};
 pub use storage::write_atomically;
 pub use tch::{self, Device};
 

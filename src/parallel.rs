@@ -42,14 +42,13 @@ where
     Team::run(threads, 0, items.into_iter(), work)
 }
 
-/// As [`map`], for work that may wait on storage. It runs on the caller's thread, and gains another
-/// each time that it has to wait.
-pub(crate) fn map_waiting<I, R>(items: I, work: impl Fn(I::Item) -> R + Sync) -> Vec<R>
+/// As [`map`], for work that may wait on storage. It gains a thread each time that it has to wait.
+pub(crate) fn map_waiting<I, R>(threads: usize, items: I, work: impl Fn(I::Item) -> R + Sync) -> Vec<R>
 where
     I: IntoIterator<IntoIter: Send>,
     R: Send,
 {
-    Team::run(1, MOST_WAITING - 1, items.into_iter(), work)
+    Team::run(threads, MOST_WAITING.saturating_sub(threads), items.into_iter(), work)
 }
 
 struct Team<I, R, W> {
@@ -120,7 +119,7 @@ mod tests {
                 pause();
                 thread::current().id()
             };
-            map_waiting(0..200, work).into_iter().collect::<HashSet<_>>().len()
+            map_waiting(1, 0..200, work).into_iter().collect::<HashSet<_>>().len()
         };
         assert_eq!(threads_used(|| ()), 1);
         assert!((2..=MOST_WAITING).contains(&threads_used(|| thread::sleep(Duration::from_millis(2)))));

@@ -34,7 +34,8 @@ pub struct Tensors {
 impl Tensors {
     /// Fails unless there is a tensor, and all have the same length along their first axis.
     pub fn new<'a>(tensors: impl IntoIterator<Item = (&'a str, &'a Tensor)>) -> Result<Self> {
-        let (mut len, mut columns) = (None, Vec::new());
+        let mut len = None;
+        let mut columns = Vec::new();
         for (name, tensor) in tensors {
             let (kind, size) = (tensor.f_kind()?, tensor.size());
             require!(!size.is_empty(), "the tensor {name:?} has no axis for samples");
@@ -46,8 +47,8 @@ impl Tensors {
             );
             let mut bytes = vec![0; tensor.numel() * kind.elt_size_in_bytes()];
             tensor.f_to_device(Device::Cpu)?.f_copy_data_u8(&mut bytes, tensor.numel())?;
-            let shape = size[1..].iter().map(|&size| size as usize).collect();
-            columns.push((Field { name: name.into(), kind, shape }, bytes));
+            let shape: Vec<usize> = size[1..].iter().map(|&size| size as usize).collect();
+            columns.push((Field::of_kind(name, kind, &shape), bytes));
         }
         let len = len.ok_or_else(|| Error::settings("a data set needs at least one tensor"))?;
         Ok(Self { len: len as usize, columns: columns.into() })
@@ -71,17 +72,15 @@ impl Dataset for Tensors {
     fn read(&self, index: usize, _: &mut Rng, row: &mut Row) -> anyhow::Result<()> {
         for (field, bytes) in self.columns.iter() {
             // By name, because a data set that wraps this one may add fields of its own.
-            let place = row.fields.iter().position(|other| other == field);
-            let place =
-                place.ok_or_else(|| Error::settings(format!("the row has no field like {field:?}")))?;
-            row.job.bytes(place).copy_from_slice(self.row(bytes, index));
+            anyhow::ensure!(row.fields.contains(field), "the row has no field like {field:?}");
+            row.cells.bytes(&field.name).copy_from_slice(self.row(bytes, index));
         }
         Ok(())
     }
 
     fn class(&self, index: usize) -> Option<i64> {
         let (_, bytes) =
-            self.columns.iter().find(|(field, _)| field.name == "labels" && field.kind == Kind::Int64)?;
+            self.columns.iter().find(|(field, _)| &*field.name == "labels" && field.kind == Kind::Int64)?;
         self.row(bytes, index).try_into().ok().map(i64::from_ne_bytes)
     }
 

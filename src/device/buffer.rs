@@ -22,14 +22,12 @@ const MOST_SPARE: usize = 8;
 /// Asks Linux to back a large allocation with 2 MiB pages, which saves faults and TLB misses.
 pub(crate) fn prefer_huge_pages(start: *const u8, len: usize) {
     const HUGE: usize = 2 << 20;
-    const MADV_HUGEPAGE: c_int = 14;
-    unsafe extern "C" {
-        fn madvise(start: *const u8, len: usize, advice: c_int) -> c_int;
-    }
     let skipped = start.align_offset(HUGE);
     if len >= skipped + HUGE {
+        let first_page = start.wrapping_add(skipped).cast_mut().cast();
+        let whole_pages = (len - skipped) / HUGE;
         // SAFETY: this advice changes no contents, and the kernel checks the range.
-        unsafe { madvise(start.wrapping_add(skipped), (len - skipped) / HUGE * HUGE, MADV_HUGEPAGE) };
+        unsafe { libc::madvise(first_page, whole_pages * HUGE, libc::MADV_HUGEPAGE) };
     }
 }
 
@@ -185,6 +183,22 @@ impl Buffer {
         assert!(start + len <= self.len);
         // SAFETY: the range is in bounds, and the caller vouches for the rest.
         unsafe { std::slice::from_raw_parts_mut(self.data.add(start).as_ptr(), len) }
+    }
+
+    /// The tensor, with these pieces end to end as all of its bytes.
+    pub(crate) fn filled_with(self, pieces: &[&[u8]]) -> Tensor {
+        // SAFETY: nothing else has the buffer.
+        let mut rest = unsafe {
+            self.prepare(0, self.len);
+            self.slice(0, self.len)
+        };
+        for piece in pieces {
+            let (head, tail) = rest.split_at_mut(piece.len());
+            head.copy_from_slice(piece);
+            rest = tail;
+        }
+        assert!(rest.is_empty());
+        self.tensor()
     }
 
     /// The tensor, to be used once every writer has finished.

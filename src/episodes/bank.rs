@@ -1,8 +1,8 @@
 //! A whole image set, decoded once.
 
+use crate::parallel;
 use std::collections::HashMap;
 
-use rayon::prelude::*;
 use tch::{Kind, Tensor};
 
 use crate::device::Resident;
@@ -25,27 +25,24 @@ fn triage(outcomes: Vec<Result<()>>, settings: &Settings) -> Result<HashMap<usiz
 
 /// On the CPU the pipeline's own cache is the bank, and workers convert straight out of it.
 pub(super) fn warm(pipeline: &Pipeline, settings: &Settings) -> Result<()> {
-    let bytes = pipeline.field(&[]).row_bytes();
-    let ids = (0..pipeline.set().len()).into_par_iter();
-    let read = |out: &mut Vec<u32>, id| {
-        pipeline.write(id, &mut Rng::new(0), &mut bytemuck::cast_slice_mut(out)[..bytes])
+    let bytes = pipeline.field("image", &[]).item_bytes();
+    let read = |id| {
+        let mut aligned = vec![0u32; bytes.div_ceil(4)];
+        pipeline.write(id, &mut Rng::new(0), &mut bytemuck::cast_slice_mut(&mut aligned)[..bytes])
     };
-    let outcomes =
-        settings.workers.pool().install(|| ids.map_init(|| vec![0; bytes.div_ceil(4)], read).collect());
+    let outcomes = parallel::map_waiting(settings.workers.count(), 0..pipeline.set().len(), read);
     triage(outcomes, settings).map(drop)
 }
 
 impl Bank {
     pub(super) fn load(pipeline: &Pipeline, settings: &Settings) -> Result<Self> {
-        let (field, len) = (pipeline.field(&[]), pipeline.set().len());
-        let host = Tensor::f_zeros(field.batch_shape(len), (Kind::Uint8, tch::Device::Cpu))?;
+        let field = pipeline.field("image", &[]);
+        let host = Tensor::f_zeros(field.batch_shape(pipeline.set().len()), (Kind::Uint8, tch::Device::Cpu))?;
         // SAFETY: the tensor is contiguous, zeroed and ours alone, and outlives the slice's last use.
         let bytes = unsafe { std::slice::from_raw_parts_mut(host.data_ptr().cast::<u8>(), host.numel()) };
-        let rows = bytes.par_chunks_mut(field.row_bytes()).enumerate();
-        let outcomes = settings
-            .workers
-            .pool()
-            .install(|| rows.map(|(id, out)| pipeline.write(id, &mut Rng::new(0), out)).collect());
+        let rows = bytes.chunks_mut(field.item_bytes()).enumerate();
+        let read = |(id, out)| pipeline.write(id, &mut Rng::new(0), out);
+        let outcomes = parallel::map_waiting(settings.workers.count(), rows, read);
         Ok(Self {
             unreadable: triage(outcomes, settings)?,
             images: Resident::upload(&host, settings.device)?,

@@ -1,7 +1,7 @@
 //! The episode reader's settings.
 
 use super::EpisodeBatch;
-use super::sampler::Sampler;
+use super::sampler::EpisodeSampler;
 use crate::images::{ImageReader, ImageSet};
 use crate::loader::LoaderBuilder;
 use crate::order::Phase;
@@ -123,7 +123,7 @@ impl EpisodeReader {
 
     /// Goes on to the settings that all readers share.
     pub fn loader(self) -> LoaderBuilder<EpisodeBatch> {
-        LoaderBuilder::indexed(self.images.phase, |settings| Sampler::new(self, settings))
+        LoaderBuilder::indexed(self.images.phase, |settings| EpisodeSampler::new(self, settings))
             .batch_size(4)
             .shuffle(false)
     }

@@ -10,16 +10,22 @@ use super::reader::Shape;
 use super::{EpisodeBatch, EpisodeReader};
 use crate::error::{Error, Result, require};
 use crate::images::pipeline::Pipeline;
-use crate::loader::{Field, Indexed, Job, Names, Settings, Stats, unpack};
+use crate::loader::{Field, Indexed, Job, NamedTensors, Settings};
 use crate::logging::warning;
 use crate::order::{Fingerprint, Phase};
 use crate::random::{Purpose, Rng};
+use crate::stats::Stats;
 
-// The fields. Those of the queries follow each of the first three.
-const IMAGES: usize = 0;
-const LABELS: usize = 2;
-const IDS: usize = 4;
-const QUERY_ORDER: usize = 6;
+/// The fields of the support set or of the queries.
+struct Side {
+    images: &'static str,
+    labels: &'static str,
+    ids: &'static str,
+}
+
+const SUPPORT: Side = Side { images: "support", labels: "support_labels", ids: "support_ids" };
+const QUERY: Side = Side { images: "query", labels: "query_labels", ids: "query_ids" };
+const QUERY_ORDER: &str = "query_order";
 
 pub(crate) fn check_counts(counts: &[(&str, usize)]) -> Result<()> {
     for (name, count) in counts {
@@ -80,7 +86,7 @@ pub(crate) fn readable(
     Err(last.hint("its class has no other image left to take its place"))
 }
 
-pub(super) struct Sampler {
+pub(super) struct EpisodeSampler {
     pipeline: Pipeline,
     bank: Option<Bank>,
     /// The ids in each class.
@@ -89,7 +95,7 @@ pub(super) struct Sampler {
     settings: Settings,
 }
 
-impl Sampler {
+impl EpisodeSampler {
     pub(super) fn new(reader: EpisodeReader, settings: &Settings) -> Result<Self> {
         let (shape, set) = (reader.shape, &reader.images.set);
         check_counts(&[("ways", shape.ways), ("shots", shape.shots), ("queries", shape.queries)])?;
@@ -131,23 +137,27 @@ impl Sampler {
     }
 }
 
-impl Indexed for Sampler {
+impl Indexed for EpisodeSampler {
+    type Batch = EpisodeBatch;
+
     fn len(&self) -> usize {
         self.shape.episodes
     }
 
     fn fields(&self) -> Vec<Field> {
         let Shape { ways, shots, queries, .. } = self.shape;
-        let images = |count| {
-            if self.bank.is_some() {
-                Field::new(Kind::Uint8, &[ways, 0])
-            } else {
-                self.pipeline.field(&[ways, count])
+        let mut fields = Vec::new();
+        for (side, count) in [(SUPPORT, shots), (QUERY, queries)] {
+            fields.push(Field::new::<i64>(side.labels, &[ways, count]));
+            fields.push(Field::new::<i64>(side.ids, &[ways, count]));
+            if self.bank.is_none() {
+                fields.push(self.pipeline.field(side.images, &[ways, count]));
             }
-        };
-        let numbers =
-            [shots, queries, shots, queries, queries].map(|count| Field::new(Kind::Int64, &[ways, count]));
-        [shots, queries].map(images).into_iter().chain(numbers).collect()
+        }
+        if self.shape.shuffle_queries {
+            fields.push(Field::new::<i64>(QUERY_ORDER, &[ways, queries]));
+        }
+        fields
     }
 
     fn parts(&self) -> usize {
@@ -161,19 +171,19 @@ impl Indexed for Sampler {
         let members = &self.classes[rng.distinct(self.classes.len()).nth(way).unwrap_or(0)];
         let mut picker = generator(usize::MAX);
         let mut candidates = picker.distinct(members.len()).map(|member| members[member]);
-        for (side, count) in [shots, queries].into_iter().enumerate() {
+        for (side, count) in [(SUPPORT, shots), (QUERY, queries)] {
             for slot in 0..count {
                 let id = readable(&mut candidates, &self.settings, job, |id, job| match &self.bank {
                     Some(bank) => bank.check(id),
                     None => {
-                        let cell = job.cell::<u8>(IMAGES + side);
+                        let cell = job.cell::<u8>(side.images);
                         let len = cell.len() / count;
                         self.pipeline.write(id, &mut generator(id), &mut cell[slot * len..][..len])
                     }
                 })?;
-                job.cell(IDS + side)[slot] = id as i64;
+                job.cell(side.ids)[slot] = id as i64;
             }
-            job.cell(LABELS + side).fill(way as i64);
+            job.cell(side.labels).fill(way as i64);
         }
         if self.shape.shuffle_queries {
             let mut order: Vec<i64> = (0..(ways * queries) as i64).collect();
@@ -183,30 +193,32 @@ impl Indexed for Sampler {
         Ok(())
     }
 
-    fn finish(&self, tensors: Vec<Tensor>) -> Result<Vec<Tensor>> {
-        let [mut support, mut query, support_labels, mut query_labels, support_ids, mut query_ids, order] =
-            unpack(tensors);
+    fn finish(&self, tensors: &mut NamedTensors) -> Result<()> {
         if let Some(bank) = &self.bank {
-            (support, query) = (bank.gather(&support_ids)?, bank.gather(&query_ids)?);
-        }
-        if self.shape.shuffle_queries {
-            let (episodes, ways, queries) = order.size3()?;
-            let firsts =
-                Tensor::f_arange(episodes, (Kind::Int64, order.device()))?.f_mul_scalar(ways * queries)?;
-            let order = order.f_add(&firsts.f_view([-1, 1, 1])?)?.f_view([-1])?;
-            for tensor in [&mut query, &mut query_labels, &mut query_ids] {
-                *tensor = tensor.f_flatten(0, 2)?.f_index_select(0, &order)?.f_view_as(tensor)?;
+            for side in [SUPPORT, QUERY] {
+                tensors.insert(side.images, bank.gather(tensors.get(side.ids))?);
             }
         }
-        let packer = &self.pipeline.packer;
-        Ok(vec![
-            packer.finish(support)?,
-            support_labels,
-            support_ids,
-            packer.finish(query)?,
-            query_labels,
-            query_ids,
-        ])
+        if self.shape.shuffle_queries {
+            shuffle_queries(tensors)?;
+        }
+        for side in [SUPPORT, QUERY] {
+            tensors.update(side.images, |images| self.pipeline.packer.finish(images))?;
+        }
+        Ok(())
+    }
+
+    fn batch(&self, mut tensors: NamedTensors) -> EpisodeBatch {
+        EpisodeBatch {
+            support: tensors.take(SUPPORT.images),
+            support_labels: tensors.take(SUPPORT.labels),
+            support_ids: tensors.take(SUPPORT.ids),
+            query: tensors.take(QUERY.images),
+            query_labels: tensors.take(QUERY.labels),
+            query_ids: tensors.take(QUERY.ids),
+            packing: self.pipeline.packer.packing,
+            ways: self.shape.ways,
+        }
     }
 
     fn fingerprint(&self, fingerprint: &mut Fingerprint) {
@@ -226,12 +238,16 @@ impl Indexed for Sampler {
     }
 }
 
-impl Names for Sampler {
-    type Batch = EpisodeBatch;
-
-    fn batch(&self, tensors: Vec<Tensor>) -> EpisodeBatch {
-        let [support, support_labels, support_ids, query, query_labels, query_ids] = unpack(tensors);
-        let (packing, ways) = (self.pipeline.packer.packing, self.shape.ways);
-        EpisodeBatch { support, support_labels, support_ids, query, query_labels, query_ids, packing, ways }
+/// Puts each episode's queries in the order that its workers drew.
+fn shuffle_queries(tensors: &mut NamedTensors) -> Result<()> {
+    let order = tensors.take(QUERY_ORDER);
+    let (episodes, ways, queries) = order.size3()?;
+    let firsts = Tensor::f_arange(episodes, (Kind::Int64, order.device()))?.f_mul_scalar(ways * queries)?;
+    let order = order.f_add(&firsts.f_view([-1, 1, 1])?)?.f_view([-1])?;
+    for name in [QUERY.images, QUERY.labels, QUERY.ids] {
+        tensors.update(name, |tensor| {
+            Ok(tensor.f_flatten(0, 2)?.f_index_select(0, &order)?.f_view_as(tensor)?)
+        })?;
     }
+    Ok(())
 }

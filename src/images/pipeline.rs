@@ -5,13 +5,14 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::{ImageReader, ImageSet};
 use crate::error::{Result, catch_panic, require};
-use crate::loader::{Field, Settings, Stats};
+use crate::loader::{Field, Settings};
 use crate::order::Fingerprint;
 use crate::pixels::Packer;
 use crate::pixels::cache::Cache;
 use crate::pixels::canvas::{Canvas, Pixel, Rect, Scratch};
 use crate::pixels::decode::LARGEST_FILE;
 use crate::random::Rng;
+use crate::stats::Stats;
 use crate::storage;
 
 const SHRINKS: [usize; 4] = [1, 2, 4, 8];
@@ -55,8 +56,9 @@ impl Pipeline {
     }
 
     /// The field of a sample that is a block of images with these leading axes.
-    pub(crate) fn field(&self, axes: &[usize]) -> Field {
-        Field::new(
+    pub(crate) fn field(&self, name: &str, axes: &[usize]) -> Field {
+        Field::of_kind(
+            name,
             self.packer.host_kind(),
             &[axes, &self.packer.host_shape(self.reader.geometry.size())].concat(),
         )

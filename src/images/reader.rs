@@ -1,15 +1,14 @@
 //! The image reader's settings, and its place in the engine.
 
-use tch::{Kind, Tensor};
-
 use super::pipeline::Pipeline;
 use super::{ImageBatch, ImageSet};
 use crate::error::Result;
-use crate::loader::{Field, Indexed, Job, LoaderBuilder, Names, Stats, unpack};
+use crate::loader::{Field, Indexed, Job, LoaderBuilder, NamedTensors};
 use crate::order::{Fingerprint, Phase};
 use crate::pixels::decode::Decoding;
 use crate::pixels::{Augment, Augmentations, Filter, Geometry, IMAGENET, MeanStd, PixelFormat};
 use crate::random::Rng;
+use crate::stats::Stats;
 
 /// Reads an [`ImageSet`]. Start from a recipe, change what you need, then call
 /// [`loader`](Self::loader).
@@ -130,30 +129,41 @@ impl ImageReader {
 
     /// Goes on to the settings that all readers share.
     pub fn loader(self) -> LoaderBuilder<ImageBatch> {
-        LoaderBuilder::indexed(self.phase, |settings| Pipeline::new(self, settings).map(Opened))
+        LoaderBuilder::indexed(self.phase, |settings| Pipeline::new(self, settings).map(ImageSamples))
     }
 }
 
-struct Opened(Pipeline);
+struct ImageSamples(Pipeline);
 
-impl Indexed for Opened {
+impl Indexed for ImageSamples {
+    type Batch = ImageBatch;
+
     fn len(&self) -> usize {
         self.0.set().len()
     }
 
     fn fields(&self) -> Vec<Field> {
-        vec![self.0.field(&[]), Field::new(Kind::Int64, &[]), Field::new(Kind::Int64, &[])]
+        vec![self.0.field("images", &[]), Field::new::<i64>("labels", &[]), Field::new::<i64>("ids", &[])]
     }
 
     fn fill(&self, id: usize, rng: &mut Rng, job: &mut Job) -> Result<()> {
-        job.cell(1)[0] = self.0.set().label(id);
-        job.cell(2)[0] = id as i64;
-        self.0.write(id, rng, job.cell(0))
+        job.set("labels", self.0.set().label(id));
+        job.set("ids", id as i64);
+        self.0.write(id, rng, job.cell("images"))
     }
 
-    fn finish(&self, tensors: Vec<Tensor>) -> Result<Vec<Tensor>> {
-        let [images, labels, ids] = unpack(tensors);
-        Ok(vec![self.0.packer.finish(images)?, labels, ids])
+    fn finish(&self, tensors: &mut NamedTensors) -> Result<()> {
+        tensors.update("images", |images| self.0.packer.finish(images))
+    }
+
+    fn batch(&self, mut tensors: NamedTensors) -> ImageBatch {
+        ImageBatch {
+            images: tensors.take("images"),
+            labels: tensors.take("labels"),
+            ids: tensors.take("ids"),
+            packing: self.0.packer.packing,
+            classes: self.classes(),
+        }
     }
 
     fn fingerprint(&self, fingerprint: &mut Fingerprint) {
@@ -171,14 +181,5 @@ impl Indexed for Opened {
 
     fn classes(&self) -> Option<usize> {
         self.0.set().is_labelled().then(|| self.0.set().class_count())
-    }
-}
-
-impl Names for Opened {
-    type Batch = ImageBatch;
-
-    fn batch(&self, tensors: Vec<Tensor>) -> ImageBatch {
-        let [images, labels, ids] = unpack(tensors);
-        ImageBatch { images, labels, ids, packing: self.0.packer.packing, classes: self.classes() }
     }
 }

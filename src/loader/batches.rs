@@ -1,16 +1,21 @@
 //! The consumer's side: hand-over, skip accounting and the position.
 
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use super::driver::{Message, Ready};
-use super::{Lane, Loader, OnError};
+use super::engine::Engine;
+use super::ledger::Ledger;
+use super::named::NamedTensors;
+use super::run::{Finished, Message, Run, TensorThread};
+use super::schedule::BatchSize;
+use super::settings::OnError;
 use crate::error::{Error, Result};
-use crate::logging::warning;
 use crate::order::Cursor;
 use crate::random::{Purpose, Rng};
 use crate::sync::lock;
 
-const MOST_LISTED: usize = 10_000;
+/// Makes the user's batch of its tensors, on the user's thread.
+pub(super) type Assemble<B> = Box<dyn Fn(NamedTensors, BatchSize, &mut Rng) -> Result<B> + Send + Sync>;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Mode {
@@ -20,15 +25,17 @@ pub(super) enum Mode {
     Aside,
 }
 
-/// An iterator over batches, from [`Loader::epoch`] or [`Loader::endless`].
+/// An iterator over batches, from [`epoch`](crate::Loader::epoch) or [`endless`](crate::Loader::endless).
 ///
 /// A batch with a bad sample comes as an error, and later batches follow it. An error that ends the
 /// pass, such as a failed generator or too many skips, is the last item. Dropping the iterator
 /// cancels its work, and waits only for the samples being read at that moment.
 #[must_use = "iterators are lazy"]
 pub struct Batches<'a, B> {
-    loader: &'a Loader<B>,
-    lane: Option<Lane>,
+    engine: &'a Arc<Engine>,
+    ledger: &'a Mutex<Ledger>,
+    assemble: &'a Assemble<B>,
+    run: Option<Run>,
     /// Where the current epoch was taken up.
     from: Cursor,
     mode: Mode,
@@ -40,8 +47,25 @@ pub struct Batches<'a, B> {
 }
 
 impl<'a, B> Batches<'a, B> {
-    pub(super) fn new(loader: &'a Loader<B>, from: Cursor, mode: Mode) -> Self {
-        Self { loader, lane: None, from, mode, ended: false, given: 0, skipped: 0, clock: Instant::now() }
+    pub(super) fn new(
+        engine: &'a Arc<Engine>,
+        ledger: &'a Mutex<Ledger>,
+        assemble: &'a Assemble<B>,
+        from: Cursor,
+        mode: Mode,
+    ) -> Self {
+        Self {
+            engine,
+            ledger,
+            assemble,
+            run: None,
+            from,
+            mode,
+            ended: false,
+            given: 0,
+            skipped: 0,
+            clock: Instant::now(),
+        }
     }
 
     /// The samples skipped in the current epoch.
@@ -51,17 +75,13 @@ impl<'a, B> Batches<'a, B> {
 
     fn advance(&mut self) -> Result<Option<B>> {
         while !self.ended {
-            let lane = match &mut self.lane {
-                Some(lane) => lane,
-                none => none.insert(
-                    self.loader
-                        .lane(self.from, self.mode == Mode::Endless)
-                        .inspect_err(|_| self.ended = true)?,
-                ),
+            let run = match self.run.take() {
+                Some(run) => run,
+                None => self.start_run().map_err(|error| self.stop(error))?,
             };
-            match lane.run.next() {
-                Message::Batch(ready) => {
-                    if let Some(batch) = self.deliver(ready)? {
+            match self.run.insert(run).next() {
+                Message::Batch(finished) => {
+                    if let Some(batch) = self.deliver(finished)? {
                         return Ok(Some(batch));
                     }
                 }
@@ -76,37 +96,43 @@ impl<'a, B> Batches<'a, B> {
         Ok(None)
     }
 
+    /// Takes over the parked run if it is at the right place, or starts a new one.
+    fn start_run(&self) -> Result<Run> {
+        let parked = lock(self.ledger).parked.take();
+        let idle = match parked {
+            Some((cursor, run)) if cursor == self.from => return Ok(run),
+            Some((_, run)) => Some(run.stop()),
+            None => lock(self.ledger).idle.pop(),
+        };
+        let thread = idle.map_or_else(TensorThread::start, Ok)?;
+        let is_endless = self.mode == Mode::Endless || self.engine.overlap_epochs;
+        Ok(Run::start(thread, self.engine.clone(), self.from, is_endless))
+    }
+
     fn with_cure(&self, error: Error) -> Error {
-        if self.loader.engine.settings.on_error == OnError::Fail && error.is_skippable() {
+        if self.engine.settings.on_error == OnError::Fail && error.is_skippable() {
             return error.hint("set on_error(Skip) to go on without it");
         }
         error
     }
 
-    fn deliver(&mut self, ready: Ready) -> Result<Option<B>> {
-        let engine = &self.loader.engine;
-        for skip in ready.skips {
+    fn deliver(&mut self, finished: Finished) -> Result<Option<B>> {
+        let engine = self.engine;
+        for skip in finished.skips {
             self.skipped += 1;
             engine.settings.check_skips(self.skipped, &skip).map_err(|error| self.stop(error))?;
-            let mut state = lock(&self.loader.state);
-            state.stats.skipped += 1;
-            if !state.listed.contains(&skip) {
-                warning!("skipped {}", skip.message);
-                if state.listed.len() < MOST_LISTED {
-                    state.listed.insert(skip.clone());
-                    state.stats.skips.push(skip);
-                }
-            }
+            lock(self.ledger).add_skip(skip);
         }
-        let Some(staged) = ready.staged else { return Ok(None) };
+        let Some(staged) = finished.staged else { return Ok(None) };
         self.given += 1;
-        let mut rng = Rng::keyed(Purpose::Batch, &[engine.settings.seed, ready.key[0], ready.key[1]]);
-        let samples = ready.size.samples;
-        let batch = (self.loader.assemble)(engine.uploader.hand_over(staged)?, ready.size, &mut rng)?;
-        self.move_to(ready.after);
-        let mut state = lock(&self.loader.state);
-        state.stats.batches += 1;
-        state.stats.samples += samples as u64;
+        let mut rng = Rng::keyed(Purpose::Batch, &[engine.settings.seed, finished.key[0], finished.key[1]]);
+        let samples = finished.size.samples;
+        let tensors = NamedTensors { names: finished.names, tensors: engine.uploader.hand_over(staged)? };
+        let batch = (self.assemble)(tensors, finished.size, &mut rng)?;
+        self.move_to(finished.after);
+        let mut ledger = lock(self.ledger);
+        ledger.stats.batches += 1;
+        ledger.stats.samples += samples as u64;
         Ok(Some(batch))
     }
 
@@ -119,11 +145,12 @@ impl<'a, B> Batches<'a, B> {
         self.from = self.from.next_epoch();
         self.move_to(self.from);
         if self.mode == Mode::Endless {
-            (self.given, self.skipped) = (0, 0);
-        } else if self.loader.overlap_epochs {
+            self.given = 0;
+            self.skipped = 0;
+        } else if self.engine.overlap_epochs {
             self.ended = true;
-            let parked = self.lane.take().map(|lane| (self.from, lane));
-            let displaced = std::mem::replace(&mut lock(&self.loader.state).parked, parked);
+            let parked = self.run.take().map(|run| (self.from, run));
+            let displaced = std::mem::replace(&mut lock(self.ledger).parked, parked);
             drop(displaced);
         } else {
             self.release();
@@ -133,7 +160,7 @@ impl<'a, B> Batches<'a, B> {
 
     fn move_to(&self, position: Cursor) {
         if self.mode != Mode::Aside {
-            lock(&self.loader.state).position = position;
+            lock(self.ledger).position = position;
         }
     }
 
@@ -144,8 +171,8 @@ impl<'a, B> Batches<'a, B> {
 
     fn release(&mut self) {
         self.ended = true;
-        if let Some(driver) = self.lane.take().map(Lane::stop) {
-            lock(&self.loader.state).idle.push(driver);
+        if let Some(thread) = self.run.take().map(Run::stop) {
+            lock(self.ledger).idle.push(thread);
         }
     }
 }
@@ -159,7 +186,8 @@ impl<B> Iterator for Batches<'_, B> {
         }
         let asked = Instant::now();
         let item = self.advance().transpose();
-        let (now, stats) = (Instant::now(), &mut lock(&self.loader.state).stats);
+        let now = Instant::now();
+        let stats = &mut lock(self.ledger).stats;
         stats.waited += now - asked;
         stats.elapsed += now - std::mem::replace(&mut self.clock, now);
         item

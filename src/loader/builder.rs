@@ -2,20 +2,26 @@
 
 use std::sync::{Arc, Mutex};
 
-use tch::{Device, Tensor};
+use tch::Device;
 
-use super::driver::Engine;
-use super::indexed::{Epochs, Indexed, Names, Sampling};
-use super::source::{Settings, Size, Source};
-use super::workers::Workers;
-use super::{Assemble, Loader, OnError};
+use super::batches::Assemble;
+use super::engine::Engine;
+use super::epochs::{Epochs, Sampling};
+use super::handle::Loader;
+use super::indexed::Indexed;
+use super::named::NamedTensors;
+use super::schedule::{BatchSize, Schedule};
+use super::settings::{OnError, Settings};
+use super::window::Prefetch;
+use super::workers::WorkerThreads;
 use crate::device::{self, Buffers, Uploader};
 use crate::error::{Error, Result, require};
 use crate::order::{Fingerprint, Phase, Shard};
 use crate::random::Rng;
 use crate::sync::lock;
 
-type Open<B> = Box<dyn FnOnce(&Settings, Option<Sampling>) -> Result<(Arc<dyn Source>, Assemble<B>)> + Send>;
+type Open<B> =
+    Box<dyn FnOnce(&Settings, Option<Sampling>) -> Result<(Arc<dyn Schedule>, Assemble<B>)> + Send>;
 
 /// The settings that every reader shares. Get one from a reader's `loader()`.
 ///
@@ -23,10 +29,10 @@ type Open<B> = Box<dyn FnOnce(&Settings, Option<Sampling>) -> Result<(Arc<dyn So
 #[must_use]
 pub struct LoaderBuilder<B> {
     open: Open<B>,
-    options: Options,
+    choices: Choices,
 }
 
-struct Options {
+struct Choices {
     phase: Phase,
     batch_size: usize,
     seed: u64,
@@ -47,15 +53,15 @@ struct Options {
 }
 
 impl<B: 'static> LoaderBuilder<B> {
-    /// `open` gives the source, and the function that names its finished tensors.
+    /// `open` gives the schedule, and the function that makes a batch of its finished tensors.
     pub(crate) fn new<A>(
         phase: Phase,
-        open: impl FnOnce(&Settings, Option<Sampling>) -> Result<(Arc<dyn Source>, A)> + Send + 'static,
+        open: impl FnOnce(&Settings, Option<Sampling>) -> Result<(Arc<dyn Schedule>, A)> + Send + 'static,
     ) -> Self
     where
-        A: Fn(Vec<Tensor>, Size) -> B + Send + Sync + 'static,
+        A: Fn(NamedTensors, BatchSize) -> B + Send + Sync + 'static,
     {
-        let options = Options {
+        let choices = Choices {
             phase,
             batch_size: 32,
             seed: 0,
@@ -75,112 +81,112 @@ impl<B: 'static> LoaderBuilder<B> {
             overlap_epochs: phase == Phase::Train,
         };
         let open: Open<B> = Box::new(|settings, sampling| {
-            let (source, name) = open(settings, sampling)?;
-            Ok((source, Box::new(move |tensors, size, _| Ok(name(tensors, size)))))
+            let (schedule, assemble) = open(settings, sampling)?;
+            Ok((schedule, Box::new(move |tensors, size, _| Ok(assemble(tensors, size)))))
         });
-        Self { open, options }
+        Self { open, choices }
     }
 
-    pub(crate) fn indexed<D: Indexed + Names<Batch = B>>(
+    pub(crate) fn indexed<D: Indexed<Batch = B>>(
         phase: Phase,
         open: impl FnOnce(&Settings) -> Result<D> + Send + 'static,
     ) -> Self {
         Self::new(phase, |settings, sampling| {
             let data = Arc::new(open(settings)?);
             let epochs = Epochs::new(data.clone(), sampling, settings)?;
-            Ok((Arc::new(epochs) as Arc<dyn Source>, move |tensors, _| data.batch(tensors)))
+            Ok((Arc::new(epochs) as Arc<dyn Schedule>, move |tensors, _| data.batch(tensors)))
         })
     }
 
     /// Runs the device's `finish` code on the CPU too.
     #[cfg(test)]
     pub(crate) fn unfused(mut self) -> Self {
-        self.options.fused = false;
+        self.choices.fused = false;
         self
     }
 
     /// The samples in a batch, on each rank. The default is 32.
     pub fn batch_size(mut self, samples: usize) -> Self {
-        self.options.batch_size = samples;
+        self.choices.batch_size = samples;
         self
     }
 
     /// Decides the order and every random draw. The default is 0. Give all ranks the same seed.
     pub fn seed(mut self, seed: u64) -> Self {
-        self.options.seed = seed;
+        self.choices.seed = seed;
         self
     }
 
     /// Where batches are delivered. The default is the CPU. CUDA never falls back to the CPU:
     /// `build` fails and says why.
     pub fn device(mut self, device: Device) -> Self {
-        self.options.device = device;
+        self.choices.device = device;
         self
     }
 
     /// Whether each epoch has a new random order. The default is yes in training only.
     pub fn shuffle(mut self, shuffle: bool) -> Self {
-        self.options.shuffle = shuffle;
+        self.choices.shuffle = shuffle;
         self
     }
 
     /// Draws each sample with a probability proportional to its weight, with replacement, instead
     /// of shuffling. An epoch keeps its length. For training only.
     pub fn weighted(mut self, weights: impl IntoIterator<Item = f64>) -> Self {
-        self.options.sampling = Some(Sampling::Weighted(weights.into_iter().collect()));
+        self.choices.sampling = Some(Sampling::Weighted(weights.into_iter().collect()));
         self
     }
 
     /// [`weighted`](Self::weighted), so that every class comes equally often.
     pub fn balanced(mut self) -> Self {
-        self.options.sampling = Some(Sampling::Balanced);
+        self.choices.sampling = Some(Sampling::Balanced);
         self
     }
 
     /// Whether training drops a short last batch. The default is to keep it, except for slides.
     /// Evaluation refuses to drop it.
     pub fn drop_last(mut self, drop: bool) -> Self {
-        self.options.drop_last = drop;
+        self.choices.drop_last = drop;
         self
     }
 
     /// Takes one rank's share of each epoch. Training leaves out up to `world - 1` samples so that
     /// all ranks take the same steps. Evaluation neither pads nor drops.
     pub fn shard(mut self, shard: Shard) -> Self {
-        self.options.shard = shard;
+        self.choices.shard = shard;
         self
     }
 
     /// What to do with a sample that cannot be read. The default is [`OnError::Fail`].
     pub fn on_error(mut self, policy: OnError) -> Self {
-        self.options.on_error = policy;
+        self.choices.on_error = policy;
         self
     }
 
     /// Ends the epoch with an error once more than this many samples were skipped in it, on this
     /// rank, or for a provider on all ranks. The default is 1,000.
     pub fn max_skips(mut self, samples: usize) -> Self {
-        self.options.max_skips = samples;
+        self.choices.max_skips = samples;
         self
     }
 
     /// The memory that the reader's caches may take together, where 0 turns them off. The default
     /// is 256 MiB for slides and 0 for the rest. It never changes the batches.
     pub fn cache_bytes(mut self, bytes: usize) -> Self {
-        self.options.cache_bytes = bytes;
+        self.choices.cache_bytes = bytes;
         self
     }
 
     /// Refuses a batch whose host buffers would be larger. The default is 4 GiB.
     pub fn max_batch_bytes(mut self, bytes: usize) -> Self {
-        self.options.max_batch_bytes = bytes;
+        self.choices.max_batch_bytes = bytes;
         self
     }
 
     /// The number of workers, up to 1,024. The default is one for each core; use more for slow
     /// storage, and fewer when ranks share a machine. It never changes the batches.
     pub fn threads(mut self, threads: usize) -> Self {
-        self.options.threads = Some(threads);
+        self.choices.threads = Some(threads);
         self
     }
 
@@ -188,14 +194,14 @@ impl<B: 'static> LoaderBuilder<B> {
     /// of memory each. The default is 3, or as many as keep every worker busy. It never changes the
     /// batches.
     pub fn prefetch(mut self, batches: usize) -> Self {
-        self.options.prefetch = Some(batches);
+        self.choices.prefetch = Some(batches);
         self
     }
 
     /// Bounds [`prefetch`](Self::prefetch) by the bytes of its host buffers too, though one batch is
     /// always allowed. The default is 2 GiB. It never changes the batches.
     pub fn prefetch_bytes(mut self, bytes: usize) -> Self {
-        self.options.prefetch_bytes = bytes;
+        self.choices.prefetch_bytes = bytes;
         self
     }
 
@@ -203,7 +209,7 @@ impl<B: 'static> LoaderBuilder<B> {
     /// ask. The default is yes in training, except for the provider. Turn it off if your data
     /// changes between epochs.
     pub fn overlap_epochs(mut self, overlap: bool) -> Self {
-        self.options.overlap_epochs = overlap;
+        self.choices.overlap_epochs = overlap;
         self
     }
 
@@ -213,26 +219,27 @@ impl<B: 'static> LoaderBuilder<B> {
         self,
         hook: impl FnMut(B, &mut Rng) -> anyhow::Result<C> + Send + 'static,
     ) -> LoaderBuilder<C> {
-        let (open, hook) = (self.open, Mutex::new(hook));
+        let open = self.open;
+        let hook = Mutex::new(hook);
         let open: Open<C> = Box::new(|settings, sampling| {
-            let (source, assemble) = open(settings, sampling)?;
+            let (schedule, assemble) = open(settings, sampling)?;
             Ok((
-                source,
+                schedule,
                 Box::new(move |tensors, size, rng| {
                     let batch = assemble(tensors, size, rng)?;
                     lock(&hook)(batch, rng).map_err(Error::callback)
                 }),
             ))
         });
-        LoaderBuilder { open, options: self.options }
+        LoaderBuilder { open, choices: self.choices }
     }
 
     /// Checks the settings against the data and the device, and starts the workers.
     pub fn build(self) -> Result<Loader<B>> {
-        let Options {
+        let Choices {
             phase, batch_size, seed, shuffle, drop_last, shard, on_error, max_skips, device, ..
-        } = self.options;
-        let Options { cache_bytes, max_batch_bytes, prefetch, prefetch_bytes, .. } = self.options;
+        } = self.choices;
+        let Choices { cache_bytes, max_batch_bytes, prefetch, prefetch_bytes, .. } = self.choices;
         require!(
             (1..=1 << 40).contains(&batch_size),
             "the batch size is {batch_size}, but must be from 1 to 2^40"
@@ -243,6 +250,7 @@ impl<B: 'static> LoaderBuilder<B> {
             "evaluation keeps every sample, so it cannot drop the last batch"
         );
         device::check(device)?;
+        let threads = WorkerThreads::start(self.choices.threads)?;
         let settings = Settings {
             phase,
             batch_size,
@@ -255,22 +263,32 @@ impl<B: 'static> LoaderBuilder<B> {
             cache_bytes,
             max_batch_bytes,
             device,
-            fused: self.options.fused && !device.is_cuda(),
-            workers: Arc::new(Workers::new(self.options.threads)?),
+            fused: self.choices.fused && !device.is_cuda(),
+            workers: threads.workers(),
         };
-        let (source, assemble) = (self.open)(&settings, self.options.sampling)?;
+        let (schedule, assemble) = (self.open)(&settings, self.choices.sampling)?;
         let mut fingerprint = Fingerprint::default();
         fingerprint.set("phase", if phase == Phase::Train { "train" } else { "eval" });
-        source.fingerprint(&mut fingerprint);
-        let (buffers, uploader) = (Buffers::new(device), Uploader::new(device)?);
-        let engine =
-            Engine { source, settings, buffers, uploader, clock: Arc::default(), prefetch, prefetch_bytes };
+        schedule.fingerprint(&mut fingerprint);
+        let engine = Engine {
+            schedule,
+            buffers: Buffers::new(device),
+            uploader: Uploader::new(device)?,
+            clock: Arc::default(),
+            prefetch: Prefetch {
+                batches: prefetch,
+                bytes: prefetch_bytes,
+                workers: settings.workers.count(),
+            },
+            overlap_epochs: self.choices.overlap_epochs,
+            settings,
+        };
         Ok(Loader {
-            state: Mutex::default(),
+            ledger: Mutex::default(),
+            _workers: threads,
             engine: Arc::new(engine),
             assemble,
             fingerprint,
-            overlap_epochs: self.options.overlap_epochs,
         })
     }
 }

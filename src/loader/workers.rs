@@ -1,58 +1,99 @@
-//! The loader's own rayon pool, which is joined when dropped.
+//! The threads that fill batches.
+//!
+//! They are not a rayon pool. A thread that waits inside rayon runs other jobs of its pool meanwhile,
+//! so a user's closure that used rayon under a lock would meet itself.
 
-use std::sync::Mutex;
+use std::collections::VecDeque;
+use std::sync::{Arc, Condvar, Mutex};
 use std::thread::{self, JoinHandle};
 
-use rayon::{ThreadPool, ThreadPoolBuilder};
-
 use crate::error::{Error, Result, require};
-use crate::sync::lock;
+use crate::sync::{lock, wait};
 
 const MOST_THREADS: usize = 1024;
 
+type Task = Box<dyn FnOnce() + Send>;
+
+#[derive(Default)]
+struct Backlog {
+    tasks: VecDeque<Task>,
+    is_closed: bool,
+}
+
+/// Hands tasks to the threads. It does not own them, so a task may hold one.
+#[derive(Clone)]
 pub(crate) struct Workers {
-    pool: Option<ThreadPool>,
-    threads: Mutex<Vec<JoinHandle<()>>>,
+    shared: Arc<(Mutex<Backlog>, Condvar)>,
+    count: usize,
 }
 
 impl Workers {
+    pub(crate) fn count(&self) -> usize {
+        self.count
+    }
+
+    /// Tasks start in the order given. Each catches its own panics, and none waits for another.
+    pub(crate) fn spawn(&self, task: impl FnOnce() + Send + 'static) {
+        let (backlog, changed) = &*self.shared;
+        lock(backlog).tasks.push_back(Box::new(task));
+        changed.notify_one();
+    }
+
+    fn next_task(&self) -> Option<Task> {
+        let (backlog, changed) = &*self.shared;
+        let mut backlog = lock(backlog);
+        while backlog.tasks.is_empty() && !backlog.is_closed {
+            backlog = wait(changed, backlog);
+        }
+        backlog.tasks.pop_front()
+    }
+
+    fn serve(self) {
+        while let Some(task) = self.next_task() {
+            task();
+        }
+    }
+}
+
+/// Owns the threads, and joins them when it is dropped.
+pub(super) struct WorkerThreads {
+    workers: Workers,
+    threads: Vec<JoinHandle<()>>,
+}
+
+impl WorkerThreads {
     /// One thread for each core, unless a count is given.
-    pub(crate) fn new(count: Option<usize>) -> Result<Self> {
-        let count =
-            count.unwrap_or_else(|| thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS));
+    pub(super) fn start(count: Option<usize>) -> Result<Self> {
+        let cores = || thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
+        let count = count.unwrap_or_else(cores);
         require!(
             (1..=MOST_THREADS).contains(&count),
             "the thread count is {count}, but must be from 1 to {MOST_THREADS}"
         );
-        let mut threads = Vec::new();
-        let pool = ThreadPoolBuilder::new()
-            .num_threads(count)
-            .spawn_handler(|worker| {
-                let builder = thread::Builder::new().name(format!("tch-feed-{}", worker.index()));
-                threads.push(builder.spawn(|| worker.run())?);
-                Ok(())
-            })
-            .build()
-            .map_err(|e| Error::settings(format!("{count} threads could not be started: {e}")))?;
-        Ok(Self { pool: Some(pool), threads: Mutex::new(threads) })
+        let mut owner = Self { workers: Workers { shared: Arc::default(), count }, threads: Vec::new() };
+        for number in 0..count {
+            let workers = owner.workers();
+            let thread = thread::Builder::new()
+                .name(format!("tch-feed-{number}"))
+                .spawn(|| workers.serve())
+                .map_err(|e| Error::settings(format!("{count} threads could not be started: {e}")))?;
+            owner.threads.push(thread);
+        }
+        Ok(owner)
     }
 
-    pub(crate) fn pool(&self) -> &ThreadPool {
-        self.pool.as_ref().expect("the pool lives until drop")
-    }
-
-    pub(crate) fn count(&self) -> usize {
-        self.pool().current_num_threads()
+    pub(super) fn workers(&self) -> Workers {
+        self.workers.clone()
     }
 }
 
-impl Drop for Workers {
+impl Drop for WorkerThreads {
     fn drop(&mut self) {
-        self.pool = None;
-        // The last owner may be a task of this very pool, and a thread cannot join itself.
-        let own = thread::current().id();
-        for thread in lock(&self.threads).drain(..).filter(|thread| thread.thread().id() != own) {
-            // Jobs catch their own panics, so there is nothing to report.
+        let (backlog, changed) = &*self.workers.shared;
+        lock(backlog).is_closed = true;
+        changed.notify_all();
+        for thread in self.threads.drain(..) {
+            // Tasks catch their own panics, so there is nothing to report.
             let _ = thread.join();
         }
     }

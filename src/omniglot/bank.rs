@@ -58,7 +58,7 @@ impl Bank {
             let decoded = catch_panic(|| Scratch::with(|scratch| decode(set, id, size, scratch, out)));
             decoded.map(|()| margins(out, size)).map_err(|e| e.at(&set.path(id)).of_sample(id))
         };
-        let outcomes = parallel::map(settings.workers.count(), drawings, decode);
+        let outcomes = parallel::map_waiting(settings.workers.count(), drawings, decode);
         let (mut margins, mut unreadable) = (vec![[0; 4]; ids.len()], HashMap::new());
         for (i, outcome) in outcomes.into_iter().enumerate() {
             match outcome {

@@ -2,7 +2,7 @@
 
 use tch::Kind;
 
-use super::sampler::Sampler;
+use super::sampler::SequenceSampler;
 use super::{OmniglotBatch, OmniglotSet};
 use crate::error::{Result, require};
 use crate::loader::LoaderBuilder;
@@ -191,7 +191,7 @@ impl OmniglotReader {
 
     /// Goes on to the settings that all readers share. `build` decodes the split's drawings.
     pub fn loader(self) -> LoaderBuilder<OmniglotBatch> {
-        LoaderBuilder::indexed(self.phase, |settings| Sampler::new(self, settings))
+        LoaderBuilder::indexed(self.phase, |settings| SequenceSampler::new(self, settings))
             .batch_size(100)
             .shuffle(false)
     }

@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
-use tch::{Kind, Tensor};
+use tch::Kind;
 
 use super::bank::Bank;
 use super::{OmniglotBatch, OmniglotReader, Protocol};
 use crate::episodes::{check_classes, check_counts, readable};
 use crate::error::{Result, require};
 use crate::kinds;
-use crate::loader::{Field, Indexed, Job, Names, Settings, unpack};
+use crate::loader::{Field, Indexed, Job, NamedTensors, Settings};
 use crate::logging::warning;
 use crate::order::{Fingerprint, Phase};
 use crate::random::Rng;
@@ -18,13 +18,7 @@ const OFFICIAL_CHARACTERS: usize = 1623;
 const OFFICIAL_TRAINING: usize = 1200;
 const IGNORED: i64 = -100;
 
-// The fields. On the device the first holds windows, from which `finish` makes the drawings.
-const X: usize = 0;
-const Y: usize = 1;
-const TARGET: usize = 2;
-const IDS: usize = 3;
-
-pub(super) struct Sampler {
+pub(super) struct SequenceSampler {
     reader: OmniglotReader,
     bank: Bank,
     /// An episode draws one of these ranges of characters, and then its classes from it.
@@ -57,7 +51,7 @@ fn split(reader: &OmniglotReader) -> Result<Range<usize>> {
     Ok(if reader.split == Phase::Train { 0..used } else { border..all })
 }
 
-impl Sampler {
+impl SequenceSampler {
     pub(super) fn new(reader: OmniglotReader, settings: &Settings) -> Result<Self> {
         let OmniglotReader { ways, shots, steps, kind, .. } = reader;
         check_counts(&[("ways", ways), ("shots", shots)])?;
@@ -106,7 +100,9 @@ struct Pick {
     turns: usize,
 }
 
-impl Indexed for Sampler {
+impl Indexed for SequenceSampler {
+    type Batch = OmniglotBatch;
+
     fn len(&self) -> usize {
         let world = if self.reader.phase == Phase::Train { self.settings.shard.world() } else { 1 };
         self.reader
@@ -116,11 +112,12 @@ impl Indexed for Sampler {
 
     fn fields(&self) -> Vec<Field> {
         let OmniglotReader { ways, shots, size, .. } = self.reader;
-        let sequence =
-            |kind, shape: &[usize]| Field { steps: Some(ways * shots + 1), ..Field::new(kind, shape) };
-        let numbers = sequence(Kind::Int64, &[]);
-        let x = if self.bank.is_fused() { sequence(Kind::Float, &[size * size]) } else { numbers.clone() };
-        vec![x, numbers.clone(), numbers.clone(), numbers]
+        let numbers = |name| Field::new::<i64>(name, &[]);
+        // On the device it holds windows, from which `finish` makes the drawings.
+        let x = if self.bank.is_fused() { Field::new::<f32>("x", &[size * size]) } else { numbers("x") };
+        [x, numbers("y"), numbers("target"), numbers("ids")]
+            .map(|field| field.time_first(ways * shots + 1))
+            .into()
     }
 
     fn fill(&self, _: usize, rng: &mut Rng, job: &mut Job) -> Result<()> {
@@ -149,26 +146,38 @@ impl Indexed for Sampler {
         if self.shuffle_support {
             rng.shuffle(&mut picks);
         }
+        let [xs, ys, targets, ids] = ["x", "y", "target", "ids"].map(|name| job.sequence(name));
         for (step, Pick { id, label, turns }) in picks.into_iter().chain(query).enumerate() {
             let window = self.bank.window(id, turns, translate.then_some(&mut *rng));
             if self.bank.is_fused() {
-                self.bank.write(id, window, job.step_cell(X, step));
+                self.bank.write(id, window, job.step_cell(xs, step));
             } else {
-                job.step_cell(X, step)[0] = window as i64;
+                job.step_cell(xs, step)[0] = window as i64;
             }
             let (y, target) = if step < ways * shots { (label as i64, IGNORED) } else { (0, label as i64) };
-            for (field, value) in [(Y, y), (TARGET, target), (IDS, id as i64)] {
+            for (field, value) in [(ys, y), (targets, target), (ids, id as i64)] {
                 job.step_cell(field, step)[0] = value;
             }
         }
         Ok(())
     }
 
-    fn finish(&self, mut tensors: Vec<Tensor>) -> Result<Vec<Tensor>> {
+    fn finish(&self, tensors: &mut NamedTensors) -> Result<()> {
         if !self.bank.is_fused() {
-            tensors[X] = self.bank.gather(&tensors[IDS], &tensors[X], self.reader.kind)?;
+            let windows = tensors.take("x");
+            tensors.insert("x", self.bank.gather(tensors.get("ids"), &windows, self.reader.kind)?);
         }
-        Ok(tensors)
+        Ok(())
+    }
+
+    fn batch(&self, mut tensors: NamedTensors) -> OmniglotBatch {
+        OmniglotBatch {
+            x: tensors.take("x"),
+            y: tensors.take("y"),
+            target: tensors.take("target"),
+            ids: tensors.take("ids"),
+            ways: self.reader.ways,
+        }
     }
 
     fn fingerprint(&self, fingerprint: &mut Fingerprint) {
@@ -185,14 +194,5 @@ impl Indexed for Sampler {
             "protocol",
             format!("characters {characters}, rotate {rotate}, translate {translate}, shuffle {shuffle_support}, fixed {fixed_support}"),
         );
-    }
-}
-
-impl Names for Sampler {
-    type Batch = OmniglotBatch;
-
-    fn batch(&self, tensors: Vec<Tensor>) -> OmniglotBatch {
-        let [x, y, target, ids] = unpack(tensors);
-        OmniglotBatch { x, y, target, ids, ways: self.reader.ways }
     }
 }

@@ -244,7 +244,8 @@ impl Packer {
         pack::write(&self.packing, self.host_kind(), image.pixels(), out);
     }
 
-    pub(crate) fn finish(&self, mut images: Tensor) -> Result<Tensor> {
+    pub(crate) fn finish(&self, images: &Tensor) -> Result<Tensor> {
+        let mut images = images.shallow_clone();
         if let Some([scale, bias]) = &self.on_device {
             // Multiplying by floats converts the bytes in the same pass.
             images = images.f_mul(&scale.get())?.f_add_(&bias.get())?.f_to_kind(self.packing.kind)?;

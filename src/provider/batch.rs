@@ -5,9 +5,9 @@ use std::ops;
 use tch::{Kind, Tensor};
 
 use super::column::{Content, Spec};
-use super::source::List;
+use super::lists::List;
 use crate::error::{Error, Result, require};
-use crate::loader::Size;
+use crate::loader::{BatchSize, NamedTensors};
 
 /// A batch of slots, on the loader's device. Index it by a slot's name or position.
 #[derive(Debug)]
@@ -24,19 +24,16 @@ pub struct ProviderBatch {
 }
 
 impl ProviderBatch {
-    pub(super) fn new(specs: &[Spec], mut tensors: Vec<Tensor>, size: Size) -> Self {
-        let (ids, mut tensors) = (tensors.remove(0), tensors.into_iter());
-        let slot = |(spec, longest): (&Spec, [usize; 2])| {
+    pub(super) fn new(specs: &[Spec], mut tensors: NamedTensors, size: BatchSize) -> Self {
+        let mut slots = Vec::new();
+        for (slot, spec) in specs.iter().enumerate() {
             let mut lists = <[Option<Tensor>; 6]>::default();
-            List::of(spec).for_each(|list| lists[list as usize] = tensors.next());
-            SlotBatch { spec: spec.clone(), lists, longest }
-        };
-        Self {
-            slots: specs.iter().zip(size.longest).map(slot).collect(),
-            ids,
-            samples: size.samples,
-            cost: size.cost,
+            for list in List::of(spec) {
+                lists[list as usize] = Some(tensors.take(&list.field_name(slot)));
+            }
+            slots.push(SlotBatch { spec: spec.clone(), lists, longest: size.longest[slot] });
         }
+        Self { slots, ids: tensors.take("ids"), samples: size.samples, cost: size.cost }
     }
 
     /// The slot of that name, if there is one.

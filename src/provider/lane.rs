@@ -2,29 +2,30 @@
 
 use std::collections::VecDeque;
 use std::path::PathBuf;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 
 use super::chunk::{Builder, Chunk, Opener, Parsed, Pieces};
 use super::column::Spec;
 use crate::error::{Error, catch_panic};
-use crate::loader::{Cancel, OnError, Settings};
-use crate::sync::lock;
+use crate::loader::{Cancel, OnError, Settings, Workers};
+use crate::sync::{lock, wait};
 
-pub(super) struct Lane(Arc<Shared>);
+pub(super) struct Lane(Arc<LaneFile>);
 
-struct Shared {
+struct LaneFile {
     path: PathBuf,
     open: Opener,
     specs: Arc<[Spec]>,
     skip: bool,
     depth: usize,
     cancel: Cancel,
-    state: Mutex<State>,
+    workers: Workers,
+    state: Mutex<LaneState>,
     changed: Condvar,
 }
 
 #[derive(Default)]
-struct State {
+struct LaneState {
     /// The open file, when no task has it.
     file: Option<Box<dyn Pieces>>,
     reading: bool,
@@ -34,24 +35,34 @@ struct State {
     taken: usize,
 }
 
+fn cancelled() -> Error {
+    Error::data("the pass was cancelled")
+}
+
 fn failed(error: Error) -> Parsed {
     Parsed { chunk: Chunk::default(), failure: Some(error) }
 }
 
-impl Shared {
-    /// The task that reads the next chunk, if one can start now.
-    fn task(self: &Arc<Self>, state: &mut State) -> Option<impl FnOnce() + Send + use<>> {
+impl LaneFile {
+    /// Has a worker read the next chunk, if one can start now.
+    fn read_ahead(self: &Arc<Self>, state: &mut LaneState) {
         if state.reading || state.ended || state.chunks.len() >= self.depth || self.cancel.is_set() {
-            return None;
+            return;
         }
+        let number = state.taken + state.chunks.len();
+        let file = state.file.take();
+        let shared = self.clone();
         state.reading = true;
         state.chunks.push_back(None);
-        let (shared, file, number) = (self.clone(), state.file.take(), state.taken + state.chunks.len() - 1);
-        Some(move || shared.read(file, number))
+        self.workers.spawn(move || shared.read(file, number));
     }
 
     fn read(self: Arc<Self>, file: Option<Box<dyn Pieces>>, number: usize) {
         let read = catch_panic(|| {
+            // The task may have waited for a worker.
+            if self.cancel.is_set() || lock(&self.state).ended {
+                return Err(cancelled());
+            }
             let mut file = file.map_or_else(|| (self.open)(&self.path), Ok)?;
             let (piece, more) = file.next(Builder::new(self.specs.clone(), self.skip), &self.cancel);
             Ok((piece, more.then_some(file)))
@@ -59,8 +70,10 @@ impl Shared {
         let (piece, file) = read.map_or_else(|error| (Err(error), None), |(piece, file)| (Ok(piece), file));
         {
             let mut state = lock(&self.state);
-            (state.reading, state.ended, state.file) = (false, state.ended || file.is_none(), file);
-            self.task(&mut state).into_iter().for_each(rayon::spawn_fifo);
+            state.reading = false;
+            state.ended |= file.is_none();
+            state.file = file;
+            self.read_ahead(&mut state);
         }
         let parsed = catch_panic(|| Ok(piece?())).unwrap_or_else(failed);
         let mut state = lock(&self.state);
@@ -69,8 +82,12 @@ impl Shared {
         self.changed.notify_all();
     }
 
-    fn wait_while(&self, busy: impl FnMut(&mut State) -> bool) -> MutexGuard<'_, State> {
-        self.changed.wait_while(lock(&self.state), busy).unwrap_or_else(PoisonError::into_inner)
+    fn wait_while(&self, is_busy: impl Fn(&LaneState) -> bool) -> MutexGuard<'_, LaneState> {
+        let mut state = lock(&self.state);
+        while is_busy(&state) {
+            state = wait(&self.changed, state);
+        }
+        state
     }
 }
 
@@ -84,27 +101,35 @@ impl Lane {
         settings: &Settings,
         cancel: Cancel,
     ) -> Self {
-        let (skip, state, changed) = (settings.on_error == OnError::Skip, Mutex::default(), Condvar::new());
-        let lane = Self(Arc::new(Shared { path, open, specs, skip, depth, cancel, state, changed }));
-        lane.refill(&mut lock(&lane.0.state), settings);
-        lane
+        let shared = Arc::new(LaneFile {
+            path,
+            open,
+            specs,
+            skip: settings.on_error == OnError::Skip,
+            depth,
+            cancel,
+            workers: settings.workers.clone(),
+            state: Mutex::default(),
+            changed: Condvar::new(),
+        });
+        shared.read_ahead(&mut lock(&shared.state));
+        Self(shared)
     }
 
-    fn refill(&self, state: &mut State, settings: &Settings) {
-        if let Some(task) = self.0.task(state) {
-            settings.workers.pool().spawn_fifo(task);
-        }
+    /// Starts nothing more, and does not wait for what has started.
+    pub(super) fn stop(&self) {
+        lock(&self.0.state).ended = true;
     }
 
     /// Waits for the next chunk. `None` is the end of the file.
-    pub(super) fn next(&self, settings: &Settings) -> Option<Parsed> {
+    pub(super) fn next(&self) -> Option<Parsed> {
         let mut state = self.0.wait_while(|state| matches!(state.chunks.front(), Some(None)));
         let Some(parsed) = state.chunks.pop_front() else {
             // A cancelled file must not look complete, or the pass would be cached.
-            return (!state.ended).then(|| failed(Error::data("the pass was cancelled")));
+            return (!state.ended).then(|| failed(cancelled()));
         };
         state.taken += 1;
-        self.refill(&mut state, settings);
+        self.0.read_ahead(&mut state);
         parsed
     }
 }
@@ -112,7 +137,7 @@ impl Lane {
 impl Drop for Lane {
     /// Returns once the generator is no longer running, and closes its file.
     fn drop(&mut self) {
-        lock(&self.0.state).ended = true;
+        self.stop();
         let file = self.0.wait_while(|state| state.chunks.iter().any(Option::is_none)).file.take();
         drop(file);
     }

@@ -37,11 +37,13 @@ mod chunk;
 mod column;
 mod lane;
 mod libsvm;
+mod lists;
 mod pool;
 mod reader;
+mod schedule;
 mod schema;
+mod setup;
 mod slot;
-mod source;
 mod stream;
 
 pub use batch::{Bag, Padded, ProviderBatch, SlotBatch};

@@ -1,22 +1,11 @@
 //! From a stream of samples to batches: the pool, costs, and batching by length.
 
+use super::setup::Rules;
 use std::collections::VecDeque;
 
 use super::stream::{Sample, Stream};
 use crate::error::Result;
 use crate::random::Rng;
-
-/// Sizes are in cost units.
-#[derive(Clone, Copy)]
-pub(super) struct Rules {
-    pub batch_size: usize,
-    /// What the pool is filled to before each batch.
-    pub threshold: usize,
-    pub overshoot: bool,
-    pub shuffle: bool,
-    /// How many batches are sorted by length together.
-    pub window: Option<usize>,
-}
 
 impl Rules {
     /// Takes one batch. `next` moves its choice to the front of `samples`.

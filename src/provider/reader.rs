@@ -8,11 +8,10 @@ use tch::Kind;
 
 use super::chunk::{Builder, Opener, Piece, Pieces, Weight};
 use super::column::{Column, Spec};
-use super::pool::Rules;
-use super::source::Provider;
+use super::setup::{Provider, Rules};
 use super::{ProviderBatch, Schema};
 use crate::error::{Error, Result, catch_panic, require};
-use crate::loader::{Cancel, LoaderBuilder, Settings, Source};
+use crate::loader::{Cancel, LoaderBuilder, Schedule, Settings};
 use crate::order::Phase;
 use crate::table::{self, Table};
 
@@ -218,7 +217,9 @@ impl<S: Schema> ProviderReader<S> {
             require!(sampling.is_none(), "a provider is a stream, so it cannot be sampled by weight");
             let provider = Arc::new(self.open(settings)?);
             let specs = provider.specs.clone();
-            Ok((provider as Arc<dyn Source>, move |tensors, size| ProviderBatch::new(&specs, tensors, size)))
+            Ok((provider as Arc<dyn Schedule>, move |tensors, size| {
+                ProviderBatch::new(&specs, tensors, size)
+            }))
         });
         builder.overlap_epochs(false)
     }

@@ -6,11 +6,12 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::chunk::{Chunk, Weight};
 use super::lane::Lane;
-use super::source::Provider;
+use super::setup::Provider;
 use crate::error::{Error, Result};
-use crate::loader::{Cancel, Skip};
+use crate::loader::Cancel;
 use crate::logging::warning;
 use crate::random::Rng;
+use crate::stats::Skip;
 
 /// How many files a shuffled pass draws from at once.
 const MIXED_FILES: usize = 16;
@@ -103,22 +104,25 @@ impl Stream {
         {
             let Some(file) = self.unopened.next() else { break };
             let depth = 2 + 2 * settings.workers.count().min(16) / mixed.min(files.len());
-            let start = || {
-                Lane::start(
-                    files[file].0.clone(),
+            let mut lane = None;
+            if self.replay {
+                hits.fetch_add(1, Relaxed);
+            } else {
+                misses.fetch_add(1, Relaxed);
+                let path = files[file].0.clone();
+                lane = Some(Lane::start(
+                    path,
                     open.clone(),
                     specs.clone(),
                     depth,
                     settings,
                     self.cancel.clone(),
-                )
-            };
-            if self.replay { hits } else { misses }.fetch_add(1, Relaxed);
-            let (lane, chunk) = ((!self.replay).then(start), Arc::default());
+                ));
+            }
             self.open.push_back(Reading {
                 file,
                 lane,
-                chunk,
+                chunk: Arc::default(),
                 chunks_taken: 0,
                 next_sample: 0,
                 next_fault: 0,
@@ -167,9 +171,7 @@ impl Stream {
                 return Err(failure.at(path).of_sample(reading.number));
             } else {
                 let next = match &reading.lane {
-                    Some(lane) => {
-                        lane.next(&provider.settings).map(|parsed| (Arc::new(parsed.chunk), parsed.failure))
-                    }
+                    Some(lane) => lane.next().map(|parsed| (Arc::new(parsed.chunk), parsed.failure)),
                     None => provider.cache.get().and_then(|(files, _)| {
                         Some((files[reading.file].get(reading.chunks_taken)?.clone(), None))
                     }),
@@ -191,5 +193,12 @@ impl Stream {
                 }
             }
         }
+    }
+}
+
+impl Drop for Stream {
+    /// Stops all lanes before any is waited for, so that none opens its file meanwhile.
+    fn drop(&mut self) {
+        self.open.iter().flat_map(|reading| &reading.lane).for_each(Lane::stop);
     }
 }

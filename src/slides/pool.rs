@@ -11,8 +11,8 @@ use openslide_rs::{Address, OpenSlide, Region as SlideRegion, Size};
 use super::direct::Tiles;
 use super::info::{Info, failure, open_handle};
 use crate::error::Result;
-use crate::loader::{SlideStats, Stats};
 use crate::pixels::canvas::{Canvas, Pixel, Rect, pixel};
+use crate::stats::{SlideStats, Stats};
 use crate::storage;
 use crate::sync::lock;
 

@@ -1,18 +1,19 @@
 //! The slide reader's settings, and its place in the engine.
 
-use tch::{Kind, Tensor};
+use tch::Tensor;
 
 use super::PatchSet;
 use super::pool::{Options, Pool, Region};
 use super::resolve::Resolved;
 use super::set::Labels;
 use crate::error::{Result, require};
-use crate::loader::{Field, Indexed, Job, LoaderBuilder, Names, Settings, Stats, unpack};
+use crate::loader::{Field, Indexed, Job, LoaderBuilder, NamedTensors, Settings};
 use crate::logging::warning;
 use crate::order::{Digest, Fingerprint, Phase};
 use crate::pixels::canvas::Scratch;
 use crate::pixels::{Augment, Augmentations, Filter, IMAGENET, Packer, Packing, Picture, PixelFormat};
 use crate::random::Rng;
+use crate::stats::Stats;
 
 /// A batch of patches, on the loader's device.
 #[derive(Debug)]
@@ -136,7 +137,7 @@ impl SlideReader {
     /// Goes on to the settings that all readers share. `build` opens each slide and checks each patch.
     pub fn loader(self) -> LoaderBuilder<PatchBatch> {
         let (train, budget) = (self.phase == Phase::Train, self.options.budget);
-        LoaderBuilder::indexed(self.phase, |settings| Opened::new(self, settings))
+        LoaderBuilder::indexed(self.phase, |settings| PatchSamples::new(self, settings))
             .drop_last(train)
             .cache_bytes(budget)
     }
@@ -178,7 +179,7 @@ impl SlideReader {
     }
 }
 
-struct Opened {
+struct PatchSamples {
     reader: SlideReader,
     regions: Vec<Region>,
     output: (usize, usize),
@@ -186,7 +187,7 @@ struct Opened {
     packer: Packer,
 }
 
-impl Opened {
+impl PatchSamples {
     fn new(reader: SlideReader, settings: &Settings) -> Result<Self> {
         let origin = reader
             .set
@@ -213,35 +214,40 @@ impl Opened {
     }
 }
 
-impl Indexed for Opened {
+impl Indexed for PatchSamples {
+    type Batch = PatchBatch;
+
     fn len(&self) -> usize {
         self.regions.len()
     }
 
     fn fields(&self) -> Vec<Field> {
-        let number = Field::new(Kind::Int64, &[]);
-        let labels = if let Labels::Values(_, shape) = &*self.reader.set.labels {
-            Field::new(Kind::Float, shape)
-        } else {
-            number.clone()
+        let labels = match &*self.reader.set.labels {
+            Labels::Values(_, shape) => Field::new::<f32>("labels", shape),
+            _ => Field::new::<i64>("labels", &[]),
         };
-        let images = Field::new(self.packer.host_kind(), &self.packer.host_shape(self.output));
-        vec![images, labels, number.clone(), Field::new(Kind::Int64, &[2]), number]
+        vec![
+            Field::of_kind("images", self.packer.host_kind(), &self.packer.host_shape(self.output)),
+            labels,
+            Field::new::<i64>("ids", &[]),
+            Field::new::<i64>("coords", &[2]),
+            Field::new::<i64>("slides", &[]),
+        ]
     }
 
     fn fill(&self, id: usize, rng: &mut Rng, job: &mut Job) -> Result<()> {
         let (region, set) = (&self.regions[id], &self.reader.set);
         match &*set.labels {
-            Labels::None => job.cell(1)[0] = -1i64,
-            Labels::Classes(labels, _) => job.cell(1)[0] = i64::from(labels[id]),
+            Labels::None => job.set("labels", -1),
+            Labels::Classes(labels, _) => job.set("labels", labels[id].into()),
             Labels::Values(values, _) => {
-                let cell = job.cell(1);
+                let cell = job.cell("labels");
                 cell.copy_from_slice(&values[id * cell.len()..][..cell.len()]);
             }
         }
-        job.cell(2)[0] = id as i64;
-        job.cell(3).copy_from_slice(&[region.x, region.y].map(i64::from));
-        job.cell(4)[0] = i64::from(set.entries[id].slide);
+        job.set("ids", id as i64);
+        job.cell("coords").copy_from_slice(&[region.x, region.y].map(i64::from));
+        job.set("slides", set.entries[id].slide.into());
         let write = |Scratch { file, decoded, image, spare, resizer }: &mut Scratch| {
             self.pool.read(region, file, spare, image)?;
             if (image.width, image.height) != self.output {
@@ -249,15 +255,25 @@ impl Indexed for Opened {
                 resizer.stretch(decoded, self.output, self.reader.filter, image);
             }
             self.reader.augmentations.apply(image, spare, rng)?;
-            self.packer.write(image, job.cell(0));
+            self.packer.write(image, job.cell("images"));
             Result::<()>::Ok(())
         };
         Scratch::with(write).map_err(|e| e.at(&self.pool.info(region.slide).path))
     }
 
-    fn finish(&self, mut tensors: Vec<Tensor>) -> Result<Vec<Tensor>> {
-        tensors[0] = self.packer.finish(tensors[0].shallow_clone())?;
-        Ok(tensors)
+    fn finish(&self, tensors: &mut NamedTensors) -> Result<()> {
+        tensors.update("images", |images| self.packer.finish(images))
+    }
+
+    fn batch(&self, mut tensors: NamedTensors) -> PatchBatch {
+        PatchBatch {
+            images: tensors.take("images"),
+            labels: tensors.take("labels"),
+            ids: tensors.take("ids"),
+            coords: tensors.take("coords"),
+            slides: tensors.take("slides"),
+            packing: self.packer.packing,
+        }
     }
 
     fn fingerprint(&self, fingerprint: &mut Fingerprint) {
@@ -283,14 +299,5 @@ impl Indexed for Opened {
 
     fn classes(&self) -> Option<usize> {
         Some(self.reader.set.class_count()).filter(|&count| count > 0)
-    }
-}
-
-impl Names for Opened {
-    type Batch = PatchBatch;
-
-    fn batch(&self, tensors: Vec<Tensor>) -> PatchBatch {
-        let [images, labels, ids, coords, slides] = unpack(tensors);
-        PatchBatch { images, labels, ids, coords, slides, packing: self.packer.packing }
     }
 }

@@ -63,7 +63,7 @@ impl Contents {
 
 /// The folders directly in each of `parents`, in their order and then by name.
 pub(crate) fn subfolders(parents: &[PathBuf]) -> Result<Vec<PathBuf>> {
-    let found = parallel::map_waiting(parents, |parent| Contents::of(parent)?.into_folders());
+    let found = parallel::map_waiting(1, parents, |parent| Contents::of(parent)?.into_folders());
     Ok(found.into_iter().collect::<Result<Vec<_>>>()?.concat())
 }
 
@@ -118,7 +118,7 @@ pub(crate) fn walk(roots: &[PathBuf], extensions: &[&str]) -> Result<Vec<Tree>> 
     let start = |(root, path): (usize, &PathBuf)| Visit { root, path: path.clone(), ancestors: Vec::new() };
     let mut level: Vec<Visit> = roots.iter().enumerate().map(start).collect();
     while !level.is_empty() {
-        let outcomes = parallel::map_waiting(&level, |visit| visit.list(extensions));
+        let outcomes = parallel::map_waiting(1, &level, |visit| visit.list(extensions));
         for (visit, outcome) in std::mem::take(&mut level).into_iter().zip(outcomes) {
             let (listed, below) = outcome?;
             trees[visit.root].0.push(listed);

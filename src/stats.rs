@@ -2,8 +2,8 @@
 
 use std::fmt;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+
+use std::time::Duration;
 
 use crate::error::Error;
 
@@ -112,30 +112,10 @@ impl fmt::Display for Stats {
             self.cache_bytes >> 20
         )?;
         if !self.slides.is_empty() {
-            let (direct, openslide) =
-                self.slides.iter().fold((0, 0), |(d, o), s| (d + s.direct, o + s.openslide));
+            let direct: u64 = self.slides.iter().map(|slide| slide.direct).sum();
+            let openslide: u64 = self.slides.iter().map(|slide| slide.openslide).sum();
             writeln!(f, "patches  {direct} direct, {openslide} through OpenSlide")?;
         }
         write!(f, "skipped  {}", self.skipped)
-    }
-}
-
-#[derive(Default)]
-pub(super) struct Clock {
-    pub plan: Timer,
-    pub fill: Timer,
-    pub finish: Timer,
-}
-
-#[derive(Default)]
-pub(super) struct Timer(AtomicU64);
-
-impl Timer {
-    pub(super) fn add_since(&self, start: Instant) {
-        self.0.fetch_add(start.elapsed().as_nanos() as u64, Relaxed);
-    }
-
-    pub(super) fn total(&self) -> Duration {
-        Duration::from_nanos(self.0.load(Relaxed))
     }
 }

@@ -1,137 +1,20 @@
-//! The provider's place in the engine: steps, shards and resuming, and each batch's buffers.
+//! The provider's place in the engine: steps, shards and resuming.
 
-use std::path::PathBuf;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
-use tch::{Kind, Tensor};
-
-use super::chunk::{Chunk, Opener};
-use super::column::{Column, Content, Mark, Spec};
-use super::pool::{Pool, Rules, cost};
+use super::column::Spec;
+use super::lists::{List, Slice};
+use super::pool::{Pool, cost};
+use super::setup::{Provider, Rules};
 use super::stream::{Sample, Stream};
 use crate::error::{Result, bad_data};
 use crate::kinds;
-use crate::loader::{Cancel, Field, Job, Pass, Plan, Settings, Size, Source, Stats};
+use crate::loader::{BatchSize, Cancel, Field, NamedTensors, Plan, Planner, Schedule, Settings};
 use crate::logging::warning;
 use crate::order::{Cursor, Digest, Fingerprint, Phase};
 use crate::random::{Purpose, Rng};
-
-pub(super) struct Provider {
-    /// Each file with its size.
-    pub files: Vec<(PathBuf, usize)>,
-    pub open: Opener,
-    pub specs: Arc<[Spec]>,
-    pub rules: Rules,
-    pub steps: Option<usize>,
-    pub kind: Kind,
-    /// A slot of labels, which stay f32 whatever the kind.
-    pub labels: Option<usize>,
-    /// What else a saved position has to agree on.
-    pub variant: String,
-    pub settings: Settings,
-    /// Each file's chunks, and their total bytes.
-    pub cache: OnceLock<(Vec<Vec<Arc<Chunk>>>, usize)>,
-    pub hits: AtomicU64,
-    pub misses: AtomicU64,
-}
-
-/// One of a slot's tensors.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum List {
-    Values,
-    Indices,
-    Offsets,
-    Starts,
-    SubStarts,
-    /// Where each sample's parts begin among the sub-starts, which empty parts leave ambiguous.
-    PartStarts,
-}
-
-impl List {
-    pub(super) fn of(spec: &Spec) -> impl Iterator<Item = Self> + use<> {
-        let lists = [
-            (Self::Values, matches!(spec.content, Content::Dense | Content::Sparse)),
-            (Self::Indices, spec.content != Content::Dense),
-            (Self::Offsets, spec.is_sparse()),
-            (Self::Starts, spec.depth > 0),
-            (Self::SubStarts, spec.depth > 1),
-            (Self::PartStarts, spec.depth > 1),
-        ];
-        lists.into_iter().filter_map(|(list, present)| present.then_some(list))
-    }
-}
-
-/// One slot of a batch's samples.
-#[derive(Clone, Copy)]
-struct Slice<'a>(&'a [Sample], usize);
-
-impl<'a> Slice<'a> {
-    fn samples(self) -> impl Iterator<Item = (&'a Column, usize)> {
-        self.0.iter().map(move |sample| (&sample.chunk.columns[self.1], sample.index))
-    }
-
-    fn lengths(self, list: fn(&Mark) -> usize) -> impl Iterator<Item = usize> {
-        self.samples().map(move |(column, i)| column.span(i, list).len())
-    }
-
-    fn part_lengths(self) -> impl Iterator<Item = usize> {
-        self.samples().flat_map(|(column, i)| column.part_lengths(i))
-    }
-
-    fn field(self, spec: &Spec, list: List) -> Field {
-        let total = |list| self.lengths(list).sum::<usize>();
-        match list {
-            List::Values if spec.content == Content::Dense => {
-                Field::new(Kind::Float, &[total(|m| m.steps), spec.dim])
-            }
-            List::Values => Field::new(Kind::Float, &[total(|m| m.values)]),
-            List::Indices => Field::new(Kind::Int64, &[total(|m| m.indices)]),
-            List::Offsets => Field::new(Kind::Int64, &[total(|m| m.steps) + 1]),
-            List::SubStarts => Field::new(Kind::Int64, &[total(|m| m.parts) + 1]),
-            List::Starts | List::PartStarts => Field::new(Kind::Int64, &[self.0.len() + 1]),
-        }
-    }
-
-    fn longest(self, spec: &Spec) -> [usize; 2] {
-        let longest = match spec.depth {
-            0 => [None, None],
-            1 => [None, self.lengths(|m| m.steps).max()],
-            _ => [self.lengths(|m| m.parts).max(), self.part_lengths().max()],
-        };
-        longest.map(Option::unwrap_or_default)
-    }
-
-    fn write(self, list: List, field: usize, job: &mut Job) {
-        match list {
-            List::Values => {
-                join(job.cell(field), self.samples().map(|(c, i)| &c.values[c.span(i, |m| m.values)]))
-            }
-            List::Indices => {
-                join(job.cell(field), self.samples().map(|(c, i)| &c.indices[c.span(i, |m| m.indices)]))
-            }
-            List::Offsets => add_up(
-                job.cell(field),
-                self.samples().flat_map(|(c, i)| c.step_lengths[c.span(i, |m| m.steps)].iter().copied()),
-            ),
-            List::Starts => add_up(job.cell(field), self.lengths(|m| m.steps)),
-            List::SubStarts => add_up(job.cell(field), self.part_lengths()),
-            List::PartStarts => add_up(job.cell(field), self.lengths(|m| m.parts)),
-        }
-    }
-}
-
-fn join<'a, T: Copy + 'a>(out: &mut [T], parts: impl Iterator<Item = &'a [T]>) {
-    parts.fold(0, |at, part| {
-        out[at..at + part.len()].copy_from_slice(part);
-        at + part.len()
-    });
-}
-
-fn add_up(out: &mut [i64], lengths: impl Iterator<Item = usize>) {
-    out[0] = 0;
-    lengths.enumerate().for_each(|(i, length)| out[i + 1] = out[i] + length as i64);
-}
+use crate::stats::Stats;
 
 impl Provider {
     fn lists(&self) -> impl Iterator<Item = (usize, List)> {
@@ -144,8 +27,8 @@ impl Provider {
     }
 }
 
-impl Source for Provider {
-    fn pass(self: Arc<Self>, from: Cursor, cancel: &Cancel) -> Box<dyn Pass> {
+impl Schedule for Provider {
+    fn planner(self: Arc<Self>, from: Cursor, cancel: &Cancel) -> Box<dyn Planner> {
         let pool = self.pool(from.epoch, 0, cancel);
         Box::new(Rounds { provider: self, cancel: cancel.clone(), pool, passes: 0, from, drawn: 0 })
     }
@@ -154,17 +37,17 @@ impl Source for Provider {
         self.steps
     }
 
-    fn finish(&self, tensors: Vec<Tensor>) -> Result<Vec<Tensor>> {
+    fn finish(&self, tensors: &mut NamedTensors) -> Result<()> {
         // The engine sees the whole batch as one row.
-        let floats = self.lists().map(|(slot, list)| list == List::Values && Some(slot) != self.labels);
-        let finish = |(tensor, cast): (Tensor, bool)| {
-            if cast { tensor.f_to_kind(self.kind)? } else { tensor }.f_squeeze_dim(0)
-        };
-        Ok(tensors
-            .into_iter()
-            .zip([false].into_iter().chain(floats))
-            .map(finish)
-            .collect::<Result<_, _>>()?)
+        tensors.update("ids", |ids| Ok(ids.f_squeeze_dim(0)?))?;
+        for (slot, list) in self.lists() {
+            let name = list.field_name(slot);
+            tensors.update(&name, |tensor| Ok(tensor.f_squeeze_dim(0)?))?;
+            if list == List::Values && Some(slot) != self.labels {
+                tensors.update(&name, |values| Ok(values.f_to_kind(self.kind)?))?;
+            }
+        }
+        Ok(())
     }
 
     fn fingerprint(&self, fingerprint: &mut Fingerprint) {
@@ -230,7 +113,7 @@ impl Rounds {
     }
 }
 
-impl Pass for Rounds {
+impl Planner for Rounds {
     fn plan(&mut self) -> Result<Option<Plan>> {
         let provider = self.provider.clone();
         let (shard, train) = (provider.settings.shard, provider.settings.phase == Phase::Train);
@@ -276,29 +159,29 @@ impl Pass for Rounds {
             return Ok(None);
         }
 
-        let fields =
-            provider.lists().map(|(slot, list)| Slice(&samples, slot).field(&provider.specs[slot], list));
+        let fields = provider
+            .lists()
+            .map(|(slot, list)| Slice { samples: &samples, slot }.field(&provider.specs[slot], list));
         let longest = provider
             .specs
             .iter()
             .enumerate()
-            .map(|(slot, spec)| Slice(&samples, slot).longest(spec))
+            .map(|(slot, spec)| Slice { samples: &samples, slot }.longest(spec))
             .collect();
         let after = Cursor { delivered: self.drawn, ..self.from };
         Ok(Some(Plan {
-            fields: [Field::new(Kind::Int64, &[samples.len()])].into_iter().chain(fields).collect(),
+            fields: [Field::new::<i64>("ids", &[samples.len()])].into_iter().chain(fields).collect(),
             rows: 1,
             parts: 1,
-            size: Size { samples: samples.len(), cost: cost(&samples), longest },
+            size: BatchSize { samples: samples.len(), cost: cost(&samples), longest },
             skips,
             key: [self.from.epoch, position],
             after: if self.drawn == last { after.next_epoch() } else { after },
             fill: Box::new(move |job| {
-                job.cell(0).iter_mut().zip(&samples).for_each(|(id, sample)| *id = sample.id);
-                provider
-                    .lists()
-                    .zip(1..)
-                    .for_each(|((slot, list), field)| Slice(&samples, slot).write(list, field, job));
+                job.cell("ids").iter_mut().zip(&samples).for_each(|(id, sample)| *id = sample.id);
+                for (slot, list) in provider.lists() {
+                    Slice { samples: &samples, slot }.write(list, job);
+                }
                 Ok(())
             }),
         }))

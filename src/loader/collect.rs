@@ -1,0 +1,116 @@
+//! From what the workers wrote to a batch's host tensors: dropped rows go, and ragged items are joined.
+
+use tch::{Kind, Tensor};
+
+use super::engine::Engine;
+use super::field::{Field, batch_bytes, check_batch_bytes};
+use super::job::Remarks;
+use super::named::{NamedTensors, offsets_name};
+use super::schedule::Plan;
+use crate::device::{Buffer, Buffers};
+use crate::error::{Error, Result};
+use crate::stats::Skip;
+
+/// What a job has to say when it did more than write its cells.
+pub(super) struct Note {
+    pub job: usize,
+    pub error: Option<Error>,
+    pub remarks: Remarks,
+}
+
+/// A batch whose jobs have all run.
+pub(super) struct Written {
+    pub plan: Plan,
+    buffers: Vec<Buffer>,
+    /// In the order of the jobs, so that nothing depends on timing.
+    notes: Vec<Note>,
+}
+
+pub(super) struct Collected {
+    pub tensors: NamedTensors,
+    pub dropped_rows: usize,
+    pub skips: Vec<Skip>,
+}
+
+impl Written {
+    /// # Safety
+    /// Every cell of the buffers is prepared, and no longer borrowed.
+    pub(super) unsafe fn new(plan: Plan, buffers: Vec<Buffer>, mut notes: Vec<Note>) -> Self {
+        notes.sort_by_key(|note| note.job);
+        Self { plan, buffers, notes }
+    }
+
+    /// The host tensors, or the error of the first job that had one.
+    pub(super) fn collect(&mut self, engine: &Engine) -> Result<Collected> {
+        let mut skips = self.plan.skips.clone();
+        let mut dropped = Vec::new();
+        for note in &mut self.notes {
+            if let Some(error) = note.error.take() {
+                return Err(error);
+            }
+            let row = note.job / self.plan.parts;
+            if dropped.last() != Some(&row) {
+                skips.append(&mut note.remarks.skips);
+                dropped.extend(note.remarks.is_dropped.then_some(row));
+            }
+        }
+        let ragged_bytes: usize = self.notes.iter().flat_map(|note| &note.remarks.items).map(Vec::len).sum();
+        let bytes = batch_bytes(&self.plan.fields, self.plan.rows) + ragged_bytes;
+        check_batch_bytes(bytes, engine.settings.max_batch_bytes)?;
+
+        let mut tensors = NamedTensors::default();
+        for (position, field) in self.plan.fields.iter().enumerate() {
+            if field.is_ragged() {
+                let [values, offsets] = self.join_items(position, &dropped, &engine.buffers)?;
+                tensors.insert(field.name.clone(), values);
+                tensors.insert(offsets_name(&field.name), offsets);
+            } else {
+                tensors
+                    .insert(field.name.clone(), self.close_gaps(field, &self.buffers[position], &dropped)?);
+            }
+        }
+        Ok(Collected { tensors, dropped_rows: dropped.len(), skips })
+    }
+
+    /// Works in place, so that the memory stays pinned and contiguous.
+    fn close_gaps(&self, field: &Field, buffer: &Buffer, dropped: &[usize]) -> Result<Tensor> {
+        if dropped.is_empty() {
+            return Ok(buffer.tensor());
+        }
+        let rows = self.plan.rows;
+        let cells = field.steps() * rows;
+        let len = field.item_bytes();
+        // SAFETY: `new` was promised that all cells are prepared and no longer borrowed.
+        let bytes = unsafe { buffer.slice(0, buffer.len()) };
+        let kept = (0..cells).filter(|cell| dropped.binary_search(&(cell % rows)).is_err());
+        for (to, from) in kept.enumerate() {
+            bytes.copy_within(from * len..(from + 1) * len, to * len);
+        }
+        let shape = field.batch_shape(rows - dropped.len());
+        Ok(buffer.tensor().f_view([-1])?.f_narrow(0, 0, shape.iter().product())?.f_view(&shape[..])?)
+    }
+
+    /// The values and offsets of the ragged field at `position`.
+    fn join_items(&self, position: usize, dropped: &[usize], buffers: &Buffers) -> Result<[Tensor; 2]> {
+        let field = &self.plan.fields[position];
+        let is_kept = |row: &usize| dropped.binary_search(row).is_err();
+        let mut counts = vec![0; self.plan.rows];
+        let mut pieces = Vec::new();
+        for note in &self.notes {
+            let row = note.job / self.plan.parts;
+            if let Some(bytes) = note.remarks.items.get(position).filter(|_| is_kept(&row)) {
+                counts[row] += bytes.len() / field.item_bytes();
+                pieces.push(&bytes[..]);
+            }
+        }
+        let mut offsets = vec![0];
+        let mut total = 0;
+        for row in (0..self.plan.rows).filter(is_kept) {
+            total += counts[row];
+            offsets.push(total as i64);
+        }
+        let values = buffers.take(&field.batch_shape(total), field.kind)?;
+        let borders = buffers.take(&[offsets.len() as i64], Kind::Int64)?;
+        Ok([values.filled_with(&pieces), borders.filled_with(&[bytemuck::cast_slice(&offsets)])])
+    }
+}

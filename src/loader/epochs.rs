@@ -1,0 +1,192 @@
+//! Batches over any data whose samples can be read by index: order, shards, tail and skipping.
+
+use std::sync::Arc;
+
+use super::cancel::Cancel;
+use super::field::{Field, batch_bytes, check_batch_bytes};
+use super::indexed::Indexed;
+use super::job::Job;
+use super::named::NamedTensors;
+use super::schedule::{BatchSize, Plan, Planner, Schedule};
+use super::settings::Settings;
+use crate::error::{Result, catch_panic, require};
+use crate::order::{Cursor, Fingerprint, Order, Phase};
+use crate::random::{Purpose, Rng};
+use crate::stats::Stats;
+
+/// How many substitutes training tries for one position.
+const ATTEMPTS: u64 = 100;
+
+/// How a user asked for samples to be drawn, where a plain shuffle will not do.
+pub(crate) enum Sampling {
+    Weighted(Vec<f64>),
+    Balanced,
+}
+
+pub(super) struct Epochs<D> {
+    data: Arc<D>,
+    fields: Arc<[Field]>,
+    order: Order,
+    settings: Settings,
+}
+
+impl<D: Indexed> Epochs<D> {
+    pub(super) fn new(data: Arc<D>, sampling: Option<Sampling>, settings: &Settings) -> Result<Self> {
+        let len = data.len();
+        require!(len > 0, "the data set has no samples");
+        require!(len < 1 << 62, "{len} samples are over the limit of 2^62");
+        require!(
+            sampling.is_none() || settings.phase == Phase::Train,
+            "weighted and balanced sampling are for training; evaluation takes each sample once"
+        );
+        let order = match sampling {
+            Some(Sampling::Weighted(weights)) => Order::weighted(weights, len)?,
+            Some(Sampling::Balanced) => {
+                let labels = data.labels().unwrap_or_default();
+                require!(labels.len() == len, "balanced sampling needs a class label for each sample");
+                Order::balanced(&labels)?
+            }
+            None if settings.shuffle => Order::Shuffled,
+            None => Order::Sequential,
+        };
+        let fields: Arc<[Field]> = data.fields().into();
+        check_batch_bytes(batch_bytes(&fields, settings.batch_size.min(len)), settings.max_batch_bytes)?;
+        let epochs = Self { data, fields, order, settings: settings.clone() };
+        let world = settings.shard.world();
+        let batch = if settings.drop_last { settings.batch_size } else { 1 };
+        require!(
+            settings.phase == Phase::Eval || epochs.end(0) > 0,
+            "an epoch would be empty: {len} samples do not give {world} rank(s) a batch of {batch} each; \
+             lower the batch size or keep the last batch"
+        );
+        Ok(epochs)
+    }
+
+    /// The global position at which an epoch ends, when it is taken up at `from`.
+    fn end(&self, from: u64) -> u64 {
+        let Settings { phase, drop_last, batch_size, shard, .. } = self.settings;
+        let left = (self.data.len() as u64).saturating_sub(from);
+        let unit = match phase {
+            Phase::Eval => 1,
+            Phase::Train => shard.world() * if drop_last { batch_size } else { 1 },
+        };
+        from + left - left % unit as u64
+    }
+
+    /// How many positions in `from..to` are this rank's.
+    fn own(&self, from: u64, to: u64) -> usize {
+        let shard = self.settings.shard;
+        ((to - from) as usize).saturating_sub(shard.rank()).div_ceil(shard.world())
+    }
+
+    /// This rank's part of the step that begins at `from`, in an epoch that ends at `end`.
+    fn step(&self, from: u64, end: u64) -> Option<Step> {
+        let Settings { shard, batch_size, .. } = self.settings;
+        let to = end.min(from.saturating_add((batch_size * shard.world()) as u64));
+        let rows = self.own(from, to);
+        let step = Step { first: from + shard.rank() as u64, stride: shard.world() as u64, rows, to };
+        (rows > 0).then_some(step)
+    }
+
+    /// The index of the sample at a position, and its generator.
+    fn sample(&self, epoch: u64, position: u64) -> (usize, Rng) {
+        let seed = self.settings.seed;
+        let index = self.order.index(self.data.len(), seed, epoch, position);
+        let keys = match self.settings.phase {
+            Phase::Train => [seed, epoch, position],
+            Phase::Eval => [seed, 0, index as u64],
+        };
+        (index, Rng::keyed(Purpose::Sample, &keys))
+    }
+
+    fn fill(&self, epoch: u64, position: u64, job: &mut Job) -> Result<()> {
+        let settings = &self.settings;
+        let read = |index, rng: &mut Rng, job: &mut Job| {
+            catch_panic(|| self.data.fill(index, rng, job)).map_err(|e| e.of_sample(index))
+        };
+        let (index, mut rng) = self.sample(epoch, position);
+        let mut outcome = read(index, &mut rng, job);
+        for attempt in 0..ATTEMPTS {
+            match &outcome {
+                Err(error) if settings.skips(error) && settings.phase == Phase::Eval => {
+                    job.drop_row(error);
+                    return Ok(());
+                }
+                Err(error) if settings.skips(error) && self.data.parts() == 1 => job.skip(error),
+                _ => return outcome,
+            }
+            let mut rng = Rng::keyed(Purpose::Substitute, &[settings.seed, epoch, position, attempt]);
+            let substitute = self.order.draw(self.data.len(), &mut rng);
+            outcome = read(substitute, &mut rng, job);
+        }
+        outcome.map_err(|e| e.hint("100 substitutes in a row failed, so most of the data is unreadable"))
+    }
+}
+
+impl<D: Indexed> Schedule for Epochs<D> {
+    fn planner(self: Arc<Self>, from: Cursor, _: &Cancel) -> Box<dyn Planner> {
+        Box::new(EpochPlanner { end: self.end(from.delivered), at: from, epochs: self })
+    }
+
+    fn steps(&self) -> Option<usize> {
+        Some(self.own(0, self.end(0)).div_ceil(self.settings.batch_size))
+    }
+
+    fn finish(&self, tensors: &mut NamedTensors) -> Result<()> {
+        self.data.finish(tensors)
+    }
+
+    fn fingerprint(&self, fingerprint: &mut Fingerprint) {
+        fingerprint.set("order", self.order.describe());
+        self.data.fingerprint(fingerprint);
+    }
+
+    fn report(&self, stats: &mut Stats) {
+        self.data.report(stats);
+    }
+
+    fn classes(&self) -> Option<usize> {
+        self.data.classes()
+    }
+}
+
+/// One rank's positions in one batch.
+#[derive(Clone, Copy)]
+struct Step {
+    first: u64,
+    stride: u64,
+    rows: usize,
+    /// Where the next step begins.
+    to: u64,
+}
+
+impl Step {
+    fn position(self, row: usize) -> u64 {
+        self.first + row as u64 * self.stride
+    }
+}
+
+struct EpochPlanner<D> {
+    epochs: Arc<Epochs<D>>,
+    at: Cursor,
+    end: u64,
+}
+
+impl<D: Indexed> Planner for EpochPlanner<D> {
+    fn plan(&mut self) -> Result<Option<Plan>> {
+        let epochs = self.epochs.clone();
+        let epoch = self.at.epoch;
+        let Some(step) = epochs.step(self.at.delivered, self.end) else { return Ok(None) };
+        self.at.delivered = step.to;
+        Ok(Some(Plan {
+            fields: epochs.fields.clone(),
+            rows: step.rows,
+            parts: epochs.data.parts(),
+            size: BatchSize { samples: step.rows, ..BatchSize::default() },
+            skips: Vec::new(),
+            key: [epoch, step.first],
+            after: if step.to == self.end { self.at.next_epoch() } else { self.at },
+            fill: Box::new(move |job| epochs.fill(epoch, step.position(job.row), job)),
+        }))
+    }
+}

@@ -1,0 +1,121 @@
+//! The loader as its user holds it.
+
+use std::fmt;
+use std::sync::{Arc, Mutex};
+
+use tch::Device;
+
+use super::batches::{Assemble, Batches, Mode};
+use super::engine::Engine;
+use super::ledger::Ledger;
+use super::settings::Settings;
+use super::workers::WorkerThreads;
+use crate::error::Result;
+use crate::order::{Cursor, Fingerprint, Position, Shard};
+use crate::stats::Stats;
+use crate::sync::lock;
+
+/// Delivers batches of type `B`, epoch by epoch.
+///
+/// Dropping it stops and joins its threads. Batches that you hold stay valid.
+pub struct Loader<B> {
+    // In this order: the runs end, then the workers, and then the reader is dropped on this thread.
+    pub(super) ledger: Mutex<Ledger>,
+    pub(super) _workers: WorkerThreads,
+    pub(super) engine: Arc<Engine>,
+    pub(super) assemble: Assemble<B>,
+    pub(super) fingerprint: Fingerprint,
+}
+
+impl<B> Loader<B> {
+    /// The batches of one epoch. The same number gives the same batches, whatever came before,
+    /// except that after [`resume`](Self::resume) the saved epoch starts where it was left, once.
+    pub fn epoch(&self, epoch: u64) -> Batches<'_, B> {
+        let restored = lock(&self.ledger).restored.take_if(|cursor| cursor.epoch == epoch);
+        self.batches(restored.unwrap_or(Cursor::start(epoch)), Mode::Epoch)
+    }
+
+    /// The batches from the current [`position`](Self::position) on, one epoch after another.
+    pub fn endless(&self) -> Batches<'_, B> {
+        let mut ledger = lock(&self.ledger);
+        self.batches(ledger.restored.take().unwrap_or(ledger.position), Mode::Endless)
+    }
+
+    /// The number of batches in a whole epoch on this rank. It is `None` only for a provider with
+    /// no fixed step count.
+    pub fn steps(&self) -> Option<usize> {
+        self.engine.schedule.steps()
+    }
+
+    /// The position after the last batch that you received, or the one resumed until it is taken up.
+    pub fn position(&self) -> Position {
+        let ledger = lock(&self.ledger);
+        Position::new(
+            self.engine.settings.seed,
+            ledger.restored.unwrap_or(ledger.position),
+            self.fingerprint.clone(),
+        )
+    }
+
+    /// Goes back to a saved position, and returns the epoch to go on with.
+    ///
+    /// The world size, threads, caches and device may differ from when it was saved, and so may the
+    /// batch size except for a provider. Other data, seed or settings are refused with the reason.
+    pub fn resume(&self, position: &Position) -> Result<u64> {
+        let cursor = position.cursor(self.engine.settings.seed, &self.fingerprint)?;
+        let mut ledger = lock(&self.ledger);
+        ledger.position = cursor;
+        ledger.restored = Some(cursor);
+        Ok(cursor.epoch)
+    }
+
+    /// Counts and times since the loader was built.
+    pub fn stats(&self) -> Stats {
+        let mut stats = lock(&self.ledger).stats.clone();
+        stats.plan = self.engine.clock.plan.total();
+        stats.fill = self.engine.clock.fill.total();
+        stats.finish = self.engine.clock.finish.total();
+        self.engine.schedule.report(&mut stats);
+        stats
+    }
+
+    /// The device that batches are delivered on.
+    pub fn device(&self) -> Device {
+        self.engine.settings.device
+    }
+
+    /// This loader's share of the data.
+    pub fn shard(&self) -> Shard {
+        self.engine.settings.shard
+    }
+
+    pub(crate) fn classes(&self) -> Option<usize> {
+        self.engine.schedule.classes()
+    }
+
+    pub(crate) fn settings(&self) -> &Settings {
+        &self.engine.settings
+    }
+
+    pub(crate) fn fingerprint(&self) -> &Fingerprint {
+        &self.fingerprint
+    }
+
+    /// All of epoch 0, whatever was resumed, and with no effect on the position.
+    pub(crate) fn whole_epoch(&self) -> Batches<'_, B> {
+        self.batches(Cursor::default(), Mode::Aside)
+    }
+
+    fn batches(&self, from: Cursor, mode: Mode) -> Batches<'_, B> {
+        Batches::new(&self.engine, &self.ledger, &self.assemble, from, mode)
+    }
+}
+
+impl<B> fmt::Debug for Loader<B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Loader")
+            .field("device", &self.device())
+            .field("settings", &self.fingerprint)
+            .finish_non_exhaustive()
+    }
+}

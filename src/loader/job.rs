@@ -1,0 +1,120 @@
+//! A worker's access to its part of a batch.
+
+use bytemuck::Pod;
+
+use super::field::Field;
+use crate::device::Buffer;
+use crate::error::Error;
+use crate::stats::Skip;
+
+/// One part of one row, with sole access to its cells in the batch's buffers.
+///
+/// A reader asks only for fields that it declared, so any other name panics.
+pub(crate) struct Job<'a> {
+    pub row: usize,
+    pub part: usize,
+    pub(super) remarks: Remarks,
+    fields: &'a [Field],
+    buffers: &'a [Buffer],
+    index: usize,
+    jobs: usize,
+}
+
+/// What a job leaves outside its cells.
+#[derive(Default)]
+pub(super) struct Remarks {
+    pub skips: Vec<Skip>,
+    pub is_dropped: bool,
+    /// The bytes of its items in each field, once it has any.
+    pub items: Vec<Vec<u8>>,
+}
+
+/// A job's cells in one field whose first axis is time.
+#[derive(Clone, Copy)]
+pub(crate) struct Sequence(usize);
+
+impl<'a> Job<'a> {
+    /// # Safety
+    /// No other job has this `index` for these buffers, and nothing else uses them meanwhile.
+    pub(super) unsafe fn new(
+        fields: &'a [Field],
+        buffers: &'a [Buffer],
+        [rows, parts]: [usize; 2],
+        index: usize,
+    ) -> Self {
+        let job = Self {
+            row: index / parts,
+            part: index % parts,
+            remarks: Remarks::default(),
+            fields,
+            buffers,
+            index,
+            jobs: rows * parts,
+        };
+        for (field, buffer) in buffers.iter().enumerate() {
+            for step in 0..fields[field].steps() {
+                let (start, len) = job.range(field, step);
+                // SAFETY: the cells of different jobs do not overlap.
+                unsafe { buffer.prepare(start, len) }
+            }
+        }
+        job
+    }
+
+    fn position(&self, name: &str) -> usize {
+        let position = self.fields.iter().position(|field| *field.name == *name);
+        position.unwrap_or_else(|| panic!("the batch has no field {name:?}"))
+    }
+
+    fn range(&self, field: usize, step: usize) -> (usize, usize) {
+        let steps = self.fields[field].steps();
+        assert!(step < steps);
+        let len = self.buffers[field].len() / (steps * self.jobs);
+        ((step * self.jobs + self.index) * len, len)
+    }
+
+    /// This job's cell of a field. It holds stale values, so write all of it.
+    pub(crate) fn cell<T: Pod>(&mut self, name: &str) -> &mut [T] {
+        self.step_cell(self.sequence(name), 0)
+    }
+
+    /// Writes a field that holds one integer.
+    pub(crate) fn set(&mut self, name: &str, value: i64) {
+        self.cell(name)[0] = value;
+    }
+
+    /// Looks a field up once, for all its steps.
+    pub(crate) fn sequence(&self, name: &str) -> Sequence {
+        Sequence(self.position(name))
+    }
+
+    pub(crate) fn step_cell<T: Pod>(&mut self, Sequence(field): Sequence, step: usize) -> &mut [T] {
+        let (start, len) = self.range(field, step);
+        if len == 0 {
+            return &mut [];
+        }
+        // SAFETY: `new` prepared the cell, no other job has it, and `&mut self` allows one slice.
+        bytemuck::cast_slice_mut(unsafe { self.buffers[field].slice(start, len) })
+    }
+
+    /// Adds whole items to a ragged field.
+    pub(crate) fn push<T: Pod>(&mut self, name: &str, values: &[T]) {
+        let position = self.position(name);
+        let field = &self.fields[position];
+        assert!(field.is_ragged() && size_of_val(values).is_multiple_of(field.item_bytes()));
+        self.remarks.items.resize_with(self.fields.len(), Vec::new);
+        self.remarks.items[position].extend_from_slice(bytemuck::cast_slice(values));
+    }
+
+    /// Counts a sample that something else will replace, and forgets the items pushed so far.
+    pub(crate) fn skip(&mut self, error: &Error) {
+        self.remarks.skips.push(Skip::new(error));
+        self.remarks.items.clear();
+    }
+
+    /// Counts a sample, and takes its row out of the batch.
+    pub(crate) fn drop_row(&mut self, error: &Error) {
+        self.skip(error);
+        self.remarks.is_dropped = true;
+    }
+}

@@ -1,0 +1,57 @@
+//! A batch's tensors, by the names of their fields.
+
+use std::sync::Arc;
+
+use tch::Tensor;
+
+use crate::error::Result;
+
+/// A reader asks only for names that it gave, so any other panics.
+#[derive(Default)]
+pub(crate) struct NamedTensors {
+    pub(super) names: Vec<Arc<str>>,
+    pub(super) tensors: Vec<Tensor>,
+}
+
+/// The NUL keeps it apart from the names that users give.
+pub(super) fn offsets_name(field: &str) -> String {
+    format!("{field}\0offsets")
+}
+
+impl NamedTensors {
+    fn position(&self, name: &str) -> usize {
+        let position = self.names.iter().position(|own| **own == *name);
+        position.unwrap_or_else(|| panic!("the batch has no field {name:?}"))
+    }
+
+    pub(crate) fn insert(&mut self, name: impl Into<Arc<str>>, tensor: Tensor) {
+        self.names.push(name.into());
+        self.tensors.push(tensor);
+    }
+
+    pub(crate) fn get(&self, name: &str) -> &Tensor {
+        &self.tensors[self.position(name)]
+    }
+
+    pub(crate) fn take(&mut self, name: &str) -> Tensor {
+        let position = self.position(name);
+        self.names.swap_remove(position);
+        self.tensors.swap_remove(position)
+    }
+
+    /// `[rows + 1]`, i64: where each row's items begin in a ragged field.
+    pub(crate) fn take_offsets(&mut self, name: &str) -> Tensor {
+        self.take(&offsets_name(name))
+    }
+
+    /// Puts what `change` makes of a tensor in its place.
+    pub(crate) fn update(
+        &mut self,
+        name: &str,
+        change: impl FnOnce(&Tensor) -> Result<Tensor>,
+    ) -> Result<()> {
+        let position = self.position(name);
+        self.tensors[position] = change(&self.tensors[position])?;
+        Ok(())
+    }
+}

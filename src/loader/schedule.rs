@@ -1,0 +1,72 @@
+//! What a reader gives the engine: `plan` on the planning thread, `fill` on the workers, and `finish`
+//! on the tensor thread.
+
+use std::sync::Arc;
+
+use super::cancel::Cancel;
+use super::field::Field;
+use super::job::Job;
+use super::named::NamedTensors;
+use crate::error::Result;
+use crate::order::{Cursor, Fingerprint};
+use crate::stats::{Skip, Stats};
+
+/// All the batches of a loader, in every epoch.
+pub(crate) trait Schedule: Send + Sync {
+    /// Plans the rest of an epoch.
+    fn planner(self: Arc<Self>, from: Cursor, cancel: &Cancel) -> Box<dyn Planner>;
+
+    /// This rank's number of batches in an epoch, if it is known.
+    fn steps(&self) -> Option<usize>;
+
+    /// Turns a batch's buffers, now on the device, into its final tensors.
+    fn finish(&self, tensors: &mut NamedTensors) -> Result<()>;
+
+    fn fingerprint(&self, fingerprint: &mut Fingerprint);
+
+    /// Adds what only the reader knows.
+    fn report(&self, stats: &mut Stats);
+
+    /// The number of classes, if labels are class numbers.
+    fn classes(&self) -> Option<usize> {
+        None
+    }
+}
+
+pub(crate) trait Planner {
+    /// The next batch, or `None` at the end of the epoch. An error ends the run.
+    fn plan(&mut self) -> Result<Option<Plan>>;
+}
+
+pub(crate) type Fill = Box<dyn Fn(&mut Job) -> Result<()> + Send + Sync>;
+
+/// One batch, before any of it is read.
+pub(crate) struct Plan {
+    pub fields: Arc<[Field]>,
+    pub rows: usize,
+    /// The jobs that each row is cut into.
+    pub parts: usize,
+    pub fill: Fill,
+    pub size: BatchSize,
+    /// Samples that planning itself passed over.
+    pub skips: Vec<Skip>,
+    /// Names the batch, for the generator of the `map` hook.
+    pub key: [u64; 2],
+    /// The position once this batch is delivered.
+    pub after: Cursor,
+}
+
+impl Plan {
+    pub(super) fn jobs(&self) -> usize {
+        self.rows * self.parts
+    }
+}
+
+/// What the host knows of a batch's size, so that nobody has to ask the device.
+#[derive(Clone, Default)]
+pub(crate) struct BatchSize {
+    pub samples: usize,
+    pub cost: usize,
+    /// For each group of sequences: the most parts in a sample, and the most steps in a part.
+    pub longest: Vec<[usize; 2]>,
+}

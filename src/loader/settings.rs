@@ -1,0 +1,56 @@
+//! What a reader may know of its loader.
+
+use tch::Device;
+
+use super::workers::Workers;
+use crate::error::{Error, Result};
+use crate::order::{Phase, Shard};
+use crate::stats::Skip;
+
+/// What a loader does with a sample that cannot be read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum OnError {
+    /// Gives the error in place of the sample's batch. Later batches follow, except from a provider.
+    Fail,
+    /// Goes on without the sample, logs it and lists it in [`Stats::skips`]. Training puts another
+    /// sample in its place, and evaluation and the provider leave it out. Panics are never skipped.
+    Skip,
+}
+
+/// The loader's settings, with every default resolved.
+#[derive(Clone)]
+pub(crate) struct Settings {
+    pub phase: Phase,
+    pub batch_size: usize,
+    pub seed: u64,
+    pub shuffle: bool,
+    pub drop_last: bool,
+    pub shard: Shard,
+    pub on_error: OnError,
+    pub max_skips: usize,
+    pub cache_bytes: usize,
+    pub max_batch_bytes: usize,
+    pub device: Device,
+    /// Whether workers write final values. Otherwise they write bytes, and `finish` converts.
+    pub fused: bool,
+    pub workers: Workers,
+}
+
+impl Settings {
+    pub(crate) fn skips(&self, error: &Error) -> bool {
+        self.on_error == OnError::Skip && error.is_skippable()
+    }
+
+    /// Fails if `last` is one skip too many for an epoch.
+    pub(crate) fn check_skips(&self, count: usize, last: &Skip) -> Result<()> {
+        if count > self.max_skips {
+            let message = format!(
+                "more than {} samples were skipped in one epoch, the last being {}",
+                self.max_skips, last.message
+            );
+            return Err(Error::data(message).hint("mend the data or raise max_skips"));
+        }
+        Ok(())
+    }
+}
