@@ -17,6 +17,7 @@ mod mutation;
 mod omniglot;
 mod pixels;
 mod provider;
+mod ragged;
 #[cfg(feature = "cli")]
 mod ranks;
 #[cfg(feature = "slides")]
@@ -26,3 +27,4 @@ mod resume;
 mod slide_sources;
 #[cfg(feature = "slides")]
 mod slides;
+mod threads;
