@@ -78,6 +78,7 @@ mod logging;
 mod model;
 pub mod omniglot;
 mod order;
+mod packer;
 mod parallel;
 pub mod pixels;
 mod progress;

@@ -6,8 +6,9 @@ use rayon::prelude::*;
 
 use super::ImageSet;
 use crate::error::{Result, catch_panic};
-use crate::pixels::canvas::{Scratch, rgb};
+use crate::pixels::canvas::rgb;
 use crate::pixels::decode::{Decoding, LARGEST_FILE};
+use crate::pixels::scratch::Scratch;
 use crate::storage;
 
 /// How often each value occurs in each channel.

@@ -15,8 +15,9 @@ use crate::error::{Error, Result, catch_panic, require};
 use crate::loader::Settings;
 use crate::parallel;
 use crate::pixels::Filter;
-use crate::pixels::canvas::{Scratch, luma};
+use crate::pixels::canvas::luma;
 use crate::pixels::decode::Decoding;
+use crate::pixels::scratch::Scratch;
 use crate::random::Rng;
 
 const LARGEST_SIZE: usize = 256;

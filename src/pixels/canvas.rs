@@ -1,8 +1,4 @@
-//! The workers' image type, and their scratch memory.
-
-use std::cell::Cell;
-
-use super::resize::Resizer;
+//! The workers' image type.
 
 /// Red, green, blue and one unused byte, as a little-endian word. SIMD code is fastest on these.
 pub(crate) type Pixel = u32;
@@ -53,7 +49,8 @@ impl Canvas {
             self.storage = Vec::new();
             self.storage = vec![0; width * height];
         }
-        (self.width, self.height) = (width, height);
+        self.width = width;
+        self.height = height;
         self.pixels_mut()
     }
 
@@ -98,32 +95,5 @@ impl Canvas {
     pub(crate) fn set_rgb(&mut self, width: usize, height: usize, bytes: &[u8]) {
         let triples = bytes.as_chunks::<3>().0;
         self.reshape(width, height).iter_mut().zip(triples).for_each(|(to, &from)| *to = pixel(from));
-    }
-}
-
-/// The memory that a worker reuses from sample to sample.
-#[derive(Default)]
-pub(crate) struct Scratch {
-    pub file: Vec<u8>,
-    pub decoded: Canvas,
-    pub image: Canvas,
-    pub spare: Canvas,
-    pub resizer: Resizer,
-}
-
-impl Scratch {
-    /// Lends this thread's scratch memory. A nested call, or one after a panic, gets new memory.
-    pub(crate) fn with<T>(work: impl FnOnce(&mut Self) -> T) -> T {
-        /// One huge image should not pin its memory on every worker.
-        const MOST_KEPT: usize = 128 << 20;
-        thread_local!(static SCRATCH: Cell<Option<Box<Scratch>>> = const { Cell::new(None) });
-        let mut scratch = SCRATCH.take().unwrap_or_default();
-        let result = work(&mut scratch);
-        if scratch.file.capacity() + scratch.decoded.bytes() + scratch.image.bytes() + scratch.spare.bytes()
-            <= MOST_KEPT
-        {
-            SCRATCH.set(Some(scratch));
-        }
-        result
     }
 }

@@ -4,10 +4,20 @@ use std::fmt;
 use std::ops::RangeInclusive;
 
 use super::canvas::{Canvas, Rect};
-use super::check_size;
 use super::resize::{Axis, Filter, Resampling, Resizer};
 use crate::error::{Result, bad_data, require};
 use crate::random::Rng;
+
+/// The longest side of an image or patch in a batch.
+const LONGEST_OUTPUT: usize = 8192;
+
+pub(crate) fn check_size(what: &str, size: usize) -> Result<()> {
+    require!(
+        (1..=LONGEST_OUTPUT).contains(&size),
+        "the {what} is {size}, but must be from 1 to {LONGEST_OUTPUT}"
+    );
+    Ok(())
+}
 
 /// How an image of any size becomes one of the batch's size. Sides are at most 8,192 pixels.
 #[derive(Clone, Debug, PartialEq)]

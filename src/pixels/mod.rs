@@ -12,9 +12,10 @@ pub(crate) mod decode;
 mod format;
 mod geometry;
 pub(crate) mod jpeg;
-mod pack;
+pub(crate) mod pack;
 mod picture;
 pub(crate) mod resize;
+pub(crate) mod scratch;
 #[cfg(feature = "turbojpeg")]
 pub(crate) mod turbo;
 mod warp;
@@ -22,18 +23,8 @@ mod warp;
 pub use augment::Augment;
 pub(crate) use augment::Augmentations;
 pub use format::{ChannelOrder, Layout, PixelFormat};
-pub(crate) use format::{IMAGENET, MeanStd, Packer, Packing};
+pub(crate) use format::{IMAGENET, MeanStd, Packing};
 pub use geometry::Geometry;
+pub(crate) use geometry::check_size;
 pub use picture::Picture;
 pub use resize::Filter;
-
-/// The longest side of an image or patch in a batch.
-pub(crate) const LONGEST_OUTPUT: usize = 8192;
-
-pub(crate) fn check_size(what: &str, size: usize) -> crate::Result<()> {
-    crate::error::require!(
-        (1..=LONGEST_OUTPUT).contains(&size),
-        "the {what} is {size}, but must be from 1 to {LONGEST_OUTPUT}"
-    );
-    Ok(())
-}

@@ -8,10 +8,7 @@ use tch::Kind;
 use super::canvas::{Pixel, luma};
 use super::format::{Layout, Packing};
 
-/// Stands for the grey level among the input channels 0, 1 and 2.
-pub(super) const GREY: usize = 3;
-
-pub(super) fn write(packing: &Packing, kind: Kind, pixels: &[Pixel], out: &mut [u8]) {
+pub(crate) fn write(packing: &Packing, kind: Kind, pixels: &[Pixel], out: &mut [u8]) {
     #[cfg(target_arch = "x86_64")]
     if is_x86_feature_detected!("avx2") {
         #[target_feature(enable = "avx2")]
@@ -62,11 +59,9 @@ fn arrange<T>(packing: &Packing, pixels: &[Pixel], out: &mut [T], value: impl Fn
             let (first, rest) = out.split_at_mut(pixels.len());
             let (second, third) = rest.split_at_mut(pixels.len());
             for (((x, y), z), from) in first.iter_mut().zip(second).zip(third).zip(pixels) {
-                (*x, *y, *z) = (
-                    value(0, (from >> (8 * a)) as u8),
-                    value(1, (from >> (8 * b)) as u8),
-                    value(2, (from >> (8 * c)) as u8),
-                );
+                *x = value(0, (from >> (8 * a)) as u8);
+                *y = value(1, (from >> (8 * b)) as u8);
+                *z = value(2, (from >> (8 * c)) as u8);
             }
         }
         _ => {

@@ -8,7 +8,8 @@ use super::pool::{Options, Pool};
 use super::resolve::extent;
 use super::{PatchSet, Slide, slide};
 use crate::error::{Result, require};
-use crate::pixels::canvas::{Canvas, Rect, Scratch, rgb};
+use crate::pixels::canvas::{Canvas, Rect, rgb};
+use crate::pixels::scratch::Scratch;
 use crate::pixels::{Picture, check_size};
 
 /// A level is read in squares of this side, so that one with no pyramid above it fits in memory.

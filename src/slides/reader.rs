@@ -10,8 +10,9 @@ use crate::error::{Result, require};
 use crate::loader::{Field, Indexed, Job, LoaderBuilder, NamedTensors, Settings};
 use crate::logging::warning;
 use crate::order::{Digest, Fingerprint, Phase};
-use crate::pixels::canvas::Scratch;
-use crate::pixels::{Augment, Augmentations, Filter, IMAGENET, Packer, Packing, Picture, PixelFormat};
+use crate::packer::Packer;
+use crate::pixels::scratch::Scratch;
+use crate::pixels::{Augment, Augmentations, Filter, IMAGENET, Packing, Picture, PixelFormat};
 use crate::random::Rng;
 use crate::stats::Stats;
 

@@ -11,7 +11,7 @@ use super::Level;
 use super::info::Info;
 use super::pool::{Options, Pool, Region};
 use crate::error::{Error, Result, catch_panic, require};
-use crate::pixels::canvas::Scratch;
+use crate::pixels::scratch::Scratch;
 use crate::pixels::{Filter, Picture, check_size};
 use crate::storage;
 use crate::sync::lock;

@@ -15,7 +15,7 @@ pub(super) struct Rows {
     sums: Vec<u16>,
 }
 
-pub(super) struct Source<'a> {
+pub(super) struct Components<'a> {
     pub planes: &'a [Plane],
     pub ycbcr: bool,
     /// The pixels across and down that a chroma sample covers.
@@ -31,7 +31,7 @@ impl Plane {
     }
 }
 
-impl Source<'_> {
+impl Components<'_> {
     #[target_feature(enable = "avx2")]
     pub(super) fn convert(&self, y: usize, rows: &mut Rows, out: &mut [Pixel]) {
         let first = self.planes[0].row(y);

@@ -11,27 +11,16 @@ mod colour;
 mod frame;
 mod huffman;
 mod idct;
+mod plane;
 
 use std::cell::RefCell;
 use std::ops::Range;
 
 use frame::{Frame, Scan};
-use huffman::{Block, Reader, Tables};
+use huffman::{Reader, Tables};
+use plane::Plane;
 
 use super::canvas::{Canvas, Rect};
-
-/// The samples of one component, over the MCUs that are kept.
-#[derive(Default)]
-struct Plane {
-    samples: Vec<u8>,
-    stride: usize,
-    /// The samples that a block gives along each side.
-    side: usize,
-    /// One row of MCUs, all zero between uses.
-    blocks: Vec<Block>,
-    /// The blocks in a row of them, which is even.
-    across: usize,
-}
 
 #[derive(Default)]
 struct Memory {
@@ -112,7 +101,7 @@ impl Memory {
             frame.height.div_ceil(shrink) - top,
         );
         let upsampling = if shrink == 1 || v == 1 { (h, v) } else { (1, 1) };
-        let source = colour::Source {
+        let source = colour::Components {
             planes: &self.planes[..frame.components.len()],
             ycbcr,
             upsampling,

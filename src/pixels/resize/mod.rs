@@ -1,115 +1,16 @@
 //! Resampling as Pillow does it: antialiased, one direction at a time, rounded to 8 bits between.
 
-use std::fmt;
-use std::ops::Range;
-use std::str::FromStr;
-
 use super::canvas::{Canvas, Pixel, Rect};
-use crate::error::{Error, Result};
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+mod axis;
+mod filter;
 mod kernel;
 
+pub(crate) use axis::Axis;
+pub use filter::Filter;
 use kernel::Kernel;
-
-/// How pixels are resampled. It parses from and prints as its name in lower case.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Filter {
-    /// Pillow's `BILINEAR`, which is antialiased. Most published models were trained with it.
-    #[default]
-    Bilinear,
-    /// Pillow's `BICUBIC`.
-    Bicubic,
-    /// Pillow's `LANCZOS`.
-    Lanczos,
-    /// Pillow's `NEAREST`. It aliases.
-    Nearest,
-    /// TensorFlow 1's nearest neighbour (`tf-nearest`), which made the miniImageNet data. It aliases.
-    TfNearest,
-}
-
-const NAMES: [(Filter, &str); 5] = [
-    (Filter::Bilinear, "bilinear"),
-    (Filter::Bicubic, "bicubic"),
-    (Filter::Lanczos, "lanczos"),
-    (Filter::Nearest, "nearest"),
-    (Filter::TfNearest, "tf-nearest"),
-];
-
-impl FromStr for Filter {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        let found = NAMES.iter().find(|(_, name)| name.eq_ignore_ascii_case(text)).map(|entry| entry.0);
-        found.ok_or_else(|| {
-            Error::settings(format!("the filter {text:?} is not one of {}", NAMES.map(|n| n.1).join(", ")))
-        })
-    }
-}
-
-impl fmt::Display for Filter {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(NAMES[*self as usize].1)
-    }
-}
-
-impl Filter {
-    /// How far from its centre the filter reaches, before it is widened for antialiasing.
-    fn support(self) -> f64 {
-        match self {
-            Self::Bilinear | Self::Nearest | Self::TfNearest => 1.0,
-            Self::Bicubic => 2.0,
-            Self::Lanczos => 3.0,
-        }
-    }
-}
-
-/// One direction of "crop, resize, crop again". Only the output that is kept is ever computed.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Axis {
-    /// The source pixels that may be read.
-    pub bounds: Range<usize>,
-    /// Where the resized image begins, counted from `bounds.start`.
-    pub origin: f64,
-    /// Source pixels for each resized pixel.
-    pub step: f64,
-    /// The resized pixels that are kept.
-    pub kept: Range<usize>,
-}
-
-impl Axis {
-    pub(crate) fn new(bounds: Range<usize>, resized: usize) -> Self {
-        Self { origin: 0.0, step: bounds.len() as f64 / resized as f64, bounds, kept: 0..resized }
-    }
-
-    /// The same axis, on an image decoded at `1 / shrink` of its size.
-    pub(crate) fn shrunk(&self, shrink: usize) -> Self {
-        let bounds = self.bounds.start / shrink..self.bounds.end.div_ceil(shrink);
-        let origin = ((self.bounds.start % shrink) as f64 + self.origin) / shrink as f64;
-        Self { bounds, origin, step: self.step / shrink as f64, kept: self.kept.clone() }
-    }
-
-    /// The centre of a resized pixel and the source pixels under it, both from `bounds.start`.
-    fn window(&self, filter: Filter, pixel: usize) -> (f64, Range<usize>) {
-        let (centre, reach) =
-            (self.origin + (pixel as f64 + 0.5) * self.step, filter.support() * self.step.max(1.0));
-        let end = ((centre + reach + 0.5) as usize).clamp(1, self.bounds.len());
-        (centre, ((centre - reach + 0.5) as usize).min(end - 1)..end)
-    }
-
-    /// The source pixels that the kept output depends on.
-    fn needs(&self, filter: Filter) -> Range<usize> {
-        // TensorFlow's nearest can round to the pixel before the window.
-        let start = self
-            .window(filter, self.kept.start)
-            .1
-            .start
-            .saturating_sub(usize::from(filter == Filter::TfNearest));
-        self.bounds.start + start..self.bounds.start + self.window(filter, self.kept.end - 1).1.end
-    }
-}
 
 /// A resampling of part of an image.
 #[derive(Clone, Debug, PartialEq)]
@@ -218,7 +119,8 @@ mod tests {
                     ..Axis::new(start..start + 1 + rng.below(len - start), resized)
                 }
             };
-            let how = Resampling { across: axis(width), down: axis(height), filter: NAMES[case % 5].0 };
+            let how =
+                Resampling { across: axis(width), down: axis(height), filter: filter::NAMES[case % 5].0 };
             let needs = how.needs();
             part.reshape(needs.width, needs.height);
             part.paste(0, 0, &source, needs);

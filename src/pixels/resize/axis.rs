@@ -1,0 +1,50 @@
+//! Which source pixels lie under each resized one.
+
+use std::ops::Range;
+
+use super::filter::Filter;
+
+/// One direction of "crop, resize, crop again". Only the output that is kept is ever computed.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Axis {
+    /// The source pixels that may be read.
+    pub bounds: Range<usize>,
+    /// Where the resized image begins, counted from `bounds.start`.
+    pub origin: f64,
+    /// Source pixels for each resized pixel.
+    pub step: f64,
+    /// The resized pixels that are kept.
+    pub kept: Range<usize>,
+}
+
+impl Axis {
+    pub(crate) fn new(bounds: Range<usize>, resized: usize) -> Self {
+        Self { origin: 0.0, step: bounds.len() as f64 / resized as f64, bounds, kept: 0..resized }
+    }
+
+    /// The same axis, on an image decoded at `1 / shrink` of its size.
+    pub(crate) fn shrunk(&self, shrink: usize) -> Self {
+        let bounds = self.bounds.start / shrink..self.bounds.end.div_ceil(shrink);
+        let origin = ((self.bounds.start % shrink) as f64 + self.origin) / shrink as f64;
+        Self { bounds, origin, step: self.step / shrink as f64, kept: self.kept.clone() }
+    }
+
+    /// The centre of a resized pixel and the source pixels under it, both from `bounds.start`.
+    pub(super) fn window(&self, filter: Filter, pixel: usize) -> (f64, Range<usize>) {
+        let (centre, reach) =
+            (self.origin + (pixel as f64 + 0.5) * self.step, filter.support() * self.step.max(1.0));
+        let end = ((centre + reach + 0.5) as usize).clamp(1, self.bounds.len());
+        (centre, ((centre - reach + 0.5) as usize).min(end - 1)..end)
+    }
+
+    /// The source pixels that the kept output depends on.
+    pub(super) fn needs(&self, filter: Filter) -> Range<usize> {
+        // TensorFlow's nearest can round to the pixel before the window.
+        let start = self
+            .window(filter, self.kept.start)
+            .1
+            .start
+            .saturating_sub(usize::from(filter == Filter::TfNearest));
+        self.bounds.start + start..self.bounds.start + self.window(filter, self.kept.end - 1).1.end
+    }
+}

@@ -1,0 +1,32 @@
+//! The memory that a worker reuses from sample to sample.
+
+use std::cell::Cell;
+
+use super::canvas::Canvas;
+use super::resize::Resizer;
+
+#[derive(Default)]
+pub(crate) struct Scratch {
+    pub file: Vec<u8>,
+    pub decoded: Canvas,
+    pub image: Canvas,
+    pub spare: Canvas,
+    pub resizer: Resizer,
+}
+
+impl Scratch {
+    /// Lends this thread's scratch memory. A nested call, or one after a panic, gets new memory.
+    pub(crate) fn with<T>(work: impl FnOnce(&mut Self) -> T) -> T {
+        /// One huge image should not pin its memory on every worker.
+        const MOST_KEPT: usize = 128 << 20;
+        thread_local!(static SCRATCH: Cell<Option<Box<Scratch>>> = const { Cell::new(None) });
+        let mut scratch = SCRATCH.take().unwrap_or_default();
+        let result = work(&mut scratch);
+        if scratch.file.capacity() + scratch.decoded.bytes() + scratch.image.bytes() + scratch.spare.bytes()
+            <= MOST_KEPT
+        {
+            SCRATCH.set(Some(scratch));
+        }
+        result
+    }
+}
