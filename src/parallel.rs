@@ -1,10 +1,11 @@
 //! One-off work on threads that end with it.
 
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::thread::{self, Scope};
 use std::time::{Duration, Instant};
 
+use crate::error::Result;
 use crate::sync::lock;
 
 /// The most threads that wait for storage together.
@@ -49,6 +50,26 @@ where
     R: Send,
 {
     Team::run(threads, MOST_WAITING.saturating_sub(threads), items.into_iter(), work)
+}
+
+/// As [`map_waiting`], but it starts no more items after an error, and gives the first.
+pub(crate) fn try_map<I, R>(
+    threads: usize,
+    items: I,
+    work: impl Fn(I::Item) -> Result<R> + Sync,
+) -> Result<Vec<R>>
+where
+    I: IntoIterator<IntoIter: Send>,
+    R: Send,
+{
+    let has_failed = AtomicBool::new(false);
+    let items = items.into_iter().take_while(|_| !has_failed.load(Relaxed));
+    let work = |item| work(item).inspect_err(|_| has_failed.store(true, Relaxed));
+    map_waiting(threads, items, work).into_iter().collect()
+}
+
+pub(crate) fn cores() -> usize {
+    thread::available_parallelism().map_or(1, usize::from)
 }
 
 struct Team<I, R, W> {

@@ -64,6 +64,7 @@ struct DatasetSamples(DatasetReader);
 
 impl Indexed for DatasetSamples {
     type Batch = DatasetBatch;
+    type Requests = ();
 
     fn len(&self) -> usize {
         self.0.data.len()
@@ -73,7 +74,7 @@ impl Indexed for DatasetSamples {
         self.0.fields.iter().cloned().chain([Field::new::<i64>(IDS, &[])]).collect()
     }
 
-    fn fill(&self, index: usize, rng: &mut Rng, job: &mut Job) -> Result<()> {
+    fn fill(&self, index: usize, rng: &mut Rng, _: &(), job: &mut Job) -> Result<()> {
         let fields = &*self.0.fields;
         for field in fields.iter().filter(|field| !field.is_ragged()) {
             job.cell::<u8>(&field.name).fill(0);

@@ -1,6 +1,5 @@
 //! A whole image set, decoded once.
 
-use crate::parallel;
 use std::collections::HashMap;
 
 use tch::{Kind, Tensor};
@@ -9,7 +8,9 @@ use crate::device::Resident;
 use crate::error::{Error, Result};
 use crate::images::pipeline::Pipeline;
 use crate::loader::Settings;
+use crate::parallel;
 use crate::random::Rng;
+use crate::storage::Requests;
 
 /// The images as bytes on the device.
 pub(super) struct Bank {
@@ -28,7 +29,12 @@ pub(super) fn warm(pipeline: &Pipeline, settings: &Settings) -> Result<()> {
     let bytes = pipeline.field("image", &[]).item_bytes();
     let read = |id| {
         let mut aligned = vec![0u32; bytes.div_ceil(4)];
-        pipeline.write(id, &mut Rng::new(0), &mut bytemuck::cast_slice_mut(&mut aligned)[..bytes])
+        pipeline.write(
+            id,
+            Rng::new(0),
+            &Requests::default(),
+            &mut bytemuck::cast_slice_mut(&mut aligned)[..bytes],
+        )
     };
     let outcomes = parallel::map_waiting(settings.workers.count(), 0..pipeline.set().len(), read);
     triage(outcomes, settings).map(drop)
@@ -41,7 +47,7 @@ impl Bank {
         // SAFETY: the tensor is contiguous, zeroed and ours alone, and outlives the slice's last use.
         let bytes = unsafe { std::slice::from_raw_parts_mut(host.data_ptr().cast::<u8>(), host.numel()) };
         let rows = bytes.chunks_mut(field.item_bytes()).enumerate();
-        let read = |(id, out)| pipeline.write(id, &mut Rng::new(0), out);
+        let read = |(id, out)| pipeline.write(id, Rng::new(0), &Requests::default(), out);
         let outcomes = parallel::map_waiting(settings.workers.count(), rows, read);
         Ok(Self {
             unreadable: triage(outcomes, settings)?,

@@ -23,9 +23,10 @@
 
 mod bank;
 mod batch;
+mod classes;
 mod reader;
 mod sampler;
 
 pub use batch::EpisodeBatch;
+pub(crate) use classes::{check_classes, check_counts, readable};
 pub use reader::EpisodeReader;
-pub(crate) use sampler::{check_classes, check_counts, readable};

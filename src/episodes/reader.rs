@@ -1,9 +1,6 @@
 //! The episode reader's settings.
 
-use super::EpisodeBatch;
-use super::sampler::EpisodeSampler;
 use crate::images::{ImageReader, ImageSet};
-use crate::loader::LoaderBuilder;
 use crate::order::Phase;
 use crate::pixels::{Augment, Filter, Geometry, PixelFormat};
 
@@ -121,10 +118,9 @@ impl EpisodeReader {
         self
     }
 
-    /// Goes on to the settings that all readers share.
-    pub fn loader(self) -> LoaderBuilder<EpisodeBatch> {
-        LoaderBuilder::indexed(self.images.phase, |settings| EpisodeSampler::new(self, settings))
-            .batch_size(4)
-            .shuffle(false)
+    /// As [`ImageReader::own_jpeg_decoder`].
+    pub fn own_jpeg_decoder(mut self, allow: bool) -> Self {
+        self.images = self.images.own_jpeg_decoder(allow);
+        self
     }
 }

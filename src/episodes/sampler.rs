@@ -1,20 +1,21 @@
 //! Draws an episode. Each of its classes is a job of its own.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use tch::{Kind, Tensor};
 
 use super::bank::{self, Bank};
+use super::classes::{check_classes, check_counts, readable};
 use super::reader::Shape;
 use super::{EpisodeBatch, EpisodeReader};
-use crate::error::{Error, Result, require};
+use crate::error::{Result, require};
+use crate::images::ImageSet;
 use crate::images::pipeline::Pipeline;
-use crate::loader::{Field, Indexed, Job, NamedTensors, Settings};
-use crate::logging::warning;
-use crate::order::{Fingerprint, Phase};
+use crate::loader::{Field, Indexed, Job, LoaderBuilder, NamedTensors, Settings};
+use crate::order::Fingerprint;
 use crate::random::{Purpose, Rng};
 use crate::stats::Stats;
+use crate::storage::Requests;
 
 /// The fields of the support set or of the queries.
 struct Side {
@@ -27,77 +28,37 @@ const SUPPORT: Side = Side { images: "support", labels: "support_labels", ids: "
 const QUERY: Side = Side { images: "query", labels: "query_labels", ids: "query_ids" };
 const QUERY_ORDER: &str = "query_order";
 
-pub(crate) fn check_counts(counts: &[(&str, usize)]) -> Result<()> {
-    for (name, count) in counts {
-        require!(
-            (1..=10_000).contains(count),
-            "the number of {name} is {count}, but must be from 1 to 10000"
-        );
-    }
-    Ok(())
+/// Stands in place of an image's id, for the generator that picks a way's images.
+const PICKER: usize = usize::MAX;
+
+/// The generator for one image in one way of the episode that drew `key`.
+fn generator(key: u64, way: usize, id: usize) -> Rng {
+    Rng::keyed(Purpose::Sample, &[key, way as u64, id as u64])
 }
 
-/// Refuses too few classes, or any with too few images. `sizes` gives each class's name and size.
-pub(crate) fn check_classes(
-    ways: usize,
-    images: usize,
-    origin: &Path,
-    sizes: &[(String, usize)],
-    allow_small: bool,
-) -> Result<()> {
-    let (origin, large) = (origin.display(), sizes.iter().filter(|class| class.1 >= images).count());
-    require!(
-        large >= ways,
-        "{ways}-way episodes need {ways} classes with at least {images} images each, but {origin} has {large} \
-         (of {} classes, the largest with {} images)",
-        sizes.len(),
-        sizes.iter().map(|class| class.1).max().unwrap_or(0)
-    );
-    if let Some((name, size)) = sizes.iter().find(|class| class.1 < images) {
-        let small = sizes.len() - large;
-        let message = format!(
-            "episodes need {images} images of each class, but {small} classes of {origin} have fewer, such as {name} with {size}"
-        );
-        require!(allow_small, "{message}");
-        warning!("{message}; they are left out");
+impl EpisodeReader {
+    /// Goes on to the settings that all readers share.
+    pub fn loader(self) -> LoaderBuilder<EpisodeBatch> {
+        LoaderBuilder::indexed(self.images.phase, |settings| EpisodeSampler::new(self, settings))
+            .batch_size(4)
+            .shuffle(false)
     }
-    Ok(())
 }
 
-/// The first of the candidates that `read` accepts. Only training under the skip policy goes past
-/// one that fails.
-pub(crate) fn readable(
-    candidates: &mut impl Iterator<Item = usize>,
-    settings: &Settings,
-    job: &mut Job,
-    mut read: impl FnMut(usize, &mut Job) -> Result<()>,
-) -> Result<usize> {
-    let mut last = None;
-    for id in candidates {
-        match read(id, job) {
-            Err(error) if settings.skips(&error) && settings.phase == Phase::Train => {
-                job.skip(&error);
-                last = Some(error);
-            }
-            outcome => return outcome.map(|()| id),
-        }
-    }
-    let last = last.unwrap_or_else(|| Error::data("an earlier image could not be read"));
-    Err(last.hint("its class has no other image left to take its place"))
-}
-
-pub(super) struct EpisodeSampler {
+struct EpisodeSampler {
     pipeline: Pipeline,
     bank: Option<Bank>,
     /// The ids in each class.
     classes: Vec<Vec<usize>>,
     shape: Shape,
+    on_device: bool,
     settings: Settings,
 }
 
 impl EpisodeSampler {
-    pub(super) fn new(reader: EpisodeReader, settings: &Settings) -> Result<Self> {
-        let (shape, set) = (reader.shape, &reader.images.set);
+    fn new(reader: EpisodeReader, settings: &Settings) -> Result<Self> {
+        let EpisodeReader { shape, on_device, .. } = reader;
+        let set = &reader.images.set;
         check_counts(&[("ways", shape.ways), ("shots", shape.shots), ("queries", shape.queries)])?;
         require!(shape.episodes > 0, "the number of episodes is 0, but must be at least 1");
         require!(set.is_labelled(), "episodes need labels, but {} has none", set.origin.display());
@@ -116,7 +77,7 @@ impl EpisodeSampler {
         )?;
         let classes = classes.into_values().filter(|ids| ids.len() >= shape.shots + shape.queries).collect();
 
-        let cache_bytes = if !reader.on_device {
+        let cache_bytes = if !on_device {
             settings.cache_bytes
         } else if settings.fused {
             usize::MAX / 2
@@ -125,20 +86,27 @@ impl EpisodeSampler {
         };
         let pipeline = Pipeline::new(reader.images, &Settings { cache_bytes, ..settings.clone() })?;
         require!(
-            !(reader.on_device && pipeline.is_random()),
+            !(on_device && pipeline.recipe.is_random()),
             "a set on the device cannot have augmentations or random crops; use cache_bytes, or a map hook"
         );
-        let bank = match (reader.on_device, settings.fused) {
+        let bank = match (on_device, settings.fused) {
             (true, true) => bank::warm(&pipeline, settings).map(|()| None)?,
             (true, false) => Some(Bank::load(&pipeline, settings)?),
             (false, _) => None,
         };
-        Ok(Self { pipeline, bank, classes, shape, settings: settings.clone() })
+        Ok(Self { pipeline, bank, classes, shape, on_device, settings: settings.clone() })
+    }
+
+    /// The images of one way of an episode, in the order in which they are tried. `picker` is the way's own.
+    fn candidates<'a>(&'a self, class: usize, picker: &'a mut Rng) -> impl Iterator<Item = usize> + 'a {
+        let members = &self.classes[class];
+        picker.distinct(members.len()).map(|member| members[member])
     }
 }
 
 impl Indexed for EpisodeSampler {
     type Batch = EpisodeBatch;
+    type Requests = Requests<ImageSet>;
 
     fn len(&self) -> usize {
         self.shape.episodes
@@ -164,13 +132,28 @@ impl Indexed for EpisodeSampler {
         self.shape.ways
     }
 
-    fn fill(&self, _: usize, rng: &mut Rng, job: &mut Job) -> Result<()> {
-        let (Shape { ways, shots, queries, .. }, way) = (self.shape, job.part);
+    fn samples_ahead(&self) -> usize {
+        let Shape { ways, shots, queries, .. } = self.shape;
+        if self.on_device { 0 } else { self.pipeline.images_ahead().div_ceil(ways * (shots + queries)) }
+    }
+
+    fn fetch(&self, _: usize, mut rng: Rng) -> Self::Requests {
+        let Shape { ways, shots, queries, .. } = self.shape;
         let key = rng.bits();
-        let generator = |number: usize| Rng::keyed(Purpose::Sample, &[key, way as u64, number as u64]);
-        let members = &self.classes[rng.distinct(self.classes.len()).nth(way).unwrap_or(0)];
-        let mut picker = generator(usize::MAX);
-        let mut candidates = picker.distinct(members.len()).map(|member| members[member]);
+        let mut ids = Vec::new();
+        for (way, class) in rng.distinct(self.classes.len()).take(ways).enumerate() {
+            ids.extend(self.candidates(class, &mut generator(key, way, PICKER)).take(shots + queries));
+        }
+        self.pipeline.fetch(ids)
+    }
+
+    fn fill(&self, _: usize, rng: &mut Rng, requests: &Self::Requests, job: &mut Job) -> Result<()> {
+        let Shape { ways, shots, queries, .. } = self.shape;
+        let way = job.part;
+        let key = rng.bits();
+        let class = rng.distinct(self.classes.len()).nth(way).unwrap_or(0);
+        let mut picker = generator(key, way, PICKER);
+        let mut candidates = self.candidates(class, &mut picker);
         for (side, count) in [(SUPPORT, shots), (QUERY, queries)] {
             for slot in 0..count {
                 let id = readable(&mut candidates, &self.settings, job, |id, job| match &self.bank {
@@ -178,7 +161,12 @@ impl Indexed for EpisodeSampler {
                     None => {
                         let cell = job.cell::<u8>(side.images);
                         let len = cell.len() / count;
-                        self.pipeline.write(id, &mut generator(id), &mut cell[slot * len..][..len])
+                        self.pipeline.write(
+                            id,
+                            generator(key, way, id),
+                            requests,
+                            &mut cell[slot * len..][..len],
+                        )
                     }
                 })?;
                 job.cell(side.ids)[slot] = id as i64;

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::set::NO_LABEL;
+use super::store::Files;
 use super::{EXTENSIONS, ImageSet};
 use crate::error::{Error, Result, require};
 use crate::logging::warning;
@@ -41,7 +42,7 @@ impl ImageSet {
         let (paths, labels) = list(root, &folders)?;
         let name =
             |folder: &PathBuf| folder.strip_prefix(root).unwrap_or(folder).to_string_lossy().into_owned();
-        Self::new(root, root, paths, labels, folders.iter().map(name).collect())
+        Self::new(root, Files::new(root, paths), labels, folders.iter().map(name).collect())
     }
 
     /// Every image under a folder, sorted and with no labels, for prediction.
@@ -49,7 +50,7 @@ impl ImageSet {
         let root = root.as_ref();
         let (paths, mut labels) = list(root, &[root.into()])?;
         labels.fill(NO_LABEL);
-        Self::new(root, root, paths, labels, Vec::new())
+        Self::new(root, Files::new(root, paths), labels, Vec::new())
     }
 
     /// One split of a data set that holds several, in the first of these layouts that exists:

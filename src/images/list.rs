@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::set::NO_LABEL;
+use super::store::Files;
 use super::{EXTENSIONS, ImageSet};
 use crate::error::{Error, Result};
 use crate::storage::{self, Names};
@@ -40,16 +41,18 @@ impl ImageSet {
     /// has no labels. Relative paths start at the list's folder, or at `images/` in that folder if
     /// the first image is only there.
     pub fn list(list: impl AsRef<Path>) -> Result<Self> {
-        let (list, folder) = (list.as_ref(), list.as_ref().parent().unwrap_or(Path::new("")));
-        let mut set = Self::list_in(list, folder)?;
-        set.prefer_root(folder.join("images"));
-        Ok(set)
+        let folder = list.as_ref().parent().unwrap_or(Path::new(""));
+        Self::list_in_first(list.as_ref(), &[folder, &folder.join("images")])
     }
 
     /// A [`list`](Self::list) whose relative paths start at `root`.
     pub fn list_in(list: impl AsRef<Path>, root: impl AsRef<Path>) -> Result<Self> {
-        let (list, root) = (list.as_ref(), root.as_ref());
-        let (mut table, columns) = open(list, root)?;
+        Self::list_in_first(list.as_ref(), &[root.as_ref()])
+    }
+
+    /// A list under the first of the roots that has its first image.
+    fn list_in_first(list: &Path, roots: &[&Path]) -> Result<Self> {
+        let (mut table, columns) = open(list, roots[0])?;
         let (mut paths, mut labels, mut labelled, mut len) = (Names::default(), Labels::default(), None, 0);
         while let Some(row) = table.next()? {
             let (path, label) = columns.read(&row)?;
@@ -65,7 +68,8 @@ impl ImageSet {
             Some(true) => labels.into_classes().map_err(|e| e.at(list))?,
             _ => (vec![NO_LABEL; len], Vec::new()),
         };
-        Self::new(list, root, paths, labels, classes)
+        let root = roots.iter().find(|root| len > 0 && root.join(paths.get(0)).exists()).unwrap_or(&roots[0]);
+        Self::new(list, Files::new(root, paths), labels, classes)
     }
 
     /// The class names in a file with one on each line, for [`with_classes`](Self::with_classes).

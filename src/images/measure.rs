@@ -2,53 +2,50 @@
 
 use std::array;
 
-use rayon::prelude::*;
-
 use super::ImageSet;
 use crate::error::{Result, catch_panic};
+use crate::parallel;
 use crate::pixels::canvas::rgb;
-use crate::pixels::decode::{Decoding, LARGEST_FILE};
+use crate::pixels::decode::Decoding;
 use crate::pixels::scratch::Scratch;
-use crate::storage;
+use crate::storage::Store;
 
-/// How often each value occurs in each channel.
-type Histogram = [[u64; 256]; 3];
+/// The sums over an image's pixels.
+#[derive(Default)]
+struct Sums {
+    pixels: u64,
+    values: [u64; 3],
+    squares: [u64; 3],
+}
 
 impl ImageSet {
     /// The mean and population std of red, green and blue over every pixel of every image, on a
     /// scale of 0 to 1. It decodes the whole set on all cores, so use a subset of a large one.
     pub fn measure_mean_std(&self) -> Result<([f64; 3], [f64; 3])> {
-        let count = |counts: Result<Histogram>, id| {
-            let (mut counts, path) = (counts?, self.path(id));
-            let read = |scratch: &mut Scratch| {
-                scratch.file = storage::read(&path, LARGEST_FILE)?;
-                Decoding::default().open(&scratch.file, |image| image.decode_whole(&mut scratch.decoded))?;
-                for &pixel in scratch.decoded.pixels() {
-                    counts
-                        .iter_mut()
-                        .zip(rgb(pixel))
-                        .for_each(|(channel, value)| channel[usize::from(value)] += 1);
+        let measure = |id| catch_panic(|| self.sums(id)).map_err(|e| e.at(&self.path(id)).of_sample(id));
+        let images = parallel::try_map(parallel::cores(), 0..self.len(), measure)?;
+        let total = |part: &dyn Fn(&Sums) -> u64| {
+            images.iter().map(|sums| u128::from(part(sums))).sum::<u128>() as f64
+        };
+        let pixels = total(&|sums| sums.pixels);
+        let mean: [f64; 3] = array::from_fn(|c| total(&|sums| sums.values[c]) / pixels / 255.0);
+        let mean_square = |c: usize| total(&|sums| sums.squares[c]) / pixels / (255.0 * 255.0);
+        let std = array::from_fn(|c| (mean_square(c) - mean[c].powi(2)).max(0.0).sqrt());
+        Ok((mean, std))
+    }
+
+    fn sums(&self, id: usize) -> Result<Sums> {
+        let data = self.read(id)?;
+        Scratch::with(|Scratch { decoded, .. }| {
+            Decoding::default().open(&data)?.decode_whole(decoded)?;
+            let mut sums = Sums { pixels: decoded.pixels().len() as u64, ..Sums::default() };
+            for &pixel in decoded.pixels() {
+                for (channel, value) in rgb(pixel).map(u64::from).into_iter().enumerate() {
+                    sums.values[channel] += value;
+                    sums.squares[channel] += value * value;
                 }
-                Ok(())
-            };
-            catch_panic(|| Scratch::with(read)).map_err(|e| e.at(&path).of_sample(id))?;
-            Ok(counts)
-        };
-        let parts = (0..self.len()).into_par_iter().fold(|| Ok([[0; 256]; 3]), count);
-        let parts: Vec<Histogram> = parts.collect::<Result<_>>()?;
-        let moment = |channel: usize, power: u32| {
-            let sum = |power| {
-                parts
-                    .iter()
-                    .flat_map(|part| (0u128..).zip(part[channel]))
-                    .map(|(v, n)| v.pow(power) * u128::from(n))
-                    .sum::<u128>()
-            };
-            sum(power) as f64 / sum(0) as f64 / 255f64.powi(power as i32)
-        };
-        Ok((
-            array::from_fn(|c| moment(c, 1)),
-            array::from_fn(|c| (moment(c, 2) - moment(c, 1).powi(2)).max(0.0).sqrt()),
-        ))
+            }
+            Ok(sums)
+        })
     }
 }

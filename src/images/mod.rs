@@ -1,4 +1,4 @@
-//! Image classification, from class folders or list files.
+//! Image classification, from class folders, list files, tensors or a source of your own.
 //!
 //! ```
 //! use tch_feed::images::{ImageReader, ImageSet};
@@ -20,17 +20,15 @@ mod batch;
 mod folder;
 mod list;
 mod measure;
+mod own;
 pub(crate) mod pipeline;
 mod reader;
+mod samples;
 mod set;
+mod store;
 
 pub use batch::ImageBatch;
 pub use reader::ImageReader;
 pub use set::ImageSet;
 
-/// The endings of files that a folder's listing takes. The last few are formats that we cannot
-/// decode, listed so that they are reported and not silently left out.
-pub(crate) const EXTENSIONS: [&str; 19] = [
-    "jpg", "jpeg", "jpe", "jfif", "png", "webp", "tif", "tiff", "bmp", "gif", "ppm", "pgm", "pbm", "pnm",
-    "avif", "heic", "heif", "jxl", "jp2",
-];
+pub(crate) use store::EXTENSIONS;

@@ -1,33 +1,36 @@
-//! One image's way from its file to its place in a batch.
+//! One image's way from its store to its place in a batch: fetch, draw, render.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::{ImageReader, ImageSet};
-use crate::error::{Result, catch_panic, require};
+use crate::error::{Result, catch_panic};
 use crate::loader::{Field, Settings};
 use crate::order::Fingerprint;
 use crate::packer::Packer;
 use crate::pixels::cache::Cache;
 use crate::pixels::canvas::{Canvas, Pixel, Rect};
-use crate::pixels::decode::LARGEST_FILE;
+use crate::pixels::data::ImageData;
+use crate::pixels::decode::{Decoding, Header, Opened};
 use crate::pixels::scratch::Scratch;
+use crate::pixels::{Draws, Recipe};
 use crate::random::Rng;
 use crate::stats::Stats;
-use crate::storage;
+use crate::storage::{FetchLimits, Fetcher, Requests};
 
 const SHRINKS: [usize; 4] = [1, 2, 4, 8];
 
 /// What is known of an image before its first random draw: its pixels after a fixed geometry, or
 /// the whole decoded image before a random one.
 struct Kept {
+    header: Header,
     pixels: Canvas,
-    size: (usize, usize),
-    can_shrink: bool,
 }
 
 pub(crate) struct Pipeline {
-    reader: ImageReader,
+    fetcher: Fetcher<ImageSet>,
+    decoding: Decoding,
+    pub recipe: Recipe,
     pub packer: Packer,
     cache: Cache<Kept>,
     hits: AtomicU64,
@@ -36,122 +39,156 @@ pub(crate) struct Pipeline {
 
 impl Pipeline {
     pub(crate) fn new(reader: ImageReader, settings: &Settings) -> Result<Self> {
-        reader.geometry.check()?;
-        reader.augmentations.check(reader.geometry.size())?;
-        require!(
-            !reader.dct_downscale || cfg!(feature = "turbojpeg"),
-            "DCT downscaling needs the turbojpeg feature"
-        );
-        let packing = reader.format.resolve(reader.set.mean_std.unwrap_or(reader.mean_std))?;
-        let packer = Packer::new(packing, settings.fused, settings.device)?;
-        Ok(Self { reader, packer, cache: Cache::new(settings.cache_bytes), hits: 0.into(), misses: 0.into() })
+        let ImageReader { set, recipe, decoding, format, mean_std, .. } = reader;
+        recipe.check()?;
+        let packing = format.resolve(set.mean_std.unwrap_or(mean_std))?;
+        let limits = if set.is_in_memory() { FetchLimits::OFF } else { settings.fetch };
+        Ok(Self {
+            fetcher: Fetcher::new(set, limits),
+            decoding,
+            recipe,
+            packer: Packer::new(packing, settings.fused, settings.device)?,
+            cache: Cache::new(settings.cache_bytes),
+            hits: 0.into(),
+            misses: 0.into(),
+        })
     }
 
     pub(crate) fn set(&self) -> &ImageSet {
-        &self.reader.set
-    }
-
-    /// Whether an image can come out differently from one time to the next.
-    pub(crate) fn is_random(&self) -> bool {
-        self.reader.geometry.is_random() || !self.reader.augmentations.0.is_empty()
+        self.fetcher.store()
     }
 
     /// The field of a sample that is a block of images with these leading axes.
     pub(crate) fn field(&self, name: &str, axes: &[usize]) -> Field {
-        Field::of_kind(
-            name,
-            self.packer.host_kind(),
-            &[axes, &self.packer.host_shape(self.reader.geometry.size())].concat(),
-        )
+        let image = self.packer.host_shape(self.recipe.geometry.size());
+        Field::of_kind(name, self.packer.host_kind(), &[axes, &image].concat())
     }
 
-    pub(crate) fn write(&self, id: usize, rng: &mut Rng, out: &mut [u8]) -> Result<()> {
+    pub(crate) fn images_ahead(&self) -> usize {
+        self.fetcher.reads_ahead()
+    }
+
+    pub(crate) fn fetch(&self, ids: impl IntoIterator<Item = usize>) -> Requests<ImageSet> {
+        self.fetcher.request(ids.into_iter().filter(|&id| self.kept(id).is_none()))
+    }
+
+    pub(crate) fn write(
+        &self,
+        id: usize,
+        rng: Rng,
+        requests: &Requests<ImageSet>,
+        out: &mut [u8],
+    ) -> Result<()> {
         let write = |scratch: &mut Scratch| {
-            let kept = self.place(id, rng, scratch)?;
-            let Scratch { image, spare, .. } = scratch;
-            let pixels = match &kept {
-                Some(kept) if !self.is_random() => &kept.pixels,
-                _ => {
-                    kept.iter().for_each(|kept| image.copy_from(&kept.pixels));
-                    self.reader.augmentations.apply(image, spare, rng)?;
-                    image
-                }
-            };
-            self.packer.write(pixels, out);
-            Ok(())
+            if let Some((kept, draws)) = self.look_up(id, &rng) {
+                self.hits.fetch_add(1, Relaxed);
+                return self.render_kept(&kept.pixels, &draws, scratch, out);
+            }
+            self.misses.fetch_add(1, Relaxed);
+            let data = self.fetcher.take(id, requests)?;
+            let opened = self.decoding.open(&data)?;
+            let draws = self.recipe.draw(opened.header, rng)?;
+            self.decode_and_crop(id, &data, opened, &draws, scratch)?;
+            self.change_and_pack(&draws, scratch, out)
         };
         catch_panic(|| Scratch::with(write)).map_err(|e| e.at(&self.set().path(id)).of_sample(id))
     }
 
-    /// Applies the geometry into `scratch.image`, unless the cache has the result, which is returned.
-    fn place(&self, id: usize, rng: &mut Rng, scratch: &mut Scratch) -> Result<Option<Arc<Kept>>> {
-        let ImageReader { geometry, filter, decoding, dct_downscale, .. } = &self.reader;
-        let Scratch { file, decoded, image, spare, resizer } = scratch;
-        let key = |shrink: usize| id * SHRINKS.len() + shrink.ilog2() as usize;
-        let draw = |size, can_shrink: bool, rng: &mut Rng| {
-            geometry
-                .draw(size, *filter, rng)
-                .map(|mut crop| (if *dct_downscale && can_shrink { crop.shrink() } else { 1 }, crop))
-        };
+    /// A random geometry may want an image at several scales, each of which is kept on its own.
+    fn key(&self, id: usize, shrink: usize) -> usize {
+        let scale = if self.recipe.geometry.is_random() { shrink.ilog2() as usize } else { 0 };
+        id * SHRINKS.len() + scale
+    }
 
-        let shrinks = &SHRINKS[..if *dct_downscale && geometry.is_random() { SHRINKS.len() } else { 1 }];
-        if let Some(kept) = shrinks.iter().find_map(|&shrink| self.cache.get(key(shrink))) {
-            if !geometry.is_random() {
-                self.hits.fetch_add(1, Relaxed);
-                return Ok(Some(kept));
+    /// The image at any scale.
+    fn kept(&self, id: usize) -> Option<Arc<Kept>> {
+        let shrinks = if self.recipe.dct_downscale { &SHRINKS[..] } else { &[1] };
+        shrinks.iter().find_map(|&shrink| self.cache.get(self.key(id, shrink)))
+    }
+
+    /// The draws, if the cache has the pixels that they need.
+    fn look_up(&self, id: usize, rng: &Rng) -> Option<(Arc<Kept>, Draws<'_>)> {
+        let kept = self.kept(id)?;
+        let draws = self.recipe.draw(kept.header, rng.clone()).ok()?;
+        let kept = if self.recipe.dct_downscale { self.cache.get(self.key(id, draws.shrink))? } else { kept };
+        Some((kept, draws))
+    }
+
+    fn render_kept(
+        &self,
+        pixels: &Canvas,
+        draws: &Draws,
+        scratch: &mut Scratch,
+        out: &mut [u8],
+    ) -> Result<()> {
+        let Scratch { image, spare, resizer, .. } = scratch;
+        if self.recipe.geometry.is_random() {
+            draws.crop.render(pixels, Rect::sized(pixels.width, pixels.height), resizer, spare, image);
+        } else if draws.changes.is_empty() {
+            self.packer.write(pixels, out);
+            return Ok(());
+        } else {
+            image.copy_from(pixels);
+        }
+        self.change_and_pack(draws, scratch, out)
+    }
+
+    /// Renders the crop into `scratch.image`, and offers the cache what can be used again.
+    fn decode_and_crop<'a>(
+        &self,
+        id: usize,
+        data: &'a ImageData,
+        mut opened: Opened<'a>,
+        draws: &Draws,
+        scratch: &mut Scratch,
+    ) -> Result<()> {
+        let Scratch { decoded, image, spare, resizer, .. } = scratch;
+        let Draws { shrink, ref crop, .. } = *draws;
+        let header = opened.header;
+        let key = self.key(id, shrink);
+        let is_random = self.recipe.geometry.is_random();
+
+        let (width, height) = header.size;
+        let whole_bytes = width.div_ceil(shrink) * height.div_ceil(shrink) * size_of::<Pixel>();
+        if is_random && self.cache.has_room(whole_bytes) {
+            let mut pixels = Canvas::default();
+            if let Ok(held) = opened.decode(shrink, None, &mut pixels) {
+                crop.render(&pixels, held, resizer, spare, image);
+                self.cache.offer(key, whole_bytes, || Arc::new(Kept { header, pixels }));
+                return Ok(());
             }
-            // On a copy, because a miss at this scale has to make the same draws again.
-            let mut ahead = rng.clone();
-            let (shrink, crop) = draw(kept.size, kept.can_shrink, &mut ahead)?;
-            if let Some(Kept { pixels, .. }) = self.cache.get(key(shrink)).as_deref() {
-                self.hits.fetch_add(1, Relaxed);
-                crop.apply(pixels, Rect::sized(pixels.width, pixels.height), resizer, spare, image);
-                *rng = ahead;
-                return Ok(None);
-            }
+            // The damage may lie outside the crop, and the sample must fare as it would with no cache.
+            opened = self.decoding.open(data)?;
         }
 
-        self.misses.fetch_add(1, Relaxed);
-        *file = storage::read(&self.set().path(id), LARGEST_FILE)?;
-        decoding.open(file, |encoded| {
-            let (size, can_shrink) = (encoded.size, encoded.can_shrink());
-            let (shrink, crop) = draw(size, can_shrink, rng)?;
-            let whole_bytes = size.0.div_ceil(shrink) * size.1.div_ceil(shrink) * size_of::<Pixel>();
-            if geometry.is_random() && self.cache.has_room(whole_bytes) {
-                let mut pixels = Canvas::default();
-                let held = encoded.decode(shrink, None, &mut pixels)?;
-                crop.apply(&pixels, held, resizer, spare, image);
-                self.cache.offer(key(shrink), whole_bytes, || Arc::new(Kept { pixels, size, can_shrink }));
-            } else {
-                let held = encoded.decode(shrink, Some(crop.resampling.needs()), decoded)?;
-                crop.apply(decoded, held, resizer, spare, image);
-                if !geometry.is_random() {
-                    self.cache.offer(key(1), size_of_val(image.pixels()), || {
-                        Arc::new(Kept { pixels: image.compact(), size, can_shrink })
-                    });
-                }
-            }
-            Ok(None)
-        })
+        let held = opened.decode(shrink, Some(crop.resampling.needs()), decoded)?;
+        crop.render(decoded, held, resizer, spare, image);
+        if !is_random {
+            self.cache.offer(key, size_of_val(image.pixels()), || {
+                Arc::new(Kept { header, pixels: image.compact() })
+            });
+        }
+        Ok(())
+    }
+
+    fn change_and_pack(&self, draws: &Draws, scratch: &mut Scratch, out: &mut [u8]) -> Result<()> {
+        draws.changes.render(&mut scratch.image, &mut scratch.spare)?;
+        self.packer.write(&scratch.image, out);
+        Ok(())
     }
 
     pub(crate) fn fingerprint(&self, fingerprint: &mut Fingerprint) {
-        let reader = &self.reader;
-        fingerprint.set("data", reader.set.fingerprint());
-        fingerprint.set("geometry", format!("{} {}", reader.geometry, reader.filter));
-        reader.augmentations.fingerprint(fingerprint);
+        fingerprint.set("data", self.set().fingerprint());
+        self.recipe.fingerprint(fingerprint);
         self.packer.packing.fingerprint(fingerprint);
-        for (name, on) in
-            [("dct_downscale", reader.dct_downscale), ("exif_orientation", reader.decoding.exif_orientation)]
-        {
-            if on {
-                fingerprint.set(name, "on");
-            }
+        if self.decoding.exif_orientation {
+            fingerprint.set("exif_orientation", "on");
         }
     }
 
     pub(crate) fn report(&self, stats: &mut Stats) {
-        (stats.cache_hits, stats.cache_misses) = (self.hits.load(Relaxed), self.misses.load(Relaxed));
+        stats.cache_hits = self.hits.load(Relaxed);
+        stats.cache_misses = self.misses.load(Relaxed);
         stats.cache_bytes = self.cache.used();
     }
 }

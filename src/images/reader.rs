@@ -1,14 +1,10 @@
-//! The image reader's settings, and its place in the engine.
+//! The image reader's settings.
 
-use super::pipeline::Pipeline;
-use super::{ImageBatch, ImageSet};
-use crate::error::Result;
-use crate::loader::{Field, Indexed, Job, LoaderBuilder, NamedTensors};
-use crate::order::{Fingerprint, Phase};
+use super::ImageSet;
+use crate::order::Phase;
 use crate::pixels::decode::Decoding;
-use crate::pixels::{Augment, Augmentations, Filter, Geometry, IMAGENET, MeanStd, PixelFormat};
-use crate::random::Rng;
-use crate::stats::Stats;
+use crate::pixels::jpeg::JpegDecoder;
+use crate::pixels::{Augment, Filter, Geometry, IMAGENET, MeanStd, PixelFormat, Recipe};
 
 /// Reads an [`ImageSet`]. Start from a recipe, change what you need, then call
 /// [`loader`](Self::loader).
@@ -19,12 +15,9 @@ pub struct ImageReader {
     pub(crate) phase: Phase,
     /// The recipe's mean and std, for when neither the format nor the set has any.
     pub(crate) mean_std: MeanStd,
-    pub(super) geometry: Geometry,
-    pub(super) filter: Filter,
-    pub(super) augmentations: Augmentations,
+    pub(super) recipe: Recipe,
     pub(super) format: PixelFormat,
     pub(super) decoding: Decoding,
-    pub(super) dct_downscale: bool,
 }
 
 impl ImageReader {
@@ -34,12 +27,9 @@ impl ImageReader {
             set,
             phase,
             mean_std: IMAGENET,
-            geometry,
-            filter: Filter::default(),
-            augmentations: Augmentations::default(),
+            recipe: Recipe::new(geometry),
             format: PixelFormat::default(),
             decoding: Decoding::default(),
-            dct_downscale: false,
         }
     }
 
@@ -78,25 +68,25 @@ impl ImageReader {
 
     /// Replaces the recipe's geometry.
     pub fn geometry(mut self, geometry: Geometry) -> Self {
-        self.geometry = geometry;
+        self.recipe.geometry = geometry;
         self
     }
 
     /// The resampling filter. The default is [`Filter::Bilinear`].
     pub fn filter(mut self, filter: Filter) -> Self {
-        self.filter = filter;
+        self.recipe.filter = filter;
         self
     }
 
     /// Adds an augmentation after those that are there, the recipe's included.
     pub fn augment(mut self, augment: Augment) -> Self {
-        self.augmentations.0.push(augment);
+        self.recipe.augmentations.0.push(augment);
         self
     }
 
     /// Replaces all augmentations, the recipe's included.
     pub fn augmentations(mut self, augments: impl IntoIterator<Item = Augment>) -> Self {
-        self.augmentations.0 = augments.into_iter().collect();
+        self.recipe.augmentations.0 = augments.into_iter().collect();
         self
     }
 
@@ -116,7 +106,15 @@ impl ImageReader {
     /// It is much faster on large photos, but **changes pixels** by 1 to 2 levels on average, so
     /// the default is no.
     pub fn dct_downscale(mut self, allow: bool) -> Self {
-        self.dct_downscale = allow;
+        self.recipe.dct_downscale = allow;
+        self
+    }
+
+    /// Whether baseline JPEG goes through this crate's own decoder, which gives libjpeg-turbo's pixels
+    /// sooner. The default is yes. It never changes a sound file's pixels, but the two may not meet
+    /// the same damage outside a crop.
+    pub fn own_jpeg_decoder(mut self, allow: bool) -> Self {
+        self.decoding.jpeg = JpegDecoder::own_if(allow);
         self
     }
 
@@ -125,61 +123,5 @@ impl ImageReader {
     pub fn max_pixels(mut self, pixels: usize) -> Self {
         self.decoding.max_pixels = pixels;
         self
-    }
-
-    /// Goes on to the settings that all readers share.
-    pub fn loader(self) -> LoaderBuilder<ImageBatch> {
-        LoaderBuilder::indexed(self.phase, |settings| Pipeline::new(self, settings).map(ImageSamples))
-    }
-}
-
-struct ImageSamples(Pipeline);
-
-impl Indexed for ImageSamples {
-    type Batch = ImageBatch;
-
-    fn len(&self) -> usize {
-        self.0.set().len()
-    }
-
-    fn fields(&self) -> Vec<Field> {
-        vec![self.0.field("images", &[]), Field::new::<i64>("labels", &[]), Field::new::<i64>("ids", &[])]
-    }
-
-    fn fill(&self, id: usize, rng: &mut Rng, job: &mut Job) -> Result<()> {
-        job.set("labels", self.0.set().label(id));
-        job.set("ids", id as i64);
-        self.0.write(id, rng, job.cell("images"))
-    }
-
-    fn finish(&self, tensors: &mut NamedTensors) -> Result<()> {
-        tensors.update("images", |images| self.0.packer.finish(images))
-    }
-
-    fn batch(&self, mut tensors: NamedTensors) -> ImageBatch {
-        ImageBatch {
-            images: tensors.take("images"),
-            labels: tensors.take("labels"),
-            ids: tensors.take("ids"),
-            packing: self.0.packer.packing,
-            classes: self.classes(),
-        }
-    }
-
-    fn fingerprint(&self, fingerprint: &mut Fingerprint) {
-        fingerprint.set("reader", "images");
-        self.0.fingerprint(fingerprint);
-    }
-
-    fn report(&self, stats: &mut Stats) {
-        self.0.report(stats);
-    }
-
-    fn labels(&self) -> Option<Vec<i64>> {
-        self.0.set().is_labelled().then(|| self.0.set().labels().collect())
-    }
-
-    fn classes(&self) -> Option<usize> {
-        self.0.set().is_labelled().then(|| self.0.set().class_count())
     }
 }

@@ -1,26 +1,29 @@
-//! A labelled list of image files, kept compactly.
+//! A labelled list of images, wherever they are kept.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::store::{Files, ImageStore};
 use crate::error::{Error, Result, require};
 use crate::order::{Digest, check_subset};
 use crate::pixels::MeanStd;
-use crate::storage::Names;
+use crate::pixels::data::ImageData;
+use crate::storage::{Names, Store};
 use crate::table::{self, LARGEST_LABEL};
 
 pub(super) const NO_LABEL: i32 = -1;
 
-/// Image files with their classes. A sample's id is its position here.
+/// Images with their classes. A sample's id is its position here.
 ///
 /// Making one reads no image, and cloning one is cheap.
 #[derive(Clone)]
 pub struct ImageSet {
     /// The folder or list that it came from, for messages.
     pub(crate) origin: PathBuf,
-    root: PathBuf,
-    paths: Arc<Names>,
+    store: Arc<dyn ImageStore>,
+    /// For a subset, the index in the store of each sample.
+    picks: Option<Arc<[usize]>>,
     labels: Arc<Vec<i32>>,
     classes: Arc<[String]>,
     class_count: usize,
@@ -30,23 +33,22 @@ pub struct ImageSet {
 impl ImageSet {
     pub(super) fn new(
         origin: &Path,
-        root: &Path,
-        mut paths: Names,
+        store: impl ImageStore + 'static,
         mut labels: Vec<i32>,
         classes: Vec<String>,
     ) -> Result<Self> {
         if labels.is_empty() {
             return Err(Error::data("there are no images").at(origin));
         }
-        paths.shrink_to_fit();
+
         labels.shrink_to_fit();
         let class_count = classes.len().max(labels.iter().max().map_or(0, |&largest| (largest + 1) as usize));
-        let (paths, labels) = (Arc::new(paths), Arc::new(labels));
+
         Ok(Self {
             origin: origin.into(),
-            root: root.into(),
-            paths,
-            labels,
+            store: Arc::new(store),
+            picks: None,
+            labels: Arc::new(labels),
             classes: classes.into(),
             class_count,
             mean_std: None,
@@ -66,7 +68,7 @@ impl ImageSet {
             paths.push(path);
             labels.push(label as i32);
         }
-        Self::new(Path::new("the image set"), Path::new(""), paths, labels, Vec::new())
+        Self::new(Path::new("the image set"), Files::new("", paths), labels, Vec::new())
     }
 
     /// The number of images, which is never 0.
@@ -75,9 +77,10 @@ impl ImageSet {
         self.labels.len()
     }
 
-    /// The file of a sample. Panics if `id` is out of range.
+    /// The file of a sample, or a name such as `source[17]` if it has none. Panics if `id` is out of
+    /// range.
     pub fn path(&self, id: usize) -> PathBuf {
-        self.root.join(self.paths.get(id))
+        self.store.path(self.index(id))
     }
 
     /// The class of a sample, or -1 if the set has no labels. Panics if `id` is out of range.
@@ -131,20 +134,20 @@ impl ImageSet {
     /// The samples at `ids`, numbered again from 0, with the same classes. See [`Split`](crate::Split).
     pub fn subset(&self, ids: &[usize]) -> Result<Self> {
         check_subset(ids, self.len())?;
-        let mut paths = Names::default();
-        ids.iter().for_each(|&id| paths.push(self.paths.get(id)));
         Ok(Self {
-            paths: Arc::new(paths),
+            picks: Some(ids.iter().map(|&id| self.index(id)).collect()),
             labels: Arc::new(ids.iter().map(|&id| self.labels[id]).collect()),
             ..self.clone()
         })
     }
 
-    /// Starts relative paths at `root` instead, if only there the first image exists.
-    pub(super) fn prefer_root(&mut self, root: PathBuf) {
-        if !self.path(0).exists() && root.join(self.paths.get(0)).exists() {
-            self.root = root;
-        }
+    fn index(&self, id: usize) -> usize {
+        assert!(id < self.len(), "there is no sample {id} among {}", self.len());
+        self.picks.as_ref().map_or(id, |picks| picks[id])
+    }
+
+    pub(super) fn is_in_memory(&self) -> bool {
+        self.store.is_in_memory()
     }
 
     pub(crate) fn is_labelled(&self) -> bool {
@@ -152,8 +155,22 @@ impl ImageSet {
     }
 
     pub(crate) fn fingerprint(&self) -> String {
-        let sample = |digest: Digest, id| digest.file_name(self.paths.get(id)).number(self.labels[id] as u64);
+        let sample =
+            |digest: Digest, id| self.store.digest(digest, self.index(id)).number(self.labels[id] as u64);
         format!("{} images {}", self.len(), (0..self.len()).fold(Digest::default(), sample))
+    }
+}
+
+impl Store for ImageSet {
+    type Key = usize;
+    type Item = ImageData;
+
+    fn read(&self, id: usize) -> Result<ImageData> {
+        self.store.read(self.index(id))
+    }
+
+    fn bytes(image: &ImageData) -> usize {
+        image.len()
     }
 }
 

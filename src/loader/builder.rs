@@ -18,6 +18,7 @@ use crate::device::{self, Buffers, Uploader};
 use crate::error::{Error, Result, require};
 use crate::order::{Fingerprint, Phase, Shard};
 use crate::random::Rng;
+use crate::storage::FetchLimits;
 use crate::sync::lock;
 
 type Open<B> =
@@ -43,6 +44,7 @@ struct Choices {
     on_error: OnError,
     max_skips: usize,
     cache_bytes: usize,
+    fetch: FetchLimits,
     max_batch_bytes: usize,
     device: Device,
     fused: bool,
@@ -72,6 +74,7 @@ impl<B: 'static> LoaderBuilder<B> {
             on_error: OnError::Fail,
             max_skips: 1000,
             cache_bytes: 0,
+            fetch: FetchLimits::DEFAULT,
             max_batch_bytes: 4 << 30,
             device: Device::Cpu,
             fused: true,
@@ -183,14 +186,30 @@ impl<B: 'static> LoaderBuilder<B> {
         self
     }
 
-    /// The number of workers, up to 1,024. The default is one for each core; use more for slow
-    /// storage, and fewer when ranks share a machine. It never changes the batches.
+    /// The number of workers, up to 1,024. The default is one for each core; use fewer when ranks
+    /// share a machine, and more for a [`Dataset`](crate::dataset::Dataset) that waits. It never
+    /// changes the batches.
     pub fn threads(mut self, threads: usize) -> Self {
         self.choices.threads = Some(threads);
         self
     }
 
-    /// Works at most this many batches ahead of you. More hides slow storage and costs one batch
+    /// The memory for images and tiles that are read and not yet decoded, where 0 leaves all reading
+    /// to the workers. The default is 256 MiB. Reading ahead starts by itself when storage is slow,
+    /// and never changes the batches.
+    pub fn fetch_bytes(mut self, bytes: usize) -> Self {
+        self.choices.fetch.bytes = bytes;
+        self
+    }
+
+    /// The most reads that are made ahead of the workers at once, up to 1,024. More hides a longer
+    /// delay, and fewer spares a disk that seeks. The default is 64. It never changes the batches.
+    pub fn fetch_threads(mut self, threads: usize) -> Self {
+        self.choices.fetch.threads = threads;
+        self
+    }
+
+    /// Works at most this many batches ahead of you. More evens out slow samples and costs one batch
     /// of memory each. The default is 3, or as many as keep every worker busy. It never changes the
     /// batches.
     pub fn prefetch(mut self, batches: usize) -> Self {
@@ -239,11 +258,12 @@ impl<B: 'static> LoaderBuilder<B> {
         let Choices {
             phase, batch_size, seed, shuffle, drop_last, shard, on_error, max_skips, device, ..
         } = self.choices;
-        let Choices { cache_bytes, max_batch_bytes, prefetch, prefetch_bytes, .. } = self.choices;
+        let Choices { cache_bytes, fetch, max_batch_bytes, prefetch, prefetch_bytes, .. } = self.choices;
         require!(
             (1..=1 << 40).contains(&batch_size),
             "the batch size is {batch_size}, but must be from 1 to 2^40"
         );
+        require!(fetch.threads <= 1024, "{} fetching threads are over the limit of 1024", fetch.threads);
         require!(prefetch != Some(0), "prefetch is 0, but must be at least 1");
         require!(
             !drop_last || phase == Phase::Train,
@@ -263,6 +283,7 @@ impl<B: 'static> LoaderBuilder<B> {
             cache_bytes,
             max_batch_bytes,
             device,
+            fetch,
             fused: self.choices.fused && !device.is_cuda(),
             workers: threads.workers(),
         };

@@ -1,5 +1,6 @@
 //! Batches over any data whose samples can be read by index: order, shards, tail and skipping.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::cancel::Cancel;
@@ -99,10 +100,15 @@ impl<D: Indexed> Epochs<D> {
         (index, Rng::keyed(Purpose::Sample, &keys))
     }
 
-    fn fill(&self, epoch: u64, position: u64, job: &mut Job) -> Result<()> {
+    fn fetch(&self, epoch: u64, position: u64) -> D::Requests {
+        let (index, rng) = self.sample(epoch, position);
+        self.data.fetch(index, rng)
+    }
+
+    fn fill(&self, epoch: u64, position: u64, requests: &D::Requests, job: &mut Job) -> Result<()> {
         let settings = &self.settings;
         let read = |index, rng: &mut Rng, job: &mut Job| {
-            catch_panic(|| self.data.fill(index, rng, job)).map_err(|e| e.of_sample(index))
+            catch_panic(|| self.data.fill(index, rng, requests, job)).map_err(|e| e.of_sample(index))
         };
         let (index, mut rng) = self.sample(epoch, position);
         let mut outcome = read(index, &mut rng, job);
@@ -125,7 +131,12 @@ impl<D: Indexed> Epochs<D> {
 
 impl<D: Indexed> Schedule for Epochs<D> {
     fn planner(self: Arc<Self>, from: Cursor, _: &Cancel) -> Box<dyn Planner> {
-        Box::new(EpochPlanner { end: self.end(from.delivered), at: from, epochs: self })
+        Box::new(EpochPlanner {
+            end: self.end(from.delivered),
+            at: from,
+            epochs: self,
+            fetched: VecDeque::new(),
+        })
     }
 
     fn steps(&self) -> Option<usize> {
@@ -166,10 +177,26 @@ impl Step {
     }
 }
 
-struct EpochPlanner<D> {
+struct EpochPlanner<D: Indexed> {
     epochs: Arc<Epochs<D>>,
     at: Cursor,
     end: u64,
+    /// The requests of this rank's next positions.
+    fetched: VecDeque<D::Requests>,
+}
+
+impl<D: Indexed> EpochPlanner<D> {
+    /// Fetches for the step's rows and some way beyond, and gives the requests of the rows that have any.
+    fn fetch(&mut self, step: Step) -> Vec<D::Requests> {
+        let ahead = self.epochs.data.samples_ahead();
+        if ahead > 0 {
+            let left = self.epochs.own(self.at.delivered, self.end);
+            for row in self.fetched.len()..left.min(step.rows + ahead) {
+                self.fetched.push_back(self.epochs.fetch(self.at.epoch, step.position(row)));
+            }
+        }
+        self.fetched.drain(..step.rows.min(self.fetched.len())).collect()
+    }
 }
 
 impl<D: Indexed> Planner for EpochPlanner<D> {
@@ -177,6 +204,7 @@ impl<D: Indexed> Planner for EpochPlanner<D> {
         let epochs = self.epochs.clone();
         let epoch = self.at.epoch;
         let Some(step) = epochs.step(self.at.delivered, self.end) else { return Ok(None) };
+        let fetched = self.fetch(step);
         self.at.delivered = step.to;
         Ok(Some(Plan {
             fields: epochs.fields.clone(),
@@ -186,7 +214,11 @@ impl<D: Indexed> Planner for EpochPlanner<D> {
             skips: Vec::new(),
             key: [epoch, step.first],
             after: if step.to == self.end { self.at.next_epoch() } else { self.at },
-            fill: Box::new(move |job| epochs.fill(epoch, step.position(job.row), job)),
+            fill: Box::new(move |job| {
+                let none = D::Requests::default();
+                let requests = fetched.get(job.row).unwrap_or(&none);
+                epochs.fill(epoch, step.position(job.row), requests, job)
+            }),
         }))
     }
 }

@@ -10,6 +10,8 @@ use crate::stats::Stats;
 
 pub(crate) trait Indexed: Send + Sync + 'static {
     type Batch;
+    /// What [`fetch`](Self::fetch) asked for.
+    type Requests: Default + Send + Sync;
 
     fn len(&self) -> usize;
 
@@ -21,8 +23,18 @@ pub(crate) trait Indexed: Send + Sync + 'static {
         1
     }
 
-    /// On a worker: writes one sample.
-    fn fill(&self, index: usize, rng: &mut Rng, job: &mut Job) -> Result<()>;
+    /// How many samples are worth fetching ahead just now.
+    fn samples_ahead(&self) -> usize {
+        0
+    }
+
+    /// On the planning thread: asks for the bytes that `fill` will want with the same generator.
+    fn fetch(&self, _index: usize, _: Rng) -> Self::Requests {
+        Self::Requests::default()
+    }
+
+    /// On a worker: writes one sample, which may or may not have been fetched.
+    fn fill(&self, index: usize, rng: &mut Rng, requests: &Self::Requests, job: &mut Job) -> Result<()>;
 
     /// On the tensor thread: turns a batch's buffers, now on the device, into its final tensors.
     fn finish(&self, _: &mut NamedTensors) -> Result<()> {

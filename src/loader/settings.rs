@@ -6,6 +6,7 @@ use super::workers::Workers;
 use crate::error::{Error, Result};
 use crate::order::{Phase, Shard};
 use crate::stats::Skip;
+use crate::storage::FetchLimits;
 
 /// What a loader does with a sample that cannot be read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,6 +31,7 @@ pub(crate) struct Settings {
     pub on_error: OnError,
     pub max_skips: usize,
     pub cache_bytes: usize,
+    pub fetch: FetchLimits,
     pub max_batch_bytes: usize,
     pub device: Device,
     /// Whether workers write final values. Otherwise they write bytes, and `finish` converts.

@@ -8,6 +8,7 @@ use std::sync::{Arc, Condvar, Mutex};
 use std::thread::{self, JoinHandle};
 
 use crate::error::{Error, Result, require};
+use crate::parallel;
 use crate::sync::{lock, wait};
 
 const MOST_THREADS: usize = 1024;
@@ -64,8 +65,7 @@ pub(super) struct WorkerThreads {
 impl WorkerThreads {
     /// One thread for each core, unless a count is given.
     pub(super) fn start(count: Option<usize>) -> Result<Self> {
-        let cores = || thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
-        let count = count.unwrap_or_else(cores);
+        let count = count.unwrap_or_else(|| parallel::cores().min(MOST_THREADS));
         require!(
             (1..=MOST_THREADS).contains(&count),
             "the thread count is {count}, but must be from 1 to {MOST_THREADS}"

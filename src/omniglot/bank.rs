@@ -186,7 +186,7 @@ fn roll(ink: &[u8], back: usize, reverse: bool, out: &mut [f32]) {
 
 fn decode(set: &OmniglotSet, id: usize, size: usize, scratch: &mut Scratch, out: &mut [u8]) -> Result<()> {
     let Scratch { decoded, image, resizer, .. } = scratch;
-    Decoding::default().open(&set.read(id)?, |encoded| encoded.decode_whole(decoded))?;
+    Decoding::default().open_file(&set.read(id)?)?.decode_whole(decoded)?;
     resizer.stretch(decoded, (size, size), Filter::Bicubic, image);
     out.iter_mut().zip(image.pixels()).for_each(|(to, &from)| *to = 255 - luma(from));
     Ok(())

@@ -2,10 +2,8 @@
 
 use tch::Kind;
 
-use super::sampler::SequenceSampler;
-use super::{OmniglotBatch, OmniglotSet};
+use super::OmniglotSet;
 use crate::error::{Result, require};
-use crate::loader::LoaderBuilder;
 use crate::order::Phase;
 
 /// How classes are split and drawn. The two splits overlap, so never train under one protocol and
@@ -187,12 +185,5 @@ impl OmniglotReader {
     pub fn fixed_support(mut self, fixed: bool) -> Self {
         self.fixed_support = fixed;
         self
-    }
-
-    /// Goes on to the settings that all readers share. `build` decodes the split's drawings.
-    pub fn loader(self) -> LoaderBuilder<OmniglotBatch> {
-        LoaderBuilder::indexed(self.phase, |settings| SequenceSampler::new(self, settings))
-            .batch_size(100)
-            .shuffle(false)
     }
 }

@@ -9,7 +9,7 @@ use super::{OmniglotBatch, OmniglotReader, Protocol};
 use crate::episodes::{check_classes, check_counts, readable};
 use crate::error::{Result, require};
 use crate::kinds;
-use crate::loader::{Field, Indexed, Job, NamedTensors, Settings};
+use crate::loader::{Field, Indexed, Job, LoaderBuilder, NamedTensors, Settings};
 use crate::logging::warning;
 use crate::order::{Fingerprint, Phase};
 use crate::random::Rng;
@@ -18,7 +18,16 @@ const OFFICIAL_CHARACTERS: usize = 1623;
 const OFFICIAL_TRAINING: usize = 1200;
 const IGNORED: i64 = -100;
 
-pub(super) struct SequenceSampler {
+impl OmniglotReader {
+    /// Goes on to the settings that all readers share. `build` decodes the split's drawings.
+    pub fn loader(self) -> LoaderBuilder<OmniglotBatch> {
+        LoaderBuilder::indexed(self.phase, |settings| SequenceSampler::new(self, settings))
+            .batch_size(100)
+            .shuffle(false)
+    }
+}
+
+struct SequenceSampler {
     reader: OmniglotReader,
     bank: Bank,
     /// An episode draws one of these ranges of characters, and then its classes from it.
@@ -52,7 +61,7 @@ fn split(reader: &OmniglotReader) -> Result<Range<usize>> {
 }
 
 impl SequenceSampler {
-    pub(super) fn new(reader: OmniglotReader, settings: &Settings) -> Result<Self> {
+    fn new(reader: OmniglotReader, settings: &Settings) -> Result<Self> {
         let OmniglotReader { ways, shots, steps, kind, .. } = reader;
         check_counts(&[("ways", ways), ("shots", shots)])?;
         require!(
@@ -102,6 +111,7 @@ struct Pick {
 
 impl Indexed for SequenceSampler {
     type Batch = OmniglotBatch;
+    type Requests = ();
 
     fn len(&self) -> usize {
         let world = if self.reader.phase == Phase::Train { self.settings.shard.world() } else { 1 };
@@ -120,7 +130,7 @@ impl Indexed for SequenceSampler {
             .into()
     }
 
-    fn fill(&self, _: usize, rng: &mut Rng, job: &mut Job) -> Result<()> {
+    fn fill(&self, _: usize, rng: &mut Rng, _: &(), job: &mut Job) -> Result<()> {
         let OmniglotReader { ways, shots, translate, .. } = self.reader;
         let group = &self.groups[rng.below(self.groups.len())];
         let characters: Vec<_> = rng.distinct(group.len()).take(ways).collect();

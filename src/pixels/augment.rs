@@ -5,9 +5,10 @@ use std::fmt;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use super::canvas::{Canvas, pixel};
+use super::canvas::Canvas;
+use super::change::Change;
 use super::geometry::random_box;
-use super::{Picture, colour, warp};
+use super::picture::Picture;
 use crate::error::{Error, Result, bad_data, require};
 use crate::order::Fingerprint;
 use crate::random::Rng;
@@ -31,12 +32,12 @@ type Closure = dyn Fn(&mut Picture, &mut Rng) -> anyhow::Result<()> + Send + Syn
 #[derive(Clone)]
 #[must_use]
 pub struct Augment {
-    change: Change,
+    operation: Operation,
     probability: f64,
 }
 
 #[derive(Clone)]
-enum Change {
+enum Operation {
     HorizontalFlip,
     VerticalFlip,
     QuarterTurns,
@@ -57,65 +58,65 @@ enum Ranged {
 }
 
 impl Augment {
-    fn new(change: Change) -> Self {
-        Self { change, probability: 1.0 }
+    fn new(operation: Operation) -> Self {
+        Self { operation, probability: 1.0 }
     }
 
     /// Mirrors left and right, with the given probability.
     pub fn horizontal_flip(probability: f64) -> Self {
-        Self { change: Change::HorizontalFlip, probability }
+        Self { operation: Operation::HorizontalFlip, probability }
     }
 
     /// Mirrors top and bottom, with the given probability.
     pub fn vertical_flip(probability: f64) -> Self {
-        Self { change: Change::VerticalFlip, probability }
+        Self { operation: Operation::VerticalFlip, probability }
     }
 
     /// Turns a square image by 0, 1, 2 or 3 right angles.
     pub fn quarter_turns() -> Self {
-        Self::new(Change::QuarterTurns)
+        Self::new(Operation::QuarterTurns)
     }
 
     /// Turns anticlockwise on the same canvas, with nearest pixels and black corners.
     pub fn rotate(degrees: RangeInclusive<f64>) -> Self {
-        Self::new(Change::Ranged(Ranged::Rotate, degrees))
+        Self::new(Operation::Ranged(Ranged::Rotate, degrees))
     }
 
     /// Blends with black: a factor of 0 gives black, 1 the image, and more a brighter one.
     pub fn brightness(factor: RangeInclusive<f64>) -> Self {
-        Self::new(Change::Ranged(Ranged::Brightness, factor))
+        Self::new(Operation::Ranged(Ranged::Brightness, factor))
     }
 
     /// Blends with the image's mean grey. A factor of 1 changes nothing.
     pub fn contrast(factor: RangeInclusive<f64>) -> Self {
-        Self::new(Change::Ranged(Ranged::Contrast, factor))
+        Self::new(Operation::Ranged(Ranged::Contrast, factor))
     }
 
     /// Blends with the grey image. A factor of 1 changes nothing.
     pub fn saturation(factor: RangeInclusive<f64>) -> Self {
-        Self::new(Change::Ranged(Ranged::Saturation, factor))
+        Self::new(Operation::Ranged(Ranged::Saturation, factor))
     }
 
     /// Shifts hues by a share of the colour circle, from -0.5 to 0.5.
     pub fn hue(shift: RangeInclusive<f64>) -> Self {
-        Self::new(Change::Ranged(Ranged::Hue, shift))
+        Self::new(Operation::Ranged(Ranged::Hue, shift))
     }
 
     /// Paints over a box of 2% to 33% of the area, in proportions from 0.3 to 3.3. torchvision
     /// erases to the mean colour, which for ImageNet is `[124, 116, 104]`.
     pub fn erase(probability: f64, colour: [u8; 3]) -> Self {
-        Self { change: Change::Erase(colour), probability }
+        Self { operation: Operation::Erase(colour), probability }
     }
 
     /// Stain jitter in HED space: scales the amounts of haematoxylin, eosin and DAB each by
     /// `1 ± strength`, and shifts each by `± strength`. 0.05 is light and 0.2 strong.
     pub fn stain(strength: f64) -> Self {
-        Self::new(Change::Stain(strength))
+        Self::new(Operation::Stain(strength))
     }
 
     /// Applies exactly one of the choices, drawn uniformly.
     pub fn one_of(choices: impl IntoIterator<Item = Augment>) -> Self {
-        Self::new(Change::OneOf(choices.into_iter().collect()))
+        Self::new(Operation::OneOf(choices.into_iter().collect()))
     }
 
     /// Your own change, run on the workers. It must keep the size, and take any randomness from the
@@ -123,7 +124,7 @@ impl Augment {
     pub fn custom(
         change: impl Fn(&mut Picture, &mut Rng) -> anyhow::Result<()> + Send + Sync + 'static,
     ) -> Self {
-        Self::new(Change::Custom(Arc::new(change)))
+        Self::new(Operation::Custom(Arc::new(change)))
     }
 
     /// Applies it only with this probability.
@@ -134,14 +135,14 @@ impl Augment {
 
     fn check(&self, (width, height): (usize, usize)) -> Result<()> {
         require!((0.0..=1.0).contains(&self.probability), "{self:?}: the probability must be from 0 to 1");
-        match &self.change {
-            Change::QuarterTurns => {
+        match &self.operation {
+            Operation::QuarterTurns => {
                 require!(
                     width == height,
                     "quarter turns need a square, but the images are {width} x {height}"
                 );
             }
-            Change::Ranged(what, range) => {
+            Operation::Ranged(what, range) => {
                 let (low, high) = match what {
                     Ranged::Rotate => (-360.0, 360.0),
                     Ranged::Hue => (-0.5, 0.5),
@@ -153,10 +154,10 @@ impl Augment {
                     "{self:?}: the range must rise, and lie within {low} to {high}"
                 );
             }
-            Change::Stain(strength) => {
+            Operation::Stain(strength) => {
                 require!((0.0..=1.0).contains(strength), "{self:?}: the strength must be from 0 to 1");
             }
-            Change::OneOf(choices) => {
+            Operation::OneOf(choices) => {
                 require!(!choices.is_empty(), "one_of needs at least one choice");
                 choices.iter().try_for_each(|choice| choice.check((width, height)))?;
             }
@@ -165,72 +166,64 @@ impl Augment {
         Ok(())
     }
 
-    fn apply(&self, image: &mut Canvas, spare: &mut Canvas, rng: &mut Rng) -> Result<()> {
+    /// What it does to one image of this size, if anything.
+    fn draw(&self, size: (usize, usize), rng: &mut Rng) -> Option<Drawn<'_>> {
         if !rng.chance(self.probability) {
-            return Ok(());
+            return None;
         }
-        let size = (image.width, image.height);
-        match &self.change {
-            Change::HorizontalFlip => warp::flip_horizontally(image),
-            Change::VerticalFlip => warp::flip_vertically(image),
-            Change::QuarterTurns => match rng.below(4) {
-                0 => {}
-                2 => image.pixels_mut().reverse(),
-                turns => warp::rotate(image, 90.0 * turns as f64, spare),
+        let change = match &self.operation {
+            Operation::HorizontalFlip => Change::FlipHorizontally,
+            Operation::VerticalFlip => Change::FlipVertically,
+            Operation::QuarterTurns => match rng.below(4) {
+                0 => return None,
+                2 => Change::HalfTurn,
+                turns => Change::Rotate { degrees: 90.0 * turns as f64 },
             },
-            Change::Ranged(what, range) => {
+            Operation::Ranged(what, range) => {
                 let value = rng.uniform(*range.start(), *range.end());
                 match what {
-                    Ranged::Rotate => warp::rotate(image, value, spare),
-                    Ranged::Brightness => colour::brightness(image.pixels_mut(), value as f32),
-                    Ranged::Contrast => colour::contrast(image.pixels_mut(), value as f32),
-                    Ranged::Saturation => colour::saturation(image.pixels_mut(), value as f32),
-                    Ranged::Hue => colour::hue(image.pixels_mut(), value as f32),
+                    Ranged::Rotate => Change::Rotate { degrees: value },
+                    Ranged::Brightness => Change::Brightness(value as f32),
+                    Ranged::Contrast => Change::Contrast(value as f32),
+                    Ranged::Saturation => Change::Saturation(value as f32),
+                    Ranged::Hue => Change::Hue(value as f32),
                 }
             }
-            Change::Erase(colour) => {
-                if let Some(area) = random_box(size, &(0.02..=0.33), &(0.3..=3.3), rng) {
-                    image.rows_mut(area).for_each(|row| row.fill(pixel(*colour)));
-                }
+            Operation::Erase(colour) => {
+                Change::Paint(random_box(size, &(0.02..=0.33), &(0.3..=3.3), rng)?, *colour)
             }
-            Change::Stain(strength) => {
+            Operation::Stain(strength) => {
                 let mut around =
                     |centre: f64| array::from_fn(|_| rng.uniform(centre - strength, centre + strength));
-                colour::stain(image.pixels_mut(), around(1.0), around(0.0));
+                Change::Stain { gain: around(1.0), shift: around(0.0) }
             }
-            Change::OneOf(choices) => choices[rng.below(choices.len())].apply(image, spare, rng)?,
-            Change::Custom(change) => {
-                let mut picture = Picture::of(image);
-                change(&mut picture, rng).map_err(Error::callback)?;
-                if (picture.width(), picture.height()) != size {
-                    bad_data!(
-                        "a custom augmentation turned {} x {} pixels into a {picture:?}",
-                        size.0,
-                        size.1
-                    );
-                }
-                image.set_rgb(size.0, size.1, picture.pixels().as_flattened());
-            }
-        }
-        Ok(())
+            Operation::OneOf(choices) => return choices[rng.below(choices.len())].draw(size, rng),
+            Operation::Custom(closure) => return Some(Drawn::Custom(&**closure)),
+        };
+        Some(Drawn::Change(change))
     }
+}
+
+enum Drawn<'a> {
+    Change(Change),
+    Custom(&'a Closure),
 }
 
 // Saved positions hold this text.
 impl fmt::Debug for Augment {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.change {
-            Change::HorizontalFlip => write!(f, "horizontal_flip"),
-            Change::VerticalFlip => write!(f, "vertical_flip"),
-            Change::QuarterTurns => write!(f, "quarter_turns"),
-            Change::Ranged(what, range) => {
+        match &self.operation {
+            Operation::HorizontalFlip => write!(f, "horizontal_flip"),
+            Operation::VerticalFlip => write!(f, "vertical_flip"),
+            Operation::QuarterTurns => write!(f, "quarter_turns"),
+            Operation::Ranged(what, range) => {
                 let name = ["rotate", "brightness", "contrast", "saturation", "hue"][*what as usize];
                 write!(f, "{name}({}..={})", range.start(), range.end())
             }
-            Change::Erase([r, g, b]) => write!(f, "erase({r} {g} {b})"),
-            Change::Stain(strength) => write!(f, "stain({strength})"),
-            Change::OneOf(choices) => write!(f, "one_of({})", listed(choices)),
-            Change::Custom(_) => write!(f, "custom"),
+            Operation::Erase([r, g, b]) => write!(f, "erase({r} {g} {b})"),
+            Operation::Stain(strength) => write!(f, "stain({strength})"),
+            Operation::OneOf(choices) => write!(f, "one_of({})", listed(choices)),
+            Operation::Custom(_) => write!(f, "custom"),
         }?;
         if self.probability == 1.0 { Ok(()) } else { write!(f, " p={}", self.probability) }
     }
@@ -249,13 +242,74 @@ impl Augmentations {
         self.0.iter().try_for_each(|augment| augment.check(size))
     }
 
-    pub(crate) fn apply(&self, image: &mut Canvas, spare: &mut Canvas, rng: &mut Rng) -> Result<()> {
-        self.0.iter().try_for_each(|augment| augment.apply(image, spare, rng))
+    pub(crate) fn draw(&self, size: (usize, usize), rng: Rng) -> Changes<'_> {
+        Changes::draw(&self.0, size, rng)
     }
 
     pub(crate) fn fingerprint(&self, fingerprint: &mut Fingerprint) {
         if !self.0.is_empty() {
             fingerprint.set("augmentation", listed(&self.0));
         }
+    }
+}
+
+/// What the augmentations do to one image.
+pub(crate) struct Changes<'a> {
+    drawn: Vec<Change>,
+    then: Option<Custom<'a>>,
+}
+
+/// A user's closure draws while it renders, so whatever follows it can only be drawn afterwards.
+struct Custom<'a> {
+    closure: &'a Closure,
+    rng: Rng,
+    later: &'a [Augment],
+}
+
+impl<'a> Changes<'a> {
+    fn draw(augments: &'a [Augment], size: (usize, usize), mut rng: Rng) -> Self {
+        let mut drawn = Vec::new();
+        for (position, augment) in augments.iter().enumerate() {
+            match augment.draw(size, &mut rng) {
+                Some(Drawn::Change(change)) => drawn.push(change),
+                Some(Drawn::Custom(closure)) => {
+                    let later = &augments[position + 1..];
+                    return Self { drawn, then: Some(Custom { closure, rng, later }) };
+                }
+                None => {}
+            }
+        }
+        Self { drawn, then: None }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.drawn.is_empty() && self.then.is_none()
+    }
+
+    pub(crate) fn render(&self, image: &mut Canvas, spare: &mut Canvas) -> Result<()> {
+        for change in &self.drawn {
+            change.render(image, spare);
+        }
+        self.then.as_ref().map_or(Ok(()), |custom| custom.render(image, spare))
+    }
+}
+
+impl Custom<'_> {
+    fn render(&self, image: &mut Canvas, spare: &mut Canvas) -> Result<()> {
+        let &mut Canvas { width, height, .. } = image;
+        let mut rng = self.rng.clone();
+        let mut picture = Picture::of(image);
+        (self.closure)(&mut picture, &mut rng).map_err(Error::callback)?;
+        if picture.width() != width || picture.height() != height {
+            bad_data!("a custom augmentation turned {width} x {height} pixels into a {picture:?}");
+        }
+        image.set_rgb(width, height, picture.pixels().as_flattened());
+        Changes::draw(self.later, (width, height), rng).render(image, spare)
+    }
+}
+
+impl fmt::Debug for Changes<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(&self.drawn).entries(self.then.iter().map(|_| "custom")).finish()
     }
 }

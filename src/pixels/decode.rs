@@ -6,7 +6,8 @@ use image::metadata::Orientation;
 use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader};
 
 use super::canvas::{Canvas, Rect};
-use super::jpeg::{Jpeg, SOI};
+use super::data::{ImageData, RawImage};
+use super::jpeg::{self, JpegDecoder, SOI};
 #[cfg(feature = "turbojpeg")]
 use super::turbo::Turbo;
 use crate::error::{Error, Result, bad_data};
@@ -18,26 +19,46 @@ const LONGEST_SIDE: usize = 65_535;
 pub(crate) struct Decoding {
     pub max_pixels: usize,
     pub exif_orientation: bool,
+    #[cfg_attr(not(feature = "turbojpeg"), allow(dead_code))]
+    pub jpeg: JpegDecoder,
 }
 
 impl Default for Decoding {
     fn default() -> Self {
-        Self { max_pixels: 1 << 27, exif_orientation: false }
+        Self { max_pixels: 1 << 27, exif_orientation: false, jpeg: JpegDecoder::default() }
     }
+}
+
+/// Names the JPEG decoder that this build uses on this processor.
+pub fn jpeg_decoder() -> &'static str {
+    #[cfg(all(feature = "turbojpeg", target_arch = "x86_64"))]
+    if super::baseline::is_supported() {
+        return "tch-feed's own (AVX2) for baseline files, and libjpeg-turbo for the rest";
+    }
+    if cfg!(feature = "turbojpeg") { "libjpeg-turbo" } else { "zune-jpeg" }
 }
 
 enum Decoder<'a> {
     #[cfg(feature = "turbojpeg")]
-    Turbo(Turbo<'a>),
+    Turbo(Turbo<'a>, JpegDecoder),
     Plain(Box<dyn ImageDecoder + 'a>),
+    Raw(&'a RawImage),
+}
+
+/// All that an image's random draws depend on.
+#[derive(Clone, Copy)]
+pub(crate) struct Header {
+    /// The width and height once it is turned upright.
+    pub size: (usize, usize),
+    /// Whether [`Opened::decode`] takes a `shrink` above 1.
+    pub can_shrink: bool,
 }
 
 /// An image whose header is read and within the limits.
-pub(crate) struct Encoded<'a> {
+pub(crate) struct Opened<'a> {
     decoder: Decoder<'a>,
     orientation: Orientation,
-    /// The width and height once it is turned upright.
-    pub size: (usize, usize),
+    pub header: Header,
 }
 
 fn undecodable(error: ImageError) -> Error {
@@ -53,37 +74,49 @@ fn undecodable(error: ImageError) -> Error {
 }
 
 impl Decoding {
-    /// Reads the header, and lets `then` decide what to decode.
-    pub(crate) fn open<T>(self, bytes: &[u8], then: impl FnOnce(Encoded) -> Result<T>) -> Result<T> {
+    /// Reads the header.
+    pub(crate) fn open(self, data: &ImageData) -> Result<Opened<'_>> {
+        match data {
+            ImageData::Encoded(bytes) => self.open_file(bytes),
+            ImageData::Raw(raw) => self.opened(Decoder::Raw(raw), None),
+        }
+    }
+
+    pub(crate) fn open_file(self, bytes: &[u8]) -> Result<Opened<'_>> {
         if bytes.is_empty() {
             bad_data!("the file is empty");
         }
-        let jpeg = bytes.starts_with(&SOI).then(|| Jpeg::check(bytes)).transpose()?;
-        let (decoder, (width, height), orientation) = match &jpeg {
+        if bytes.starts_with(&SOI) {
+            let orientation = jpeg::check(bytes)?.and_then(Orientation::from_exif_chunk);
             #[cfg(feature = "turbojpeg")]
-            Some(jpeg) => {
-                let turbo = Turbo::open(&jpeg.bytes, false)?;
-                let size = (turbo.width, turbo.height);
-                (Decoder::Turbo(turbo), size, None)
-            }
-            _ => self.open_plain(jpeg.as_ref().map_or(bytes, |jpeg| &jpeg.bytes))?,
-        };
+            let decoder = Decoder::Turbo(Turbo::open(bytes, false)?, self.jpeg);
+            #[cfg(not(feature = "turbojpeg"))]
+            let decoder = Decoder::Plain(self.open_plain(bytes)?);
+            return self.opened(decoder, orientation);
+        }
+        let mut decoder = self.open_plain(bytes)?;
+        let orientation = if self.exif_orientation { orientation_of(&mut *decoder) } else { None };
+        self.opened(Decoder::Plain(decoder), orientation)
+    }
+
+    fn opened(self, decoder: Decoder<'_>, orientation: Option<Orientation>) -> Result<Opened<'_>> {
+        let Header { size: (width, height), can_shrink } = decoder.header();
         if width.max(height) > LONGEST_SIDE || width * height > self.max_pixels {
             let most = self.max_pixels;
             bad_data!(
                 "the image claims {width} x {height} pixels, over the limit of {most} in all and {LONGEST_SIDE} a side"
             );
-        } else if width * height == 0 {
+        }
+        if width * height == 0 {
             bad_data!("the image has no pixels");
         }
-        let exif = jpeg.as_ref().and_then(|jpeg| Orientation::from_exif_chunk(jpeg.exif?));
-        let orientation =
-            orientation.or(exif).filter(|_| self.exif_orientation).unwrap_or(Orientation::NoTransforms);
-        let size = if orientation.to_exif() > 4 { (height, width) } else { (width, height) };
-        then(Encoded { decoder, orientation, size })
+        let orientation = orientation.filter(|_| self.exif_orientation).unwrap_or(Orientation::NoTransforms);
+        let is_on_its_side = orientation.to_exif() > 4;
+        let size = if is_on_its_side { (height, width) } else { (width, height) };
+        Ok(Opened { decoder, orientation, header: Header { size, can_shrink } })
     }
 
-    fn open_plain(self, bytes: &[u8]) -> Result<(Decoder<'_>, (usize, usize), Option<Orientation>)> {
+    fn open_plain(self, bytes: &[u8]) -> Result<Box<dyn ImageDecoder + '_>> {
         let big_tiff =
             (bytes.starts_with(b"II+\0") || bytes.starts_with(b"MM\0+")).then_some(ImageFormat::Tiff);
         let Some(format) = big_tiff.or(image::guess_format(bytes).ok()).filter(ImageFormat::reading_enabled)
@@ -94,47 +127,57 @@ impl Decoding {
         let mut limits = image::Limits::default();
         limits.max_alloc = limits.max_alloc.max(Some((self.max_pixels as u64).saturating_mul(16)));
         reader.limits(limits);
-        let mut decoder = reader.into_decoder().map_err(undecodable)?;
-        let orientation = self.exif_orientation.then(|| {
-            // `image` misses the orientation of a WebP whose chunk starts as a JPEG's does.
-            let chunk = decoder.exif_metadata().ok().flatten();
-            let prefixed =
-                chunk.and_then(|chunk| Orientation::from_exif_chunk(chunk.strip_prefix(b"Exif\0\0")?));
-            prefixed.or(decoder.orientation().ok())
-        });
-        let (width, height) = decoder.dimensions();
-        Ok((Decoder::Plain(Box::new(decoder)), (width as usize, height as usize), orientation.flatten()))
+        Ok(Box::new(reader.into_decoder().map_err(undecodable)?))
     }
 }
 
-impl Encoded<'_> {
-    /// Whether [`decode`](Self::decode) takes a `shrink` above 1.
-    pub(crate) fn can_shrink(&self) -> bool {
-        match &self.decoder {
+fn orientation_of(decoder: &mut dyn ImageDecoder) -> Option<Orientation> {
+    // `image` misses the orientation of a WebP whose chunk starts as a JPEG's does.
+    let chunk = decoder.exif_metadata().ok().flatten();
+    let prefixed = chunk.and_then(|chunk| Orientation::from_exif_chunk(chunk.strip_prefix(b"Exif\0\0")?));
+    prefixed.or(decoder.orientation().ok())
+}
+
+impl Decoder<'_> {
+    fn header(&self) -> Header {
+        match self {
             #[cfg(feature = "turbojpeg")]
-            Decoder::Turbo(turbo) => turbo.has_blocks(),
-            Decoder::Plain(_) => false,
+            Self::Turbo(turbo, _) => {
+                Header { size: (turbo.width, turbo.height), can_shrink: turbo.has_blocks() }
+            }
+            Self::Plain(decoder) => {
+                let (width, height) = decoder.dimensions();
+                Header { size: (width as usize, height as usize), can_shrink: false }
+            }
+            Self::Raw(raw) => Header { size: (raw.width, raw.height), can_shrink: false },
         }
     }
+}
 
+impl Opened<'_> {
     /// Decodes at `1 / shrink` of the size, at least the `wanted` area of that. Returns the area
     /// that `out` holds.
     #[cfg_attr(not(feature = "turbojpeg"), allow(unused_variables))]
     pub(crate) fn decode(self, shrink: usize, wanted: Option<Rect>, out: &mut Canvas) -> Result<Rect> {
         let mut image = match self.decoder {
             #[cfg(feature = "turbojpeg")]
-            Decoder::Turbo(turbo) if self.orientation == Orientation::NoTransforms => {
-                return turbo.decode(shrink, wanted, out);
+            Decoder::Turbo(turbo, choice) if self.orientation == Orientation::NoTransforms => {
+                return turbo.decode(choice, shrink, wanted, out);
             }
             #[cfg(feature = "turbojpeg")]
-            Decoder::Turbo(turbo) => {
-                turbo.decode(shrink, None, out)?;
+            Decoder::Turbo(turbo, choice) => {
+                turbo.decode(choice, shrink, None, out)?;
                 let bytes = bytemuck::cast_slice(out.pixels()).to_vec();
                 image::RgbaImage::from_raw(out.width as u32, out.height as u32, bytes)
                     .expect("four bytes a pixel")
                     .into()
             }
             Decoder::Plain(decoder) => DynamicImage::from_decoder(decoder).map_err(undecodable)?,
+            Decoder::Raw(raw) => {
+                let area = wanted.unwrap_or(Rect::sized(raw.width, raw.height));
+                raw.copy(area, out);
+                return Ok(area);
+            }
         };
         image.apply_orientation(self.orientation);
         let (width, height) = (image.width() as usize, image.height() as usize);

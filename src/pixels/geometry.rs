@@ -195,6 +195,7 @@ impl fmt::Display for Geometry {
 }
 
 /// A geometry with its random numbers drawn, for one image.
+#[derive(Debug)]
 pub(crate) struct Crop {
     pub resampling: Resampling,
     /// Where the resampled part lies in the output. The rest is padding.
@@ -208,12 +209,13 @@ impl Crop {
         let Resampling { across, down, .. } = &mut self.resampling;
         let shrink =
             [8, 4, 2].into_iter().find(|&shrink| across.step.min(down.step) >= shrink as f64).unwrap_or(1);
-        (*across, *down) = (across.shrunk(shrink), down.shrunk(shrink));
+        *across = across.shrunk(shrink);
+        *down = down.shrunk(shrink);
         shrink
     }
 
     /// `source` holds the area `held` of the image.
-    pub(crate) fn apply(
+    pub(crate) fn render(
         &self,
         source: &Canvas,
         held: Rect,

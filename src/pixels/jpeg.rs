@@ -1,7 +1,6 @@
 //! The markers of a JPEG stream. Decoders only warn about a stream that ends early, and a cropped
 //! decode never gets that far, so this walk is what refuses it.
 
-use std::borrow::Cow;
 use std::ops::Range;
 
 use crate::error::{Error, Result};
@@ -10,6 +9,20 @@ pub(crate) const SOI: [u8; 2] = [0xFF, 0xD8];
 const EOI: u8 = 0xD9;
 const SOS: u8 = 0xDA;
 const APP1: u8 = 0xE1;
+
+/// Who is tried first for a baseline stream.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum JpegDecoder {
+    #[default]
+    Own,
+    Library,
+}
+
+impl JpegDecoder {
+    pub(crate) fn own_if(allowed: bool) -> Self {
+        if allowed { Self::Own } else { Self::Library }
+    }
+}
 
 /// A marker and its payload, without the scan data that may follow it.
 pub(crate) struct Segment {
@@ -41,34 +54,19 @@ fn segment_from(bytes: &[u8], from: usize) -> Option<Segment> {
     (span.end <= bytes.len()).then_some(Segment { marker, span })
 }
 
-/// A stream that is known to be whole.
-pub(super) struct Jpeg<'a> {
-    /// Without junk between its header's markers: libjpeg reports only its first warning, and one
-    /// about junk would hide one about corrupt data.
-    pub bytes: Cow<'a, [u8]>,
-    pub exif: Option<&'a [u8]>,
-}
-
-impl<'a> Jpeg<'a> {
-    pub(super) fn check(bytes: &'a [u8]) -> Result<Self> {
-        let (mut exif, mut clean, mut header_end) = (None, None::<Vec<u8>>, Some(SOI.len()));
-        for segment in segments(bytes) {
-            let Segment { marker, span } = segment?;
-            let Some(end) = header_end else { continue };
-            if marker == APP1 {
-                exif = exif.or(bytes[span.start + 4..span.end].strip_prefix(b"Exif\0\0"));
-            }
-            if span.start != end {
-                clean.get_or_insert_with(|| bytes[..end].to_vec());
-            }
-            if let Some(clean) = &mut clean {
-                clean.extend(&bytes[span.start..if marker == SOS { bytes.len() } else { span.end }]);
-            }
-            header_end = (marker != SOS).then_some(span.end);
+/// Checks that a stream is whole, and gives its EXIF data.
+pub(super) fn check(bytes: &[u8]) -> Result<Option<&[u8]>> {
+    let mut exif = None;
+    let mut has_scan = false;
+    for segment in segments(bytes) {
+        let Segment { marker, span } = segment?;
+        has_scan |= marker == SOS;
+        if marker == APP1 && !has_scan {
+            exif = exif.or(bytes[span.start + 4..span.end].strip_prefix(b"Exif\0\0"));
         }
-        if header_end.is_some() {
-            return Err(Error::data("the JPEG data holds no image"));
-        }
-        Ok(Self { bytes: clean.map_or(bytes.into(), Cow::Owned), exif })
     }
+    if !has_scan {
+        return Err(Error::data("the JPEG data holds no image"));
+    }
+    Ok(exif)
 }

@@ -7,13 +7,16 @@ mod augment;
 mod baseline;
 pub(crate) mod cache;
 pub(crate) mod canvas;
+mod change;
 mod colour;
+pub(crate) mod data;
 pub(crate) mod decode;
 mod format;
 mod geometry;
 pub(crate) mod jpeg;
 pub(crate) mod pack;
 mod picture;
+mod recipe;
 pub(crate) mod resize;
 pub(crate) mod scratch;
 #[cfg(feature = "turbojpeg")]
@@ -22,9 +25,11 @@ mod warp;
 
 pub use augment::Augment;
 pub(crate) use augment::Augmentations;
+pub use decode::jpeg_decoder;
 pub use format::{ChannelOrder, Layout, PixelFormat};
 pub(crate) use format::{IMAGENET, MeanStd, Packing};
 pub use geometry::Geometry;
 pub(crate) use geometry::check_size;
 pub use picture::Picture;
+pub(crate) use recipe::{Draws, Recipe};
 pub use resize::Filter;

@@ -7,22 +7,32 @@ use image::ImageEncoder;
 use image::codecs::png::PngEncoder;
 
 use super::canvas::{Canvas, rgb};
-use crate::error::{Error, Result, require};
+use super::data::RawImage;
+use crate::error::{Error, Result, bad_data, require};
 use crate::storage;
 
-/// An 8-bit RGB image: a sample inside [`Augment::custom`](super::Augment::custom), a single patch
-/// or a preview.
+/// An 8-bit RGB image: a sample of your own source or inside
+/// [`Augment::custom`](super::Augment::custom), a single patch, or a preview.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Picture {
     width: usize,
     height: usize,
-    pixels: Vec<[u8; 3]>,
+    bytes: Vec<u8>,
 }
 
 impl Picture {
     /// A picture whose pixel in column `x` and row `y` is `colour(x, y)`.
     pub fn from_fn(width: usize, height: usize, mut colour: impl FnMut(usize, usize) -> [u8; 3]) -> Self {
-        Self { width, height, pixels: (0..width * height).map(|i| colour(i % width, i / width)).collect() }
+        let pixels: Vec<_> = (0..width * height).map(|i| colour(i % width, i / width)).collect();
+        Self { width, height, bytes: pixels.into_flattened() }
+    }
+
+    /// A picture of these bytes: red, green and blue for each pixel, row by row.
+    pub fn from_rgb(width: usize, height: usize, bytes: Vec<u8>) -> Result<Self> {
+        if width.saturating_mul(height).saturating_mul(3) != bytes.len() {
+            bad_data!("{} bytes are not {width} x {height} pixels of red, green and blue", bytes.len());
+        }
+        Ok(Self { width, height, bytes })
     }
 
     /// The width in pixels.
@@ -37,12 +47,12 @@ impl Picture {
 
     /// The pixels, row by row. `as_flattened` gives them as bytes.
     pub fn pixels(&self) -> &[[u8; 3]] {
-        &self.pixels
+        self.bytes.as_chunks().0
     }
 
     /// The pixels, row by row, to be changed.
     pub fn pixels_mut(&mut self) -> &mut [[u8; 3]] {
-        &mut self.pixels
+        self.bytes.as_chunks_mut().0
     }
 
     /// Writes a PNG file, atomically. The name must end in `.png`.
@@ -52,20 +62,24 @@ impl Picture {
             return Err(Error::settings("pictures are saved as PNG, so the name must end in .png").at(path));
         }
         storage::write(path, |out| {
-            let (width, height, kind) =
-                (self.width as u32, self.height as u32, image::ExtendedColorType::Rgb8);
             PngEncoder::new(out)
-                .write_image(self.pixels.as_flattened(), width, height, kind)
+                .write_image(
+                    &self.bytes,
+                    self.width as u32,
+                    self.height as u32,
+                    image::ExtendedColorType::Rgb8,
+                )
                 .map_err(std::io::Error::other)
         })
     }
 
     pub(crate) fn of(canvas: &Canvas) -> Self {
-        Self {
-            width: canvas.width,
-            height: canvas.height,
-            pixels: canvas.pixels().iter().map(|&p| rgb(p)).collect(),
-        }
+        let pixels: Vec<_> = canvas.pixels().iter().map(|&pixel| rgb(pixel)).collect();
+        Self { width: canvas.width, height: canvas.height, bytes: pixels.into_flattened() }
+    }
+
+    pub(crate) fn into_raw(self) -> RawImage {
+        RawImage { bytes: self.bytes.into(), width: self.width, height: self.height, channels: 3 }
     }
 
     /// Lays equal pictures out in rows of `columns`, with a wider gap before the column `divide`.
@@ -85,8 +99,8 @@ impl Picture {
         let mut sheet = Self::from_fn(width, height, |_, _| [96; 3]);
         for (i, picture) in pictures.iter().enumerate() {
             let corner = (GAP + i / columns * down) * width + left(i % columns);
-            for (y, row) in picture.pixels.chunks(picture.width).enumerate() {
-                sheet.pixels[corner + y * width..][..row.len()].copy_from_slice(row);
+            for (y, row) in picture.pixels().chunks(picture.width).enumerate() {
+                sheet.pixels_mut()[corner + y * width..][..row.len()].copy_from_slice(row);
             }
         }
         Ok(sheet)

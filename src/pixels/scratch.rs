@@ -7,7 +7,7 @@ use super::resize::Resizer;
 
 #[derive(Default)]
 pub(crate) struct Scratch {
-    pub file: Vec<u8>,
+    pub stream: Vec<u8>,
     pub decoded: Canvas,
     pub image: Canvas,
     pub spare: Canvas,
@@ -15,6 +15,15 @@ pub(crate) struct Scratch {
 }
 
 impl Scratch {
+    /// Brings `image` to this size.
+    #[cfg(feature = "slides")]
+    pub(crate) fn stretch(&mut self, size: (usize, usize), filter: super::Filter) {
+        if (self.image.width, self.image.height) != size {
+            std::mem::swap(&mut self.image, &mut self.decoded);
+            self.resizer.stretch(&self.decoded, size, filter, &mut self.image);
+        }
+    }
+
     /// Lends this thread's scratch memory. A nested call, or one after a panic, gets new memory.
     pub(crate) fn with<T>(work: impl FnOnce(&mut Self) -> T) -> T {
         /// One huge image should not pin its memory on every worker.
@@ -22,7 +31,7 @@ impl Scratch {
         thread_local!(static SCRATCH: Cell<Option<Box<Scratch>>> = const { Cell::new(None) });
         let mut scratch = SCRATCH.take().unwrap_or_default();
         let result = work(&mut scratch);
-        if scratch.file.capacity() + scratch.decoded.bytes() + scratch.image.bytes() + scratch.spare.bytes()
+        if scratch.stream.capacity() + scratch.decoded.bytes() + scratch.image.bytes() + scratch.spare.bytes()
             <= MOST_KEPT
         {
             SCRATCH.set(Some(scratch));

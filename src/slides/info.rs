@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use openslide_rs::OpenSlide;
 
 use super::direct::{self, Tiles};
+use super::level::Level;
 use crate::error::{Error, Result, bad_data, require};
 use crate::pixels::canvas::Rect;
 use crate::storage;
@@ -13,18 +14,6 @@ use crate::storage;
 pub(super) const PLAUSIBLE_MPP: std::ops::RangeInclusive<f64> = 0.01..=50.0;
 /// How far a level's downsample may exceed the one wanted, so that 4.003 counts as 4.
 const TOLERANCE: f64 = 1.01;
-
-/// One level of a slide's pyramid.
-#[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Level {
-    /// Its width in its own pixels.
-    pub width: usize,
-    /// Its height in its own pixels.
-    pub height: usize,
-    /// The level 0 pixels to one of its own. It is seldom a whole number.
-    pub downsample: f64,
-}
 
 pub(super) struct Info {
     pub path: PathBuf,
@@ -86,15 +75,13 @@ impl Info {
             let start = number(start).map_or(0, |start| (start as usize).min(whole));
             (start, number(len).map_or(whole, |len| len as usize).min(whole - start))
         };
-        let ((x, width), (y, height)) = (
-            extent("bounds-x", "bounds-width", levels[0].width),
-            extent("bounds-y", "bounds-height", levels[0].height),
-        );
+        let (x, width) = extent("bounds-x", "bounds-width", levels[0].width);
+        let (y, height) = extent("bounds-y", "bounds-height", levels[0].height);
         let colour = property("background-color").and_then(|hex| u32::from_str_radix(&hex, 16).ok());
         let [_, background @ ..] = colour.unwrap_or(0xFF_FF_FF).to_be_bytes();
         Ok(Self {
             path: path.into(),
-            tiles: direct::survey(path, &vendor, &levels),
+            tiles: direct::survey(&storage::open(path)?.0, &vendor, &levels),
             mpp: number("mpp-x").or_else(from_resolution),
             bounds: Rect { x, y, width, height },
             background,

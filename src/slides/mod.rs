@@ -25,25 +25,32 @@
 //! ```
 
 mod annotations;
+mod batch;
 mod direct;
 mod extract;
 mod features;
 mod grid;
 mod import;
 mod info;
+mod level;
 mod overview;
-mod pool;
 mod reader;
+mod region;
+mod region_reader;
 mod resolve;
+mod samples;
 mod set;
 mod slide;
 mod table;
+mod thumbnail;
+mod tile_store;
 mod writer;
 
 pub use annotations::Annotations;
+pub use batch::PatchBatch;
 pub use extract::{Extracted, Extraction};
 pub use grid::Grid;
-pub use info::Level;
-pub use reader::{PatchBatch, SlideReader};
+pub use level::Level;
+pub use reader::SlideReader;
 pub use set::{Patch, PatchSet};
 pub use slide::{Slide, openslide_version};

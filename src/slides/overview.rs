@@ -1,86 +1,12 @@
-//! A slide at low resolution: its thumbnail, and patches or scores drawn over it.
+//! Patches or scores drawn over a slide's thumbnail.
 
 use std::array;
 
-use rayon::prelude::*;
-
-use super::pool::{Options, Pool};
 use super::resolve::extent;
-use super::{PatchSet, Slide, slide};
+use super::{PatchSet, Slide};
 use crate::error::{Result, require};
-use crate::pixels::canvas::{Canvas, Rect, rgb};
-use crate::pixels::scratch::Scratch;
-use crate::pixels::{Picture, check_size};
-
-/// A level is read in squares of this side, so that one with no pyramid above it fits in memory.
-const BLOCK: usize = 1024;
-
-impl Slide {
-    /// The whole slide, with a longer side of at most `longest` pixels. It is averaged from the best
-    /// level on all cores, in bounded memory.
-    pub fn thumbnail(&self, longest: usize) -> Result<Picture> {
-        check_size("thumbnail's size", longest)?;
-        let (info, side) = (&*self.info, |level: &super::Level| level.width.max(level.height));
-        let number = info.levels.iter().rposition(|level| side(level) >= longest).unwrap_or(0);
-        let level = info.levels[number];
-        let [width, height] =
-            [level.width, level.height].map(|len| (len * longest / side(&level)).clamp(1, len));
-        let pool =
-            Pool::new(vec![self.info.clone()], Options { snap: true, budget: 0, ..Options::default() });
-
-        // Each task makes whole rows of the thumbnail, from the level's rows that fall into them.
-        let (mut picture, band) =
-            (Picture::from_fn(width, height, |_, _| [0; 3]), (BLOCK * height / level.height).max(1));
-        let average = |(task, out): (usize, &mut [[u8; 3]])| {
-            let [top, bottom] = [task * band, task * band + out.len() / width]
-                .map(|row| (row * level.height).div_ceil(height));
-            let mut sums = vec![[0u64; 4]; out.len()];
-            for (y, x) in (top..bottom)
-                .step_by(BLOCK)
-                .flat_map(|y| (0..level.width).step_by(BLOCK).map(move |x| (y, x)))
-            {
-                let corner = [x, y].map(|start| (start as f64 * level.downsample).round() as usize);
-                let region = slide::region(
-                    info,
-                    0,
-                    corner,
-                    number,
-                    [BLOCK.min(level.width - x), BLOCK.min(bottom - y)],
-                )?;
-                let columns: Vec<_> =
-                    (x..x + usize::from(region.width)).map(|x| x * width / level.width).collect();
-                Scratch::with(|Scratch { file, spare, decoded, .. }| {
-                    pool.read(&region, file, spare, decoded)?;
-                    add(
-                        decoded,
-                        &columns,
-                        |row| ((y + row) * height / level.height - task * band) * width,
-                        &mut sums,
-                    );
-                    Result::<()>::Ok(())
-                })?;
-            }
-            out.iter_mut().zip(sums).for_each(|(to, sum)| {
-                *to = array::from_fn(|c| ((sum[c] + sum[3] / 2) / sum[3].max(1)) as u8)
-            });
-            Ok(())
-        };
-        let tasks = picture.pixels_mut().par_chunks_mut(band * width).enumerate();
-        tasks.map(average).collect::<Vec<Result<()>>>().into_iter().collect::<Result<()>>()?;
-        Ok(picture)
-    }
-}
-
-/// Adds each pixel's red, green, blue and 1 to the cell that it falls into.
-fn add(block: &Canvas, columns: &[usize], row_start: impl Fn(usize) -> usize, sums: &mut [[u64; 4]]) {
-    for (y, row) in block.pixels().chunks_exact(block.width).enumerate() {
-        let sums = &mut sums[row_start(y)..];
-        for (&pixel, &column) in row.iter().zip(columns) {
-            let [r, g, b] = rgb(pixel);
-            sums[column].iter_mut().zip([r, g, b, 1]).for_each(|(sum, value)| *sum += u64::from(value));
-        }
-    }
-}
+use crate::pixels::Picture;
+use crate::pixels::canvas::Rect;
 
 impl PatchSet {
     /// The outlines of one slide's patches over its [`thumbnail`](Slide::thumbnail). The patches
@@ -109,7 +35,8 @@ impl PatchSet {
         for (id, area) in boxes.into_iter().filter(|(id, _)| !scores[*id].is_nan()) {
             for (x, y) in cells(area) {
                 let [sum, count] = &mut sums[y * picture.width() + x];
-                (*sum, *count) = (*sum + scores[id], *count + 1.0);
+                *sum += scores[id];
+                *count += 1.0;
             }
         }
         for (pixel, [sum, count]) in picture.pixels_mut().iter_mut().zip(sums).filter(|(_, sum)| sum[1] > 0.0)
@@ -139,10 +66,8 @@ impl PatchSet {
         };
         let place = |(id, patch): (usize, super::Patch)| {
             let [across, down] = extent(&slide.info, &patch).map_err(|e| self.blame(id, e))?;
-            let ((x, width), (y, height)) = (
-                span(patch.x, across, base.width, picture.width()),
-                span(patch.y, down, base.height, picture.height()),
-            );
+            let (x, width) = span(patch.x, across, base.width, picture.width());
+            let (y, height) = span(patch.y, down, base.height, picture.height());
             Ok((id, Rect { x, y, width, height }))
         };
         let boxes = self

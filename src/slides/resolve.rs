@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::info::Info;
-use super::pool::{Options, Region};
-use super::{Patch, Slide, SlideReader, slide};
+use super::region::{ReadOptions, Region};
+use super::{Patch, Slide, SlideReader};
 use crate::error::{Error, Result, require};
 use crate::logging::warning;
 use crate::parallel;
@@ -81,22 +81,12 @@ impl Resolved {
     }
 
     /// Marks the regions that need a tile which the one before or after needs too.
-    pub(super) fn mark_neighbours(&mut self, options: &Options) {
-        let tiles = |region: &Region| {
-            let (tiles, area) = options.locate(&self.slides[region.slide as usize], region)?;
-            let span = |start: usize, len: usize, side: usize| start / side..(start + len).div_ceil(side);
-            Some((
-                (region.slide, region.level),
-                [span(area.x, area.width, tiles.width), span(area.y, area.height, tiles.height)],
-            ))
-        };
+    pub(super) fn mark_neighbours(&mut self, options: &ReadOptions) {
+        let locate = |region: &Region| options.locate(&self.slides[region.slide as usize], region);
         for i in 1..self.regions.len() {
-            if let Some(((level, spans), (next_level, next))) =
-                tiles(&self.regions[i - 1]).zip(tiles(&self.regions[i]))
-                && level == next_level
-                && spans.iter().zip(next).all(|(a, b)| a.start < b.end && b.start < a.end)
-            {
-                self.regions[i - 1..=i].iter_mut().for_each(|region| region.shares_tiles = true);
+            let pair = &mut self.regions[i - 1..=i];
+            if locate(&pair[0]).zip(locate(&pair[1])).is_some_and(|(a, b)| a.shares_a_tile_with(&b)) {
+                pair.iter_mut().for_each(|region| region.shares_tiles = true);
             }
         }
     }
@@ -113,8 +103,8 @@ fn place(reader: &SlideReader, info: &Info, number: u32, patch: &Patch) -> Resul
             (info.best_level(downsample), output.map(|side| info.fit(side, downsample).1))
         }
     };
-    let region = slide::region(info, number, [patch.x, patch.y], level, read)?;
-    let Options { snap, direct, .. } = reader.options;
+    let region = Region::new(info, number, [patch.x, patch.y], level, read)?;
+    let ReadOptions { snap, direct, .. } = reader.options;
     require!(
         !snap || level == 0 || (direct && info.tiles[level].is_some()),
         "snapping needs the direct path, which cannot read level {level} here"

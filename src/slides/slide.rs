@@ -5,15 +5,15 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use rayon::prelude::*;
-
 use super::Level;
 use super::info::Info;
-use super::pool::{Options, Pool, Region};
-use crate::error::{Error, Result, catch_panic, require};
+use super::region::{ReadOptions, Region};
+use super::region_reader::RegionReader;
+use crate::error::{Error, Result, catch_panic};
+use crate::parallel;
 use crate::pixels::scratch::Scratch;
 use crate::pixels::{Filter, Picture, check_size};
-use crate::storage;
+use crate::storage::{self, FetchLimits, Requests};
 use crate::sync::lock;
 
 const EXTENSIONS: [&str; 13] =
@@ -48,19 +48,19 @@ pub struct Slide {
 }
 
 /// What the slides that were last read keep open, so that reading from thousands takes no more.
-static RECENT: Mutex<VecDeque<Arc<Pool>>> = Mutex::new(VecDeque::new());
+static RECENT: Mutex<VecDeque<Arc<RegionReader>>> = Mutex::new(VecDeque::new());
 const MOST_RECENT: usize = 8;
 
 /// Closes what a slide has open when its last clone goes.
 struct Lease(Arc<Info>);
 
-fn take_pool(recent: &mut VecDeque<Arc<Pool>>, info: &Info) -> Option<Arc<Pool>> {
-    recent.remove(recent.iter().position(|pool| std::ptr::eq(pool.info(0), info))?)
+fn take_reader(recent: &mut VecDeque<Arc<RegionReader>>, info: &Info) -> Option<Arc<RegionReader>> {
+    recent.remove(recent.iter().position(|reader| std::ptr::eq(reader.info(0), info))?)
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        take_pool(&mut lock(&RECENT), &self.0);
+        take_reader(&mut lock(&RECENT), &self.0);
     }
 }
 
@@ -73,10 +73,7 @@ impl Slide {
 
     /// Opens every slide under a folder, in sorted order, or the one file given.
     pub fn open_all(path: impl AsRef<Path>) -> Result<Vec<Self>> {
-        let paths = find(path.as_ref())?;
-        // All are tried, so that the error is that of the first bad one.
-        let slides: Vec<_> = paths.par_iter().map(Self::open).collect();
-        slides.into_iter().collect()
+        parallel::try_map(parallel::cores(), find(path.as_ref())?, Self::open)
     }
 
     /// Gives the microns per pixel at level 0, where the file's are missing or wrong.
@@ -115,13 +112,14 @@ impl Slide {
             .map_err(|e| e.at(self.path()))
     }
 
-    fn pool(&self) -> Arc<Pool> {
-        let (mut recent, options) = (lock(&RECENT), Options { budget: 32 << 20, ..Options::default() });
-        let pool = take_pool(&mut recent, &self.info)
-            .unwrap_or_else(|| Arc::new(Pool::new(vec![self.info.clone()], options)));
-        recent.push_front(pool.clone());
+    fn reader(&self) -> Arc<RegionReader> {
+        let options = ReadOptions { budget: 32 << 20, ..ReadOptions::default() };
+        let open = || Arc::new(RegionReader::new(vec![self.info.clone()], options, FetchLimits::OFF));
+        let mut recent = lock(&RECENT);
+        let reader = take_reader(&mut recent, &self.info).unwrap_or_else(open);
+        recent.push_front(reader.clone());
         recent.truncate(MOST_RECENT);
-        pool
+        reader
     }
 
     fn read_resized(
@@ -132,38 +130,13 @@ impl Slide {
         output: usize,
     ) -> Result<Picture> {
         check_size("patch size", output)?;
-        let region = region(&self.info, 0, [x, y], level, [size; 2])?;
-        Scratch::with(|Scratch { file, decoded, image, spare, resizer }| {
-            self.pool().read(&region, file, spare, decoded)?;
-            if size != output {
-                resizer.stretch(decoded, (output, output), Filter::default(), image);
-            }
-            Ok(Picture::of(if size == output { decoded } else { image }))
+        let region = Region::new(&self.info, 0, [x, y], level, [size; 2])?;
+        Scratch::with(|scratch| {
+            self.reader().read(&region, &Requests::default(), scratch)?;
+            scratch.stretch((output, output), Filter::default());
+            Ok(Picture::of(&scratch.image))
         })
     }
-}
-
-/// A region that is within the limits, and on a level that exists.
-pub(super) fn region(
-    info: &Info,
-    slide: u32,
-    [x, y]: [usize; 2],
-    level: usize,
-    [width, height]: [usize; 2],
-) -> Result<Region> {
-    info.level(level)?;
-    check_size("size to read from the slide", width)?;
-    check_size("size to read from the slide", height)?;
-    require!(x.max(y) <= u32::MAX as usize, "the position ({x}, {y}) is over the limit of {}", u32::MAX);
-    Ok(Region {
-        slide,
-        x: x as u32,
-        y: y as u32,
-        level: level as u16,
-        width: width as u16,
-        height: height as u16,
-        shares_tiles: false,
-    })
 }
 
 impl fmt::Debug for Slide {

@@ -1,10 +1,12 @@
 //! Bytes where they are kept: listing, reading and writing. It knows nothing of what they mean.
 
+mod fetch;
 mod listing;
 mod names;
 mod output;
 mod read;
 
+pub(crate) use fetch::{FetchLimits, Fetcher, Requests, Store};
 pub(crate) use listing::{Contents, has_extension, is_clutter, subfolders, walk};
 pub(crate) use names::Names;
 pub(crate) use output::write;

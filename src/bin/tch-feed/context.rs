@@ -62,6 +62,8 @@ impl Context {
             .with(flags.batch_size, LoaderBuilder::batch_size)
             .with(flags.threads, LoaderBuilder::threads)
             .with(flags.prefetch, LoaderBuilder::prefetch)
+            .with(flags.fetch_mb.map(bytes), LoaderBuilder::fetch_bytes)
+            .with(flags.fetch_threads, LoaderBuilder::fetch_threads)
             .with(flags.max_skips, LoaderBuilder::max_skips)
             .with(flags.cache_mb.map(bytes), LoaderBuilder::cache_bytes)
             .with(flags.max_batch_mb.map(bytes), LoaderBuilder::max_batch_bytes)

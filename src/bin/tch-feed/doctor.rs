@@ -13,11 +13,6 @@ pub fn report() -> String {
         .lines()
         .filter(|line| line.ends_with("/libtorch_cpu.so"))
         .find_map(|line| line.get(line.find('/')?..));
-    let jpeg = if cfg!(feature = "turbojpeg") {
-        "TurboJPEG (libjpeg-turbo), with cropped decoding"
-    } else {
-        "zune-jpeg"
-    };
     #[cfg(target_arch = "x86_64")]
     let simd = is_x86_feature_detected!("avx2");
     #[cfg(not(target_arch = "x86_64"))]
@@ -34,7 +29,7 @@ pub fn report() -> String {
         format!("libtorch  {} ({})", tch_feed::TORCH_VERSION, library.unwrap_or("linked statically")),
         format!("devices   cpu ({cores} cores){devices}"),
         format!("cuda      {cuda}"),
-        format!("jpeg      {jpeg}"),
+        format!("jpeg      {}", tch_feed::pixels::jpeg_decoder()),
         "formats   PNG, WebP, TIFF, BMP, GIF and PNM, through the image crate".into(),
         format!("resize    {}", if simd { "AVX2" } else { "plain" }),
         format!("slides    {slides}"),

@@ -100,6 +100,7 @@ impl Context {
             .with(flags.pixels.filter, ImageReader::filter)
             .with(flags.max_pixels, ImageReader::max_pixels)
             .format(self.format(&flags.pixels, flags.paddlehub.then_some([0.0, 1.0]))?)
+            .own_jpeg_decoder(!flags.pixels.no_own_jpeg)
             .exif_orientation(flags.exif_orientation)
             .dct_downscale(flags.dct_downscale))
     }
@@ -117,6 +118,7 @@ impl Context {
             .queries(flags.queries)
             .episodes(flags.episodes)
             .shuffle_queries(flags.shuffle_queries)
+            .own_jpeg_decoder(!flags.pixels.no_own_jpeg)
             .on_device(flags.on_device)
             .skip_small_classes(flags.skip_small_classes)
             .with(flags.pixels.filter, EpisodeReader::filter)

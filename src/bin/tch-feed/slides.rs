@@ -81,6 +81,7 @@ impl Slides {
             .with(self.resize, SlideReader::resize)
             .with(self.stain.map(Augment::stain), SlideReader::augment)
             .with(self.pixels.filter, SlideReader::filter)
+            .own_jpeg_decoder(!self.pixels.no_own_jpeg)
             .direct(!self.no_direct)
             .snap_to_level(self.snap_to_level)
             .format(context.format(&self.pixels, None)?))

@@ -30,6 +30,10 @@ struct Memory {
     rows: colour::Rows,
 }
 
+pub(super) fn is_supported() -> bool {
+    is_x86_feature_detected!("avx2") && is_x86_feature_detected!("bmi2") && is_x86_feature_detected!("movbe")
+}
+
 /// Decodes at least the `wanted` area at `1 / shrink` of the size, and returns the area that `out`
 /// holds. `ycbcr` is false for RGB and grey streams.
 pub(super) fn decode(
@@ -42,10 +46,7 @@ pub(super) fn decode(
     /// One huge image should not pin its memory on every worker.
     const MOST_KEPT: usize = 64 << 20;
     thread_local!(static MEMORY: RefCell<Memory> = RefCell::default());
-    let features = is_x86_feature_detected!("avx2")
-        && is_x86_feature_detected!("bmi2")
-        && is_x86_feature_detected!("movbe");
-    if !features || !matches!(shrink, 1 | 8) {
+    if !is_supported() || !matches!(shrink, 1 | 8) {
         return None;
     }
     MEMORY.with_borrow_mut(|memory| {
@@ -176,6 +177,7 @@ impl Memory {
 mod tests {
     use super::*;
     use crate::Rng;
+    use crate::pixels::jpeg::JpegDecoder;
     use crate::pixels::turbo::Turbo;
     use crate::tests::fixtures::photo;
 
@@ -233,7 +235,7 @@ mod tests {
         else {
             return false;
         };
-        turbo.decode_plainly(shrink, None, &mut plain).unwrap();
+        turbo.decode(JpegDecoder::Library, shrink, None, &mut plain).unwrap();
         for (x, y) in (y..y + height).flat_map(|y| (x..x + width).map(move |x| (x, y))) {
             let (ours, plain) =
                 (ours.pixels()[(y - held.y) * held.width + x - held.x], plain.pixels()[y * plain.width + x]);
@@ -253,10 +255,7 @@ mod tests {
                 _ => {}
             }
             let bytes = encode(&image, &mut rng);
-            assert!(
-                (0..5).all(|i| agrees(&bytes, i > 0, &mut rng) == is_x86_feature_detected!("avx2")),
-                "case {case}"
-            );
+            assert!((0..5).all(|i| agrees(&bytes, i > 0, &mut rng) == is_supported()), "case {case}");
         }
     }
 

@@ -5,6 +5,7 @@
 
 use std::collections::HashMap;
 use std::fs::File;
+use std::io;
 use std::os::unix::fs::FileExt;
 
 const MOST_DIRECTORIES: usize = 256;
@@ -19,9 +20,10 @@ pub(super) struct Values {
     big_endian: bool,
 }
 
-pub(super) fn read(file: &File, offset: u64, len: usize) -> Option<Vec<u8>> {
+pub(super) fn read(file: &File, offset: u64, len: usize) -> io::Result<Vec<u8>> {
     let mut bytes = vec![0; len];
-    file.read_exact_at(&mut bytes, offset).ok().map(|()| bytes)
+    file.read_exact_at(&mut bytes, offset)?;
+    Ok(bytes)
 }
 
 fn integer(bytes: &[u8], big_endian: bool) -> u64 {
@@ -30,18 +32,24 @@ fn integer(bytes: &[u8], big_endian: bool) -> u64 {
 }
 
 impl Values {
-    fn bytes(&self, file: &File, first: u64, count: u64) -> Option<Vec<u8>> {
-        let offset = self.offset.checked_add(first.checked_mul(self.width as u64)?)?;
-        read(file, offset, self.width * count as usize).filter(|_| first + count <= self.count)
+    fn bytes(&self, file: &File, first: u64, count: u64) -> io::Result<Vec<u8>> {
+        if first + count > self.count {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+        let offset = self.offset.saturating_add(first.saturating_mul(self.width as u64));
+        read(file, offset, self.width * count as usize)
     }
 
-    pub(super) fn get(&self, file: &File, index: u64) -> Option<u64> {
-        Some(integer(&self.bytes(file, index, 1)?, self.big_endian))
+    pub(super) fn get(&self, file: &File, index: u64) -> io::Result<u64> {
+        Ok(integer(&self.bytes(file, index, 1)?, self.big_endian))
     }
 
     /// All values as bytes, if there are no more than `most`.
     pub(super) fn all_bytes(&self, file: &File, most: u64) -> Option<Vec<u8>> {
-        (self.count <= most).then(|| self.bytes(file, 0, self.count))?
+        if self.count > most {
+            return None;
+        }
+        self.bytes(file, 0, self.count).ok()
     }
 
     /// Whether every value passes. It is false if they cannot be read.
@@ -49,7 +57,7 @@ impl Values {
         const AT_ONCE: u64 = 1 << 14;
         (0..self.count).step_by(AT_ONCE as usize).all(|first| {
             let bytes = self.bytes(file, first, AT_ONCE.min(self.count - first));
-            bytes.is_some_and(|bytes| {
+            bytes.is_ok_and(|bytes| {
                 bytes.chunks(self.width).all(|value| passes(integer(value, self.big_endian)))
             })
         })
@@ -61,7 +69,7 @@ pub(super) type Directory = HashMap<u16, Option<Values>>;
 
 /// Every directory, or `None` if the file is not as the specification has it.
 pub(super) fn directories(file: &File) -> Option<Vec<Directory>> {
-    let header = read(file, 0, 16)?;
+    let header = read(file, 0, 16).ok()?;
     let (big_endian, word) = match header[..4] {
         [b'I', b'I', 42, 0] => (false, 4),
         [b'M', b'M', 0, 42] => (true, 4),
@@ -73,12 +81,12 @@ pub(super) fn directories(file: &File) -> Option<Vec<Directory>> {
         (|bytes: &[u8]| integer(bytes, big_endian), 4 + 2 * word, if word == 4 { 2 } else { 8 });
     let (mut next, mut found) = (number(&header[word..2 * word]), Vec::new());
     while next != 0 {
-        let entries = number(&read(file, next, count_len)?);
+        let entries = number(&read(file, next, count_len).ok()?);
         if entries > MOST_ENTRIES || found.len() == MOST_DIRECTORIES {
             return None;
         }
         let start = next + count_len as u64;
-        let bytes = read(file, start, entries as usize * entry_len + word)?;
+        let bytes = read(file, start, entries as usize * entry_len + word).ok()?;
         let mut directory = Directory::new();
         for (i, entry) in bytes.chunks_exact(entry_len).enumerate() {
             let width = match number(&entry[2..4]) {

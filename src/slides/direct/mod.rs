@@ -1,21 +1,21 @@
 //! The direct path: tiles read by position, and decoded only as far as needed.
 //!
-//! It has no errors of its own. Whatever is unusual, missing or corrupt gives `None`, and OpenSlide
-//! then decides.
+//! It never calls a slide bad. Whatever is unusual, missing or corrupt is left to OpenSlide.
 
 mod directory;
 mod jpeg2000;
 
 use std::fs::File;
-use std::path::Path;
+use std::io;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use directory::{Directory, Values};
 
-use super::Level;
+use super::level::Level;
+use crate::error::{Error, Result};
 use crate::pixels::canvas::{Canvas, Rect};
-use crate::pixels::jpeg::{self, SOI};
+use crate::pixels::jpeg::{self, JpegDecoder, SOI};
 use crate::pixels::turbo::Turbo;
 
 const WIDTH: u16 = 256;
@@ -56,36 +56,45 @@ pub(super) struct Tiles {
 }
 
 /// For each level, its tiles if we can decode them exactly as OpenSlide does.
-pub(super) fn survey(path: &Path, vendor: &str, levels: &[Level]) -> Vec<Option<Tiles>> {
-    let aperio = vendor == "aperio";
-    let file = (aperio || vendor == "generic-tiff").then(|| File::open(path).ok()).flatten();
-    let directories = file.as_ref().and_then(directory::directories).unwrap_or_default();
-    let mut complete = true;
-    let survey = |(i, level): (usize, &Level)| {
-        let (file, was_complete) = (file.as_ref()?, std::mem::replace(&mut complete, !aperio));
-        let size = |directory: &Directory| [WIDTH, HEIGHT].map(|tag| number(directory, file, tag));
-        let fits = |d: &&Directory| {
-            d.contains_key(&TILE_WIDTH)
-                && size(d) == [level.width, level.height].map(|side| Some(side as u64))
-        };
-        let [directory] = directories.iter().filter(fits).collect::<Vec<_>>()[..] else { return None };
-        // Over a missing Aperio tile, OpenSlide paints the next level from the one below.
-        if aperio && was_complete && i + 1 < levels.len() {
-            complete = (*directory.get(&TILE_BYTE_COUNTS)?)?.all(file, |length| length > 0);
+pub(super) fn survey(file: &File, vendor: &str, levels: &[Level]) -> Vec<Option<Tiles>> {
+    let is_aperio = vendor == "aperio";
+    let is_known = is_aperio || vendor == "generic-tiff";
+    let directories = if is_known { directory::directories(file).unwrap_or_default() } else { Vec::new() };
+    let mut found = Vec::new();
+    // Over a missing Aperio tile, OpenSlide paints the next level from the one below.
+    let mut is_complete_below = true;
+    for (number, level) in levels.iter().enumerate() {
+        let directory = directory_of(level, &directories, file).filter(|_| is_complete_below);
+        found.push(directory.and_then(|directory| Tiles::new(directory, file, level, is_aperio)));
+        if is_aperio && number + 1 < levels.len() {
+            let lengths = directory.and_then(|directory| *directory.get(&TILE_BYTE_COUNTS)?);
+            is_complete_below = lengths.is_some_and(|lengths| lengths.all(file, |length| length > 0));
         }
-        Tiles::new(directory, file, level, aperio).filter(|_| was_complete)
-    };
-    levels.iter().enumerate().map(survey).collect()
+    }
+    found
+}
+
+/// The tiled directory of the level's size, if there is just one.
+fn directory_of<'a>(level: &Level, directories: &'a [Directory], file: &File) -> Option<&'a Directory> {
+    let mut fitting = directories.iter().filter(|directory| {
+        directory.contains_key(&TILE_WIDTH)
+            && number(directory, file, WIDTH) == Some(level.width as u64)
+            && number(directory, file, HEIGHT) == Some(level.height as u64)
+    });
+    fitting.next().filter(|_| fitting.next().is_none())
 }
 
 fn number(directory: &Directory, file: &File, tag: u16) -> Option<u64> {
-    directory.get(&tag)?.as_ref()?.get(file, 0)
+    directory.get(&tag)?.as_ref()?.get(file, 0).ok()
 }
 
 /// The segments of a stream before its first scan, but for those that name a colour space.
 fn copy_header(stream: &[u8], out: &mut Vec<u8>) -> Option<usize> {
+    if !stream.starts_with(&SOI) {
+        return None;
+    }
     let mut end = SOI.len();
-    for segment in jpeg::segments(stream.starts_with(&SOI).then_some(stream)?) {
+    for segment in jpeg::segments(stream) {
         let segment = segment.ok().filter(|segment| segment.span.start == end)?;
         match segment.marker {
             0xD9 | 0xDA => break,
@@ -108,10 +117,7 @@ impl Tiles {
         let count = (across * level.height.div_ceil(height)) as u64;
         let contiguous = !directory.contains_key(&PLANAR_CONFIGURATION) || number(PLANAR_CONFIGURATION)? == 1;
         let plain = contiguous && number(SAMPLES_PER_PIXEL)? == 3 && number(BITS_PER_SAMPLE)? == 8;
-        if !plain
-            || offsets.count != count
-            || lengths.count != count
-            || lengths.get(file, count - 1).is_none()
+        if !plain || offsets.count != count || lengths.count != count || lengths.get(file, count - 1).is_err()
         {
             return None;
         }
@@ -137,40 +143,53 @@ impl Tiles {
         (&words[index / 64], 1 << (index % 64))
     }
 
-    /// Decodes at least the `wanted` area of a tile, and returns the area that `out` holds.
+    /// A tile's encoded bytes.
+    pub(super) fn read(&self, file: &File, index: usize) -> io::Result<Vec<u8>> {
+        let length = self.lengths.get(file, index as u64)?;
+        if !(1..=LARGEST_TILE_BYTES).contains(&length) {
+            return Err(io::ErrorKind::InvalidData.into());
+        }
+        directory::read(file, self.offsets.get(file, index as u64)?, length as usize)
+    }
+
+    /// Decodes at least the `wanted` area of a tile, and returns the area that `out` holds. `stream` is
+    /// scratch memory.
     ///
     /// Corruption may show only at a tile's end, after it has spoilt the rows above. So a tile is
     /// decoded whole the first time, and cropped only once it is known to be sound.
     pub(super) fn decode(
         &self,
-        file: &File,
         index: usize,
+        bytes: &[u8],
         wanted: Option<Rect>,
+        jpeg: JpegDecoder,
         stream: &mut Vec<u8>,
         out: &mut Canvas,
-    ) -> Option<Rect> {
-        let length = self
-            .lengths
-            .get(file, index as u64)
-            .filter(|length| (1..=LARGEST_TILE_BYTES).contains(length))?;
-        let bytes = directory::read(file, self.offsets.get(file, index as u64)?, length as usize)?;
+    ) -> Result<Rect> {
+        let unusual = || Error::data("the tile is not as its directory says");
         let (word, bit) = self.flag(index);
         let wanted = wanted.filter(|_| word.load(Relaxed) & bit != 0);
         let held = match &self.codec {
-            Codec::Jpeg2000 => jpeg2000::decode(&bytes, (self.width, self.height), wanted, out)?,
+            Codec::Jpeg2000 => {
+                jpeg2000::decode(bytes, (self.width, self.height), wanted, out).ok_or_else(unusual)?
+            }
             Codec::Jpeg { header, ycbcr } => {
                 stream.clone_from(header);
-                let scan = copy_header(&bytes, stream)?;
+                let scan = copy_header(bytes, stream).ok_or_else(unusual)?;
                 stream.extend(&bytes[scan..]);
-                let turbo = Turbo::open(stream, true).ok()?;
-                let expected = (turbo.width, turbo.height) == (self.width, self.height)
-                    && turbo.is_ycbcr() == Some(*ycbcr);
-                expected.then(|| turbo.decode(1, wanted, out).ok())??
+                let turbo = Turbo::open(stream, true)?;
+                if turbo.width != self.width
+                    || turbo.height != self.height
+                    || turbo.is_ycbcr() != Some(*ycbcr)
+                {
+                    return Err(unusual());
+                }
+                turbo.decode(jpeg, 1, wanted, out)?
             }
         };
         if wanted.is_none() {
             word.fetch_or(bit, Relaxed);
         }
-        Some(held)
+        Ok(held)
     }
 }

@@ -135,6 +135,12 @@ pub struct Common {
     /// Batches to work ahead [default: enough to keep the workers busy]
     #[arg(long, global = true, value_name = "N")]
     pub prefetch: Option<usize>,
+    /// The budget in MiB for reading ahead from slow storage; 0 turns it off [default: 256]
+    #[arg(long, global = true, value_name = "N")]
+    pub fetch_mb: Option<usize>,
+    /// The most reads at once from slow storage [default: 64]
+    #[arg(long, global = true, value_name = "N")]
+    pub fetch_threads: Option<usize>,
     /// cpu, cuda:N, or cuda for the local rank's GPU [default: cuda where usable]
     #[arg(long, global = true, value_parser = device)]
     pub device: Option<DeviceFlag>,

@@ -34,6 +34,9 @@ pub struct Pixels {
     /// rgb, rbg, gbr, grb, bgr, brg or grey
     #[arg(long, default_value = "rgb")]
     pub channel_order: ChannelOrder,
+    /// Decode all JPEG data with libjpeg-turbo
+    #[arg(long)]
+    pub no_own_jpeg: bool,
 }
 
 #[derive(Args)]

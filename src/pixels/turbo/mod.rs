@@ -1,20 +1,15 @@
 //! libjpeg-turbo, with cropped and downscaled decoding.
 
+mod warnings;
+
 use std::ffi::{CStr, c_int};
 
 use turbojpeg::raw;
 
 use super::canvas::{Canvas, Pixel, Rect, pixel};
+use super::jpeg::JpegDecoder;
 use crate::error::{Error, Result};
 
-/// Warnings after which the pixels are right, in files that cameras and editors really write.
-const HARMLESS: [&str; 5] = [
-    "extraneous bytes before marker",
-    "unknown JFIF revision",
-    "Invalid SOS parameters",
-    "Unknown Adobe color transform",
-    "bad ICC marker",
-];
 /// A progressive file with endless scans would take minutes.
 const MOST_SCANS: c_int = 500;
 
@@ -32,10 +27,12 @@ impl<'a> Turbo<'a> {
     /// Reads the header. When `strict`, every warning is an error, as it is in OpenSlide.
     pub(crate) fn open(bytes: &'a [u8], strict: bool) -> Result<Self> {
         // SAFETY: the function takes only a constant.
-        let handle = unsafe { raw::tj3Init(raw::TJINIT_TJINIT_DECOMPRESS as c_int) };
+        let handle = unsafe { raw::tj3Init(raw::TJINIT_TJINIT_TRANSFORM as c_int) };
         if handle.is_null() {
             return Err(Error::trouble("there is no memory for a JPEG decoder"));
         }
+        // SAFETY: the handle is alive, and of that kind.
+        unsafe { warnings::listen_to(handle) };
         let mut turbo = Self { handle, bytes, strict, width: 0, height: 0 };
         // SAFETY: the handle is alive, and the length is that of `bytes`.
         turbo.check(unsafe {
@@ -48,7 +45,8 @@ impl<'a> Turbo<'a> {
         if width < 1 || height < 1 {
             return Err(Error::data("the JPEG data holds no image"));
         }
-        (turbo.width, turbo.height) = (width as usize, height as usize);
+        turbo.width = width as usize;
+        turbo.height = height as usize;
         Ok(turbo)
     }
 
@@ -58,17 +56,23 @@ impl<'a> Turbo<'a> {
     }
 
     fn check(&self, status: c_int) -> Result<()> {
-        if status == 0 {
-            return Ok(());
-        }
-        // SAFETY: the handle is alive, and its message is a C string.
-        let message = unsafe { CStr::from_ptr(raw::tj3GetErrorStr(self.handle)) }.to_string_lossy();
-        if !self.strict && HARMLESS.iter().any(|harmless| message.contains(harmless)) {
-            return Ok(());
+        let warning = warnings::take().filter(|warning| self.strict || !warning.is_harmless);
+        let message = match warning {
+            _ if status != 0 => self.last_error(),
+            Some(warning) => warning.text,
+            None => return Ok(()),
+        };
+        if message.contains("Insufficient memory") || message.contains("Memory allocation failure") {
+            return Err(Error::trouble("there is no memory to decode the JPEG data"));
         }
         let cause =
             message.rsplit("(): ").next().unwrap_or_default().trim_start_matches("Corrupt JPEG data: ");
         Err(Error::data(format!("the JPEG data cannot be decoded: {}", cause.replace('\n', " "))))
+    }
+
+    fn last_error(&self) -> String {
+        // SAFETY: the handle is alive, and its message is a C string.
+        unsafe { CStr::from_ptr(raw::tj3GetErrorStr(self.handle)) }.to_string_lossy().into_owned()
     }
 
     /// Whether the stream is taken to be YCbCr, RGB or neither.
@@ -89,8 +93,12 @@ impl<'a> Turbo<'a> {
     /// The area to decode so that `wanted` comes out as in a full decode: chroma upsampling needs
     /// two more pixels on each side, and the left edge must be that of a block.
     fn widen(&self, wanted: Rect, whole: Rect, shrink: usize) -> Rect {
+        // Where a progressive file's scans leave bits out, libjpeg smooths each block by its neighbours,
+        // and does so differently in a crop.
+        if !self.has_blocks() || self.get(raw::TJPARAM_TJPARAM_PROGRESSIVE) != 0 {
+            return whole;
+        }
         let block = match self.get(raw::TJPARAM_TJPARAM_SUBSAMP) {
-            _ if !self.has_blocks() => return whole,
             raw::TJSAMP_TJSAMP_444 | raw::TJSAMP_TJSAMP_GRAY => 8,
             raw::TJSAMP_TJSAMP_422 | raw::TJSAMP_TJSAMP_420 => 16,
             _ => return whole,
@@ -104,29 +112,25 @@ impl<'a> Turbo<'a> {
 
     /// Decodes at `1 / shrink` of the size (1, 2, 4 or 8), at least the `wanted` area of the shrunk
     /// image. Returns the area that `out` holds.
-    pub(crate) fn decode(&self, shrink: usize, wanted: Option<Rect>, out: &mut Canvas) -> Result<Rect> {
-        #[cfg(target_arch = "x86_64")]
-        {
-            let wanted =
-                wanted.unwrap_or(Rect::sized(self.width.div_ceil(shrink), self.height.div_ceil(shrink)));
-            if let Some(held) =
-                super::baseline::decode(self.bytes, self.is_ycbcr() == Some(true), shrink, wanted, out)
-            {
-                return Ok(held);
-            }
-        }
-        self.decode_plainly(shrink, wanted, out)
-    }
-
-    /// [`decode`](Self::decode), by libjpeg-turbo alone.
-    pub(super) fn decode_plainly(
+    #[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
+    pub(crate) fn decode(
         &self,
+        choice: JpegDecoder,
         shrink: usize,
         wanted: Option<Rect>,
         out: &mut Canvas,
     ) -> Result<Rect> {
-        assert!(matches!(shrink, 1 | 2 | 4 | 8) && (shrink == 1 || self.has_blocks()));
         let whole = Rect::sized(self.width.div_ceil(shrink), self.height.div_ceil(shrink));
+        #[cfg(target_arch = "x86_64")]
+        if choice == JpegDecoder::Own {
+            let is_ycbcr = self.is_ycbcr() == Some(true);
+            if let Some(held) =
+                super::baseline::decode(self.bytes, is_ycbcr, shrink, wanted.unwrap_or(whole), out)
+            {
+                return Ok(held);
+            }
+        }
+        assert!(matches!(shrink, 1 | 2 | 4 | 8) && (shrink == 1 || self.has_blocks()));
         let area = wanted.map_or(whole, |wanted| self.widen(wanted, whole, shrink));
         assert!(area.width > 0 && area.height > 0);
         if area != whole {
@@ -146,20 +150,17 @@ impl<'a> Turbo<'a> {
         let inks = matches!(space, raw::TJCS_TJCS_CMYK | raw::TJCS_TJCS_YCCK);
         let format = if inks { raw::TJPF_TJPF_CMYK } else { raw::TJPF_TJPF_RGBX };
         let pixels = out.reshape(area.width, area.height);
+        let scale = raw::tjscalingfactor { num: 1, denom: shrink as c_int };
+        let pitch = (area.width * size_of::<Pixel>()) as c_int;
         // SAFETY: the handle is alive. The scale and region were accepted for the header of these
         // same bytes, so the decoder writes `area.width * area.height` pixels of four bytes.
         unsafe {
-            self.check(raw::tj3SetScalingFactor(
-                self.handle,
-                raw::tjscalingfactor { num: 1, denom: shrink as c_int },
-            ))?;
+            self.check(raw::tj3SetScalingFactor(self.handle, scale))?;
             self.check(raw::tj3SetCroppingRegion(self.handle, region))?;
-            let (data, len, pitch) =
-                (self.bytes.as_ptr(), self.bytes.len() as _, (area.width * size_of::<Pixel>()) as c_int);
             self.check(raw::tj3Decompress8(
                 self.handle,
-                data,
-                len,
+                self.bytes.as_ptr(),
+                self.bytes.len() as _,
                 pixels.as_mut_ptr().cast(),
                 pitch,
                 format as c_int,

@@ -1,0 +1,30 @@
+//! A batch of patches.
+
+use tch::Tensor;
+
+use crate::error::Result;
+use crate::pixels::{Packing, Picture};
+
+/// A batch of patches, on the loader's device.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct PatchBatch {
+    /// `[n, C, H, W]`, in the reader's [`PixelFormat`](crate::pixels::PixelFormat).
+    pub images: Tensor,
+    /// `[n]`, i64 for classes and -1 where there are no labels, or `[n, ..shape]`, f32 for values.
+    pub labels: Tensor,
+    /// `[n]`, i64: positions in the [`PatchSet`](super::PatchSet).
+    pub ids: Tensor,
+    /// `[n, 2]`, i64: x and y at level 0.
+    pub coords: Tensor,
+    /// `[n]`, i64: positions in [`PatchSet::slides`](super::PatchSet::slides).
+    pub slides: Tensor,
+    pub(super) packing: Packing,
+}
+
+impl PatchBatch {
+    /// A contact sheet of the patches as a model sees them, with normalisation undone.
+    pub fn preview(&self) -> Result<Picture> {
+        Picture::contact_sheet(&self.packing.pictures(&self.images)?)
+    }
+}

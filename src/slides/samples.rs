@@ -1,0 +1,158 @@
+//! The slide reader's place in the engine.
+
+use super::region::{ReadOptions, Region};
+use super::region_reader::RegionReader;
+use super::resolve::Resolved;
+use super::set::Labels;
+use super::tile_store::TileStore;
+use super::{PatchBatch, SlideReader};
+use crate::error::{Result, require};
+use crate::loader::{Field, Indexed, Job, LoaderBuilder, NamedTensors, Settings};
+use crate::logging::warning;
+use crate::order::{Digest, Fingerprint, Phase};
+use crate::packer::Packer;
+use crate::pixels::scratch::Scratch;
+use crate::random::Rng;
+use crate::stats::Stats;
+use crate::storage::Requests;
+
+impl SlideReader {
+    /// Goes on to the settings that all readers share. `build` opens each slide and checks each patch.
+    pub fn loader(self) -> LoaderBuilder<PatchBatch> {
+        let (train, budget) = (self.phase == Phase::Train, self.options.budget);
+        LoaderBuilder::indexed(self.phase, |settings| PatchSamples::new(self, settings))
+            .drop_last(train)
+            .cache_bytes(budget)
+    }
+}
+
+struct PatchSamples {
+    reader: SlideReader,
+    regions: Vec<Region>,
+    output: (usize, usize),
+    slides: RegionReader,
+    packer: Packer,
+}
+
+impl PatchSamples {
+    fn new(reader: SlideReader, settings: &Settings) -> Result<Self> {
+        let origin = reader
+            .set
+            .origins
+            .iter()
+            .chain(&reader.set.slides)
+            .next()
+            .map(|path| format!("{}: ", path.display()));
+        require!(!reader.set.is_empty(), "{}there are no patches to read", origin.unwrap_or_default());
+        let packer = Packer::new(reader.packing()?, settings.fused, settings.device)?;
+        let mut resolved = Resolved::new(&reader, settings.workers.count())?;
+        reader.augmentations.check(resolved.output)?;
+        let ((width, height), size) = (resolved.output, reader.size);
+        if reader.resize.is_none() && width != size {
+            warning!(
+                "the patches' own size of {width} x {height} beats the size {size}; to change it, set SlideReader::resize"
+            );
+        }
+        if !settings.shuffle {
+            resolved.mark_neighbours(&reader.options);
+        }
+        let options = ReadOptions { budget: settings.cache_bytes, ..reader.options };
+        let slides = RegionReader::new(resolved.slides, options, settings.fetch);
+        Ok(Self { reader, regions: resolved.regions, output: resolved.output, slides, packer })
+    }
+}
+
+impl Indexed for PatchSamples {
+    type Batch = PatchBatch;
+    type Requests = Requests<TileStore>;
+
+    fn len(&self) -> usize {
+        self.regions.len()
+    }
+
+    fn fields(&self) -> Vec<Field> {
+        let labels = match &*self.reader.set.labels {
+            Labels::Values(_, shape) => Field::new::<f32>("labels", shape),
+            _ => Field::new::<i64>("labels", &[]),
+        };
+        vec![
+            Field::of_kind("images", self.packer.host_kind(), &self.packer.host_shape(self.output)),
+            labels,
+            Field::new::<i64>("ids", &[]),
+            Field::new::<i64>("coords", &[2]),
+            Field::new::<i64>("slides", &[]),
+        ]
+    }
+
+    fn samples_ahead(&self) -> usize {
+        self.slides.regions_ahead()
+    }
+
+    fn fetch(&self, id: usize, _: Rng) -> Self::Requests {
+        self.slides.fetch(&self.regions[id])
+    }
+
+    fn fill(&self, id: usize, rng: &mut Rng, requests: &Self::Requests, job: &mut Job) -> Result<()> {
+        let (region, set) = (&self.regions[id], &self.reader.set);
+        match &*set.labels {
+            Labels::None => job.set("labels", -1),
+            Labels::Classes(labels, _) => job.set("labels", labels[id].into()),
+            Labels::Values(values, _) => {
+                let cell = job.cell("labels");
+                cell.copy_from_slice(&values[id * cell.len()..][..cell.len()]);
+            }
+        }
+        job.set("ids", id as i64);
+        job.cell("coords").copy_from_slice(&[region.x, region.y].map(i64::from));
+        job.set("slides", set.entries[id].slide.into());
+        let changes = self.reader.augmentations.draw(self.output, rng.clone());
+        let write = |scratch: &mut Scratch| {
+            self.slides.read(region, requests, scratch)?;
+            scratch.stretch(self.output, self.reader.filter);
+            changes.render(&mut scratch.image, &mut scratch.spare)?;
+            self.packer.write(&scratch.image, job.cell("images"));
+            Result::<()>::Ok(())
+        };
+        Scratch::with(write).map_err(|e| e.at(&self.slides.info(region.slide).path))
+    }
+
+    fn finish(&self, tensors: &mut NamedTensors) -> Result<()> {
+        tensors.update("images", |images| self.packer.finish(images))
+    }
+
+    fn batch(&self, mut tensors: NamedTensors) -> PatchBatch {
+        PatchBatch {
+            images: tensors.take("images"),
+            labels: tensors.take("labels"),
+            ids: tensors.take("ids"),
+            coords: tensors.take("coords"),
+            slides: tensors.take("slides"),
+            packing: self.packer.packing,
+        }
+    }
+
+    fn fingerprint(&self, fingerprint: &mut Fingerprint) {
+        let set = &self.reader.set;
+        let slides = set.slides.iter().fold(Digest::default(), |digest, path| digest.file_name(path));
+        let patch = |digest, (id, label): (usize, i64)| {
+            self.reader.digest(digest, id).number(set.entries[id].slide.into()).number(label as u64)
+        };
+        let values = if let Labels::Values(values, _) = &*set.labels { &values[..] } else { &[] };
+        let digest = set.labels().enumerate().fold(slides, patch).bytes(bytemuck::cast_slice(values));
+        self.reader.describe(&self.packer.packing, fingerprint);
+        fingerprint.set("reader", "slides");
+        fingerprint.set("data", format!("{} patches {digest}", set.len()));
+    }
+
+    fn report(&self, stats: &mut Stats) {
+        self.slides.report(stats);
+    }
+
+    fn labels(&self) -> Option<Vec<i64>> {
+        self.classes().map(|_| self.reader.set.labels().collect())
+    }
+
+    fn classes(&self) -> Option<usize> {
+        Some(self.reader.set.class_count()).filter(|&count| count > 0)
+    }
+}
