@@ -120,3 +120,25 @@ fn two_thousand_slides_stay_within_descriptors_and_budget() {
         );
     }
 }
+
+#[test]
+#[cfg(feature = "slides")]
+fn running_out_of_descriptors_never_counts_as_bad_data() {
+    let folder = Folder::new();
+    let first = folder.write("0.svs", pyramid::Pyramid::default().bytes());
+    for number in 1..100 {
+        std::fs::hard_link(&first, folder.path(&format!("{number}.svs"))).unwrap();
+    }
+    let rows: String = (0..100).map(|number| format!("{number}.svs,0,0\n")).collect();
+    folder.write("t.csv", format!("slide,x,y\n{rows}"));
+    let arguments = "bench slides t.csv --size 16 --epochs 1 --skip-errors";
+    assert_eq!(json(&folder, "ulimit -n 64", arguments)["samples"], 100);
+    for (limit, path) in (6..14).flat_map(|limit| [(limit, ""), (limit, "--no-direct")]) {
+        let mut command =
+            command(&folder, &format!("ulimit -n {limit}"), &format!("{arguments} {path} --threads 8"));
+        let output = command.output().unwrap();
+        let [printed, told] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        assert_eq!(printed.contains("samples  100"), output.status.success(), "{printed}{told}");
+        assert!(!told.contains("skipp"), "{told}");
+    }
+}

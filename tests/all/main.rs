@@ -7,6 +7,8 @@ mod command;
 mod cuda;
 #[cfg(feature = "cli")]
 mod cuda_cli;
+#[cfg(feature = "turbojpeg")]
+mod damage;
 mod episodes;
 mod eval;
 mod fixtures;
@@ -27,4 +29,5 @@ mod resume;
 mod slide_sources;
 #[cfg(feature = "slides")]
 mod slides;
+mod sources;
 mod threads;
