@@ -46,7 +46,8 @@ impl Block {
     /// Every token of `[B, S, WIDTH]` attends to the first `labelled` ones.
     fn forward(&self, tokens: &Tensor, labelled: i64) -> Tensor {
         let normed = tokens.apply(&self.norms[0]);
-        let (keys, values) = (normed.apply(&self.compare), normed.narrow(1, 0, labelled).apply(&self.value));
+        let keys = normed.apply(&self.compare);
+        let values = normed.narrow(1, 0, labelled).apply(&self.value);
         let attention = keys.matmul(&keys.narrow(1, 0, labelled).transpose(1, 2)) / (WIDTH as f64).sqrt();
         let tokens = tokens + attention.softmax(-1, Kind::Float).matmul(&values);
         tokens.apply(&self.norms[1]).apply(&self.feed_forward) + tokens
@@ -69,7 +70,8 @@ fn main() -> anyhow::Result<()> {
     let head = nn::linear(store.root() / "head", WIDTH, WAYS, Default::default());
     // The logits of the rows from `position` on, whose labels are hidden: `[S - position, B, N]`.
     let model = |x: &Tensor, y: &Tensor, position: i64, train: bool| {
-        let (rows, episodes) = (x.size()[0], x.size()[1]);
+        let rows = x.size()[0];
+        let episodes = x.size()[1];
         let drawings = drawing.forward_t(&x.view([-1, 1, 28, 28]), train).view([rows, episodes, DRAWING]);
         let labels =
             y.narrow(0, 0, position).apply(&label).constant_pad_nd([0, 0, 0, 0, 0, rows - position]) * 0.5;

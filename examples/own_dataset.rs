@@ -26,7 +26,8 @@ impl Dataset for Tones {
     }
 
     fn read(&self, index: usize, rng: &mut Rng, row: &mut Row) -> anyhow::Result<()> {
-        let (pitch, start) = (0.3 * (1 + self.classes[index]) as f64, rng.below(1000));
+        let pitch = 0.3 * (1 + self.classes[index]) as f64;
+        let start = rng.below(1000);
         for (time, value) in (start..).zip(row.get_mut::<f32>("signal")?) {
             *value = ((pitch * time as f64).sin() + 0.5 * rng.normal()) as f32;
         }

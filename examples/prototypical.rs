@@ -19,7 +19,9 @@ use tch_feed::{Device, tch};
 
 /// Scores each query by its distance from the mean of each class's support: `[B, N, Q, N]`.
 fn logits(net: &impl ModuleT, support: &Tensor, query: &Tensor, train: bool) -> Tensor {
-    let (ways, shots, queries) = (support.size()[1], support.size()[2], query.size()[2]);
+    let ways = support.size()[1];
+    let shots = support.size()[2];
+    let queries = query.size()[2];
     let images = Tensor::cat(&[support, query], 2).flatten(0, 2);
     let points = net.forward_t(&images, train).reshape([-1, ways, shots + queries, 64]);
     let prototypes = points.narrow(2, 0, shots).mean_dim(2, false, Kind::Float);
@@ -55,7 +57,8 @@ fn main() -> anyhow::Result<()> {
         }
     }
 
-    let (batch, path) = (test.epoch(0).next().context("no episode")??, Path::new("target/prototypical.pt"));
+    let batch = test.epoch(0).next().context("no episode")??;
+    let path = Path::new("target/prototypical.pt");
     let inputs = [batch.support, batch.support_labels, batch.query];
     common::export(&mut store, &inputs, path, |inputs| logits(&net, &inputs[0], &inputs[2], false))?;
     println!("{}\n{}", path.display(), Model::load(path, device)?.episodes(&test)?);

@@ -20,7 +20,8 @@ const SIZE: usize = 64;
 
 fn main() -> anyhow::Result<()> {
     let slides = [Slide::open(common::argument(1).context("usage: slide_classifier SLIDE [ANNOTATIONS]")?)?];
-    let (device, grid) = (Device::cuda_if_available(), Grid::new(SIZE));
+    let device = Device::cuda_if_available();
+    let grid = Grid::new(SIZE);
     let all = PatchSet::grid(&slides, &grid.min_tissue(0.0))?;
     let (labelled, shown) = match common::argument(2) {
         Some(path) => {
@@ -59,7 +60,8 @@ fn main() -> anyhow::Result<()> {
     }
     println!("{}", eval::classify(&validation, |images| Ok(net.forward_t(images, false)))?);
 
-    let (_no_grad, mut scores) = (tch::no_grad_guard(), Vec::new());
+    let _no_grad = tch::no_grad_guard();
+    let mut scores = Vec::new();
     for batch in SlideReader::eval(all.clone(), SIZE).loader().device(device).build()?.epoch(0) {
         scores.extend(Vec::<f32>::try_from(
             net.forward_t(&batch?.images, false).softmax(1, Kind::Float).select(1, shown),

@@ -106,8 +106,8 @@ fn main() -> Result<()> {
     let test = ProviderReader::eval([folder.join("test.csv")], slots(&vocabulary), move |path| {
         samples(path, vocabulary.clone())
     });
-    let (test, path) =
-        (test.loader().batch_size(256).device(device).build()?, Path::new("target/banking77.pt"));
+    let test = test.loader().batch_size(256).device(device).build()?;
+    let path = Path::new("target/banking77.pt");
     common::export(&mut store, &inputs(&test.epoch(0).next().context("no batch")??)?, path, |inputs| {
         model(inputs, false)
     })?;

@@ -92,7 +92,8 @@ impl Rng {
         (0..len).map(move |i| {
             let j = i + self.below(len - i);
             let at = |k| moved.iter().rev().find(|entry| entry.0 == k).map_or(k, |entry| entry.1);
-            let (drawn, displaced) = (at(j), at(i));
+            let drawn = at(j);
+            let displaced = at(i);
             moved.push((j, displaced));
             drawn
         })
@@ -101,7 +102,8 @@ impl Rng {
     /// A draw from Beta(alpha, alpha).
     pub(crate) fn symmetric_beta(&mut self, alpha: f64) -> f64 {
         // In logarithms, because both gammas underflow for a small alpha.
-        let (a, b) = (self.log_gamma(alpha), self.log_gamma(alpha));
+        let a = self.log_gamma(alpha);
+        let b = self.log_gamma(alpha);
         1.0 / (1.0 + (b - a).exp())
     }
 
@@ -224,7 +226,8 @@ mod tests {
         let mut rng = Rng::new(2);
         for alpha in [0.01, 0.2, 1.0, 4.0] {
             let squares = (0..20_000).map(|_| (rng.symmetric_beta(alpha) - 0.5).powi(2));
-            let (variance, expected) = (squares.sum::<f64>() / 20_000.0, 1.0 / (8.0 * alpha + 4.0));
+            let variance = squares.sum::<f64>() / 20_000.0;
+            let expected = 1.0 / (8.0 * alpha + 4.0);
             assert!((variance / expected - 1.0).abs() < 0.03, "alpha {alpha}: {variance}");
         }
     }

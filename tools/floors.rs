@@ -53,9 +53,10 @@ fn decode(
 
 fn random_crop(width: usize, height: usize, rng: &mut Rng) -> Area {
     let attempt = |_| {
-        let (pixels, ratio) =
-            ((width * height) as f64 * rng.uniform(0.08, 1.0), rng.uniform(-0.2877, 0.2877).exp());
-        let (w, h) = ((pixels * ratio).sqrt() as usize, (pixels / ratio).sqrt() as usize);
+        let pixels = (width * height) as f64 * rng.uniform(0.08, 1.0);
+        let ratio = rng.uniform(-0.2877, 0.2877).exp();
+        let w = (pixels * ratio).sqrt() as usize;
+        let h = (pixels / ratio).sqrt() as usize;
         (w <= width && h <= height).then(|| [rng.below(width - w + 1), rng.below(height - h + 1), w, h])
     };
     (0..10).find_map(attempt).unwrap_or([0, 0, width, height])
@@ -68,7 +69,8 @@ fn centre(width: usize, height: usize) -> Area {
 
 /// The JPEGs of a folder are read into memory first.
 fn decode_floor(mode: &str, folder: &str) -> Result<impl FnMut() -> Result<usize> + use<>> {
-    let (set, mode) = (ImageSet::unlabelled(folder)?, mode.to_owned());
+    let set = ImageSet::unlabelled(folder)?;
+    let mode = mode.to_owned();
     let mut files = (0..set.len()).map(|id| std::fs::read(set.path(id))).collect::<Result<Vec<_>, _>>()?;
     files.retain(|file| decode(file, 8, &mut Vec::new(), |_, _| [0, 0, 1, 1]).is_ok());
     Ok(move || {
@@ -81,7 +83,8 @@ fn decode_floor(mode: &str, folder: &str) -> Result<impl FnMut() -> Result<usize
                 "whole" => decode(file, 1, out, |w, h| [0, 0, w, h]),
                 // A patch at a random place takes a corner from each of four tiles.
                 _ => {
-                    let (x, y) = (1 + rng.below(255), 1 + rng.below(255));
+                    let x = 1 + rng.below(255);
+                    let y = 1 + rng.below(255);
                     let corners =
                         [[x, y, 256 - x, 256 - y], [0, y, x, 256 - y], [x, 0, 256 - x, y], [0, 0, x, y]];
                     corners.into_iter().try_for_each(|area| decode(file, 1, out, |_, _| area))
@@ -113,16 +116,15 @@ impl Dataset for Idle {
 
 fn main() -> Result<()> {
     let arguments: Vec<_> = std::env::args().collect();
-    let (mode, argument) = (
-        arguments.get(1).context("usage: floors MODE [ARGUMENT]")?.as_str(),
-        arguments.get(2).map_or("", String::as_str),
-    );
+    let mode = arguments.get(1).context("usage: floors MODE [ARGUMENT]")?.as_str();
+    let argument = arguments.get(2).map_or("", String::as_str);
     let mut round: Box<dyn FnMut() -> Result<usize>> = match mode {
         "train" | "eval" | "eighth" | "whole" | "corners" => Box::new(decode_floor(mode, argument)?),
         // Copies samples of that many bytes into a batch of 32 MiB, from a source that stays in cache.
         "copy" => {
             let bytes: usize = argument.parse()?;
-            let (source, mut batch) = (vec![1u8; bytes], vec![1u8; (32 << 20) / bytes * bytes]);
+            let source = vec![1u8; bytes];
+            let mut batch = vec![1u8; (32 << 20) / bytes * bytes];
             Box::new(move || {
                 (0..100).for_each(|_| {
                     batch.par_chunks_mut(bytes).for_each(|row| black_box(row).copy_from_slice(&source))
@@ -148,8 +150,8 @@ fn main() -> Result<()> {
             } else {
                 (Idle(12_800, Duration::from_millis(10)), 64)
             };
-            let (len, loader) =
-                (data.0, DatasetReader::train(data).loader().batch_size(64).threads(threads).build()?);
+            let len = data.0;
+            let loader = DatasetReader::train(data).loader().batch_size(64).threads(threads).build()?;
             let mut epoch = 0..;
             Box::new(move || {
                 Ok(loader

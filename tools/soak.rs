@@ -61,8 +61,10 @@ fn reader<B: 'static>(name: &str, builder: impl Fn() -> Result<LoaderBuilder<B>>
 }
 
 fn main() -> Result<()> {
-    let (photos, drawings) = (Folder::photos(4, 8), Folder::omniglot());
-    let (set, characters) = (photos.set(), OmniglotSet::folder(drawings.root())?);
+    let photos = Folder::photos(4, 8);
+    let drawings = Folder::omniglot();
+    let set = photos.set();
+    let characters = OmniglotSet::folder(drawings.root())?;
     let rows = [0, 1, 2].map(|i| drawings.write(&format!("rows{i}"), "1 1:0.5 9:2\n".repeat(500)));
     let slide = drawings.write("slide.svs", fixtures::pyramid::Pyramid::default().bytes());
     let patches = PatchSet::new([slide], (0..16).map(|i| Patch::new(0, 21 * i, 13 * i).level(i % 2)))?;
@@ -89,8 +91,8 @@ fn main() -> Result<()> {
         ImageReader::train(set.clone(), 32).loader().batch_size(4).on_error(OnError::Skip).build()?;
     let text = Libsvm::new(&rows).dim(9).train()?.loader().build()?;
     soak("files that vanish during an epoch", 500, |epoch| {
-        let (image, hidden) =
-            (set.path(epoch as usize % 3), [photos.path("hidden"), drawings.path("hidden")]);
+        let image = set.path(epoch as usize % 3);
+        let hidden = [photos.path("hidden"), drawings.path("hidden")];
         let mut batches = vanishing.epoch(epoch);
         batches.next().transpose()?;
         std::fs::rename(&image, &hidden[0]).and_then(|()| std::fs::rename(&rows[1], &hidden[1]))?;

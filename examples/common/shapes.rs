@@ -17,7 +17,9 @@ pub fn draw(folder: &Path, count: usize, seed: u64) -> anyhow::Result<()> {
     let mut rng = Rng::new(seed);
     for (name, covers) in shapes {
         for i in 0..count {
-            let (width, height, radius) = (64 + rng.below(32), 64 + rng.below(32), rng.uniform(16.0, 24.0));
+            let width = 64 + rng.below(32);
+            let height = 64 + rng.below(32);
+            let radius = rng.uniform(16.0, 24.0);
             let [centre_x, centre_y] = [width, height].map(|side| side as f64 / 2.0 + rng.uniform(-6.0, 6.0));
             let [ground, ink] = [0, 130].map(|base| [0; 3].map(|_| base + rng.below(110) as u8));
             let colour = |x: usize, y: usize| {

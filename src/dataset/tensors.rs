@@ -37,7 +37,8 @@ impl Tensors {
         let mut len = None;
         let mut columns = Vec::new();
         for (name, tensor) in tensors {
-            let (kind, size) = (tensor.f_kind()?, tensor.size());
+            let kind = tensor.f_kind()?;
+            let size = tensor.size();
             require!(!size.is_empty(), "the tensor {name:?} has no axis for samples");
             let expected = *len.get_or_insert(size[0]);
             require!(

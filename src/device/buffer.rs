@@ -32,15 +32,15 @@ pub(crate) fn prefer_huge_pages(start: *const u8, len: usize) {
 }
 
 /// Zero-initialised heap memory.
-struct Block {
+struct Allocation {
     start: NonNull<u8>,
     layout: Layout,
 }
 
 // SAFETY: a block is plain bytes that it alone owns.
-unsafe impl Send for Block {}
+unsafe impl Send for Allocation {}
 
-impl Block {
+impl Allocation {
     fn new(bytes: usize) -> Option<Self> {
         // Aligning by hand lets `calloc` hand over untouched pages instead of clearing them here.
         let layout = Layout::from_size_align(bytes.checked_add(ALIGNMENT)?, 1).ok()?;
@@ -59,18 +59,18 @@ impl Block {
     }
 }
 
-impl Drop for Block {
+impl Drop for Allocation {
     fn drop(&mut self) {
         // SAFETY: `start` came from `alloc_zeroed` with this layout.
         unsafe { alloc::dealloc(self.start.as_ptr(), self.layout) }
     }
 }
 
-type Spare = Mutex<VecDeque<Block>>;
+type Spare = Mutex<VecDeque<Allocation>>;
 
 /// A block on loan to a tensor.
 struct Loan {
-    block: Block,
+    block: Allocation,
     home: Weak<Spare>,
 }
 
@@ -123,10 +123,10 @@ impl Buffers {
         Ok(Buffer { data, len, initialised: !self.device.is_cuda(), tensor: Mutex::new(tensor) })
     }
 
-    fn block(&self, len: usize) -> Result<Block> {
+    fn block(&self, len: usize) -> Result<Allocation> {
         let mut spare = lock(&self.spare);
         let fits = spare.iter().position(|block| (len..=2 * len).contains(&block.capacity()));
-        let block = fits.and_then(|i| spare.remove(i)).or_else(|| Block::new(len));
+        let block = fits.and_then(|i| spare.remove(i)).or_else(|| Allocation::new(len));
         block.ok_or_else(|| {
             Error::new(ErrorKind::Device, format!("there is no memory for a batch of {len} bytes"))
         })

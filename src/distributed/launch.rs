@@ -14,15 +14,15 @@ use crate::order::Shard;
 
 /// The names of one launcher's variables.
 #[derive(Clone, Copy)]
-struct Names {
+struct VariableNames {
     rank: &'static str,
     world: &'static str,
     local_rank: &'static str,
 }
 
-const TORCHRUN: Names = Names { rank: "RANK", world: "WORLD_SIZE", local_rank: "LOCAL_RANK" };
-const SRUN: Names =
-    Names { rank: "SLURM_PROCID", world: "SLURM_STEP_NUM_TASKS", local_rank: "SLURM_LOCALID" };
+const TORCHRUN: VariableNames = VariableNames { rank: "RANK", world: "WORLD_SIZE", local_rank: "LOCAL_RANK" };
+const SRUN: VariableNames =
+    VariableNames { rank: "SLURM_PROCID", world: "SLURM_STEP_NUM_TASKS", local_rank: "SLURM_LOCALID" };
 
 /// The process's environment, or a test's.
 struct Variables<'a>(&'a dyn Fn(&str) -> Option<String>);
@@ -41,14 +41,14 @@ impl Variables<'_> {
         text.trim().parse().map(Some).map_err(invalid)
     }
 
-    fn names(&self) -> Names {
+    fn names(&self) -> VariableNames {
         // A batch script has SLURM_PROCID and SLURM_NTASKS too, but is one process and not a step.
         let is_step = self.has(SRUN.world);
         if is_step && !self.has(TORCHRUN.rank) && !self.has(TORCHRUN.world) { SRUN } else { TORCHRUN }
     }
 
     fn shard(&self) -> Result<Shard> {
-        let Names { rank, world, .. } = self.names();
+        let VariableNames { rank, world, .. } = self.names();
         match (self.number(rank)?, self.number(world)?) {
             (Some(rank), Some(world)) => Shard::new(rank, world),
             (None, None | Some(1)) => Ok(Shard::WHOLE),
@@ -86,7 +86,7 @@ impl Launch {
     pub fn from_env() -> Result<Self> {
         let shard = ENVIRONMENT.shard()?;
         if shard.world() > 1 {
-            let Names { rank, world, .. } = ENVIRONMENT.names();
+            let VariableNames { rank, world, .. } = ENVIRONMENT.names();
             notice!(
                 "this is rank {} of {}, by {rank} and {world}, so it takes only its share of the data; \
                  to take all of it, set RANK=0 and WORLD_SIZE=1",

@@ -11,7 +11,7 @@ use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use super::store::{Address, Store};
+use super::store::{Address, TcpStore};
 use crate::error::{Error, ErrorKind, Result};
 use crate::sync::lock;
 
@@ -44,7 +44,7 @@ impl<T: PartialEq> Pulse<T> {
 
 /// One rank's view of the store.
 pub(super) struct Member {
-    pub store: Store,
+    pub store: TcpStore,
     pub rank: usize,
     pub timeout: Duration,
     /// Keeps apart the groups of a process that connects more than once.
@@ -133,7 +133,7 @@ fn count_connection(address: &Address, rank: usize) -> u64 {
 impl Presence {
     /// Waits for the store, but not for the other ranks.
     pub(super) fn join(address: &Address, rank: usize, timeout: Duration) -> Result<Self> {
-        let store = Store::connect(address, rank == 0 && !address.is_torchruns, timeout)?;
+        let store = TcpStore::connect(address, rank == 0 && !address.is_torchruns, timeout)?;
         let prefix = format!("tch-feed/{}", count_connection(address, rank));
         let mut member = Member { store, rank, timeout, prefix, generation: OnceLock::new() };
         if rank == 0 {

@@ -59,22 +59,22 @@ impl fmt::Display for Address {
     }
 }
 
-pub(super) struct Store {
+pub(super) struct TcpStore {
     address: Address,
     /// `None` once a call has failed, so that no other thread waits for the timeout again.
     connection: Mutex<Option<Object>>,
 }
 
 // SAFETY: a `TCPStore` may be used from any thread, and the mutex lets in one at a time.
-unsafe impl Send for Store {}
+unsafe impl Send for TcpStore {}
 // SAFETY: as above.
-unsafe impl Sync for Store {}
+unsafe impl Sync for TcpStore {}
 
 fn c_string(text: &str) -> Result<CString> {
     CString::new(text).map_err(Error::settings)
 }
 
-impl Store {
+impl TcpStore {
     pub(super) fn connect(address: &Address, serve: bool, timeout: Duration) -> Result<Self> {
         if !serve {
             address.wait_until_open(timeout)?;

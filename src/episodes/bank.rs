@@ -13,7 +13,7 @@ use crate::random::Rng;
 use crate::storage::Requests;
 
 /// The images as bytes on the device.
-pub(super) struct Bank {
+pub(super) struct ImageBank {
     images: Resident,
     unreadable: HashMap<usize, Error>,
 }
@@ -40,7 +40,7 @@ pub(super) fn warm(pipeline: &Pipeline, settings: &Settings) -> Result<()> {
     triage(outcomes, settings).map(drop)
 }
 
-impl Bank {
+impl ImageBank {
     pub(super) fn load(pipeline: &Pipeline, settings: &Settings) -> Result<Self> {
         let field = pipeline.field("image", &[]);
         let host = Tensor::f_zeros(field.batch_shape(pipeline.set().len()), (Kind::Uint8, tch::Device::Cpu))?;

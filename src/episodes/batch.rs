@@ -45,9 +45,10 @@ impl EpisodeBatch {
     /// The first episode as a grid: a row for each class, with its support images left of a gap
     /// and its queries on the right.
     pub fn preview(&self) -> Result<Picture> {
-        let (support, query) =
-            (self.packing.pictures(&self.support.f_get(0)?)?, self.packing.pictures(&self.query.f_get(0)?)?);
-        let (shots, queries) = (support.len() / self.ways, query.len() / self.ways);
+        let support = self.packing.pictures(&self.support.f_get(0)?)?;
+        let query = self.packing.pictures(&self.query.f_get(0)?)?;
+        let shots = support.len() / self.ways;
+        let queries = query.len() / self.ways;
         require!(shots > 0 && queries > 0, "the batch no longer holds whole episodes");
         let rows = support.chunks(shots).zip(query.chunks(queries));
         Picture::sheet(

@@ -25,7 +25,8 @@ pub(crate) fn check_classes(
     sizes: &[(String, usize)],
     allow_small: bool,
 ) -> Result<()> {
-    let (origin, large) = (origin.display(), sizes.iter().filter(|class| class.1 >= images).count());
+    let origin = origin.display();
+    let large = sizes.iter().filter(|class| class.1 >= images).count();
     require!(
         large >= ways,
         "{ways}-way episodes need {ways} classes with at least {images} images each, but {origin} has {large} \

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use tch::{Kind, Tensor};
 
-use super::bank::{self, Bank};
+use super::bank::{self, ImageBank};
 use super::classes::{check_classes, check_counts, readable};
 use super::reader::Shape;
 use super::{EpisodeBatch, EpisodeReader};
@@ -47,7 +47,7 @@ impl EpisodeReader {
 
 struct EpisodeSampler {
     pipeline: Pipeline,
-    bank: Option<Bank>,
+    bank: Option<ImageBank>,
     /// The ids in each class.
     classes: Vec<Vec<usize>>,
     shape: Shape,
@@ -91,7 +91,7 @@ impl EpisodeSampler {
         );
         let bank = match (on_device, settings.fused) {
             (true, true) => bank::warm(&pipeline, settings).map(|()| None)?,
-            (true, false) => Some(Bank::load(&pipeline, settings)?),
+            (true, false) => Some(ImageBank::load(&pipeline, settings)?),
             (false, _) => None,
         };
         Ok(Self { pipeline, bank, classes, shape, on_device, settings: settings.clone() })

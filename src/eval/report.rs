@@ -125,7 +125,8 @@ impl Report {
 
     /// The confusion matrix, as `[label][prediction]`. It is kept for up to 4,096 classes.
     pub fn confusion(&self) -> Option<Vec<Vec<u64>>> {
-        let (cells, classes) = (self.counts.confusion.as_ref()?, self.counts.labels.len());
+        let cells = self.counts.confusion.as_ref()?;
+        let classes = self.counts.labels.len();
         let mut matrix = vec![vec![0; classes]; classes];
         cells.iter().for_each(|(cell, &count)| matrix[cell / classes][cell % classes] = count);
         Some(matrix)
@@ -168,7 +169,9 @@ impl Report {
 
     /// One line of JSON with `samples`, `skipped`, `top1`, `top5`, `loss` and `random`. NaN is `null`.
     pub fn to_json(&self) -> String {
-        let (samples, skipped, random) = (self.samples(), self.skipped(), self.is_random());
+        let samples = self.samples();
+        let skipped = self.skipped();
+        let random = self.is_random();
         json!({ "samples": samples, "skipped": skipped, "top1": self.top1(), "top5": self.top_k(5), "loss": self.loss(), "random": random })
             .to_string()
     }
@@ -309,7 +312,9 @@ impl EpisodeReport {
 
     /// One line of JSON with `episodes`, `skipped`, `accuracy`, `ci95`, `loss` and `random`.
     pub fn to_json(&self) -> String {
-        let (episodes, skipped, random) = (self.episodes(), self.skipped(), self.is_random());
+        let episodes = self.episodes();
+        let skipped = self.skipped();
+        let random = self.is_random();
         json!({ "episodes": episodes, "skipped": skipped, "accuracy": self.accuracy(), "ci95": self.ci95(), "loss": self.loss(), "random": random })
             .to_string()
     }

@@ -156,7 +156,8 @@ impl Validation {
             let logits =
                 model(&batch.support, &batch.support_labels, &batch.query).map_err(Error::callback)?;
             let labels = batch.query_labels.f_flatten(1, -1)?;
-            let ((episodes, queries), ways) = (labels.size2()?, batch.ways as i64);
+            let (episodes, queries) = labels.size2()?;
+            let ways = batch.ways as i64;
             let shapes = [
                 &[episodes, ways, queries / ways, ways][..],
                 &[episodes, queries, ways],
@@ -182,7 +183,8 @@ impl Validation {
         mut model: impl FnMut(&Tensor, &Tensor, i64) -> anyhow::Result<Tensor>,
     ) -> Result<EpisodeReport> {
         let report = self.run(loader, |batch| {
-            let ((steps, episodes), ways) = (batch.y.size2()?, batch.ways as i64);
+            let (steps, episodes) = batch.y.size2()?;
+            let ways = batch.ways as i64;
             let logits = model(&batch.x, &batch.y, steps - 1).map_err(Error::callback)?;
             if ![[1, episodes, ways], [steps, episodes, ways]].iter().any(|shape| logits.size() == shape) {
                 return Err(wrong_shape(
@@ -239,7 +241,8 @@ impl Validation {
 }
 
 fn classified(logits: Tensor, labels: &Tensor, ids: &Tensor) -> Result<Scored> {
-    let (kind, size) = (labels.f_kind()?, labels.size());
+    let kind = labels.f_kind()?;
+    let size = labels.size();
     require!(
         kind == Kind::Int64 && size.len() == 1,
         "classification needs one class number a sample, but the labels are {kind:?} of shape {size:?}"

@@ -50,10 +50,13 @@ impl ImageBatch {
         let mut copy = self.images.f_empty_like()?;
         copy.f_copy_(&self.images)?;
         self.images = copy;
-        let (mut area, mut pasted) = (self.images.shallow_clone(), 1.0);
+        let mut area = self.images.shallow_clone();
+        let mut pasted = 1.0;
         for (axis, len) in axes {
-            let (centre, half) = (rng.below(len as usize) as i64, (reach * len as f64) as i64);
-            let (start, end) = ((centre - half).max(0), (centre + half).min(len));
+            let centre = rng.below(len as usize) as i64;
+            let half = (reach * len as f64) as i64;
+            let start = (centre - half).max(0);
+            let end = (centre + half).min(len);
             area = area.f_narrow(axis, start, end - start)?;
             pasted *= (end - start) as f64 / len as f64;
         }

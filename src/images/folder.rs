@@ -63,14 +63,16 @@ impl ImageSet {
     /// `val`, `dev`, `valid`, `validate` and `validation` all mean the same split.
     pub fn split(root: impl AsRef<Path>, name: &str) -> Result<Self> {
         const VALIDATION: [&str; 5] = ["val", "dev", "valid", "validate", "validation"];
-        let (root, name) = (root.as_ref(), &*name.replace("_list.txt", ""));
+        let root = root.as_ref();
+        let name = &*name.replace("_list.txt", "");
         let others = if VALIDATION.contains(&name) { &VALIDATION[..] } else { &[] };
         let find = |prefix: &str, suffix: &str| {
             let names = [name].into_iter().chain(others.iter().copied());
             names.map(|name| root.join(format!("{prefix}{name}{suffix}"))).find(|path| path.exists())
         };
         if let Some(list) = find("", "_list.txt") {
-            let (set, names) = (Self::list(list)?, root.join("label_list.txt"));
+            let set = Self::list(list)?;
+            let names = root.join("label_list.txt");
             return if names.exists() { set.with_class_list(Self::read_classes(names)?) } else { Ok(set) };
         }
         if let Some(table) = find("", ".csv").or_else(|| find("", ".tsv")) {

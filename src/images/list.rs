@@ -7,7 +7,7 @@ use super::store::Files;
 use super::{EXTENSIONS, ImageSet};
 use crate::error::{Error, Result};
 use crate::storage::{self, Names};
-use crate::table::{self, Labels, Line, Row, SEPARATORS, Table};
+use crate::table::{self, LabelColumn, Line, SEPARATORS, Table, TableRow};
 
 const PATH: &[&str] = &[
     "path",
@@ -53,7 +53,10 @@ impl ImageSet {
     /// A list under the first of the roots that has its first image.
     fn list_in_first(list: &Path, roots: &[&Path]) -> Result<Self> {
         let (mut table, columns) = open(list, roots[0])?;
-        let (mut paths, mut labels, mut labelled, mut len) = (Names::default(), Labels::default(), None, 0);
+        let mut paths = Names::default();
+        let mut labels = LabelColumn::default();
+        let mut labelled = None;
+        let mut len = 0;
         while let Some(row) = table.next()? {
             let (path, label) = columns.read(&row)?;
             if *labelled.get_or_insert(label.is_some()) != label.is_some() {
@@ -75,7 +78,8 @@ impl ImageSet {
     /// The class names in a file with one on each line, for [`with_classes`](Self::with_classes).
     /// Blank lines do not count.
     pub fn read_classes(path: impl AsRef<Path>) -> Result<Vec<String>> {
-        let (mut table, mut names) = (Table::headerless(path.as_ref(), None, 1)?, Vec::new());
+        let mut table = Table::headerless(path.as_ref(), None, 1)?;
+        let mut names = Vec::new();
         table.keep_separators = true;
         while let Some(row) = table.next()? {
             let name = row.text(0)?;
@@ -109,7 +113,8 @@ fn open(list: &Path, root: &Path) -> Result<(Table, Columns)> {
         labelled => labelled,
     };
     if let Some(table) = header {
-        let (path, label) = (table.column(PATH)?.unwrap_or(0), table.column(LABEL)?);
+        let path = table.column(PATH)?.unwrap_or(0);
+        let label = table.column(LABEL)?;
         let others: Vec<_> = table.other_columns(path).collect();
         if label.is_none() && !others.is_empty() {
             let message = format!(
@@ -166,7 +171,7 @@ fn split_spaced(text: &str) -> (&str, Option<&str>) {
 }
 
 impl Columns {
-    fn read<'a>(self, row: &'a Row) -> Result<(&'a str, Option<&'a str>)> {
+    fn read<'a>(self, row: &'a TableRow) -> Result<(&'a str, Option<&'a str>)> {
         match self {
             Self::Fields { path, label } => {
                 if row.is_headerless() && row.width > path + 2 {

@@ -12,7 +12,7 @@ use crate::storage::Store;
 
 /// The sums over an image's pixels.
 #[derive(Default)]
-struct Sums {
+struct PixelSums {
     pixels: u64,
     values: [u64; 3],
     squares: [u64; 3],
@@ -24,7 +24,7 @@ impl ImageSet {
     pub fn measure_mean_std(&self) -> Result<([f64; 3], [f64; 3])> {
         let measure = |id| catch_panic(|| self.sums(id)).map_err(|e| e.at(&self.path(id)).of_sample(id));
         let images = parallel::try_map(parallel::cores(), 0..self.len(), measure)?;
-        let total = |part: &dyn Fn(&Sums) -> u64| {
+        let total = |part: &dyn Fn(&PixelSums) -> u64| {
             images.iter().map(|sums| u128::from(part(sums))).sum::<u128>() as f64
         };
         let pixels = total(&|sums| sums.pixels);
@@ -34,11 +34,11 @@ impl ImageSet {
         Ok((mean, std))
     }
 
-    fn sums(&self, id: usize) -> Result<Sums> {
+    fn sums(&self, id: usize) -> Result<PixelSums> {
         let data = self.read(id)?;
         Scratch::with(|Scratch { decoded, .. }| {
             Decoding::default().open(&data)?.decode_whole(decoded)?;
-            let mut sums = Sums { pixels: decoded.pixels().len() as u64, ..Sums::default() };
+            let mut sums = PixelSums { pixels: decoded.pixels().len() as u64, ..PixelSums::default() };
             for &pixel in decoded.pixels() {
                 for (channel, value) in rgb(pixel).map(u64::from).into_iter().enumerate() {
                     sums.values[channel] += value;

@@ -57,7 +57,8 @@ impl ImageSet {
 
     /// Files with their class numbers, in the order given.
     pub fn from_files<P: AsRef<Path>>(files: impl IntoIterator<Item = (P, i64)>) -> Result<Self> {
-        let (mut paths, mut labels) = (Names::default(), Vec::new());
+        let mut paths = Names::default();
+        let mut labels = Vec::new();
         for (path, label) in files {
             let path = path.as_ref();
             require!(
@@ -110,15 +111,16 @@ impl ImageSet {
         let names: Arc<[String]> = names.iter().map(|name| name.as_ref().into()).collect();
         self.labels =
             Arc::new(table::renumber(&self.labels, &self.classes, &names).map_err(|e| e.at(&self.origin))?);
-        (self.class_count, self.classes) =
-            (if names.is_empty() { self.class_count } else { names.len() }, names);
+        self.class_count = if names.is_empty() { self.class_count } else { names.len() };
+        self.classes = names;
         Ok(self)
     }
 
     /// As [`with_classes`](Self::with_classes), where a plain number is always a position in `names`.
     pub(super) fn with_class_list(mut self, names: Vec<String>) -> Result<Self> {
         if self.classes.is_empty() && self.class_count <= names.len() {
-            (self.class_count, self.classes) = (names.len(), names.into());
+            self.class_count = names.len();
+            self.classes = names.into();
             return Ok(self);
         }
         self.with_classes(&names)

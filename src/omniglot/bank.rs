@@ -23,7 +23,7 @@ use crate::random::Rng;
 const LARGEST_SIZE: usize = 256;
 const PER_LEVEL: f32 = 1.0 / 255.0;
 
-pub(super) struct Bank {
+pub(super) struct DrawingBank {
     /// The id of the first drawing.
     first: usize,
     size: usize,
@@ -36,7 +36,7 @@ pub(super) struct Bank {
     on_device: Option<[Resident; 2]>,
 }
 
-impl Bank {
+impl DrawingBank {
     pub(super) fn load(
         set: &OmniglotSet,
         ids: Range<usize>,
@@ -53,14 +53,16 @@ impl Bank {
             prefer_huge_pages(bytes.as_ptr(), bytes.len());
             bytes
         };
-        let (mut ink, pixels) = (zeros(), size * size);
+        let mut ink = zeros();
+        let pixels = size * size;
         let drawings = ink.chunks_mut(pixels).zip(ids.clone());
         let decode = |(out, id): (&mut [u8], usize)| {
             let decoded = catch_panic(|| Scratch::with(|scratch| decode(set, id, size, scratch, out)));
             decoded.map(|()| margins(out, size)).map_err(|e| e.at(&set.path(id)).of_sample(id))
         };
         let outcomes = parallel::map_waiting(settings.workers.count(), drawings, decode);
-        let (mut margins, mut unreadable) = (vec![[0; 4]; ids.len()], HashMap::new());
+        let mut margins = vec![[0; 4]; ids.len()];
+        let mut unreadable = HashMap::new();
         for (i, outcome) in outcomes.into_iter().enumerate() {
             match outcome {
                 Ok(found) => margins[i] = found,
@@ -69,7 +71,8 @@ impl Bank {
             }
         }
         let source = |entry: usize| {
-            let (turns, pixel) = (entry / (2 * pixels), entry % pixels);
+            let turns = entry / (2 * pixels);
+            let pixel = entry % pixels;
             let (x, y) = (0..turns).fold((pixel % size, pixel / size), |(x, y), _| (size - 1 - y, x));
             (y * size + x) as i64
         };
@@ -82,8 +85,8 @@ impl Bank {
             parallel::map(settings.workers.count(), turned.chunks_mut(pixels).zip(ink.chunks(pixels)), turn);
             ([ink, turned], None)
         } else {
-            let (drawings, table) =
-                (Tensor::f_from_slice(&ink)?.f_view([-1, pixels as i64])?, Tensor::f_from_slice(&table)?);
+            let drawings = Tensor::f_from_slice(&ink)?.f_view([-1, pixels as i64])?;
+            let table = Tensor::f_from_slice(&table)?;
             (
                 Default::default(),
                 Some([
@@ -110,7 +113,8 @@ impl Bank {
         let margins = self.margins[id - self.first];
         let [left, bottom, right, top] = [4, 5, 6, 7].map(|side| usize::from(margins[(side - turns) % 4]));
         let back = rng.map_or(0, |rng| {
-            let (x, y) = (rng.below(left + right + 1), rng.below(top + bottom + 1));
+            let x = rng.below(left + right + 1);
+            let y = rng.below(top + bottom + 1);
             (pixels + top * self.size + left - (y * self.size + x)) % pixels
         });
         turns * 2 * pixels + back
@@ -119,7 +123,8 @@ impl Bank {
     /// The worker's way: straight into the batch.
     pub(super) fn write(&self, id: usize, window: usize, out: &mut [f32]) {
         let pixels = self.size * self.size;
-        let (turns, back) = (window / (2 * pixels), window % pixels);
+        let turns = window / (2 * pixels);
+        let back = window % pixels;
         let ink = &self.ink[turns % 2][(id - self.first) * pixels..][..pixels];
         #[cfg(target_arch = "x86_64")]
         if is_x86_feature_detected!("avx2") {
@@ -135,7 +140,8 @@ impl Bank {
 
     /// Asks for a drawing ahead of its use, so that the cache misses of an episode overlap.
     pub(super) fn prefetch(&self, id: usize, turns: usize) {
-        let (index, pixels) = (id - self.first, self.size * self.size);
+        let index = id - self.first;
+        let pixels = self.size * self.size;
         let ink = self.ink[turns % 2].get(index * pixels..(index + 1) * pixels).unwrap_or_default();
         for _byte in ink.iter().step_by(64).chain(&self.margins[index][..1]) {
             #[cfg(target_arch = "x86_64")]
@@ -196,7 +202,8 @@ fn decode(set: &OmniglotSet, id: usize, size: usize, scratch: &mut Scratch, out:
 fn margins(ink: &[u8], size: usize) -> [u8; 4] {
     let in_row = |y: usize| ink[y * size..][..size].iter().any(|&value| value > 0);
     let in_column = |x: usize| ink[x..].iter().step_by(size).any(|&value| value > 0);
-    let (forth, back) = (|| 0..size, || (0..size).rev());
+    let forth = || 0..size;
+    let back = || (0..size).rev();
     [
         forth().position(in_column),
         back().position(in_row),

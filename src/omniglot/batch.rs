@@ -29,8 +29,8 @@ impl OmniglotBatch {
         let drawings = self.x.f_select(1, 0)?.f_reshape([steps, 1, side as i64, side as i64])?;
         let format = PixelFormat::new().kind(Kind::Float).channel_order(ChannelOrder::Grey);
         let pictures = format.resolve(([0.0; 3], [1.0; 3]))?.pictures(&drawings)?;
-        let (labels, answer) =
-            (Vec::<i64>::try_from(self.y.f_select(1, 0)?)?, self.target.f_int64_value(&[steps - 1, 0])?);
+        let labels = Vec::<i64>::try_from(self.y.f_select(1, 0)?)?;
+        let answer = self.target.f_int64_value(&[steps - 1, 0])?;
         let (support, query) = pictures.split_at(pictures.len().saturating_sub(1));
         let mut cells = Vec::new();
         for label in 0..self.ways as i64 {

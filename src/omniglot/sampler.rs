@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use tch::Kind;
 
-use super::bank::Bank;
+use super::bank::DrawingBank;
 use super::{OmniglotBatch, OmniglotReader, Protocol};
 use crate::episodes::{check_classes, check_counts, readable};
 use crate::error::{Result, require};
@@ -29,7 +29,7 @@ impl OmniglotReader {
 
 struct SequenceSampler {
     reader: OmniglotReader,
-    bank: Bank,
+    bank: DrawingBank,
     /// An episode draws one of these ranges of characters, and then its classes from it.
     groups: Vec<Range<usize>>,
     rotate: bool,
@@ -40,7 +40,8 @@ struct SequenceSampler {
 
 /// The characters of the reader's split.
 fn split(reader: &OmniglotReader) -> Result<Range<usize>> {
-    let (listing, across) = (&reader.set.0, reader.protocol == Protocol::AcrossAlphabets);
+    let listing = &reader.set.0;
+    let across = reader.protocol == Protocol::AcrossAlphabets;
     let all = listing.characters.len();
     let border = if across && !reader.split_by_half {
         all * OFFICIAL_TRAINING / OFFICIAL_CHARACTERS
@@ -70,14 +71,16 @@ impl SequenceSampler {
         );
         let known = matches!(kind, Kind::Uint8 | Kind::Float | Kind::Half | Kind::BFloat16);
         require!(known, "drawings come as Uint8, Float, Half or BFloat16, not as {kind:?}");
-        let (listing, used, within) =
-            (&reader.set.0, split(&reader)?, reader.protocol == Protocol::WithinAlphabet);
+        let listing = &reader.set.0;
+        let used = split(&reader)?;
+        let within = reader.protocol == Protocol::WithinAlphabet;
         let characters = &listing.characters[used.clone()];
         let sizes: Vec<_> =
             characters.iter().map(|c| (c.name.display().to_string(), c.drawings.len())).collect();
         check_classes(ways, shots + 1, &listing.root, &sizes, false)?;
 
-        let (mut groups, mut start) = (Vec::new(), used.start);
+        let mut groups = Vec::new();
+        let mut start = used.start;
         for group in characters.chunk_by(|a, b| !within || a.name.parent() == b.name.parent()) {
             let alphabet = group[0].name.parent().unwrap_or(&group[0].name).display();
             require!(
@@ -90,7 +93,13 @@ impl SequenceSampler {
         }
         let ids = characters[0].drawings.start..characters[characters.len() - 1].drawings.end;
         Ok(Self {
-            bank: Bank::load(&reader.set, ids, reader.size, settings.fused && kind == Kind::Float, settings)?,
+            bank: DrawingBank::load(
+                &reader.set,
+                ids,
+                reader.size,
+                settings.fused && kind == Kind::Float,
+                settings,
+            )?,
             groups,
             rotate: reader.rotate.unwrap_or(!within),
             shuffle_support: reader.shuffle_support.unwrap_or(!within),
@@ -134,7 +143,9 @@ impl Indexed for SequenceSampler {
         let OmniglotReader { ways, shots, translate, .. } = self.reader;
         let group = &self.groups[rng.below(self.groups.len())];
         let characters: Vec<_> = rng.distinct(group.len()).take(ways).collect();
-        let (answer, mut picks, mut query) = (rng.below(ways), Vec::with_capacity(ways * shots + 1), None);
+        let answer = rng.below(ways);
+        let mut picks = Vec::with_capacity(ways * shots + 1);
+        let mut query = None;
         for (label, character) in characters.into_iter().enumerate() {
             let drawings = &self.reader.set.0.characters[group.start + character].drawings;
             let turns = if self.rotate { rng.below(4) } else { 0 };

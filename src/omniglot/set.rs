@@ -22,9 +22,9 @@ type Archive = ZipArchive<Cursor<Arc<[u8]>>>;
 /// Omniglot's drawings, sorted by half (background first), alphabet, character and name. A
 /// drawing's id is its position here. Cloning it is cheap.
 #[derive(Clone)]
-pub struct OmniglotSet(pub(super) Arc<Listing>);
+pub struct OmniglotSet(pub(super) Arc<Catalogue>);
 
-pub(super) struct Listing {
+pub(super) struct Catalogue {
     pub root: PathBuf,
     /// Each half's zip, if it comes in one.
     archives: [Option<Archive>; 2],
@@ -59,7 +59,7 @@ impl OmniglotSet {
                 .flat_map(|folder| [folder.clone(), folder.with_extension("zip")])
                 .find(|path| path.exists())
         };
-        let mut listing = Listing {
+        let mut listing = Catalogue {
             root: root.into(),
             archives: [None, None],
             drawings: Vec::new(),
@@ -123,7 +123,7 @@ impl OmniglotSet {
     }
 }
 
-impl Listing {
+impl Catalogue {
     fn add(&mut self, half: usize, path: &Path) -> Result<()> {
         let mut drawings: Vec<Drawing> = if path.is_dir() {
             let alphabets = storage::subfolders(&[path.into()])?;
@@ -155,7 +155,8 @@ impl Listing {
                 return Err(Error::data("the drawing is not in an alphabet's and a character's folder")
                     .at(&drawing.path));
             };
-            let (name, id) = (Path::new(alphabet).join(character), self.drawings.len());
+            let name = Path::new(alphabet).join(character);
+            let id = self.drawings.len();
             match self.characters[first..].last_mut() {
                 Some(last) if last.name == name => last.drawings.end += 1,
                 _ => self.characters.push(Character { name, drawings: id..id + 1 }),

@@ -22,7 +22,8 @@ impl Permutation {
         let mask = (1 << self.half_bits) - 1;
         let mut value = position;
         loop {
-            let (mut left, mut right) = (value >> self.half_bits, value & mask);
+            let mut left = value >> self.half_bits;
+            let mut right = value & mask;
             for round in 0..8 {
                 (left, right) = (right, left ^ (mix(self.key ^ (round << 32 | right)) & mask));
             }

@@ -71,7 +71,9 @@ impl Split {
             fraction > 0.0 && fraction < 1.0,
             "the validation fraction is {fraction}, but must be between 0 and 1"
         );
-        let (mut numbers, mut groups, mut total) = (HashMap::new(), Vec::<Vec<usize>>::new(), 0);
+        let mut numbers = HashMap::new();
+        let mut groups = Vec::<Vec<usize>>::new();
+        let mut total = 0;
         for key in keys {
             let number = *numbers.entry(key).or_insert(groups.len());
             groups.resize_with(groups.len().max(number + 1), Vec::new);
@@ -80,7 +82,8 @@ impl Split {
         }
         let mut rng = Rng::keyed(Purpose::Split, &[seed]);
         rng.shuffle(&mut groups);
-        let (mut train, mut validation) = (Vec::new(), Vec::new());
+        let mut train = Vec::new();
+        let mut validation = Vec::new();
         for members in &mut groups {
             rng.shuffle(members);
             let (held, kept) = members.split_at(take(members.len(), validation.len(), total));

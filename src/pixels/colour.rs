@@ -86,7 +86,8 @@ mod tests {
                 (255.0 * (-(0..3).map(|s| amounts[s] * STAINS[s][c]).sum::<f64>()).exp()).round() as u8
             })
         };
-        let (gain, shift) = ([1.2, 0.8, 1.0], [0.05, -0.03, 0.02]);
+        let gain = [1.2, 0.8, 1.0];
+        let shift = [0.05, -0.03, 0.02];
         for amounts in [[0.9, 0.1, 0.0], [0.1, 0.7, 0.05], [0.3, 0.3, 0.4]] {
             let mut pixels = [pixel(mix(amounts))];
             stain(&mut pixels, gain, shift);

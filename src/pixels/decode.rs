@@ -180,7 +180,8 @@ impl Opened<'_> {
             }
         };
         image.apply_orientation(self.orientation);
-        let (width, height) = (image.width() as usize, image.height() as usize);
+        let width = image.width() as usize;
+        let height = image.height() as usize;
         match image {
             DynamicImage::ImageLuma8(grey) => {
                 out.reshape(width, height)

@@ -21,10 +21,10 @@ pub(crate) fn check_size(what: &str, size: usize) -> Result<()> {
 
 /// How an image of any size becomes one of the batch's size. Sides are at most 8,192 pixels.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Geometry(Shape);
+pub struct Geometry(Framing);
 
 #[derive(Clone, Debug, PartialEq)]
-enum Shape {
+enum Framing {
     Stretch { width: usize, height: usize },
     CenterCrop { resize: usize, size: usize },
     RandomResizedCrop { size: usize, area: RangeInclusive<f64>, ratio: RangeInclusive<f64> },
@@ -34,13 +34,13 @@ enum Shape {
 impl Geometry {
     /// Resizes the whole image to `width` by `height`, whatever its proportions.
     pub fn stretch(width: usize, height: usize) -> Self {
-        Self(Shape::Stretch { width, height })
+        Self(Framing::Stretch { width, height })
     }
 
     /// Resizes the shorter side to `resize`, then takes the centre square of `size`: torchvision's
     /// `Resize` and `CenterCrop`.
     pub fn center_crop(size: usize, resize: usize) -> Self {
-        Self(Shape::CenterCrop { resize, size })
+        Self(Framing::CenterCrop { resize, size })
     }
 
     /// torchvision's `RandomResizedCrop`: 8% to 100% of the area, in proportions from 3:4 to 4:3,
@@ -56,27 +56,27 @@ impl Geometry {
         area: RangeInclusive<f64>,
         ratio: RangeInclusive<f64>,
     ) -> Self {
-        Self(Shape::RandomResizedCrop { size, area, ratio })
+        Self(Framing::RandomResizedCrop { size, area, ratio })
     }
 
     /// Adds `padding` black pixels on each side, then takes a random square of `size` without
     /// resizing: the CIFAR recipe. An image that is still too small is an error.
     pub fn pad_crop(size: usize, padding: usize) -> Self {
-        Self(Shape::PadCrop { size, padding })
+        Self(Framing::PadCrop { size, padding })
     }
 
     /// The output's width and height.
     pub(crate) fn size(&self) -> (usize, usize) {
         match self.0 {
-            Shape::Stretch { width, height } => (width, height),
-            Shape::CenterCrop { size, .. }
-            | Shape::RandomResizedCrop { size, .. }
-            | Shape::PadCrop { size, .. } => (size, size),
+            Framing::Stretch { width, height } => (width, height),
+            Framing::CenterCrop { size, .. }
+            | Framing::RandomResizedCrop { size, .. }
+            | Framing::PadCrop { size, .. } => (size, size),
         }
     }
 
     pub(crate) fn is_random(&self) -> bool {
-        matches!(self.0, Shape::RandomResizedCrop { .. } | Shape::PadCrop { .. })
+        matches!(self.0, Framing::RandomResizedCrop { .. } | Framing::PadCrop { .. })
     }
 
     pub(crate) fn check(&self) -> Result<()> {
@@ -86,22 +86,22 @@ impl Geometry {
             *range.start() > 0.0 && range.end().is_finite() && !range.is_empty()
         };
         match &self.0 {
-            Shape::Stretch { .. } => {}
-            Shape::CenterCrop { resize, size } => {
+            Framing::Stretch { .. } => {}
+            Framing::CenterCrop { resize, size } => {
                 require!(
                     resize >= size,
                     "a centre crop of {size} does not fit in an image resized to {resize}"
                 );
                 require!(*resize < 1 << 16, "resizing to {resize} is over the limit of 65535");
             }
-            Shape::RandomResizedCrop { area, ratio, .. } => {
+            Framing::RandomResizedCrop { area, ratio, .. } => {
                 require!(
                     positive(area) && *area.end() <= 1.0,
                     "the crop's area is {area:?}, but must be above 0 and at most 1"
                 );
                 require!(positive(ratio), "the crop's ratio is {ratio:?}, but must be above 0");
             }
-            Shape::PadCrop { size, padding } => {
+            Framing::PadCrop { size, padding } => {
                 require!(padding < size, "a padding of {padding} would let a crop of {size} miss the image");
             }
         }
@@ -116,10 +116,10 @@ impl Geometry {
     ) -> Result<Crop> {
         let mut corner = (0, 0);
         let (across, down) = match self.0 {
-            Shape::Stretch { width: to_width, height: to_height } => {
+            Framing::Stretch { width: to_width, height: to_height } => {
                 (Axis::new(0..width, to_width), Axis::new(0..height, to_height))
             }
-            Shape::CenterCrop { resize, size } => {
+            Framing::CenterCrop { resize, size } => {
                 let axis = |len: usize| {
                     let resized = resize * len / width.min(height);
                     let first = ((resized - size) as f64 / 2.0).round_ties_even() as usize;
@@ -127,17 +127,18 @@ impl Geometry {
                 };
                 (axis(width), axis(height))
             }
-            Shape::RandomResizedCrop { size, ref area, ref ratio } => {
+            Framing::RandomResizedCrop { size, ref area, ref ratio } => {
                 let crop = random_box((width, height), area, ratio, rng).unwrap_or_else(|| {
                     let own = width as f64 / height as f64;
                     let allowed = own.clamp(*ratio.start(), *ratio.end());
                     let fit = |len: f64, most: usize| (len.round_ties_even() as usize).clamp(1, most);
-                    let (w, h) = (fit(height as f64 * allowed, width), fit(width as f64 / allowed, height));
+                    let w = fit(height as f64 * allowed, width);
+                    let h = fit(width as f64 / allowed, height);
                     Rect { x: (width - w) / 2, y: (height - h) / 2, width: w, height: h }
                 });
                 (Axis::new(crop.x..crop.x + crop.width, size), Axis::new(crop.y..crop.y + crop.height, size))
             }
-            Shape::PadCrop { size, padding } => {
+            Framing::PadCrop { size, padding } => {
                 if width.min(height) + 2 * padding < size {
                     bad_data!(
                         "the image is {width} x {height}, too small for a crop of {size} with a padding of {padding}"
@@ -148,7 +149,8 @@ impl Geometry {
                     let bounds = start.saturating_sub(padding)..(start + size - padding).min(len);
                     (Axis::new(bounds.clone(), bounds.len()), padding.saturating_sub(start))
                 };
-                let ((across, x), (down, y)) = (axis(width), axis(height));
+                let (across, x) = axis(width);
+                let (down, y) = axis(height);
                 corner = (x, y);
                 (across, down)
             }
@@ -177,9 +179,9 @@ pub(super) fn random_box(
 impl fmt::Display for Geometry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
-            Shape::Stretch { width, height } => write!(f, "stretch {width} {height}"),
-            Shape::CenterCrop { resize, size } => write!(f, "center_crop {resize} {size}"),
-            Shape::RandomResizedCrop { size, area, ratio } => {
+            Framing::Stretch { width, height } => write!(f, "stretch {width} {height}"),
+            Framing::CenterCrop { resize, size } => write!(f, "center_crop {resize} {size}"),
+            Framing::RandomResizedCrop { size, area, ratio } => {
                 write!(
                     f,
                     "random_resized_crop {size} {} {} {} {}",
@@ -189,7 +191,7 @@ impl fmt::Display for Geometry {
                     ratio.end()
                 )
             }
-            Shape::PadCrop { size, padding } => write!(f, "pad_crop {size} {padding}"),
+            Framing::PadCrop { size, padding } => write!(f, "pad_crop {size} {padding}"),
         }
     }
 }

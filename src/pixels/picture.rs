@@ -87,11 +87,13 @@ impl Picture {
         const GAP: usize = 2;
         const MOST_PIXELS: usize = 1 << 28;
         require!(!pictures.is_empty(), "there is nothing to preview");
-        let (across, down) = (pictures[0].width + GAP, pictures[0].height + GAP);
+        let across = pictures[0].width + GAP;
+        let down = pictures[0].height + GAP;
         let left = |column: usize| {
             GAP + column * across + if divide.is_some_and(|d| column >= d) { 4 * GAP } else { 0 }
         };
-        let (width, height) = (left(columns), GAP + pictures.len().div_ceil(columns) * down);
+        let width = left(columns);
+        let height = GAP + pictures.len().div_ceil(columns) * down;
         require!(
             width * height <= MOST_PIXELS,
             "a preview of {width} x {height} is over the limit of {MOST_PIXELS} pixels"

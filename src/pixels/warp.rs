@@ -19,13 +19,16 @@ pub(super) fn flip_vertically(image: &mut Canvas) {
 /// It works in 16.16 fixed point, as Pillow does.
 pub(super) fn rotate(image: &mut Canvas, degrees: f64, spare: &mut Canvas) {
     std::mem::swap(image, spare);
-    let (width, height) = (spare.width, spare.height);
+    let width = spare.width;
+    let height = spare.height;
     let (sin, cos) = (-degrees.rem_euclid(360.0).to_radians()).sin_cos();
     let fixed = |value: f64| (value * 65536.0 + 0.5).floor() as i64;
-    let (middle_x, middle_y) = (width as f64 / 2.0, height as f64 / 2.0);
+    let middle_x = width as f64 / 2.0;
+    let middle_y = height as f64 / 2.0;
     let first_x = fixed(middle_x + cos * (0.5 - middle_x) + sin * (0.5 - middle_y));
     let first_y = fixed(middle_y - sin * (0.5 - middle_x) + cos * (0.5 - middle_y));
-    let (source, cos, sin, minus_sin) = (spare.pixels(), fixed(cos), fixed(sin), fixed(-sin));
+    let source = spare.pixels();
+    let [cos, sin, minus_sin] = [cos, sin, -sin].map(fixed);
     for (y, row) in (0..).zip(image.reshape(width, height).chunks_exact_mut(width)) {
         for (x, pixel) in (0..).zip(row) {
             let from_x = ((first_x + x * cos + y * sin) >> 16) as usize;

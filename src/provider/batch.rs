@@ -115,7 +115,8 @@ fn lengths(starts: &Tensor) -> Result<Tensor> {
 /// The runs of `rows` that begin at `starts`, each padded to `width`.
 fn pad(rows: &Tensor, starts: &Tensor, lengths: Tensor, width: usize, fill: f64) -> Result<Padded> {
     let steps = Tensor::f_arange(width as i64, (Kind::Int64, rows.device()))?;
-    let (mask, mut shape) = (steps.f_lt_tensor(&lengths.f_unsqueeze(-1)?)?, rows.size());
+    let mask = steps.f_lt_tensor(&lengths.f_unsqueeze(-1)?)?;
+    let mut shape = rows.size();
     let count = std::mem::replace(&mut shape[0], 1);
     let index = starts.f_unsqueeze(-1)?.f_add(&steps)?.f_masked_fill(&mask.f_logical_not()?, count)?;
     let rows = Tensor::f_cat(&[rows, &Tensor::f_full(shape, fill, (rows.f_kind()?, rows.device()))?], 0)?;
@@ -171,7 +172,8 @@ impl SlotBatch {
 
     /// A sequence slot, padded with `fill`. Sparse steps become dense.
     pub fn padded(&self, fill: f64) -> Result<Padded> {
-        let (starts, [parts, steps]) = (self.starts()?, self.longest);
+        let starts = self.starts()?;
+        let [parts, steps] = self.longest;
         let rows = if self.spec.is_sparse() { self.to_dense()? } else { self.data()?.shallow_clone() };
         let firsts = |starts: &Tensor| starts.f_slice(0, 0, -1, 1);
         let Some(part_starts) = &self.lists[List::PartStarts as usize] else {
@@ -207,7 +209,8 @@ impl SlotBatch {
     /// The rows, columns and values of the entries that are set, and the number of rows.
     fn entries(&self) -> Result<([Tensor; 3], i64)> {
         let columns = self.list(List::Indices, true, "sparse form")?.shallow_clone();
-        let (count, device) = (columns.numel() as i64, columns.device());
+        let count = columns.numel() as i64;
+        let device = columns.device();
         let (rows, steps) = match self.offsets() {
             Ok(offsets) => {
                 (Tensor::f_repeat_interleave(&lengths(offsets)?, count)?, offsets.numel() as i64 - 1)
@@ -224,7 +227,8 @@ impl SlotBatch {
     /// An index or sparse slot as a `[T, dim]` sparse COO tensor, not coalesced.
     pub fn to_sparse(&self) -> Result<Tensor> {
         let ([rows, columns, values], steps) = self.entries()?;
-        let (indices, options) = (Tensor::f_stack(&[rows, columns], 0)?, (values.f_kind()?, values.device()));
+        let indices = Tensor::f_stack(&[rows, columns], 0)?;
+        let options = (values.f_kind()?, values.device());
         Ok(Tensor::f_internal_sparse_coo_tensor_unsafe(
             &indices,
             &values,

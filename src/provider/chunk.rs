@@ -38,13 +38,13 @@ pub(super) struct Parsed {
 }
 
 /// Builds a chunk under the error policy.
-pub(super) struct Builder {
+pub(super) struct ChunkBuilder {
     pub parsed: Parsed,
     specs: Arc<[Spec]>,
     skip: bool,
 }
 
-impl Builder {
+impl ChunkBuilder {
     pub(super) fn new(specs: Arc<[Spec]>, skip: bool) -> Self {
         let chunk = Chunk { columns: specs.iter().map(|_| Column::default()).collect(), ..Chunk::default() };
         Self { parsed: Parsed { chunk, failure: None }, specs, skip }
@@ -83,7 +83,7 @@ pub(super) type Piece = Box<dyn FnOnce() -> Parsed + Send>;
 /// An open file.
 pub(super) trait Pieces: Send {
     /// The next piece, and whether more may follow. Calls for one file never overlap.
-    fn next(&mut self, builder: Builder, cancel: &Cancel) -> (Piece, bool);
+    fn next(&mut self, builder: ChunkBuilder, cancel: &Cancel) -> (Piece, bool);
 }
 
 pub(super) type Opener = Arc<dyn Fn(&Path) -> Result<Box<dyn Pieces>> + Send + Sync>;

@@ -132,7 +132,8 @@ impl Column {
     /// Forgets whatever was appended since the last sample ended.
     pub fn abandon_sample(&mut self) {
         let Mark { steps, parts, indices, values } = self.marks[self.marks.len() - 1];
-        (self.steps, self.sparse_start) = (steps, indices);
+        self.steps = steps;
+        self.sparse_start = indices;
         self.step_lengths.truncate(steps);
         self.part_ends.truncate(parts);
         self.indices.truncate(indices);

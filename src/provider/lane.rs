@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 
-use super::chunk::{Builder, Chunk, Opener, Parsed, Pieces};
+use super::chunk::{Chunk, ChunkBuilder, Opener, Parsed, Pieces};
 use super::column::Spec;
 use crate::error::{Error, catch_panic};
 use crate::loader::{Cancel, OnError, Settings, Workers};
@@ -64,7 +64,7 @@ impl LaneFile {
                 return Err(cancelled());
             }
             let mut file = file.map_or_else(|| (self.open)(&self.path), Ok)?;
-            let (piece, more) = file.next(Builder::new(self.specs.clone(), self.skip), &self.cancel);
+            let (piece, more) = file.next(ChunkBuilder::new(self.specs.clone(), self.skip), &self.cancel);
             Ok((piece, more.then_some(file)))
         });
         let (piece, file) = read.map_or_else(|error| (Err(error), None), |(piece, file)| (Ok(piece), file));

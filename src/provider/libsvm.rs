@@ -5,7 +5,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::chunk::{Builder, Parsed, Piece, Pieces, Weight};
+use super::chunk::{ChunkBuilder, Parsed, Piece, Pieces, Weight};
 use super::column::{Column, Spec};
 use super::reader::{Scales, paths};
 use super::schema::{Fault, sealed::Schema};
@@ -90,13 +90,15 @@ impl Libsvm {
                 let parser = Parser { slots: Arc::new(self), scales };
                 Arc::new(move |path| Ok(Box::new((Blocks::open(path)?, parser.clone()))))
             });
-        (reader.variant, reader.labels) = (variant, Some(1));
+        reader.variant = variant;
+        reader.labels = Some(1);
         Ok(reader)
     }
 
     /// Bad lines are left for the pass to report or skip.
     fn measure(&self) -> Result<usize> {
-        let (mut dim, mut row) = (1, LibsvmRow::default());
+        let mut dim = 1;
+        let mut row = LibsvmRow::default();
         for path in &self.files {
             let mut blocks = Blocks::open(path)?;
             while let Some((_, block)) = blocks.next().map_err(|e| e.at(path))? {
@@ -185,7 +187,7 @@ struct Parser {
 }
 
 impl Parser {
-    fn block(&self, first_line: u64, block: &[u8], mut builder: Builder) -> Parsed {
+    fn block(&self, first_line: u64, block: &[u8], mut builder: ChunkBuilder) -> Parsed {
         let mut row = LibsvmRow::default();
         for (number, line) in (first_line..).zip(lines(block)) {
             let outcome = match parse(line, self.slots.first_column, &mut row) {
@@ -203,7 +205,7 @@ impl Parser {
         builder.parsed
     }
 
-    fn push(&self, row: &LibsvmRow, builder: &mut Builder) -> Result<Weight> {
+    fn push(&self, row: &LibsvmRow, builder: &mut ChunkBuilder) -> Result<Weight> {
         let pushed = self.slots.push(row, builder.columns());
         pushed.map_err(|fault| builder.explain(fault).hint("columns are counted from 0 in this message"))?;
         Ok(self.scales.weigh(row))
@@ -211,7 +213,7 @@ impl Parser {
 }
 
 impl Pieces for (Blocks, Parser) {
-    fn next(&mut self, mut builder: Builder, _: &Cancel) -> (Piece, bool) {
+    fn next(&mut self, mut builder: ChunkBuilder, _: &Cancel) -> (Piece, bool) {
         match self.0.next() {
             Ok(Some((line, block))) => {
                 let parser = self.1.clone();
@@ -227,11 +229,13 @@ impl Pieces for (Blocks, Parser) {
 
 /// Up to 18 leading digits as a number, and what follows them.
 fn whole(text: &[u8]) -> Option<(usize, &[u8])> {
-    let (mut value, mut len) = (0, 0);
+    let mut value = 0;
+    let mut len = 0;
     while len < 18
         && let Some(digit @ b'0'..=b'9') = text.get(len)
     {
-        (value, len) = (value * 10 + usize::from(digit - b'0'), len + 1);
+        value = value * 10 + usize::from(digit - b'0');
+        len += 1;
     }
     (len > 0).then(|| (value, &text[len..]))
 }
@@ -266,7 +270,8 @@ fn parse(
     }
     let (value, mut rest) = real(line).ok_or_else(|| not(line, "one number as the label"))?;
     features.clear();
-    (*label, *qid) = (value, 0);
+    *label = value;
+    *qid = 0;
     if let Some(digits) = rest.strip_prefix(b"qid:") {
         (*qid, rest) = whole(digits)
             .and_then(|(id, rest)| Some((id, after_word(rest)?)))

@@ -1,7 +1,7 @@
 //! The tensors of a slot, and how a batch's samples are written into them.
 
 use super::column::{Column, Content, Mark, Spec};
-use super::stream::Sample;
+use super::pass::Sample;
 use crate::loader::{Field, Job};
 
 /// One of a slot's tensors.

@@ -38,13 +38,13 @@ mod column;
 mod lane;
 mod libsvm;
 mod lists;
+mod pass;
 mod pool;
 mod reader;
 mod schedule;
 mod schema;
 mod setup;
 mod slot;
-mod stream;
 
 pub use batch::{Bag, Padded, ProviderBatch, SlotBatch};
 pub use libsvm::{Libsvm, LibsvmRow};

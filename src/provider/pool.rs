@@ -3,7 +3,7 @@
 use super::setup::Rules;
 use std::collections::VecDeque;
 
-use super::stream::{Sample, Stream};
+use super::pass::{Pass, Sample};
 use crate::error::Result;
 use crate::random::Rng;
 
@@ -14,7 +14,8 @@ impl Rules {
         samples: &mut VecDeque<Sample>,
         mut next: impl FnMut(&mut VecDeque<Sample>),
     ) -> (Vec<Sample>, bool) {
-        let (mut batch, mut cost) = (Vec::new(), 0usize);
+        let mut batch = Vec::new();
+        let mut cost = 0usize;
         while cost < self.batch_size && !samples.is_empty() {
             next(samples);
             cost = cost.saturating_add(samples[0].weight.cost);
@@ -28,7 +29,7 @@ impl Rules {
 }
 
 pub(super) struct Pool {
-    pub stream: Stream,
+    pub pass: Pass,
     rules: Rules,
     rng: Rng,
     samples: VecDeque<Sample>,
@@ -42,9 +43,9 @@ pub(super) struct Pool {
 }
 
 impl Pool {
-    pub(super) fn new(stream: Stream, rules: Rules, rng: Rng) -> Self {
+    pub(super) fn new(pass: Pass, rules: Rules, rng: Rng) -> Self {
         Self {
-            stream,
+            pass,
             rules,
             rng,
             samples: VecDeque::new(),
@@ -59,7 +60,8 @@ impl Pool {
     pub(super) fn next(&mut self) -> Result<Vec<Sample>> {
         let Some(window) = self.rules.window else { return self.draw() };
         while self.sorted.is_empty() {
-            let (mut samples, mut ended) = (std::mem::take(&mut self.remainder), false);
+            let mut samples = std::mem::take(&mut self.remainder);
+            let mut ended = false;
             for _ in 0..window {
                 let batch = self.draw()?;
                 ended = batch.is_empty();
@@ -86,7 +88,7 @@ impl Pool {
 
     fn draw(&mut self) -> Result<Vec<Sample>> {
         while self.cost < self.rules.threshold as u128
-            && let Some(sample) = self.stream.next()?
+            && let Some(sample) = self.pass.next()?
         {
             self.cost += sample.weight.cost as u128;
             self.samples.push_back(sample);

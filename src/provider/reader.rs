@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use tch::Kind;
 
-use super::chunk::{Builder, Opener, Piece, Pieces, Weight};
+use super::chunk::{ChunkBuilder, Opener, Piece, Pieces, Weight};
 use super::column::{Column, Spec};
 use super::setup::{Provider, Rules};
 use super::{ProviderBatch, Schema};
@@ -18,7 +18,8 @@ use crate::table::{self, Table};
 /// The paths in a file with one on each line. Relative ones start at the list's folder.
 pub fn read_file_list(list: impl AsRef<Path>) -> Result<Vec<PathBuf>> {
     let list = list.as_ref();
-    let (mut table, mut paths) = (Table::headerless(list, None, 1)?, Vec::new());
+    let mut table = Table::headerless(list, None, 1)?;
+    let mut paths = Vec::new();
     while let Some(row) = table.next()? {
         let path = list.with_file_name("").join(&*table::path_text(row.text(0)?));
         std::fs::metadata(&path).map_err(|e| row.error(format!("{}: {e}", path.display())))?;
@@ -281,12 +282,13 @@ struct Generated<S: Schema, I> {
 }
 
 impl<S: Schema, I: Iterator<Item = anyhow::Result<S::Sample>> + Send> Pieces for Generated<S, I> {
-    fn next(&mut self, mut builder: Builder, cancel: &Cancel) -> (Piece, bool) {
+    fn next(&mut self, mut builder: ChunkBuilder, cancel: &Cancel) -> (Piece, bool) {
         const MOST_SAMPLES: usize = 512;
         const MOST_BYTES: usize = 512 << 10;
         // A slow generator should not hold back the first batch for a whole chunk.
         const MOST_TIME: Duration = Duration::from_millis(20);
-        let (started, mut more) = (Instant::now(), true);
+        let started = Instant::now();
+        let mut more = true;
         for _ in 0..MOST_SAMPLES {
             let outcome = catch_panic(|| {
                 let Some(sample) = self.samples.next().transpose().map_err(Error::callback)? else {

@@ -5,9 +5,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::column::Spec;
 use super::lists::{List, Slice};
+use super::pass::{Pass, Sample};
 use super::pool::{Pool, cost};
 use super::setup::{Provider, Rules};
-use super::stream::{Sample, Stream};
 use crate::error::{Result, bad_data};
 use crate::kinds;
 use crate::loader::{BatchSize, Cancel, Field, NamedTensors, Plan, Planner, Schedule, Settings};
@@ -23,7 +23,7 @@ impl Provider {
 
     fn pool(self: &Arc<Self>, epoch: u64, pass: u64, cancel: &Cancel) -> Pool {
         let rng = |part| Rng::keyed(Purpose::Pool, &[self.settings.seed, epoch, pass, part]);
-        Pool::new(Stream::new(self.clone(), rng(0), cancel.clone()), self.rules, rng(1))
+        Pool::new(Pass::new(self.clone(), rng(0), cancel.clone()), self.rules, rng(1))
     }
 }
 
@@ -56,8 +56,8 @@ impl Schedule for Provider {
             .files
             .iter()
             .fold(Digest::default(), |digest, (path, size)| digest.file_name(path).number(*size as u64));
-        let (window, steps) =
-            (window.unwrap_or(0), self.steps.unwrap_or(0).saturating_mul(self.settings.shard.world()));
+        let window = window.unwrap_or(0);
+        let steps = self.steps.unwrap_or(0).saturating_mul(self.settings.shard.world());
         fingerprint.set("reader", "provider");
         fingerprint.set("data", format!("{} files {files}", self.files.len()));
         fingerprint.set("slots", self.specs.iter().map(Spec::to_string).collect::<Vec<_>>().join(", "));
@@ -72,7 +72,8 @@ impl Schedule for Provider {
     }
 
     fn report(&self, stats: &mut Stats) {
-        (stats.cache_hits, stats.cache_misses) = (self.hits.load(Relaxed), self.misses.load(Relaxed));
+        stats.cache_hits = self.hits.load(Relaxed);
+        stats.cache_misses = self.misses.load(Relaxed);
         stats.cache_bytes = self.cache.get().map_or(0, |(_, bytes)| *bytes);
     }
 }
@@ -105,9 +106,9 @@ impl Rounds {
                 return Ok(Vec::new());
             }
             self.passes += 1;
-            let skips = std::mem::take(&mut self.pool.stream.skips);
+            let skips = std::mem::take(&mut self.pool.pass.skips);
             self.pool = self.provider.pool(self.from.epoch, self.passes, &self.cancel);
-            self.pool.stream.skips = skips;
+            self.pool.pass.skips = skips;
         }
         bad_data!("the files give no batch, so they cannot fill a fixed number of steps")
     }
@@ -116,14 +117,16 @@ impl Rounds {
 impl Planner for Rounds {
     fn plan(&mut self) -> Result<Option<Plan>> {
         let provider = self.provider.clone();
-        let (shard, train) = (provider.settings.shard, provider.settings.phase == Phase::Train);
+        let shard = provider.settings.shard;
+        let train = provider.settings.phase == Phase::Train;
         while self.drawn < self.from.delivered && !self.cancel.is_set() && !self.draw()?.is_empty() {
-            self.pool.stream.skips.clear();
+            self.pool.pass.skips.clear();
         }
         let last =
             provider.steps.map_or(u64::MAX, |steps| (steps as u64).saturating_mul(shard.world() as u64));
-        let (position, round_end) = (self.drawn + shard.rank() as u64, self.drawn + shard.world() as u64);
-        if round_end > last && self.passes == 0 && self.from.epoch == 0 && self.pool.stream.has_unread() {
+        let position = self.drawn + shard.rank() as u64;
+        let round_end = self.drawn + shard.world() as u64;
+        if round_end > last && self.passes == 0 && self.from.epoch == 0 && self.pool.pass.has_unread() {
             warning!(
                 "the fixed steps end before the files do, and each epoch starts them again, so their ends may never be read"
             );
@@ -131,11 +134,14 @@ impl Planner for Rounds {
         if round_end > last || self.cancel.is_set() {
             return Ok(None);
         }
-        let (mut samples, mut skips) = (Vec::new(), Vec::new());
+        let mut samples = Vec::new();
+        let mut skips = Vec::new();
         for rank in 0..shard.world() {
-            let (batch, skipped) = (self.draw()?, std::mem::take(&mut self.pool.stream.skips));
+            let batch = self.draw()?;
+            let skipped = std::mem::take(&mut self.pool.pass.skips);
             if rank == shard.rank() {
-                (samples, skips) = (batch, skipped);
+                samples = batch;
+                skips = skipped;
             }
         }
         if self.drawn == 0 && skips.is_empty() && !provider.settings.drop_last && shard.rank() == 0 {

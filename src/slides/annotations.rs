@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::resolve::extent;
-use super::set::Labels;
+use super::set::PatchLabels;
 use super::{PatchSet, Slide};
 use crate::error::{Error, Result, bad_data, require};
 use crate::logging::warning;
@@ -24,12 +24,12 @@ type Ring = Vec<[f64; 2]>;
 #[derive(Clone, Debug, Default)]
 pub struct Annotations {
     /// Smallest first, so that a region inside another wins.
-    regions: Vec<Region>,
+    regions: Vec<Outline>,
     without_area: usize,
 }
 
 #[derive(Clone, Debug)]
-struct Region {
+struct Outline {
     class: String,
     /// The outline, and then its holes.
     rings: Vec<Ring>,
@@ -42,12 +42,13 @@ fn edges(ring: &Ring) -> impl Iterator<Item = (&[f64; 2], &[f64; 2])> {
     ring.iter().zip(ring.iter().cycle().skip(1))
 }
 
-impl Region {
+impl Outline {
     fn contains(&self, [x, y]: [f64; 2]) -> bool {
         let crosses = |(a, b): &(&[f64; 2], &[f64; 2])| {
             (a[1] > y) != (b[1] > y) && x < a[0] + (y - a[1]) / (b[1] - a[1]) * (b[0] - a[0])
         };
-        let (inside, [low, high]) = (|ring: &Ring| edges(ring).filter(crosses).count() % 2 == 1, self.bounds);
+        let inside = |ring: &Ring| edges(ring).filter(crosses).count() % 2 == 1;
+        let [low, high] = self.bounds;
         (low[0]..=high[0]).contains(&x)
             && (low[1]..=high[1]).contains(&y)
             && inside(&self.rings[0])
@@ -60,7 +61,8 @@ impl Annotations {
     /// Points and lines enclose nothing, and are left out with a warning. A region with no class
     /// is `unclassified`.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        let (path, mut found) = (path.as_ref(), Self::default());
+        let path = path.as_ref();
+        let mut found = Self::default();
         let text = storage::read_text(path, LARGEST_FILE)?;
         let outcome = match text.trim_start().starts_with('<') {
             true => found.add_asap(text.trim_start()),
@@ -99,7 +101,7 @@ impl Annotations {
         let bound = |pick: fn(f64, f64) -> f64| {
             outline.iter().fold(outline[0], |a, b| [pick(a[0], b[0]), pick(a[1], b[1])])
         };
-        self.regions.push(Region {
+        self.regions.push(Outline {
             class: class.into(),
             area,
             bounds: [bound(f64::min), bound(f64::max)],
@@ -211,7 +213,7 @@ impl PatchSet {
         let classes = self.classes_at_centres(annotations)?.into_iter().enumerate();
         let (ids, labels): (Vec<_>, Vec<_>) =
             classes.filter_map(|(id, class)| Some((id, number(class.or(outside)?)))).unzip();
-        Ok(Self { labels: Arc::new(Labels::Classes(labels, names)), ..self.select(&ids) })
+        Ok(Self { labels: Arc::new(PatchLabels::Classes(labels, names)), ..self.select(&ids) })
     }
 
     fn classes_at_centres<'a>(&self, annotations: &'a [Annotations]) -> Result<Vec<Option<&'a str>>> {

@@ -8,7 +8,7 @@ use tch::{Kind, Tensor};
 
 use super::features::Coords;
 use super::resolve::Resolved;
-use super::writer::{self, Pending, Rows};
+use super::writer::{self, FeatureRows, Pending};
 use super::{PatchBatch, SlideReader};
 use crate::device::Downloads;
 use crate::error::{Error, Result, require};
@@ -102,7 +102,8 @@ impl Extraction {
 
     /// This rank's missing files, and the ids of their patches, slide by slide.
     fn survey(&self, outcome: &mut Extracted) -> Result<(Vec<Pending>, Vec<usize>)> {
-        let (set, mut settings) = (&self.reader.set, Fingerprint::default());
+        let set = &self.reader.set;
+        let mut settings = Fingerprint::default();
         self.reader.describe(&self.reader.packing()?, &mut settings);
         fs::create_dir_all(&self.folder).map_err(|e| Error::io(&self.folder, e))?;
         let present: Vec<_> = fs::read_dir(&self.folder)
@@ -113,13 +114,16 @@ impl Extraction {
         let mut patches = vec![Vec::new(); set.slides.len()];
         set.patches().enumerate().for_each(|(id, patch)| patches[patch.slide].push(id));
 
-        let (mut owners, mut pending, mut ids) = (HashMap::new(), Vec::new(), Vec::new());
+        let mut owners = HashMap::new();
+        let mut pending = Vec::new();
+        let mut ids = Vec::new();
         for (slide, own) in patches.into_iter().enumerate() {
             let mut name = set.slides[slide].file_stem().unwrap_or_default().to_owned();
             name.push(".h5");
             let path = self.folder.join(name);
             if let Some(other) = owners.insert(path.clone(), &set.slides[slide]) {
-                let (first, second) = (other.display(), set.slides[slide].display());
+                let first = other.display();
+                let second = set.slides[slide].display();
                 return Err(
                     Error::settings(format!("both {first} and {second} would be written here")).at(&path)
                 );
@@ -164,7 +168,8 @@ impl Extraction {
 
 /// Gives each file CLAM's attributes, where all its patches agree on them.
 fn describe_patches(reader: &SlideReader, threads: usize, pending: &mut [Pending]) -> Result<()> {
-    let (resolved, mut shapes) = (Resolved::new(reader, threads)?, HashMap::new());
+    let resolved = Resolved::new(reader, threads)?;
+    let mut shapes = HashMap::new();
     for (patch, region) in reader.set.patches().zip(&resolved.regions) {
         let shape =
             (region.width == region.height).then_some((usize::from(region.level), usize::from(region.width)));
@@ -185,7 +190,7 @@ fn encode_all(
     loader: &Loader<PatchBatch>,
     show_progress: bool,
     mut encode: impl FnMut(&Tensor) -> anyhow::Result<Tensor>,
-    deliver: &mut dyn FnMut(Rows) -> Result<()>,
+    deliver: &mut dyn FnMut(FeatureRows) -> Result<()>,
 ) -> Result<()> {
     let _no_grad = tch::no_grad_guard();
     let bar = progress::bar(show_progress, loader.steps());
@@ -229,8 +234,8 @@ fn features(output: &Tensor, patches: i64, width: &mut Option<i64>) -> Result<Te
     Ok(output.f_reshape([patches, -1])?.f_to_dtype(Kind::Float, false, true)?)
 }
 
-fn rows(downloaded: &[Tensor]) -> Result<Rows> {
-    Ok(Rows {
+fn rows(downloaded: &[Tensor]) -> Result<FeatureRows> {
+    Ok(FeatureRows {
         slides: Vec::try_from(&downloaded[0])?,
         corners: Vec::try_from(downloaded[1].f_reshape([-1])?)?,
         features: Vec::try_from(downloaded[2].f_reshape([-1])?)?,

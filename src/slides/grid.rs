@@ -75,7 +75,8 @@ impl Grid {
         let count = |len: usize| {
             ((len as f64 + info.levels[level].downsample / 2.0 - extent) / step + 1.0).floor().max(0.0)
         };
-        let (columns, rows) = (count(info.bounds.width), count(info.bounds.height));
+        let columns = count(info.bounds.width);
+        let rows = count(info.bounds.height);
         require!(
             columns * rows <= MOST_PATCHES,
             "a grid of {columns} x {rows} patches is over the limit of {MOST_PATCHES} a slide"
@@ -83,14 +84,13 @@ impl Grid {
         let tissue = (self.min_tissue > 0.0)
             .then(|| slide.thumbnail(THUMBNAIL).map(|picture| Tissue::new(&picture)))
             .transpose()?;
-        let (base, before) = (info.levels[0], entries.len());
+        let base = info.levels[0];
+        let before = entries.len();
         for (row, column) in
             (0..rows as usize).flat_map(|row| (0..columns as usize).map(move |column| (row, column)))
         {
-            let (x, y) = (
-                info.bounds.x + (column as f64 * step).round() as usize,
-                info.bounds.y + (row as f64 * step).round() as usize,
-            );
+            let x = info.bounds.x + (column as f64 * step).round() as usize;
+            let y = info.bounds.y + (row as f64 * step).round() as usize;
             let span = |start: usize, whole: usize| {
                 [start as f64, start as f64 + extent].map(|edge| edge / whole as f64)
             };
@@ -140,13 +140,15 @@ struct Tissue {
 impl Tissue {
     fn new(picture: &Picture) -> Self {
         let saturation = |&[r, g, b]: &[u8; 3]| {
-            let (top, low) = (u32::from(r.max(g).max(b)), u32::from(r.min(g).min(b)));
+            let top = u32::from(r.max(g).max(b));
+            let low = u32::from(r.min(g).min(b));
             // Near black, such as an unscanned margin, noise alone is highly saturated.
             if top < 24 { 0 } else { ((top - low) * 255 / top) as u8 }
         };
         let saturations: Vec<u8> = picture.pixels().iter().map(saturation).collect();
         let threshold = otsu(&saturations).clamp(THRESHOLDS.0, THRESHOLDS.1);
-        let (width, height) = (picture.width(), picture.height());
+        let width = picture.width();
+        let height = picture.height();
         let mut counts = vec![0; (width + 1) * (height + 1)];
         for (y, row) in saturations.chunks(width).enumerate() {
             let mut in_row = 0;
@@ -164,7 +166,8 @@ impl Tissue {
             let from = ((from * len as f64).round() as usize).min(len - 1);
             (from, ((to * len as f64).round() as usize).clamp(from + 1, len))
         };
-        let ((left, right), (top, bottom)) = (cells(across, self.width), cells(down, self.height));
+        let (left, right) = cells(across, self.width);
+        let (top, bottom) = cells(down, self.height);
         let at = |x: usize, y: usize| self.counts[y * (self.width + 1) + x];
         f64::from(at(right, bottom) + at(left, top) - at(left, bottom) - at(right, top))
             / ((right - left) * (bottom - top)) as f64
@@ -175,10 +178,14 @@ impl Tissue {
 fn otsu(values: &[u8]) -> u8 {
     let mut histogram = [0.0; 256];
     values.iter().for_each(|&value| histogram[usize::from(value)] += 1.0);
-    let (count, sum) = (values.len() as f64, values.iter().map(|&value| f64::from(value)).sum::<f64>());
-    let (mut below, mut sum_below, mut best) = (0.0, 0.0, (0, 0.0));
+    let count = values.len() as f64;
+    let sum = values.iter().map(|&value| f64::from(value)).sum::<f64>();
+    let mut below = 0.0;
+    let mut sum_below = 0.0;
+    let mut best = (0, 0.0);
     for (value, frequency) in (0..=255).zip(histogram) {
-        (below, sum_below) = (below + frequency, sum_below + frequency * f64::from(value));
+        below += frequency;
+        sum_below += frequency * f64::from(value);
         let between = (sum * below - sum_below * count).powi(2) / (below * (count - below)).max(1.0);
         if between > best.1 {
             best = (value, between);

@@ -46,7 +46,8 @@ fn import(patches: &Path, slides: &Path, label: Option<&str>) -> Result<PatchSet
     if found.is_empty() {
         return Err(Error::data("the folder has no .h5 or patches.csv files").at(patches));
     }
-    let (candidates, many) = (slide::find(slides)?, slides.is_dir() || patches.is_dir());
+    let candidates = slide::find(slides)?;
+    let many = slides.is_dir() || patches.is_dir();
     let mut by_stem = HashMap::<&OsStr, Vec<&PathBuf>>::new();
     candidates
         .iter()

@@ -41,7 +41,8 @@ impl PatchSet {
         }
         for (pixel, [sum, count]) in picture.pixels_mut().iter_mut().zip(sums).filter(|(_, sum)| sum[1] > 0.0)
         {
-            let (middle, away) = ([255.0, 240.0, 120.0], 2.0 * sum / count - 1.0);
+            let middle = [255.0, 240.0, 120.0];
+            let away = 2.0 * sum / count - 1.0;
             let end = if away < 0.0 { [30.0, 80.0, 220.0] } else { [220.0, 20.0, 20.0] };
             *pixel = array::from_fn(|c| {
                 (0.4 * f32::from(pixel[c]) + 0.6 * (middle[c] + (end[c] - middle[c]) * away.abs())) as u8
@@ -58,7 +59,8 @@ impl PatchSet {
             self.slides.len()
         );
         let slide = Slide::open(&self.slides[number])?;
-        let (picture, base) = (slide.thumbnail(longest)?, slide.levels()[0]);
+        let picture = slide.thumbnail(longest)?;
+        let base = slide.levels()[0];
         let span = |start: usize, len: f64, whole: usize, shown: usize| {
             let [from, to] = [start as f64, start as f64 + len]
                 .map(|edge| ((edge * shown as f64 / whole as f64).round() as usize).min(shown));

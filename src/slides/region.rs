@@ -97,7 +97,7 @@ pub(super) struct Located<'a> {
 }
 
 /// What one tile gives to a region.
-pub(super) struct Piece {
+pub(super) struct TilePart {
     pub tile: usize,
     /// The area of the tile.
     pub wanted: Rect,
@@ -122,12 +122,12 @@ impl Located<'_> {
     }
 
     /// Last tile first: on a grid that one is new, and another worker may be decoding the rest.
-    pub(super) fn pieces(self) -> impl Iterator<Item = Piece> {
+    pub(super) fn pieces(self) -> impl Iterator<Item = TilePart> {
         let [columns, rows] = self.spans();
         rows.rev().flat_map(move |row| columns.clone().rev().map(move |column| self.piece(column, row)))
     }
 
-    fn piece(&self, column: usize, row: usize) -> Piece {
+    fn piece(&self, column: usize, row: usize) -> TilePart {
         let Self { tiles, scanned, .. } = self;
         let left = column * tiles.width;
         let top = row * tiles.height;
@@ -135,7 +135,7 @@ impl Located<'_> {
         let y = scanned.y.max(top);
         let width = (scanned.x + scanned.width).min(left + tiles.width) - x;
         let height = (scanned.y + scanned.height).min(top + tiles.height) - y;
-        Piece {
+        TilePart {
             tile: row * tiles.across + column,
             wanted: Rect { x: x - left, y: y - top, width, height },
             x: x - scanned.x,

@@ -10,7 +10,7 @@ use openslide_rs::{Address, OpenSlide, Region as SlideRegion, Size};
 
 use super::direct::Tiles;
 use super::info::{Info, failure, open_handle};
-use super::region::{Located, Piece, ReadOptions, Region};
+use super::region::{Located, ReadOptions, Region, TilePart};
 use super::tile_store::{TileKey, TileStore};
 use crate::error::Result;
 use crate::pixels::canvas::{Canvas, Pixel, Rect, pixel};
@@ -150,7 +150,7 @@ impl RegionReader {
         let whole_tile = Rect::sized(tiles.width, tiles.height);
         for piece in located.pieces() {
             let key = key_of(region, &piece);
-            let Piece { tile, wanted, x, y } = piece;
+            let TilePart { tile, wanted, x, y } = piece;
             let mut decode = |wanted, out: &mut Canvas| {
                 let bytes = self.fetcher.take(key, requests)?;
                 tiles.decode(tile, &bytes, wanted, self.options.jpeg, stream, out)
@@ -243,7 +243,7 @@ impl RegionReader {
     }
 }
 
-fn key_of(region: &Region, piece: &Piece) -> TileKey {
+fn key_of(region: &Region, piece: &TilePart) -> TileKey {
     TileKey { slide: region.slide, level: region.level, tile: piece.tile }
 }
 

@@ -32,7 +32,8 @@ impl Resolved {
         let set = &reader.set;
         check_size("patch size", reader.size)?;
         reader.resize.map_or(Ok(()), |size| check_size("size to resize to", size))?;
-        let (mut numbers, mut first_patches) = (vec![None; set.slides.len()], Vec::new());
+        let mut numbers = vec![None; set.slides.len()];
+        let mut first_patches = Vec::new();
         for (id, entry) in set.entries.iter().enumerate() {
             numbers[entry.slide as usize].get_or_insert_with(|| {
                 first_patches.push(id);
@@ -46,7 +47,9 @@ impl Resolved {
         };
         let slides = parallel::map(threads, &first_patches, open).into_iter().collect::<Result<Vec<_>>>()?;
 
-        let (mut regions, mut output, mut outside) = (Vec::with_capacity(set.len()), None, Vec::new());
+        let mut regions = Vec::with_capacity(set.len());
+        let mut output = None;
+        let mut outside = Vec::new();
         for (id, patch) in set.patches().enumerate() {
             let number = numbers[patch.slide].unwrap_or(0);
             let info = &slides[number as usize];

@@ -3,7 +3,7 @@
 use super::region::{ReadOptions, Region};
 use super::region_reader::RegionReader;
 use super::resolve::Resolved;
-use super::set::Labels;
+use super::set::PatchLabels;
 use super::tile_store::TileStore;
 use super::{PatchBatch, SlideReader};
 use crate::error::{Result, require};
@@ -19,7 +19,8 @@ use crate::storage::Requests;
 impl SlideReader {
     /// Goes on to the settings that all readers share. `build` opens each slide and checks each patch.
     pub fn loader(self) -> LoaderBuilder<PatchBatch> {
-        let (train, budget) = (self.phase == Phase::Train, self.options.budget);
+        let train = self.phase == Phase::Train;
+        let budget = self.options.budget;
         LoaderBuilder::indexed(self.phase, |settings| PatchSamples::new(self, settings))
             .drop_last(train)
             .cache_bytes(budget)
@@ -47,7 +48,8 @@ impl PatchSamples {
         let packer = Packer::new(reader.packing()?, settings.fused, settings.device)?;
         let mut resolved = Resolved::new(&reader, settings.workers.count())?;
         reader.augmentations.check(resolved.output)?;
-        let ((width, height), size) = (resolved.output, reader.size);
+        let (width, height) = resolved.output;
+        let size = reader.size;
         if reader.resize.is_none() && width != size {
             warning!(
                 "the patches' own size of {width} x {height} beats the size {size}; to change it, set SlideReader::resize"
@@ -72,7 +74,7 @@ impl Indexed for PatchSamples {
 
     fn fields(&self) -> Vec<Field> {
         let labels = match &*self.reader.set.labels {
-            Labels::Values(_, shape) => Field::new::<f32>("labels", shape),
+            PatchLabels::Values(_, shape) => Field::new::<f32>("labels", shape),
             _ => Field::new::<i64>("labels", &[]),
         };
         vec![
@@ -93,11 +95,12 @@ impl Indexed for PatchSamples {
     }
 
     fn fill(&self, id: usize, rng: &mut Rng, requests: &Self::Requests, job: &mut Job) -> Result<()> {
-        let (region, set) = (&self.regions[id], &self.reader.set);
+        let region = &self.regions[id];
+        let set = &self.reader.set;
         match &*set.labels {
-            Labels::None => job.set("labels", -1),
-            Labels::Classes(labels, _) => job.set("labels", labels[id].into()),
-            Labels::Values(values, _) => {
+            PatchLabels::None => job.set("labels", -1),
+            PatchLabels::Classes(labels, _) => job.set("labels", labels[id].into()),
+            PatchLabels::Values(values, _) => {
                 let cell = job.cell("labels");
                 cell.copy_from_slice(&values[id * cell.len()..][..cell.len()]);
             }
@@ -137,7 +140,7 @@ impl Indexed for PatchSamples {
         let patch = |digest, (id, label): (usize, i64)| {
             self.reader.digest(digest, id).number(set.entries[id].slide.into()).number(label as u64)
         };
-        let values = if let Labels::Values(values, _) = &*set.labels { &values[..] } else { &[] };
+        let values = if let PatchLabels::Values(values, _) = &*set.labels { &values[..] } else { &[] };
         let digest = set.labels().enumerate().fold(slides, patch).bytes(bytemuck::cast_slice(values));
         self.reader.describe(&self.packer.packing, fingerprint);
         fingerprint.set("reader", "slides");

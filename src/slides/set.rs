@@ -69,7 +69,8 @@ impl Entry {
             u32::MAX
         );
         require!(level.unwrap_or(0) < 256, "there is no level {} in any slide", level.unwrap_or(0));
-        let (size, resize) = (size.unwrap_or_default().map(|side| side as u16), resize.unwrap_or(0) as u16);
+        let size = size.unwrap_or_default().map(|side| side as u16);
+        let resize = resize.unwrap_or(0) as u16;
         Ok(Self {
             slide: slide as u32,
             corner: [x as u32, y as u32],
@@ -91,7 +92,7 @@ impl Entry {
 }
 
 #[derive(Clone, Default)]
-pub(super) enum Labels {
+pub(super) enum PatchLabels {
     #[default]
     None,
     /// Each patch's class, and the names if there are any.
@@ -107,7 +108,7 @@ pub struct PatchSet {
     /// The mpp that the user gave for each slide.
     pub(super) mpps: Vec<Option<f64>>,
     pub(super) entries: Arc<Vec<Entry>>,
-    pub(super) labels: Arc<Labels>,
+    pub(super) labels: Arc<PatchLabels>,
     pub(super) origins: Vec<PathBuf>,
     /// Whether a slide with no patch may be one that the user left out.
     pub(super) is_subset: bool,
@@ -156,13 +157,14 @@ impl PatchSet {
 
     /// Each patch's class, or -1 for all if the labels are not classes.
     pub fn labels(&self) -> impl ExactSizeIterator<Item = i64> + '_ {
-        (0..self.len())
-            .map(|id| if let Labels::Classes(labels, _) = &*self.labels { labels[id].into() } else { -1 })
+        (0..self.len()).map(|id| {
+            if let PatchLabels::Classes(labels, _) = &*self.labels { labels[id].into() } else { -1 }
+        })
     }
 
     /// The names of the classes, by number. It is empty unless the labels were names.
     pub fn classes(&self) -> &[String] {
-        if let Labels::Classes(_, names) = &*self.labels { names } else { &[] }
+        if let PatchLabels::Classes(_, names) = &*self.labels { names } else { &[] }
     }
 
     /// The number of classes: that of the names, or else the largest label plus one.
@@ -181,7 +183,7 @@ impl PatchSet {
         };
         let labels: Vec<_> = labels.into_iter().map(checked).collect::<Result<_>>()?;
         require!(labels.len() == self.len(), "there are {} labels for {} patches", labels.len(), self.len());
-        self.labels = Arc::new(Labels::Classes(labels, Vec::new()));
+        self.labels = Arc::new(PatchLabels::Classes(labels, Vec::new()));
         Ok(self)
     }
 
@@ -195,17 +197,17 @@ impl PatchSet {
             values.len(),
             self.len()
         );
-        self.labels = Arc::new(Labels::Values(values, shape.to_vec()));
+        self.labels = Arc::new(PatchLabels::Values(values, shape.to_vec()));
         Ok(self)
     }
 
     /// As [`ImageSet::with_classes`](crate::images::ImageSet::with_classes).
     pub fn with_classes(mut self, names: &[impl AsRef<str>]) -> Result<Self> {
-        let Labels::Classes(labels, own) = &*self.labels else {
+        let PatchLabels::Classes(labels, own) = &*self.labels else {
             return Err(Error::settings("the patches have no classes"));
         };
         let names: Vec<String> = names.iter().map(|name| name.as_ref().into()).collect();
-        self.labels = Arc::new(Labels::Classes(renumber(labels, own, &names)?, names));
+        self.labels = Arc::new(PatchLabels::Classes(renumber(labels, own, &names)?, names));
         Ok(self)
     }
 
@@ -228,13 +230,13 @@ impl PatchSet {
 
     pub(super) fn select(&self, ids: &[usize]) -> Self {
         let labels = match &*self.labels {
-            Labels::None => Labels::None,
-            Labels::Classes(labels, names) => {
-                Labels::Classes(ids.iter().map(|&id| labels[id]).collect(), names.clone())
+            PatchLabels::None => PatchLabels::None,
+            PatchLabels::Classes(labels, names) => {
+                PatchLabels::Classes(ids.iter().map(|&id| labels[id]).collect(), names.clone())
             }
-            Labels::Values(values, shape) => {
+            PatchLabels::Values(values, shape) => {
                 let width = shape.iter().product::<usize>();
-                Labels::Values(
+                PatchLabels::Values(
                     ids.iter().flat_map(|id| &values[id * width..][..width]).copied().collect(),
                     shape.clone(),
                 )
@@ -249,7 +251,8 @@ impl PatchSet {
 
     /// Puts the patch's row, or else its id, before an error about its slide.
     pub(super) fn blame(&self, id: usize, error: Error) -> Error {
-        let (entry, error) = (&self.entries[id], error.at(&self.slides[self.entries[id].slide as usize]));
+        let entry = &self.entries[id];
+        let error = error.at(&self.slides[self.entries[id].slide as usize]);
         match entry.source {
             Some((origin, line)) => {
                 Error::new(error.kind(), error).at(&self.origins[origin as usize]).on_line(line.get().into())

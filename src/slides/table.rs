@@ -5,11 +5,11 @@ use std::num::NonZero;
 use std::path::{self, Path, PathBuf};
 use std::sync::Arc;
 
-use super::set::{Entry, Labels};
+use super::set::{Entry, PatchLabels};
 use super::{Patch, PatchSet};
 use crate::error::{Error, Result, require};
 use crate::storage;
-use crate::table::{self, Row, Table};
+use crate::table::{self, Table, TableRow};
 
 const SLIDE: &[&str] = &["slide", "slide_path", "slide_file", "wsi", "path", "file", "filename"];
 const LABEL: &[&str] = &["label", "labels", "class", VALUE];
@@ -22,7 +22,7 @@ pub(super) struct Gathering {
     set: PatchSet,
     entries: Vec<Entry>,
     numbers: HashMap<PathBuf, usize>,
-    labels: table::Labels,
+    labels: table::LabelColumn,
     labelled: usize,
     floats: bool,
 }
@@ -115,22 +115,22 @@ impl Gathering {
 
     pub(super) fn finish(mut self, origin: &Path) -> Result<PatchSet> {
         let labels = match self.labelled {
-            0 => Ok(Labels::None),
+            0 => Ok(PatchLabels::None),
             count if count != self.entries.len() => {
                 Err(Error::data("some of the tables have labels and some have none"))
             }
             _ if self.floats || self.labels.are_reals() => {
-                self.labels.into_reals().map(|values| Labels::Values(values, Vec::new()))
+                self.labels.into_reals().map(|values| PatchLabels::Values(values, Vec::new()))
             }
-            _ => self.labels.into_classes().map(|(labels, names)| Labels::Classes(labels, names)),
+            _ => self.labels.into_classes().map(|(labels, names)| PatchLabels::Classes(labels, names)),
         };
-        (self.set.entries, self.set.labels) =
-            (Arc::new(self.entries), Arc::new(labels.map_err(|e| e.at(origin))?));
+        self.set.entries = Arc::new(self.entries);
+        self.set.labels = Arc::new(labels.map_err(|e| e.at(origin))?);
         Ok(self.set)
     }
 }
 
-fn whole(row: &Row, column: usize) -> Result<usize> {
+fn whole(row: &TableRow, column: usize) -> Result<usize> {
     row.whole(column, u32::MAX.into()).map(|number| number as usize)
 }
 
@@ -141,7 +141,8 @@ impl PatchSet {
     /// Labels are class numbers, names, or floats if any of them is fractional or negative, or the
     /// column is called `label_value`.
     pub fn table(path: impl AsRef<Path>) -> Result<Self> {
-        let (path, mut gathering) = (path.as_ref(), Gathering::default());
+        let path = path.as_ref();
+        let mut gathering = Gathering::default();
         let no_slide =
             || Error::data("the table has no slide column").hint("name the slide with PatchSet::import");
         gathering.table(path, None, |name| {
@@ -156,7 +157,7 @@ impl PatchSet {
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
         require!(
-            !matches!(&*self.labels, Labels::Values(_, shape) if !shape.is_empty()),
+            !matches!(&*self.labels, PatchLabels::Values(_, shape) if !shape.is_empty()),
             "a table holds only one label a patch"
         );
         let absolute = |path: &Path| path::absolute(path).map_err(|e| Error::io(path, e));
@@ -168,15 +169,15 @@ impl PatchSet {
         };
         let slides = self.slides.iter().map(spell).collect::<Result<Vec<_>>>()?;
         let fields = |id: usize| {
-            let (patch, text) =
-                (self.entries[id].patch(), |number: Option<usize>| number.map(|number| number.to_string()));
+            let patch = self.entries[id].patch();
+            let text = |number: Option<usize>| number.map(|number| number.to_string());
             let label = match &*self.labels {
-                Labels::None => None,
-                Labels::Classes(labels, names) => names
+                PatchLabels::None => None,
+                PatchLabels::Classes(labels, names) => names
                     .get(labels[id] as usize)
                     .map(|name| table::as_text(name))
                     .or_else(|| Some(labels[id].to_string())),
-                Labels::Values(values, _) => Some(format!("{:?}", values[id])),
+                PatchLabels::Values(values, _) => Some(format!("{:?}", values[id])),
             };
             [
                 Some(slides[patch.slide].clone()),
@@ -190,7 +191,7 @@ impl PatchSet {
                 self.mpps[patch.slide].map(|mpp| mpp.to_string()),
             ]
         };
-        let label = if matches!(*self.labels, Labels::Values(..)) { VALUE } else { "label" };
+        let label = if matches!(*self.labels, PatchLabels::Values(..)) { VALUE } else { "label" };
         let header = ["slide", "x", "y", "level", "size", "size_y", "resize", label, "slide_mpp"];
         let mut used: [bool; 9] = std::array::from_fn(|column| column < 3);
         (0..self.len()).for_each(|id| {

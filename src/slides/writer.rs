@@ -21,15 +21,15 @@ pub(super) struct Pending {
 }
 
 /// One batch's results, patch after patch.
-pub(super) struct Rows {
+pub(super) struct FeatureRows {
     pub slides: Vec<i64>,
     /// x and y.
     pub corners: Vec<i64>,
     pub features: Vec<f32>,
 }
 
-enum Message {
-    Rows(Rows),
+enum Instruction {
+    FeatureRows(FeatureRows),
     /// Every patch has come. Without this, the slide in progress is not written.
     End,
 }
@@ -38,7 +38,7 @@ enum Message {
 /// order. Gives the paths written.
 pub(super) fn write_behind(
     files: Vec<Pending>,
-    produce: impl FnOnce(&mut dyn FnMut(Rows) -> Result<()>) -> Result<()>,
+    produce: impl FnOnce(&mut dyn FnMut(FeatureRows) -> Result<()>) -> Result<()>,
 ) -> Result<Vec<PathBuf>> {
     let stopped = || Error::new(ErrorKind::Panic, "the thread that writes the features has stopped");
     thread::scope(|scope| {
@@ -49,7 +49,8 @@ pub(super) fn write_behind(
             .spawn_scoped(scope, || catch_panic(|| writer.run(receiver)))
             .map_err(|e| Error::settings(format!("the writer's thread could not be started: {e}")))?;
         let send = |message| sender.send(message).map_err(|_| stopped());
-        let produced = produce(&mut |rows| send(Message::Rows(rows))).and_then(|()| send(Message::End));
+        let produced =
+            produce(&mut |rows| send(Instruction::FeatureRows(rows))).and_then(|()| send(Instruction::End));
         drop(sender);
         // The writer's error comes first, because it is why sending failed.
         let written = writing.join().map_err(|_| stopped())??;
@@ -65,17 +66,17 @@ struct Writer {
 }
 
 impl Writer {
-    fn run(mut self, messages: Receiver<Message>) -> Result<Vec<PathBuf>> {
+    fn run(mut self, messages: Receiver<Instruction>) -> Result<Vec<PathBuf>> {
         for message in messages {
             match message {
-                Message::Rows(rows) => self.add(&rows)?,
-                Message::End => self.write_until(None)?,
+                Instruction::FeatureRows(rows) => self.add(&rows)?,
+                Instruction::End => self.write_until(None)?,
             }
         }
         Ok(self.written)
     }
 
-    fn add(&mut self, rows: &Rows) -> Result<()> {
+    fn add(&mut self, rows: &FeatureRows) -> Result<()> {
         self.width = rows.features.len() / rows.slides.len();
         let patches = rows.corners.as_chunks::<2>().0.iter().zip(rows.features.chunks(self.width));
         for (&slide, (corner, features)) in rows.slides.iter().zip(patches) {

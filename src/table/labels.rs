@@ -11,14 +11,14 @@ pub(crate) const LARGEST_LABEL: i64 = i32::MAX as i64 - 1;
 const MISSING: [&str; 8] = ["na", "n/a", "#n/a", "nan", "null", "none", "-", "?"];
 
 #[derive(Default)]
-pub(crate) struct Labels {
+pub(crate) struct LabelColumn {
     numbers: HashMap<String, i32>,
     /// Each different text, with the line that first had it.
     texts: Vec<(String, u64)>,
     rows: Vec<i32>,
 }
 
-impl Labels {
+impl LabelColumn {
     pub(crate) fn push(&mut self, text: &str, line: u64) {
         let number = self.numbers.get(text).copied().unwrap_or_else(|| {
             self.texts.push((text.into(), line));
@@ -30,7 +30,9 @@ impl Labels {
     /// Whether they are meant as numbers. Gaps and stray words must not turn a column of numbers
     /// into names, so among mostly numbers only a word that recurs counts as a name.
     fn are_numbers(&self) -> bool {
-        let (mut counts, mut numbers, mut words) = (vec![0usize; self.texts.len()], 0, 0);
+        let mut counts = vec![0usize; self.texts.len()];
+        let mut numbers = 0;
+        let mut words = 0;
         self.rows.iter().for_each(|&text| counts[text as usize] += 1);
         for ((text, _), count) in self.texts.iter().zip(counts) {
             match Number::parse(text) {

@@ -8,7 +8,7 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use csv::StringRecord;
-pub(crate) use labels::{LARGEST_LABEL, Labels, renumber};
+pub(crate) use labels::{LARGEST_LABEL, LabelColumn, renumber};
 use number::Number;
 use records::Records;
 
@@ -37,7 +37,8 @@ impl Line {
 
 /// The first lines of a file that are not empty.
 pub(crate) fn top_lines(path: &Path) -> Result<Vec<Line>> {
-    let (mut table, mut lines) = (Table::headerless(path, None, 1)?, Vec::new());
+    let mut table = Table::headerless(path, None, 1)?;
+    let mut lines = Vec::new();
     while lines.len() <= MOST_TITLE_LINES
         && let Some(row) = table.next()?
     {
@@ -125,7 +126,8 @@ impl Table {
         let mut found = (0..self.header.len()).filter(|&column| names.contains(&self.header[column]));
         match (found.next(), found.next()) {
             (Some(a), Some(b)) => {
-                let (a, b) = (&self.header[a], &self.header[b]);
+                let a = &self.header[a];
+                let b = &self.header[b];
                 let message =
                     format!("the columns {a:?} and {b:?} could both be the {}; rename one", names[0]);
                 Err(self.header_error(message))
@@ -153,7 +155,7 @@ impl Table {
     }
 
     /// The next row that has anything in it.
-    pub(crate) fn next(&mut self) -> Result<Option<Row<'_>>> {
+    pub(crate) fn next(&mut self) -> Result<Option<TableRow<'_>>> {
         loop {
             let Some(line) = self.records.read(&mut self.record).map_err(|e| e.at(&self.path))? else {
                 return Ok(None);
@@ -168,7 +170,7 @@ impl Table {
             {
                 continue;
             }
-            let row = Row { table: self, record: &self.record, line, width };
+            let row = TableRow { table: self, record: &self.record, line, width };
             if !self.header.is_empty() && width > self.header.len() {
                 return Err(row
                     .error(format!("the row has {width} fields, but the header has {}", self.header.len())));
@@ -184,7 +186,7 @@ impl Table {
     }
 }
 
-pub(crate) struct Row<'a> {
+pub(crate) struct TableRow<'a> {
     table: &'a Table,
     record: &'a StringRecord,
     pub line: u64,
@@ -192,7 +194,7 @@ pub(crate) struct Row<'a> {
     pub width: usize,
 }
 
-impl Row<'_> {
+impl TableRow<'_> {
     pub(crate) fn error(&self, message: impl Display) -> Error {
         Error::data(message).at(&self.table.path).on_line(self.line)
     }

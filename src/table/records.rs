@@ -39,7 +39,8 @@ impl Read for Lines {
                     "the row is over the limit of {LONGEST_LINE} bytes, or a quote is not closed"
                 )));
             }
-            let (read, mut kept) = (self.input.read(buffer)?, 0);
+            let read = self.input.read(buffer)?;
+            let mut kept = 0;
             for i in 0..read {
                 let byte = if buffer[i] == b'\r' { b'\n' } else { buffer[i] };
                 let second_half = self.after_return && buffer[i] == b'\n';
@@ -62,7 +63,8 @@ impl Read for Lines {
 
 impl Records {
     pub(super) fn open(path: &Path, separator: Option<u8>, first_line: u64) -> Result<Self> {
-        let (input, skipped) = (storage::open(path)?.0.chain(END.as_bytes()), first_line - 1);
+        let input = storage::open(path)?.0.chain(END.as_bytes());
+        let skipped = first_line - 1;
         let reader = csv::ReaderBuilder::new()
             .has_headers(false)
             .flexible(true)

@@ -8,7 +8,8 @@ use crate::fixtures::*;
 
 #[test]
 fn every_reader_dumps_its_tensors_and_previews() {
-    let (photos, drawings) = (Folder::photos(3, 4), Folder::omniglot());
+    let photos = Folder::photos(3, 4);
+    let drawings = Folder::omniglot();
     let images = dump(&photos, "images . --train --size 16 --seed 3 --batch-size 5");
     assert_eq!(images["images"], first(ImageReader::train(photos.set(), 16).loader().seed(3)).images);
     let half = dump(

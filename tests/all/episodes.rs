@@ -11,12 +11,16 @@ use crate::fixtures::*;
 
 #[test]
 fn episodes_have_distinct_classes_distinct_images_and_true_pixels() {
-    let (folder, mut rng) = (Folder::photos(6, 7), Rng::new(1));
-    let (set, all) = (folder.set(), ImageReader::new(folder.set(), Phase::Eval, Geometry::stretch(8, 8)));
+    let folder = Folder::photos(6, 7);
+    let mut rng = Rng::new(1);
+    let set = folder.set();
+    let all = ImageReader::new(folder.set(), Phase::Eval, Geometry::stretch(8, 8));
     let all = first(all.loader().batch_size(42)).images;
     for seed in 0..25 {
-        let (ways, shots, queries, shuffled) =
-            (1 + rng.below(6), 1 + rng.below(3), 1 + rng.below(4), rng.chance(0.5));
+        let ways = 1 + rng.below(6);
+        let shots = 1 + rng.below(3);
+        let queries = 1 + rng.below(4);
+        let shuffled = rng.chance(0.5);
         let reader = EpisodeReader::train(set.clone(), 8)
             .ways(ways)
             .shots(shots)
@@ -34,10 +38,8 @@ fn episodes_have_distinct_classes_distinct_images_and_true_pixels() {
             let both = |support: &tch_feed::tch::Tensor, query: &tch_feed::tch::Tensor| {
                 tch_feed::tch::Tensor::cat(&[support.get(b), query.get(b)], 0)
             };
-            let (ids, labels) = (
-                both(&batch.support_ids, &batch.query_ids),
-                ints(&both(&batch.support_labels, &batch.query_labels)),
-            );
+            let ids = both(&batch.support_ids, &batch.query_ids);
+            let labels = ints(&both(&batch.support_labels, &batch.query_labels));
             assert_eq!(both(&batch.support, &batch.query), all.index_select(0, &ids));
             assert_eq!(ints(&ids).iter().collect::<HashSet<_>>().len(), ways * (shots + queries));
             let pairs: HashSet<_> =
@@ -64,8 +66,8 @@ fn evaluation_repeats_its_episodes_and_training_draws_all_images_evenly() {
             .build()
             .unwrap()
     };
-    let (train, eval) =
-        (loader(EpisodeReader::train(folder.set(), 2)), loader(EpisodeReader::eval(folder.set(), 2)));
+    let train = loader(EpisodeReader::train(folder.set(), 2));
+    let eval = loader(EpisodeReader::eval(folder.set(), 2));
     assert_eq!(epoch(&eval, 0)[0].query_ids, epoch(&eval, 3)[0].query_ids);
     assert_ne!(epoch(&train, 0)[0].query_ids, epoch(&train, 3)[0].query_ids);
     let ids = ints(&epoch(&train, 0)[0].query_ids);

@@ -123,7 +123,8 @@ fn junk_around_jpeg_markers_is_harmless() {
 
 #[test]
 fn a_truncated_file_is_an_error_whatever_is_cropped() {
-    let (folder, image) = (Folder::new(), photo(120, 300, 3));
+    let folder = Folder::new();
+    let image = photo(120, 300, 3);
     for bytes in [
         jpeg(&image, 0),
         jpeg(&image, 6),
@@ -158,7 +159,8 @@ fn a_header_past_the_pixel_limit_is_refused() {
 #[test]
 fn bad_settings_are_refused_when_building() {
     let set = Folder::photos(1, 1).set();
-    let (build, reader) = (|reader: ImageReader| reader.loader().build(), ImageReader::train(set.clone(), 8));
+    let build = |reader: ImageReader| reader.loader().build();
+    let reader = ImageReader::train(set.clone(), 8);
     refused(build(ImageReader::train(set.clone(), 0)), &["size is 0"]);
     refused(build(ImageReader::eval(set, usize::MAX)), &["8192"]);
     refused(build(reader.clone().format(PixelFormat::new().normalize([0.0; 3], [1.0, 0.0, 1.0]))), &["std"]);
@@ -170,9 +172,12 @@ fn bad_settings_are_refused_when_building() {
 
 #[test]
 fn every_kind_order_and_layout_follows_the_formula() {
-    let (folder, mean, std) = (Folder::photos(1, 3), [0.1, 0.5, 0.9], [0.2, 0.4, 0.8]);
+    let folder = Folder::photos(1, 3);
+    let mean = [0.1, 0.5, 0.9];
+    let std = [0.2, 0.4, 0.8];
     let batch = |format| first(ImageReader::eval(folder.set(), 13).format(format).loader());
-    let (bytes, column) = (batch(raw()), |values: [f64; 3]| Tensor::from_slice(&values).view([3, 1, 1]));
+    let bytes = batch(raw());
+    let column = |values: [f64; 3]| Tensor::from_slice(&values).view([3, 1, 1]);
     let exact = (bytes.images.to_kind(Kind::Double) / 255.0 - column(mean)) / column(std);
     for name in ["RGB", "RBG", "GBR", "GRB", "BGR", "BRG"] {
         let order =

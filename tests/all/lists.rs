@@ -96,7 +96,8 @@ fn a_paddlehub_folder_has_phases_and_class_names() {
 #[test]
 fn both_mini_imagenet_layouts_are_found() {
     let folder = Folder::new();
-    let (flat, nested) = (folder.write("images/n1_1.jpg", ""), folder.write("data/test/n2/1.jpg", ""));
+    let flat = folder.write("images/n1_1.jpg", "");
+    let nested = folder.write("data/test/n2/1.jpg", "");
     folder.write("val.csv", "filename,label\nn1_1.jpg,n1\n");
     assert_eq!(
         ["val", "test"].map(|name| ImageSet::split(folder.root(), name).unwrap().path(0)),

@@ -230,7 +230,9 @@ fn evaluation_drops_skipped_samples_and_training_replaces_them() {
 fn shards_split_one_global_order() {
     let mut rng = Rng::new(3);
     for _ in 0..60 {
-        let (world, batch_size, train) = (1 + rng.below(5), 1 + rng.below(6), rng.chance(0.5));
+        let world = 1 + rng.below(5);
+        let batch_size = 1 + rng.below(6);
+        let train = rng.chance(0.5);
         let len = if train { world } else { 1 } + rng.below(40);
         let batches = |shard| {
             let reader =
@@ -272,12 +274,11 @@ fn splits_are_seeded_partitions_that_respect_classes_and_groups() {
         let (keys, fraction): (Vec<_>, _) =
             ((0..40 + rng.below(100)).map(|_| rng.below(6)).collect(), rng.uniform(0.1, 0.5));
         let count = |ids: &[usize], key| ids.iter().filter(|&&id| keys[id] == key).count() as f64;
-        let (stratified, grouped) = (
-            Split::stratified(&keys, fraction, seed).unwrap(),
-            Split::by_group(&keys, fraction, seed).unwrap(),
-        );
+        let stratified = Split::stratified(&keys, fraction, seed).unwrap();
+        let grouped = Split::by_group(&keys, fraction, seed).unwrap();
         for key in 0..6 {
-            let (kept, held) = (count(&stratified.train, key), count(&stratified.validation, key));
+            let kept = count(&stratified.train, key);
+            let held = count(&stratified.validation, key);
             assert!((held - fraction * (kept + held)).abs() <= 1.0);
             assert_eq!(count(&grouped.train, key) * count(&grouped.validation, key), 0.0);
         }
@@ -295,8 +296,8 @@ fn splits_are_seeded_partitions_that_respect_classes_and_groups() {
 
 #[test]
 fn tensors_and_subsets_give_their_rows() {
-    let (x, flags) =
-        (Tensor::randn([3, 5], kind::DOUBLE_CPU).tr(), Tensor::from_slice(&[true, false, true, true, false]));
+    let x = Tensor::randn([3, 5], kind::DOUBLE_CPU).tr();
+    let flags = Tensor::from_slice(&[true, false, true, true, false]);
     let data = Tensors::new([("x", &x), ("flags", &flags)]).unwrap();
     let batch = first(DatasetReader::eval(Subset::new(data.clone(), &[4, 0, 0]).unwrap()).loader());
     let picked = Tensor::from_slice(&[4i64, 0, 0]);

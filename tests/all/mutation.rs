@@ -11,7 +11,9 @@ use crate::fixtures::*;
 /// `TCH_FEED_MUTATIONS` sets a longer or shorter run.
 fn mutate(original: &[u8], usual_rounds: usize, read: impl Fn(&Path) -> tch_feed::Result<()>) {
     let rounds = std::env::var("TCH_FEED_MUTATIONS").map_or(usual_rounds, |rounds| rounds.parse().unwrap());
-    let (folder, mut rng, mut refusals) = (Folder::new(), Rng::new(original.len() as u64), 0);
+    let folder = Folder::new();
+    let mut rng = Rng::new(original.len() as u64);
+    let mut refusals = 0;
     read(&folder.write("file", original)).unwrap();
     for round in 0..rounds {
         let mut bytes = original.to_vec();

@@ -26,10 +26,8 @@ fn shifted(image: &[i64], width: i64, (tx, ty): (i64, i64), background: i64) -> 
 
 /// Every offset that loses no ink, found by trying them all.
 fn allowed(image: &[i64], width: i64, background: i64) -> Vec<(i64, i64)> {
-    let (ink, height) = (
-        |image: &[i64]| image.iter().filter(|&&value| value != background).count(),
-        image.len() as i64 / width,
-    );
+    let ink = |image: &[i64]| image.iter().filter(|&&value| value != background).count();
+    let height = image.len() as i64 / width;
     let offsets = (-height..=height).flat_map(|ty| (-width..=width).map(move |tx| (tx, ty)));
     offsets
         .filter(|&offset| {
@@ -46,8 +44,9 @@ fn allowed(image: &[i64], width: i64, background: i64) -> Vec<(i64, i64)> {
 fn translation_is_a_plain_shift_over_exactly_the_allowed_range() {
     let mut rng = Rng::new(1);
     for case in 0..80 {
-        let (width, height, background) =
-            (1 + rng.below(7) as i64, 1 + rng.below(6) as i64, [0, 255, 9][case % 3]);
+        let width = 1 + rng.below(7) as i64;
+        let height = 1 + rng.below(6) as i64;
+        let background = [0, 255, 9][case % 3];
         let density = [0.0, 1.0, 0.06, 0.15][case % 4];
         let image: Vec<_> = (0..width * height)
             .map(|_| if rng.chance(density) { 10 + rng.below(200) as i64 } else { background })
@@ -56,7 +55,8 @@ fn translation_is_a_plain_shift_over_exactly_the_allowed_range() {
             .view([height, width])
             .to_kind([Kind::Uint8, Kind::Float][case / 4 % 2]);
         let offsets = allowed(&image, width, background);
-        let (least, most) = (offsets[0], offsets[offsets.len() - 1]);
+        let least = offsets[0];
+        let most = offsets[offsets.len() - 1];
         assert_eq!(
             ints(&translation_range(&tensor, background as f64).unwrap()),
             [least.0, most.0, least.1, most.1]
@@ -171,7 +171,8 @@ fn drawings_share_their_class_turn_and_move_over_their_whole_range() {
     }
     assert_eq!(seen.len(), 4);
 
-    let (moved, mut reached) = (batch(true, true, Kind::Float), HashSet::new());
+    let moved = batch(true, true, Kind::Float);
+    let mut reached = HashSet::new();
     let mut candidates = HashMap::new();
     for (id, drawing) in &upright {
         for image in (0..4).map(|turns| ints(&drawing.rot90(turns, [0, 1]))) {
@@ -189,7 +190,8 @@ fn drawings_share_their_class_turn_and_move_over_their_whole_range() {
 
 #[test]
 fn zips_give_what_folders_give() {
-    let (folder, zipped) = (Folder::omniglot(), Folder::new());
+    let folder = Folder::omniglot();
+    let zipped = Folder::new();
     let set = OmniglotSet::folder(folder.root()).unwrap();
     for (half, ids) in [("background", 0..126), ("evaluation", 126..210)] {
         let mut zip =

@@ -105,7 +105,8 @@ fn stain_jitter_varies_and_is_the_identity_at_zero() {
 
 #[test]
 fn a_closure_changes_pixels_but_not_the_size() {
-    let (image, folder) = (photo(7, 5, 3), Folder::photos(1, 1));
+    let image = photo(7, 5, 3);
+    let folder = Folder::photos(1, 1);
     let swap = Augment::custom(|picture, _| {
         picture.pixels_mut().iter_mut().for_each(|pixel| pixel.reverse());
         Ok(())
@@ -131,7 +132,8 @@ fn a_closure_changes_pixels_but_not_the_size() {
 #[test]
 #[ignore = "needs Python with Pillow and torchvision: scripts/test --reference"]
 fn pillow_and_torchvision_agree_with_each_augmentation() {
-    let (folder, image) = (Folder::new(), photo(61, 47, 4));
+    let folder = Folder::new();
+    let image = photo(61, 47, 4);
     let mut cases = vec![
         ("ImageOps.mirror(image)".to_owned(), Augment::horizontal_flip(1.0), 0),
         ("ImageOps.flip(image)".into(), Augment::vertical_flip(1.0), 0),

@@ -176,7 +176,8 @@ fn small_files_do_not_drain_first() {
 
 #[test]
 fn only_a_few_files_are_open_at_once() {
-    let (open, most) = (Arc::new(()), Arc::new(AtomicUsize::new(0)));
+    let open = Arc::new(());
+    let most = Arc::new(AtomicUsize::new(0));
     let peak = most.clone();
     let reader = ProviderReader::train((0..200).map(|file| file.to_string()), (Index(4000),), move |_| {
         let held = open.clone();
@@ -259,7 +260,8 @@ fn a_generator_that_fails_or_panics_ends_the_pass_with_an_error() {
 #[test]
 fn skipped_samples_leave_no_trace_and_are_counted_once_over_ranks() {
     let sample = |_, i: usize| Ok((vec![vec![i], vec![i]], vec![0.0; 1 + usize::from(i.is_multiple_of(3))]));
-    let (mut kept, mut skipped) = (Vec::new(), 0);
+    let mut kept = Vec::new();
+    let mut skipped = 0;
     for rank in 0..2 {
         let reader = made(Phase::Eval, &[10], (Seq(Seq(Index(10))), Dense(1)), sample);
         let loader = reader
@@ -283,10 +285,12 @@ fn skipped_samples_leave_no_trace_and_are_counted_once_over_ranks() {
 type Nest = Vec<Vec<Vec<(usize, f32)>>>;
 
 fn nest(id: i64, slot: usize, kind: usize) -> Nest {
-    let (mut rng, depth) = (Rng::new(id as u64 * 16 + slot as u64), kind / 4);
+    let mut rng = Rng::new(id as u64 * 16 + slot as u64);
+    let depth = kind / 4;
     let parts = if depth == 2 { rng.below(3) } else { 1 };
     let step = |rng: &mut Rng| {
-        let (start, len) = (rng.below(3), [3, 1, rng.below(4), rng.below(4)][kind % 4]);
+        let start = rng.below(3);
+        let len = [3, 1, rng.below(4), rng.below(4)][kind % 4];
         (0..len)
             .map(|i| ((start + i) % 3, if kind.is_multiple_of(2) { rng.below(99) as f32 } else { 1.0 }))
             .collect()
@@ -330,7 +334,8 @@ pub fn random_reader(phase: Phase, counts: &[usize], kinds: &[usize]) -> Provide
     let kinds = kinds.to_vec();
     made(phase, counts, slots, move |file, i| {
         Ok(kinds.iter().enumerate().rev().fold(Record::new(), |record, (slot, &kind)| {
-            let (name, nest) = (format!("s{slot}"), nest(((file as i64) << 40) + i as i64, slot, kind));
+            let name = format!("s{slot}");
+            let nest = nest(((file as i64) << 40) + i as i64, slot, kind);
             macro_rules! give {
                 ($step:expr, $value:expr) => {{
                     let mut parts: Vec<Vec<_>> =
@@ -352,7 +357,8 @@ fn check_slot(slot: &SlotBatch, kind: usize, nests: &[Nest]) {
     assert_eq!(floats(&slot.to_dense().unwrap()), steps);
     if !kind.is_multiple_of(4) {
         assert_eq!(floats(&slot.to_sparse().unwrap().to_dense(None, false)), steps);
-        let (bag, eye) = (slot.bag().unwrap(), Tensor::eye(3, tch_feed::tch::kind::FLOAT_CPU));
+        let bag = slot.bag().unwrap();
+        let eye = Tensor::eye(3, tch_feed::tch::kind::FLOAT_CPU);
         let sums = Tensor::embedding_bag(
             &eye,
             &bag.indices,
@@ -372,7 +378,8 @@ fn check_slot(slot: &SlotBatch, kind: usize, nests: &[Nest]) {
         assert_eq!(floats(&sums), nests.iter().flat_map(sum).collect::<Vec<_>>());
     }
     if kind >= 4 {
-        let (padded, parts) = (slot.padded(-7.0).unwrap(), nests.iter().map(Vec::len).max().unwrap());
+        let padded = slot.padded(-7.0).unwrap();
+        let parts = nests.iter().map(Vec::len).max().unwrap();
         let lengths: Vec<_> = nests
             .iter()
             .flat_map(|nest| (0..parts).map(|part| nest.get(part).map_or(0, Vec::len) as i64))
@@ -400,9 +407,12 @@ fn each_sample_comes_once_and_intact_on_any_threads_with_or_without_the_cache() 
         let counts: Vec<_> = (0..1 + rng.below(if case % 5 == 0 { 25 } else { 3 }))
             .map(|file| usize::from(file == 0) + rng.below(if case == 7 { 1500 } else { 20 }))
             .collect();
-        let (phase, size, pool) =
-            ([Phase::Train, Phase::Eval][rng.below(2)], 1 + rng.below(30), 1 + rng.below(60));
-        let (overshoot, window, unit) = (rng.chance(0.5), rng.chance(0.3), rng.chance(0.3));
+        let phase = [Phase::Train, Phase::Eval][rng.below(2)];
+        let size = 1 + rng.below(30);
+        let pool = 1 + rng.below(60);
+        let overshoot = rng.chance(0.5);
+        let window = rng.chance(0.3);
+        let unit = rng.chance(0.3);
         let run = |threads, cache| {
             let cost = move |record: &Record| {
                 if unit { 1 } else { record.get::<usize>("s0").map_or(2, |index| index * 5) }
@@ -417,7 +427,8 @@ fn each_sample_comes_once_and_intact_on_any_threads_with_or_without_the_cache() 
         let ids = |passes: &[Vec<ProviderBatch>; 2]| {
             passes.each_ref().map(|pass| pass.iter().map(|batch| ints(&batch.ids)).collect::<Vec<_>>())
         };
-        let (plain, cached) = (run(1, 0), run(5, 1 << 30));
+        let plain = run(1, 0);
+        let cached = run(5, 1 << 30);
         assert!(ids(&plain) == ids(&cached) && ids(&plain) == ids(&run(2, 2000)), "case {case}");
         let all: Vec<_> = (0..)
             .zip(&counts)

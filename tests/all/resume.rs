@@ -20,7 +20,8 @@ pub fn resumes_exactly<B: 'static, T: PartialEq + Debug>(
     view: impl Fn(B) -> T,
 ) {
     let loader = builder().seed(5).build().unwrap();
-    let (mut batches, mut positions) = (Vec::new(), vec![loader.position()]);
+    let mut batches = Vec::new();
+    let mut positions = vec![loader.position()];
     for batch in (0..2).flat_map(|number| loader.epoch(number)) {
         batches.push(view(batch.unwrap()));
         positions.push(loader.position());
@@ -53,9 +54,12 @@ fn counting(files: usize) -> ProviderReader<(Index,)> {
 fn any_data_set_resumes_at_any_step() {
     let mut rng = Rng::new(6);
     for _ in 0..25 {
-        let (world, batch_size, drop, balanced) =
-            (1 + rng.below(3), 1 + rng.below(5), rng.chance(0.5), rng.chance(0.3));
-        let (len, shard) = (world * batch_size + rng.below(15), Shard::new(rng.below(world), world).unwrap());
+        let world = 1 + rng.below(3);
+        let batch_size = 1 + rng.below(5);
+        let drop = rng.chance(0.5);
+        let balanced = rng.chance(0.3);
+        let len = world * batch_size + rng.below(15);
+        let shard = Shard::new(rng.below(world), world).unwrap();
         let builder = || {
             DatasetReader::train(numbers(len)).loader().batch_size(batch_size).drop_last(drop).shard(shard)
         };
@@ -69,7 +73,8 @@ fn any_data_set_resumes_at_any_step() {
 
 #[test]
 fn every_reader_resumes_at_any_step() {
-    let (photos, drawings) = (Folder::photos(3, 4), Folder::omniglot());
+    let photos = Folder::photos(3, 4);
+    let drawings = Folder::omniglot();
     let mixed = || {
         ImageReader::train(photos.set(), 16)
             .loader()
@@ -111,13 +116,17 @@ fn resuming_at_the_end_of_an_epoch_starts_the_next() {
 fn another_world_size_neither_repeats_nor_loses() {
     let mut rng = Rng::new(7);
     for case in 0..60 {
-        let (len, worlds, sizes) =
-            (66, [1 + rng.below(4), 1 + rng.below(4)], [1 + rng.below(5), 1 + rng.below(5)]);
-        let (mut seen, mut saved, provider) = (Vec::new(), None::<Position>, case % 3 == 0);
+        let len = 66;
+        let worlds = [1 + rng.below(4), 1 + rng.below(4)];
+        let sizes = [1 + rng.below(5), 1 + rng.below(5)];
+        let mut seen = Vec::new();
+        let mut saved = None::<Position>;
+        let provider = case % 3 == 0;
         for (world, size, steps) in
             [(worlds[0], sizes[0], rng.below(3)), (worlds[1], sizes[usize::from(!provider)], usize::MAX)]
         {
-            let (mut positions, mut counts) = (Vec::new(), HashSet::new());
+            let mut positions = Vec::new();
+            let mut counts = HashSet::new();
             for rank in 0..world {
                 let builder = match provider {
                     true => counting(6).loader().map(|batch, _| Ok(ints(batch[0].data()?))),
@@ -179,7 +188,8 @@ fn a_position_of_other_data_or_settings_is_refused_with_the_reason() {
 /// Users have stored files like this one. It must open, and lead to the same batch, for good.
 #[test]
 fn version_1_positions_keep_their_meaning() {
-    let (photos, drawings) = (Folder::photos(3, 4), Folder::omniglot());
+    let photos = Folder::photos(3, 4);
+    let drawings = Folder::omniglot();
     let ids = |tensor| Ok(ints(&tensor)[..3].to_vec());
     let builders = [
         DatasetReader::train(numbers(12)).loader().map(move |b, _| ids(b.ids)),

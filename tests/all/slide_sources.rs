@@ -192,7 +192,8 @@ fn extraction_writes_each_slide_whole_and_a_second_run_does_the_rest() {
         1,
         Slide::open(folder.write("glass.svs", Pyramid { glass: 512, ..Pyramid::default() }.bytes())).unwrap(),
     );
-    let (set, out) = (PatchSet::grid(&slides, &Grid::new(64).level(1)).unwrap(), folder.path("features"));
+    let set = PatchSet::grid(&slides, &Grid::new(64).level(1)).unwrap();
+    let out = folder.path("features");
     let run = |set: &PatchSet, mut batches: i32| {
         Extraction::new(SlideReader::eval(set.clone(), 64), &out).run(
             |loader| loader.batch_size(4),

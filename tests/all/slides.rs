@@ -12,8 +12,8 @@ use crate::resume::resumes_exactly;
 
 /// The plain version: OpenSlide's premultiplied pixels over white, as RGB bytes.
 fn openslide(handle: &OpenSlide, patch: Patch, size: u32) -> Option<Vec<u8>> {
-    let (address, level) =
-        (Address { x: patch.x as u32, y: patch.y as u32 }, patch.level.unwrap_or(0) as u32);
+    let address = Address { x: patch.x as u32, y: patch.y as u32 };
+    let level = patch.level.unwrap_or(0) as u32;
     let pixels = handle.read_region(&Region { address, level, size: Size { w: size, h: size } }).ok()?;
     Some(pixels.chunks(4).flat_map(|p| [p[2], p[1], p[0]].map(|value| value + (255 - p[3]))).collect())
 }
@@ -30,7 +30,8 @@ fn grid(step: usize, offset: usize) -> impl Iterator<Item = Patch> {
 
 #[test]
 fn the_direct_path_equals_openslide_byte_for_byte() {
-    let (folder, mut rng) = (Folder::new(), Rng::new(1));
+    let folder = Folder::new();
+    let mut rng = Rng::new(1);
     for case in 0..24 {
         let aperio = case % 2 == 0;
         let pyramid = Pyramid {
@@ -48,7 +49,8 @@ fn the_direct_path_equals_openslide_byte_for_byte() {
             missing: if aperio && case % 8 < 4 { vec![1] } else { vec![] },
             ..Pyramid::default()
         };
-        let (path, size) = (folder.write("slide.tif", pyramid.bytes()), [1, 7, 48, 64, 100][case % 5]);
+        let path = folder.write("slide.tif", pyramid.bytes());
+        let size = [1, 7, 48, 64, 100][case % 5];
         let mut patches: Vec<_> = grid(size.max(32), 0).take(30).collect();
         for _ in 0..150 {
             let unit = [1, 4, 16][rng.below(3)];
@@ -56,8 +58,8 @@ fn the_direct_path_equals_openslide_byte_for_byte() {
                 Patch::new(0, rng.below(420 / unit) * unit, rng.below(330 / unit) * unit).level(rng.below(3)),
             );
         }
-        let (set, handle) =
-            (PatchSet::new([&path], patches.clone()).unwrap(), OpenSlide::new(&path).unwrap());
+        let set = PatchSet::new([&path], patches.clone()).unwrap();
+        let handle = OpenSlide::new(&path).unwrap();
         let expected: Vec<u8> =
             patches.iter().flat_map(|&patch| openslide(&handle, patch, size as u32).unwrap()).collect();
         for (direct, budget, threads) in [(true, 0, 1), (true, 100_000, 3), (true, 1 << 30, 2), (false, 0, 2)]

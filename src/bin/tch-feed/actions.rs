@@ -37,7 +37,8 @@ pub fn run(command: Command) -> Result<()> {
         }
         Command::Preview(Action { reader, own, common }) => preview(&Context::new(common)?, &reader, &own),
         Command::Bench(Action { reader, own, common }) => {
-            let (context, started) = (Context::new(common)?, Instant::now());
+            let context = Context::new(common)?;
+            let started = Instant::now();
             match context.open(&reader)? {
                 Any::Images(loader) => bench(&loader, &own, started),
                 #[cfg(feature = "slides")]
@@ -117,7 +118,9 @@ fn peak_memory() -> Option<u64> {
 }
 
 fn bench<B>(loader: &Loader<B>, flags: &Bench, opened: Instant) -> Result<()> {
-    let (build, mut rates, mut before) = (opened.elapsed(), Vec::new(), 0);
+    let build = opened.elapsed();
+    let mut rates = Vec::new();
+    let mut before = 0;
     // One unbroken clock, since the loader works on into the next epoch while nobody asks.
     let mut clock = Instant::now();
     for epoch in 0..flags.epochs {
@@ -125,9 +128,11 @@ fn bench<B>(loader: &Loader<B>, flags: &Bench, opened: Instant) -> Result<()> {
         if let Device::Cuda(index) = loader.device() {
             Cuda::synchronize(index as i64);
         }
-        let (now, samples) = (Instant::now(), loader.stats().samples);
+        let now = Instant::now();
+        let samples = loader.stats().samples;
         rates.push((samples - before) as f64 / (now - clock).as_secs_f64());
-        (clock, before) = (now, samples);
+        clock = now;
+        before = samples;
     }
     let stats = loader.stats();
     if !flags.json {

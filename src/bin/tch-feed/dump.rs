@@ -49,7 +49,8 @@ pub fn save(loader: &Any, flags: &Dump, out: &Path) -> Result<()> {
         Any::Libsvm(loader) => {
             let mut entries = None;
             join(loader, flags, 0, |batch| {
-                let (features, before) = (&batch["features"], entries);
+                let features = &batch["features"];
+                let before = entries;
                 entries = Some(before.unwrap_or(0) + features.columns()?.size1()?);
                 Ok(vec![
                     (
@@ -69,15 +70,16 @@ pub fn save(loader: &Any, flags: &Dump, out: &Path) -> Result<()> {
     Ok(tch_feed::write_atomically(out, |partial| Ok(Tensor::write_npz(&tensors, partial)?))?)
 }
 
-type Named = Vec<(&'static str, Tensor)>;
+type Arrays = Vec<(&'static str, Tensor)>;
 
 fn join<B>(
     loader: &Loader<B>,
     flags: &Dump,
     axis: i64,
-    mut parts: impl FnMut(B) -> Result<Named>,
-) -> Result<Named> {
-    let (mut columns, mut bytes) = (Vec::<(&str, Vec<Tensor>)>::new(), 0);
+    mut parts: impl FnMut(B) -> Result<Arrays>,
+) -> Result<Arrays> {
+    let mut columns = Vec::<(&str, Vec<Tensor>)>::new();
+    let mut bytes = 0;
     for (done, batch) in
         loader.epoch(flags.epoch).take(flags.batches.map_or(usize::MAX, |count| count as usize)).enumerate()
     {

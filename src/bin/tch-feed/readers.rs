@@ -75,7 +75,8 @@ impl Context {
     }
 
     fn images(&self, flags: &Images) -> Result<ImageReader> {
-        let (set, size) = (self.set(&flags.listing)?, flags.size);
+        let set = self.set(&flags.listing)?;
+        let size = flags.size;
         let reader = match self.phase() {
             phase if flags.paddlehub => ImageReader::paddlehub(set, phase, size, size),
             Phase::Train => ImageReader::train(set, size),

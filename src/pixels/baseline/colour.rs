@@ -10,7 +10,7 @@ pub(super) const SLACK: usize = 16;
 
 /// Scratch memory for one row.
 #[derive(Default)]
-pub(super) struct Rows {
+pub(super) struct ChromaRows {
     chroma: [Vec<u8>; 2],
     sums: Vec<u16>,
 }
@@ -33,7 +33,7 @@ impl Plane {
 
 impl Components<'_> {
     #[target_feature(enable = "avx2")]
-    pub(super) fn convert(&self, y: usize, rows: &mut Rows, out: &mut [Pixel]) {
+    pub(super) fn convert(&self, y: usize, rows: &mut ChromaRows, out: &mut [Pixel]) {
         let first = self.planes[0].row(y);
         let (second, third) = match self.planes {
             [_, second, third] if self.upsampling == (1, 1) => (second.row(y), third.row(y)),
@@ -58,7 +58,8 @@ impl Components<'_> {
     #[inline]
     #[target_feature(enable = "avx2")]
     fn upsample(&self, plane: &Plane, y: usize, sums: &mut Vec<u16>, out: &mut Vec<u8>) {
-        let (len, tall) = (self.size.0.div_ceil(2), self.upsampling.1 == 2);
+        let len = self.size.0.div_ceil(2);
+        let tall = self.upsampling.1 == 2;
         let (near, far) = match (tall, y % 2) {
             (false, _) => (y, y),
             (true, 0) => (y / 2, (y / 2).saturating_sub(1)),
@@ -69,9 +70,10 @@ impl Components<'_> {
         for ((sum, &near), &far) in sums[1..=len].iter_mut().zip(plane.row(near)).zip(plane.row(far)) {
             *sum = 3 * u16::from(near) + u16::from(far);
         }
-        (sums[0], sums[len + 1]) = (sums[1], sums[len]);
-        let (pairs, [even, odd]) =
-            (out.as_chunks_mut::<2>().0.iter_mut(), if tall { [8, 7] } else { [4, 8] });
+        sums[0] = sums[1];
+        sums[len + 1] = sums[len];
+        let pairs = out.as_chunks_mut::<2>().0.iter_mut();
+        let [even, odd] = if tall { [8, 7] } else { [4, 8] };
         for (((pair, &before), &own), &after) in pairs.zip(&sums[..len]).zip(&sums[1..]).zip(&sums[2..]) {
             let (before, after) = if self.smooth { (before, after) } else { (own, own) };
             *pair = ((3 * own + before + even) >> 4 | (3 * own + after + odd) >> 4 << 8).to_le_bytes();
@@ -83,10 +85,13 @@ impl Components<'_> {
 #[target_feature(enable = "avx2")]
 fn sixteen(first: &[u8; 16], second: &[u8; 16], third: &[u8; 16], ycbcr: bool) -> [Pixel; 16] {
     let widen = |samples: &[u8; 16]| _mm256_cvtepu8_epi16(bytemuck::cast(*samples));
-    let (mut r, mut g, mut b) = (widen(first), widen(second), widen(third));
+    let mut r = widen(first);
+    let mut g = widen(second);
+    let mut b = widen(third);
     if ycbcr {
-        let (y, cb, cr) =
-            (r, _mm256_sub_epi16(g, _mm256_set1_epi16(128)), _mm256_sub_epi16(b, _mm256_set1_epi16(128)));
+        let y = r;
+        let cb = _mm256_sub_epi16(g, _mm256_set1_epi16(128));
+        let cr = _mm256_sub_epi16(b, _mm256_set1_epi16(128));
         // The factors are in 16 fraction bits. Their whole parts are added apart, so that they fit.
         let times = |value, factor| {
             let doubled = _mm256_mulhi_epi16(_mm256_add_epi16(value, value), _mm256_set1_epi16(factor));
@@ -103,9 +108,12 @@ fn sixteen(first: &[u8; 16], second: &[u8; 16], third: &[u8; 16], ycbcr: bool) -
         );
         b = _mm256_add_epi16(_mm256_add_epi16(y, _mm256_add_epi16(cb, cb)), times(cb, -14942));
     }
-    let (rb, gx) = (_mm256_packus_epi16(r, b), _mm256_packus_epi16(g, _mm256_setzero_si256()));
-    let (rg, bx) = (_mm256_unpacklo_epi8(rb, gx), _mm256_unpackhi_epi8(rb, gx));
-    let (low, high) = (_mm256_unpacklo_epi16(rg, bx), _mm256_unpackhi_epi16(rg, bx));
+    let rb = _mm256_packus_epi16(r, b);
+    let gx = _mm256_packus_epi16(g, _mm256_setzero_si256());
+    let rg = _mm256_unpacklo_epi8(rb, gx);
+    let bx = _mm256_unpackhi_epi8(rb, gx);
+    let low = _mm256_unpacklo_epi16(rg, bx);
+    let high = _mm256_unpackhi_epi16(rg, bx);
     bytemuck::cast([
         _mm256_permute2x128_si256::<0x20>(low, high),
         _mm256_permute2x128_si256::<0x31>(low, high),

@@ -3,6 +3,16 @@
 use super::huffman::{Tables, ZIGZAG};
 use crate::pixels::jpeg::{self, Segment};
 
+const BASELINE_FRAME: u8 = 0xC0;
+const EXTENDED_FRAME: u8 = 0xC1;
+const HUFFMAN_TABLES: u8 = 0xC4;
+const START_OF_SCAN: u8 = 0xDA;
+const QUANTISATION_TABLES: u8 = 0xDB;
+const RESTART_INTERVAL: u8 = 0xDD;
+const FIRST_APPLICATION: u8 = 0xE0;
+const LAST_APPLICATION: u8 = 0xEF;
+const COMMENT: u8 = 0xFE;
+
 pub(super) struct Component {
     /// Its blocks across and down an MCU.
     pub sampling: (usize, usize),
@@ -22,83 +32,100 @@ pub(super) struct Frame {
     pub scan: usize,
 }
 
+/// What the segments before the scan have said.
+#[derive(Default)]
+struct Declared<'a> {
+    /// The body of the frame's own segment.
+    frame: Option<&'a [u8]>,
+    quantisation: [Option<[i16; 64]>; 4],
+    /// Which DC tables and which AC tables this stream has defined.
+    has_table: [[bool; 2]; 2],
+    restart_interval: usize,
+}
+
 impl Frame {
     /// Takes 8-bit grey, 4:4:4, 4:2:2 and 4:2:0 in one scan.
     pub(super) fn parse(bytes: &[u8], tables: &mut Tables) -> Option<Self> {
-        let (mut quantisation, mut defined, mut frame, mut restart_interval) =
-            ([None; 4], [[false; 2]; 2], None, 0);
+        let mut declared = Declared::default();
         for segment in jpeg::segments(bytes) {
             let Segment { marker, span } = segment.ok()?;
-            let mut body = bytes.get(span.start + 4..span.end)?;
+            let body = bytes.get(span.start + 4..span.end)?;
             match marker {
-                0xC0 | 0xC1 if frame.is_none() => frame = Some(body),
-                0xC4 => {
-                    while let [kind, rest @ ..] = body {
-                        let (class, id) = (usize::from(kind >> 4), usize::from(kind & 15));
-                        *defined.get_mut(class)?.get_mut(id)? = true;
-                        let len = 16 + rest.get(..16)?.iter().map(|&count| usize::from(count)).sum::<usize>();
-                        tables.define(class, id, rest.get(..len)?)?;
-                        body = &rest[len..];
-                    }
+                BASELINE_FRAME | EXTENDED_FRAME if declared.frame.is_none() => declared.frame = Some(body),
+                HUFFMAN_TABLES => declared.read_huffman_tables(body, tables)?,
+                QUANTISATION_TABLES => declared.read_quantisation_tables(body)?,
+                RESTART_INTERVAL => {
+                    declared.restart_interval = u16::from_be_bytes(body.try_into().ok()?).into()
                 }
-                0xDB => {
-                    while let [id, rest @ ..] = body {
-                        let table = quantisation.get_mut(usize::from(*id))?.insert([0; 64]);
-                        rest.get(..64)?
-                            .iter()
-                            .zip(ZIGZAG)
-                            .for_each(|(&step, place)| table[usize::from(place)] = step.into());
-                        body = &rest[64..];
-                    }
-                }
-                0xDD => restart_interval = u16::from_be_bytes(body.try_into().ok()?).into(),
-                0xE0..=0xEF | 0xFE => {}
-                0xDA => {
-                    let [8, h1, h0, w1, w0, count @ (1 | 3), declared @ ..] = frame? else { return None };
-                    let [scanned_count, scanned @ .., 0, 63, 0] = body else { return None };
-                    let (declared, scanned) = (declared.as_chunks::<3>().0, scanned.as_chunks::<2>().0);
-                    let component = |(i, (&[id, sampling, steps], &[scanned_id, huffman])): (
-                        usize,
-                        (&[u8; 3], &[u8; 2]),
-                    )| {
-                        let (dc, ac) = (usize::from(huffman >> 4), usize::from(huffman & 15));
-                        let usual =
-                            sampling == 0x11 || (i == 0 && *count == 3 && matches!(sampling, 0x21 | 0x22));
-                        let unique = declared[..i].iter().all(|other| other[0] != id);
-                        (usual
-                            && unique
-                            && id == scanned_id
-                            && *defined[0].get(dc)?
-                            && *defined[1].get(ac)?)
-                        .then_some(())?;
-                        let sampling = (usize::from(sampling >> 4), usize::from(sampling & 15));
-                        Some(Component {
-                            sampling,
-                            tables: (dc, ac),
-                            quantisation: (*quantisation.get(usize::from(steps))?)?,
-                        })
-                    };
-                    let components: Vec<_> =
-                        declared.iter().zip(scanned).enumerate().map(component).collect::<Option<_>>()?;
-                    let [width, height] =
-                        [[*w1, *w0], [*h1, *h0]].map(|side| usize::from(u16::from_be_bytes(side)));
-                    // libjpeg upsamples a very narrow image in another way.
-                    (count == scanned_count && components.len() == usize::from(*count) && width >= 16)
-                        .then_some(())?;
-                    return Some(Self {
-                        width,
-                        height,
-                        sampling: components[0].sampling,
-                        components,
-                        restart_interval,
-                        scan: span.end,
-                    });
-                }
+                FIRST_APPLICATION..=LAST_APPLICATION | COMMENT => {}
+                START_OF_SCAN => return declared.into_frame(body, span.end),
                 _ => return None,
             }
         }
         None
     }
+}
+
+impl Declared<'_> {
+    fn read_huffman_tables(&mut self, mut body: &[u8], tables: &mut Tables) -> Option<()> {
+        while let [kind, rest @ ..] = body {
+            let (class, id) = nibbles(*kind);
+            *self.has_table.get_mut(class)?.get_mut(id)? = true;
+            let symbols: usize = rest.get(..16)?.iter().map(|&count| usize::from(count)).sum();
+            let (definition, later) = rest.split_at_checked(16 + symbols)?;
+            tables.define(class, id, definition)?;
+            body = later;
+        }
+        Some(())
+    }
+
+    fn read_quantisation_tables(&mut self, mut body: &[u8]) -> Option<()> {
+        while let [id, rest @ ..] = body {
+            let table = self.quantisation.get_mut(usize::from(*id))?.insert([0; 64]);
+            let (steps, later) = rest.split_at_checked(64)?;
+            for (&step, place) in steps.iter().zip(ZIGZAG) {
+                table[usize::from(place)] = step.into();
+            }
+            body = later;
+        }
+        Some(())
+    }
+
+    fn into_frame(self, scan_header: &[u8], scan: usize) -> Option<Frame> {
+        let &[8, h1, h0, w1, w0, count @ (1 | 3), ref in_frame @ ..] = self.frame? else { return None };
+        let &[count_in_scan, ref in_scan @ .., 0, 63, 0] = scan_header else { return None };
+        let width = usize::from(u16::from_be_bytes([w1, w0]));
+        let height = usize::from(u16::from_be_bytes([h1, h0]));
+        // libjpeg upsamples a very narrow image in another way.
+        if count_in_scan != count || width < 16 {
+            return None;
+        }
+        let in_frame = in_frame.as_chunks::<3>().0;
+        let mut components = Vec::new();
+        for (i, (&[id, sampling, steps], &[id_in_scan, tables])) in
+            in_frame.iter().zip(in_scan.as_chunks::<2>().0).enumerate()
+        {
+            let (dc, ac) = nibbles(tables);
+            let is_luma = i == 0 && count == 3;
+            let is_usual = sampling == 0x11 || (is_luma && matches!(sampling, 0x21 | 0x22));
+            let is_unique = in_frame[..i].iter().all(|other| other[0] != id);
+            let has_tables = *self.has_table[0].get(dc)? && *self.has_table[1].get(ac)?;
+            if !is_usual || !is_unique || !has_tables || id != id_in_scan {
+                return None;
+            }
+            let quantisation = (*self.quantisation.get(usize::from(steps))?)?;
+            components.push(Component { sampling: nibbles(sampling), tables: (dc, ac), quantisation });
+        }
+        if components.len() != usize::from(count) {
+            return None;
+        }
+        let sampling = components[0].sampling;
+        Some(Frame { width, height, sampling, components, restart_interval: self.restart_interval, scan })
+    }
+}
+
+fn nibbles(byte: u8) -> (usize, usize) {
+    (usize::from(byte >> 4), usize::from(byte & 15))
 }
 
 #[derive(Default)]
@@ -125,7 +152,10 @@ impl Scan {
                 self.data.extend([0; 16]);
                 return Some(());
             } else if code != 0 {
-                (usize::from(code) == 0xD0 + (self.borders.len() - 1) % 8).then_some(())?;
+                let next_restart = 0xD0 + (self.borders.len() - 1) % 8;
+                if usize::from(code) != next_restart {
+                    return None;
+                }
                 self.borders.push(self.data.len());
             }
         }

@@ -6,7 +6,9 @@ pub(super) type Block = [i16; 64];
 /// The place in a block of each position in the stream. A run past the end lands on the last, as it
 /// does in libjpeg.
 pub(super) const ZIGZAG: [u8; 256] = {
-    let (mut places, mut position, mut diagonal) = ([63; 256], 0, 0);
+    let mut places = [63; 256];
+    let mut position = 0;
+    let mut diagonal = 0;
     while diagonal < 15 {
         let mut i = 0;
         while i <= diagonal {
@@ -45,7 +47,7 @@ struct Symbol {
 /// All the symbols whose codes fit in a look-up: their length, plus their advance times 256.
 type Stride = u32;
 
-pub(super) struct Table {
+pub(super) struct CodeTable {
     definition: Vec<u8>,
     symbols: [Symbol; 1 << BITS],
     /// The strides of look-ups of `n` bits begin at `1 << n`. The shorter ones build the longer.
@@ -54,7 +56,7 @@ pub(super) struct Table {
     codes: Vec<(u32, u32, Symbol)>,
 }
 
-impl Default for Table {
+impl Default for CodeTable {
     fn default() -> Self {
         Self {
             definition: Vec::new(),
@@ -67,10 +69,10 @@ impl Default for Table {
 
 /// Two DC tables and two AC tables, kept from image to image because most share them.
 #[derive(Default)]
-pub(super) struct Tables([[Box<Table>; 2]; 2]);
+pub(super) struct Tables([[Box<CodeTable>; 2]; 2]);
 
 impl Tables {
-    pub(super) fn pair(&self, (dc, ac): (usize, usize)) -> (&Table, &Table) {
+    pub(super) fn pair(&self, (dc, ac): (usize, usize)) -> (&CodeTable, &CodeTable) {
         (&self.0[0][dc], &self.0[1][ac])
     }
 
@@ -89,7 +91,7 @@ impl Tables {
     }
 }
 
-impl Table {
+impl CodeTable {
     fn assign_codes(&mut self, ac: bool, definition: &[u8]) -> Option<()> {
         let lengths =
             (1..=16).zip(definition).flat_map(|(length, &count)| std::iter::repeat_n(length, count.into()));
@@ -97,9 +99,14 @@ impl Table {
         self.symbols.fill(Symbol::default());
         let mut code = 0;
         for (length, &meaning) in lengths.zip(&definition[16..]) {
-            let (run, size, next) = (meaning >> 4, meaning & 15, code + (1 << 16 >> length));
+            let run = meaning >> 4;
+            let size = meaning & 15;
+            let next = code + (1 << 16 >> length);
             // No code may be all ones, and 8-bit samples need no larger values.
-            (next < 1 << 16 && if ac { size <= 10 } else { meaning <= 11 }).then_some(())?;
+            let is_too_large = if ac { size > 10 } else { meaning > 11 };
+            if next >= 1 << 16 || is_too_large {
+                return None;
+            }
             let advance = if size == 0 && run != 15 { END } else { run + 1 };
             let symbol = Symbol { length: length as u8 + size, advance, mask: (1 << size) - 1 };
             self.codes.push((code, length, symbol));
@@ -117,7 +124,8 @@ impl Table {
             strides.fill(if bits == BITS { LONG << 8 } else { 0 });
             for &(code, length, symbol) in self.codes.iter().take_while(|code| code.1 <= bits) {
                 let own = &mut strides[(code >> (16 - bits)) as usize..][..1 << (bits - length)];
-                let (length, ends) = (u32::from(symbol.length), symbol.advance == END);
+                let length = u32::from(symbol.length);
+                let ends = symbol.advance == END;
                 let first = length + ((if ends { ENDED } else { symbol.advance.into() }) << 8);
                 if ends || length >= bits {
                     own.fill(first);
@@ -141,7 +149,7 @@ impl Table {
 }
 
 /// Reads one restart interval. Past its end it reads on harmlessly, and `is_within` tells.
-pub(super) struct Reader<'a> {
+pub(super) struct BitReader<'a> {
     data: &'a [u8],
     len: usize,
     next: usize,
@@ -150,7 +158,7 @@ pub(super) struct Reader<'a> {
     valid: u32,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> BitReader<'a> {
     pub(super) fn new((data, len): (&'a [u8], usize)) -> Self {
         Self { data, len, next: 0, window: 0, valid: 0 }
     }
@@ -185,7 +193,7 @@ impl<'a> Reader<'a> {
 
     /// The next symbol's advance and value.
     #[inline(always)]
-    fn symbol(&mut self, table: &Table) -> Option<(usize, i32)> {
+    fn symbol(&mut self, table: &CodeTable) -> Option<(usize, i32)> {
         let mut symbol = table.symbols[(self.window >> (64 - BITS)) as usize];
         if symbol.length == 0 {
             symbol = table.long_symbol(self.window)?;
@@ -199,14 +207,14 @@ impl<'a> Reader<'a> {
 
     /// How a block's DC coefficient differs from the one before.
     #[inline(always)]
-    pub(super) fn difference(&mut self, table: &Table) -> Option<i32> {
+    pub(super) fn difference(&mut self, table: &CodeTable) -> Option<i32> {
         self.refill()?;
         Some(self.symbol(table)?.1)
     }
 
     /// Reads the AC coefficients into a block of zeros.
     #[inline(always)]
-    pub(super) fn coefficients(&mut self, table: &Table, block: &mut Block) -> Option<()> {
+    pub(super) fn coefficients(&mut self, table: &CodeTable, block: &mut Block) -> Option<()> {
         let mut position = 0;
         loop {
             self.refill()?;
@@ -223,7 +231,7 @@ impl<'a> Reader<'a> {
 
     /// Passes over the AC coefficients.
     #[inline(always)]
-    pub(super) fn skip(&mut self, table: &Table) -> Option<()> {
+    pub(super) fn skip(&mut self, table: &CodeTable) -> Option<()> {
         let mut position = 0;
         loop {
             self.refill()?;

@@ -12,7 +12,8 @@ type Rows = [__m256i; 8];
 /// It declines values far beyond any image's, on which libjpeg's 16-bit arithmetic wraps around.
 #[target_feature(enable = "avx2")]
 pub(super) fn transform(plane: &mut Plane, down: usize, mcu_row: usize, steps: &Block) -> Option<()> {
-    let (stride, side) = (plane.stride, plane.side);
+    let stride = plane.stride;
+    let side = plane.side;
     let bands = plane.samples[mcu_row * down * side * stride..].chunks_exact_mut(side * stride);
     for (blocks, out) in plane.blocks.chunks_exact_mut(plane.across).zip(bands).take(down) {
         match side {
@@ -50,7 +51,8 @@ fn two_by_two(block: &Block, steps: &Block, out: &mut [u8], stride: usize) -> Op
     const ODD: [i32; 8] = [0, 29692, 0, -10426, 0, 6967, 0, -5906];
     let widen = |block: &Block, y: usize| _mm256_cvtepi16_epi32(bytemuck::cast(block.as_chunks::<8>().0[y]));
     let mean = _mm256_mullo_epi32(widen(block, 0), widen(steps, 0));
-    let (mut odd, mut bits) = (_mm256_setzero_si256(), _mm256_abs_epi32(mean));
+    let mut odd = _mm256_setzero_si256();
+    let mut bits = _mm256_abs_epi32(mean);
     for y in [1, 3, 5, 7] {
         let row = _mm256_mullo_epi32(widen(block, y), widen(steps, y));
         bits = _mm256_or_si256(bits, _mm256_abs_epi32(row));
@@ -60,10 +62,12 @@ fn two_by_two(block: &Block, steps: &Block, out: &mut [u8], stride: usize) -> Op
     for (y, half) in [_mm256_add_epi32(even, odd), _mm256_sub_epi32(even, odd)].into_iter().enumerate() {
         let row: [i32; 8] = bytemuck::cast(_mm256_srai_epi32::<13>(half));
         let term = |x: usize| i64::from(row[x]) * i64::from(ODD[x]);
-        let (even, odd) = (i64::from(row[0]) << 15, term(1) + term(3) + term(5) + term(7));
+        let even = i64::from(row[0]) << 15;
+        let odd = term(1) + term(3) + term(5) + term(7);
         out[y * stride..][..2].copy_from_slice(&[sample(even + odd, 20), sample(even - odd, 20)]);
     }
-    (_mm256_testz_si256(bits, _mm256_set1_epi32(-2048)) == 1).then_some(())
+    let is_in_range = _mm256_testz_si256(bits, _mm256_set1_epi32(-2048)) == 1;
+    if is_in_range { Some(()) } else { None }
 }
 
 /// Two blocks side by side, one in each half of the vectors.
@@ -78,7 +82,8 @@ fn eight_by_eight([left, right]: &[Block; 2], steps: &Block, out: &mut [u8], str
             _mm256_broadcastsi128_si256(row(steps, y)),
         );
     }
-    let (rows, mut bits) = (pass::<11>(rows), _mm256_setzero_si256());
+    let rows = pass::<11>(rows);
+    let mut bits = _mm256_setzero_si256();
     for row in rows {
         bits = _mm256_or_si256(bits, _mm256_abs_epi16(row));
     }
@@ -89,7 +94,8 @@ fn eight_by_eight([left, right]: &[Block; 2], steps: &Block, out: &mut [u8], str
         out[y * stride..][..16].copy_from_slice(&upper);
         out[(y + 1) * stride..][..16].copy_from_slice(&lower);
     }
-    (_mm256_testz_si256(bits, _mm256_set1_epi16(-1 << 14)) == 1).then_some(())
+    let is_in_range = _mm256_testz_si256(bits, _mm256_set1_epi16(-1 << 14)) == 1;
+    if is_in_range { Some(()) } else { None }
 }
 
 /// The transform down each column. libjpeg's butterflies are multiplied out, which is exact.
@@ -99,11 +105,10 @@ fn pass<const SHIFT: i32>(r: Rows) -> Rows {
     let dot = |pairs, weights: [i16; 2]| _mm256_madd_epi16(pairs, _mm256_set1_epi32(bytemuck::cast(weights)));
     let half = |[r04, r26, r13, r57]: [__m256i; 4]| {
         let rounding = _mm256_set1_epi32(1 << (SHIFT - 1));
-        let (sum, difference) = (
-            _mm256_add_epi32(dot(r04, [8192, 8192]), rounding),
-            _mm256_add_epi32(dot(r04, [8192, -8192]), rounding),
-        );
-        let (outer, inner) = (dot(r26, [10703, 4433]), dot(r26, [4433, -10704]));
+        let sum = _mm256_add_epi32(dot(r04, [8192, 8192]), rounding);
+        let difference = _mm256_add_epi32(dot(r04, [8192, -8192]), rounding);
+        let outer = dot(r26, [10703, 4433]);
+        let inner = dot(r26, [4433, -10704]);
         let both = |even, first, second| {
             let odd = _mm256_add_epi32(dot(r13, first), dot(r57, second));
             (
@@ -117,14 +122,10 @@ fn pass<const SHIFT: i32>(r: Rows) -> Rows {
         let (d, e) = both(_mm256_sub_epi32(sum, outer), [2260, -6436], [9633, -11363]);
         [a, b, c, d, e, f, g, h]
     };
-    let (low, high) = (
-        |a: usize, b: usize| _mm256_unpacklo_epi16(r[a], r[b]),
-        |a: usize, b: usize| _mm256_unpackhi_epi16(r[a], r[b]),
-    );
-    let (mut low, high) = (
-        half([low(0, 4), low(2, 6), low(1, 3), low(5, 7)]),
-        half([high(0, 4), high(2, 6), high(1, 3), high(5, 7)]),
-    );
+    let low = |a: usize, b: usize| _mm256_unpacklo_epi16(r[a], r[b]);
+    let high = |a: usize, b: usize| _mm256_unpackhi_epi16(r[a], r[b]);
+    let mut low = half([low(0, 4), low(2, 6), low(1, 3), low(5, 7)]);
+    let high = half([high(0, 4), high(2, 6), high(1, 3), high(5, 7)]);
     for y in 0..8 {
         low[y] = _mm256_packs_epi32(low[y], high[y]);
     }

@@ -17,7 +17,7 @@ use std::cell::RefCell;
 use std::ops::Range;
 
 use frame::{Frame, Scan};
-use huffman::{Reader, Tables};
+use huffman::{BitReader, Tables};
 use plane::Plane;
 
 use super::canvas::{Canvas, Rect};
@@ -27,7 +27,7 @@ struct Memory {
     tables: Tables,
     scan: Scan,
     planes: [Plane; 3],
-    rows: colour::Rows,
+    rows: colour::ChromaRows,
 }
 
 pub(super) fn is_supported() -> bool {
@@ -74,28 +74,28 @@ impl Memory {
         let (h, v) = frame.sampling;
         // Smooth upsampling of chroma reads one sample beyond each edge.
         let mcus = |start: usize, len: usize, factor: usize, whole: usize| {
-            let (margin, side) = (if factor > 1 && shrink == 1 { 2 } else { 0 }, 8 * factor / shrink);
+            let margin = if factor > 1 && shrink == 1 { 2 } else { 0 };
+            let side = 8 * factor / shrink;
             start.saturating_sub(margin) / side
                 ..(start + len + margin).min(whole.div_ceil(shrink)).div_ceil(side)
         };
-        let (columns, rows) =
-            (mcus(wanted.x, wanted.width, h, frame.width), mcus(wanted.y, wanted.height, v, frame.height));
+        let columns = mcus(wanted.x, wanted.width, h, frame.width);
+        let rows = mcus(wanted.y, wanted.height, v, frame.height);
         for (plane, component) in self.planes.iter_mut().zip(&frame.components) {
             // At an eighth, libjpeg takes 4:2:0 chroma from 2 x 2 blocks in place of upsampling it.
             plane.side = if shrink == 1 { 8 } else { v / component.sampling.1 };
             plane.across = (columns.len() * component.sampling.0).next_multiple_of(2);
             plane.stride = plane.across * plane.side + colour::SLACK;
-            let (samples, blocks) = (
-                plane.stride * rows.len() * component.sampling.1 * plane.side,
-                plane.across * component.sampling.1,
-            );
+            let samples = plane.stride * rows.len() * component.sampling.1 * plane.side;
+            let blocks = plane.across * component.sampling.1;
             plane.samples.resize(samples.max(plane.samples.len()), 0);
             plane.blocks.resize(blocks.max(plane.blocks.len()), [0; 64]);
         }
         self.scan.load(&bytes[frame.scan..])?;
         self.entropy(&frame, &columns, &rows)?;
 
-        let (x, top) = (columns.start * 8 * h / shrink, rows.start * 8 * v / shrink);
+        let x = columns.start * 8 * h / shrink;
+        let top = rows.start * 8 * v / shrink;
         let held = Rect { x, width: wanted.x + wanted.width - x, ..wanted };
         let size = (
             (frame.width.div_ceil(shrink) - x).min(columns.len() * 8 * h / shrink),
@@ -120,25 +120,33 @@ impl Memory {
     /// Fills the planes with the MCUs in `columns` and `rows`.
     #[target_feature(enable = "avx2,bmi2,movbe")]
     fn entropy(&mut self, frame: &Frame, columns: &Range<usize>, rows: &Range<usize>) -> Option<()> {
-        let (across, down) =
-            (frame.width.div_ceil(8 * frame.sampling.0), frame.height.div_ceil(8 * frame.sampling.1));
+        let across = frame.width.div_ceil(8 * frame.sampling.0);
+        let down = frame.height.div_ceil(8 * frame.sampling.1);
         let interval = if frame.restart_interval == 0 { across * down } else { frame.restart_interval };
         let mut intervals = self.scan.intervals((across * down).div_ceil(interval))?;
         // Restart markers let us jump to the interval that has the first row.
-        let (first, last) = (rows.start * across / interval * interval, rows.end * across);
-        let (mut reader, mut left, mut predictions) =
-            (Reader::new(intervals.nth(first / interval)?), interval, [0i32; 3]);
-        let (mut column, mut row) = (first % across, first / across);
+        let first = rows.start * across / interval * interval;
+        let last = rows.end * across;
+        let mut reader = BitReader::new(intervals.nth(first / interval)?);
+        let mut left = interval;
+        let mut predictions = [0i32; 3];
+        let mut column = first % across;
+        let mut row = first / across;
         for _ in first..last {
             if left == 0 {
-                reader.is_at_end().then_some(())?;
-                (reader, left, predictions) = (Reader::new(intervals.next()?), interval, [0; 3]);
+                if !reader.is_at_end() {
+                    return None;
+                }
+                reader = BitReader::new(intervals.next()?);
+                left = interval;
+                predictions = [0; 3];
             }
             let kept = row >= rows.start && columns.contains(&column);
             for ((component, plane), prediction) in
                 frame.components.iter().zip(&mut self.planes).zip(&mut predictions)
             {
-                let ((dc, ac), (h, v)) = (self.tables.pair(component.tables), component.sampling);
+                let (dc, ac) = self.tables.pair(component.tables);
+                let (h, v) = component.sampling;
                 for block in 0..h * v {
                     *prediction = prediction.wrapping_add(reader.difference(dc)?);
                     if !kept {
@@ -153,9 +161,12 @@ impl Memory {
                     if plane.side == 1 { reader.skip(ac) } else { reader.coefficients(ac, block) }?;
                 }
             }
-            (left, column) = (left - 1, column + 1);
+            left -= 1;
+            column += 1;
             if column == across {
-                reader.is_within().then_some(())?;
+                if !reader.is_within() {
+                    return None;
+                }
                 if row >= rows.start {
                     for (component, plane) in frame.components.iter().zip(&mut self.planes) {
                         idct::transform(
@@ -166,10 +177,14 @@ impl Memory {
                         )?;
                     }
                 }
-                (column, row) = (0, row + 1);
+                column = 0;
+                row += 1;
             }
         }
-        (rows.end < down || reader.is_at_end()).then_some(())
+        if rows.end == down && !reader.is_at_end() {
+            return None;
+        }
+        Some(())
     }
 }
 
@@ -189,7 +204,8 @@ mod tests {
             (TJPARAM_TJPARAM_OPTIMIZE, rng.below(2)),
             (TJPARAM_TJPARAM_RESTARTBLOCKS, [0, 0, 1, 7][rng.below(4)]),
         ];
-        let (mut data, mut len) = (std::ptr::null_mut(), 0);
+        let mut data = std::ptr::null_mut();
+        let mut len = 0;
         // SAFETY: the handle and the image are alive, and the library allocates `len` bytes at `data`.
         unsafe {
             let handle = tj3Init(TJINIT_TJINIT_COMPRESS as _);
@@ -199,7 +215,8 @@ mod tests {
             if settings[1].1 == 0 && rng.chance(0.3) {
                 tj3Set(handle, TJPARAM_TJPARAM_COLORSPACE as _, TJCS_TJCS_RGB as _);
             }
-            let (width, height) = (image.width() as _, image.height() as _);
+            let width = image.width() as _;
+            let height = image.height() as _;
             assert_eq!(
                 tj3Compress8(
                     handle,
@@ -225,10 +242,12 @@ mod tests {
         let Ok(turbo) = Turbo::open(bytes, true) else { return false };
         let shrink = [1, 1, 8][rng.below(3)];
         let mut span = |len: usize| {
-            let (len, start) = (len.div_ceil(shrink), rng.below(len.div_ceil(shrink)));
+            let len = len.div_ceil(shrink);
+            let start = rng.below(len);
             if crop { (start, 1 + rng.below(len - start)) } else { (0, len) }
         };
-        let ((x, width), (y, height)) = (span(turbo.width), span(turbo.height));
+        let (x, width) = span(turbo.width);
+        let (y, height) = span(turbo.height);
         let (mut ours, mut plain) = <(Canvas, Canvas)>::default();
         let Some(held) =
             decode(bytes, turbo.is_ycbcr() == Some(true), shrink, Rect { x, y, width, height }, &mut ours)
@@ -237,8 +256,8 @@ mod tests {
         };
         turbo.decode(JpegDecoder::Library, shrink, None, &mut plain).unwrap();
         for (x, y) in (y..y + height).flat_map(|y| (x..x + width).map(move |x| (x, y))) {
-            let (ours, plain) =
-                (ours.pixels()[(y - held.y) * held.width + x - held.x], plain.pixels()[y * plain.width + x]);
+            let ours = ours.pixels()[(y - held.y) * held.width + x - held.x];
+            let plain = plain.pixels()[y * plain.width + x];
             assert_eq!(ours << 8, plain << 8, "at ({x}, {y}) of {held:?}, 1/{shrink}");
         }
         true
@@ -261,7 +280,8 @@ mod tests {
 
     #[test]
     fn damaged_streams_are_declined_or_decoded_alike() {
-        let (mut rng, mut declined) = (Rng::new(2), 0);
+        let mut rng = Rng::new(2);
+        let mut declined = 0;
         for case in 0..3000 {
             let mut bytes = encode(&photo(40, 33, case % 9), &mut rng);
             let at = rng.below(bytes.len());

@@ -12,10 +12,12 @@ const BAND: usize = 8;
 #[inline]
 #[target_feature(enable = "avx2")]
 fn blend(kernel: &Kernel, weights: &[i16], load: impl Fn(usize) -> __m256i) -> __m256i {
-    let (zero, mut sums) = (_mm256_setzero_si256(), [_mm256_set1_epi32(kernel.half()); 4]);
+    let zero = _mm256_setzero_si256();
+    let mut sums = [_mm256_set1_epi32(kernel.half()); 4];
     let mut add = |a, b, pair: [i16; 2]| {
         let pair = _mm256_set1_epi32(bytemuck::cast(pair));
-        let (low, high) = (_mm256_unpacklo_epi8(a, b), _mm256_unpackhi_epi8(a, b));
+        let low = _mm256_unpacklo_epi8(a, b);
+        let high = _mm256_unpackhi_epi8(a, b);
         sums[0] = _mm256_add_epi32(sums[0], _mm256_madd_epi16(_mm256_unpacklo_epi8(low, zero), pair));
         sums[1] = _mm256_add_epi32(sums[1], _mm256_madd_epi16(_mm256_unpackhi_epi8(low, zero), pair));
         sums[2] = _mm256_add_epi32(sums[2], _mm256_madd_epi16(_mm256_unpacklo_epi8(high, zero), pair));
@@ -39,7 +41,8 @@ fn blend(kernel: &Kernel, weights: &[i16], load: impl Fn(usize) -> __m256i) -> _
 fn transpose(r: [__m256i; 8]) -> [__m256i; 8] {
     let pairs = |i: usize| (_mm256_unpacklo_epi32(r[i], r[i + 1]), _mm256_unpackhi_epi32(r[i], r[i + 1]));
     let quads = |i: usize| {
-        let ((a, b), (c, d)) = (pairs(i), pairs(i + 2));
+        let (a, b) = pairs(i);
+        let (c, d) = pairs(i + 2);
         [
             _mm256_unpacklo_epi64(a, c),
             _mm256_unpackhi_epi64(a, c),
@@ -47,7 +50,8 @@ fn transpose(r: [__m256i; 8]) -> [__m256i; 8] {
             _mm256_unpackhi_epi64(b, d),
         ]
     };
-    let (top, bottom) = (quads(0), quads(4));
+    let top = quads(0);
+    let bottom = quads(4);
     let low = |i: usize| _mm256_permute2x128_si256::<0x20>(top[i], bottom[i]);
     let high = |i: usize| _mm256_permute2x128_si256::<0x31>(top[i], bottom[i]);
     [low(0), low(1), low(2), low(3), high(0), high(1), high(2), high(3)]
@@ -72,7 +76,8 @@ fn blocks(len: usize) -> impl Iterator<Item = usize> {
 /// lane has the same weights, as in the pass down.
 #[target_feature(enable = "avx2")]
 pub(super) fn across(kernel: &Kernel, source: &[Pixel], width: usize, out: &mut [Pixel]) {
-    let (height, out_width) = (source.len() / width, kernel.starts.len());
+    let height = source.len() / width;
+    let out_width = kernel.starts.len();
     if height < BAND || width < 8 || out_width < 8 {
         return super::kernel::across(kernel, source, width, out);
     }
@@ -81,7 +86,8 @@ pub(super) fn across(kernel: &Kernel, source: &[Pixel], width: usize, out: &mut 
     let span = (last + last_weights.len() - left).max(8);
     let mut columns = vec![_mm256_setzero_si256(); span];
     for y in blocks(height) {
-        let (from, to) = (&source[y * width + left..], &mut out[y * out_width..]);
+        let from = &source[y * width + left..];
+        let to = &mut out[y * out_width..];
         for x in blocks(span) {
             let row = |i: usize| load(from, i * width + x);
             columns[x..x + 8].copy_from_slice(&transpose([

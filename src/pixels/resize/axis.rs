@@ -31,8 +31,8 @@ impl Axis {
 
     /// The centre of a resized pixel and the source pixels under it, both from `bounds.start`.
     pub(super) fn window(&self, filter: Filter, pixel: usize) -> (f64, Range<usize>) {
-        let (centre, reach) =
-            (self.origin + (pixel as f64 + 0.5) * self.step, filter.support() * self.step.max(1.0));
+        let centre = self.origin + (pixel as f64 + 0.5) * self.step;
+        let reach = filter.support() * self.step.max(1.0);
         let end = ((centre + reach + 0.5) as usize).clamp(1, self.bounds.len());
         (centre, ((centre - reach + 0.5) as usize).min(end - 1)..end)
     }

@@ -33,7 +33,8 @@ impl Resampling {
 
     /// The area that has to be decoded.
     pub(crate) fn needs(&self) -> Rect {
-        let (x, y) = (self.across.needs(self.filter), self.down.needs(self.filter));
+        let x = self.across.needs(self.filter);
+        let y = self.down.needs(self.filter);
         Rect { x: x.start, y: y.start, width: x.len(), height: y.len() }
     }
 }
@@ -82,7 +83,8 @@ impl Resizer {
         let needs = how.needs();
         self.across.prepare(&how.across, how.filter, held.x);
         self.down.prepare(&how.down, how.filter, needs.y);
-        let (width, height) = (how.across.kept.len(), how.down.kept.len());
+        let width = how.across.kept.len();
+        let height = how.down.kept.len();
         let rows = &source.pixels()[(needs.y - held.y) * source.width..][..needs.height * source.width];
         if how.goes_down_first() {
             down(&self.down, rows, source.width, self.between.reshape(source.width, height));
@@ -106,13 +108,16 @@ mod tests {
     fn simd_equals_the_plain_passes_on_any_crop() {
         let mut rng = Rng::new(5);
         let (mut source, mut part, mut fast, mut plain) = <(Canvas, Canvas, Canvas, Canvas)>::default();
-        let (mut fast_resizer, mut plain_resizer) = (Resizer::default(), Resizer::default());
+        let mut fast_resizer = Resizer::default();
+        let mut plain_resizer = Resizer::default();
         for case in 0..1500 {
             let most = [4, 40, 150][case % 3];
-            let (width, height) = (1 + rng.below(most), 1 + rng.below(most));
+            let width = 1 + rng.below(most);
+            let height = 1 + rng.below(most);
             source.reshape(width, height).fill_with(|| rng.bits() as u32);
             let mut axis = |len: usize| {
-                let (start, resized) = (rng.below(len), 1 + rng.below(50));
+                let start = rng.below(len);
+                let resized = 1 + rng.below(50);
                 let first = rng.below(resized);
                 Axis {
                     kept: first..first + 1 + rng.below(resized - first),

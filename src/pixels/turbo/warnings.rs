@@ -19,7 +19,7 @@ const LONGEST_MESSAGE: usize = 200;
 
 /// The start of libjpeg's `jpeg_common_struct`.
 #[repr(C)]
-struct Codec {
+struct JpegCommon {
     errors: *mut ErrorManager,
 }
 
@@ -27,9 +27,9 @@ struct Codec {
 #[repr(C)]
 struct ErrorManager {
     error_exit: *const c_void,
-    emit_message: unsafe extern "C" fn(*mut Codec, c_int),
+    emit_message: unsafe extern "C" fn(*mut JpegCommon, c_int),
     output_message: *const c_void,
-    format_message: unsafe extern "C" fn(*mut Codec, *mut c_char),
+    format_message: unsafe extern "C" fn(*mut JpegCommon, *mut c_char),
 }
 
 pub(super) struct Warning {
@@ -46,7 +46,7 @@ thread_local!(static WORST: RefCell<Option<Warning>> = const { RefCell::new(None
 /// compressor, which shares one error manager with its decompressor.
 pub(super) unsafe fn listen_to(handle: raw::tjhandle) {
     // SAFETY: as the caller promised.
-    unsafe { (*(*handle.cast::<Codec>()).errors).emit_message = hear };
+    unsafe { (*(*handle.cast::<JpegCommon>()).errors).emit_message = hear };
 }
 
 /// The first harmful warning on this thread since the last call, or else a harmless one.
@@ -54,7 +54,7 @@ pub(super) fn take() -> Option<Warning> {
     WORST.take()
 }
 
-unsafe extern "C" fn hear(codec: *mut Codec, level: c_int) {
+unsafe extern "C" fn hear(codec: *mut JpegCommon, level: c_int) {
     let is_trace = level >= 0;
     if is_trace || WORST.with_borrow(|worst| worst.as_ref().is_some_and(|worst| !worst.is_harmless)) {
         return;

@@ -77,9 +77,11 @@ pub(super) fn directories(file: &File) -> Option<Vec<Directory>> {
         [b'M', b'M', 0, 43] => (true, 8),
         _ => return None,
     };
-    let (number, entry_len, count_len) =
-        (|bytes: &[u8]| integer(bytes, big_endian), 4 + 2 * word, if word == 4 { 2 } else { 8 });
-    let (mut next, mut found) = (number(&header[word..2 * word]), Vec::new());
+    let number = |bytes: &[u8]| integer(bytes, big_endian);
+    let entry_len = 4 + 2 * word;
+    let count_len = if word == 4 { 2 } else { 8 };
+    let mut next = number(&header[word..2 * word]);
+    let mut found = Vec::new();
     while next != 0 {
         let entries = number(&read(file, next, count_len).ok()?);
         if entries > MOST_ENTRIES || found.len() == MOST_DIRECTORIES {

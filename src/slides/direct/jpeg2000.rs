@@ -11,13 +11,13 @@ use crate::pixels::canvas::{Canvas, Rect, pixel};
 
 type Input<'a> = Cursor<&'a [u8]>;
 
-struct Decoder {
+struct OpenJpeg {
     codec: *mut opj::opj_codec_t,
     stream: *mut opj::opj_stream_t,
     image: *mut opj::opj_image_t,
 }
 
-impl Drop for Decoder {
+impl Drop for OpenJpeg {
     fn drop(&mut self) {
         // SAFETY: each pointer is null, which these functions accept, or ours to destroy.
         unsafe {
@@ -60,16 +60,19 @@ pub(super) fn decode(
     wanted: Option<Rect>,
     out: &mut Canvas,
 ) -> Option<Rect> {
-    let (mut input, area) = (Cursor::new(bytes), wanted.unwrap_or(Rect::sized(width, height)));
-    let good = |status: i32| (status != 0).then_some(());
+    let mut input = Cursor::new(bytes);
+    let area = wanted.unwrap_or(Rect::sized(width, height));
+    let succeeded = |status: i32| if status == 0 { None } else { Some(()) };
     // SAFETY: `input` outlives the decoder. Every call's status and every pointer is checked before
     // what depends on it, and a component's data has as many values as its size says.
     unsafe {
         let codec = opj::opj_create_decompress(opj::CODEC_FORMAT::OPJ_CODEC_J2K);
         let mut decoder =
-            Decoder { codec, stream: opj::opj_stream_create(bytes.len(), 1), image: null_mut() };
+            OpenJpeg { codec, stream: opj::opj_stream_create(bytes.len(), 1), image: null_mut() };
         let stream = decoder.stream;
-        good((!codec.is_null() && !stream.is_null()).into())?;
+        if codec.is_null() || stream.is_null() {
+            return None;
+        }
         opj::opj_stream_set_user_data(stream, (&raw mut input).cast(), None);
         opj::opj_stream_set_user_data_length(stream, bytes.len() as u64);
         opj::opj_stream_set_read_function(stream, Some(read));
@@ -77,22 +80,23 @@ pub(super) fn decode(
         opj::opj_stream_set_skip_function(stream, Some(skip));
         let mut parameters = MaybeUninit::zeroed();
         opj::opj_set_default_decoder_parameters(parameters.as_mut_ptr());
-        good(opj::opj_setup_decoder(codec, parameters.as_mut_ptr()))?;
-        good(opj::opj_read_header(stream, codec, &mut decoder.image))?;
+        succeeded(opj::opj_setup_decoder(codec, parameters.as_mut_ptr()))?;
+        succeeded(opj::opj_read_header(stream, codec, &mut decoder.image))?;
 
         let image = decoder.image.as_ref()?;
-        good(
-            ((image.x0, image.y0, image.x1, image.y1, image.numcomps)
-                == (0, 0, width as u32, height as u32, 3))
-                .into(),
-        )?;
+        let corners = [image.x0, image.y0, image.x1, image.y1];
+        if corners != [0, 0, width as u32, height as u32] || image.numcomps != 3 {
+            return None;
+        }
         if wanted.is_some() {
             let [left, top, right, bottom] =
                 [area.x, area.y, area.x + area.width, area.y + area.height].map(|edge| edge as i32);
-            good(opj::opj_set_decode_area(codec, decoder.image, left, top, right, bottom))?;
+            succeeded(opj::opj_set_decode_area(codec, decoder.image, left, top, right, bottom))?;
         }
-        good(opj::opj_decode(codec, stream, decoder.image))?;
-        good(((*decoder.image).numcomps == 3).into())?;
+        succeeded(opj::opj_decode(codec, stream, decoder.image))?;
+        if (*decoder.image).numcomps != 3 {
+            return None;
+        }
         let plane = |channel: usize| {
             let part = &*(*decoder.image).comps.add(channel);
             let plain = (part.w as usize, part.h as usize, part.dx, part.dy, part.prec, part.sgnd)
@@ -100,7 +104,9 @@ pub(super) fn decode(
             (plain && !part.data.is_null())
                 .then(|| std::slice::from_raw_parts(part.data, area.width * area.height))
         };
-        let (red, green, blue) = (plane(0)?, plane(1)?, plane(2)?);
+        let red = plane(0)?;
+        let green = plane(1)?;
+        let blue = plane(2)?;
         for (((to, &r), &g), &b) in
             out.reshape(area.width, area.height).iter_mut().zip(red).zip(green).zip(blue)
         {

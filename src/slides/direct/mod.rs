@@ -108,11 +108,14 @@ fn copy_header(stream: &[u8], out: &mut Vec<u8>) -> Option<usize> {
 
 impl Tiles {
     fn new(directory: &Directory, file: &File, level: &Level, aperio: bool) -> Option<Self> {
-        let (values, number) = (|tag| *directory.get(&tag)?, |tag| number(directory, file, tag));
+        let values = |tag| *directory.get(&tag)?;
+        let number = |tag| number(directory, file, tag);
         let side =
             |tag| number(tag).filter(|side| (1..=LARGEST_TILE_SIDE).contains(side)).map(|side| side as usize);
-        let (width, height, offsets, lengths) =
-            (side(TILE_WIDTH)?, side(TILE_HEIGHT)?, values(TILE_OFFSETS)?, values(TILE_BYTE_COUNTS)?);
+        let width = side(TILE_WIDTH)?;
+        let height = side(TILE_HEIGHT)?;
+        let offsets = values(TILE_OFFSETS)?;
+        let lengths = values(TILE_BYTE_COUNTS)?;
         let across = level.width.div_ceil(width);
         let count = (across * level.height.div_ceil(height)) as u64;
         let contiguous = !directory.contains_key(&PLANAR_CONFIGURATION) || number(PLANAR_CONFIGURATION)? == 1;

@@ -39,7 +39,7 @@ struct Reading {
     failure: Option<Error>,
 }
 
-pub(super) struct Stream {
+pub(super) struct Pass {
     provider: Arc<Provider>,
     cancel: Cancel,
     rng: Rng,
@@ -53,13 +53,14 @@ pub(super) struct Stream {
     skipped: usize,
 }
 
-impl Stream {
+impl Pass {
     pub(super) fn new(provider: Arc<Provider>, mut rng: Rng, cancel: Cancel) -> Self {
         let mut order: Vec<_> = (0..provider.files.len()).collect();
         if provider.settings.shuffle {
             rng.shuffle(&mut order);
         }
-        let (replay, record) = (provider.cache.get().is_some(), provider.settings.cache_bytes > 0);
+        let replay = provider.cache.get().is_some();
+        let record = provider.settings.cache_bytes > 0;
         let recording = (record && !replay).then(|| (vec![Vec::new(); order.len()], 0));
         Self {
             provider,
@@ -147,20 +148,23 @@ impl Stream {
 
     /// The next good sample of an open file.
     fn take(&mut self, which: usize) -> Result<Option<Sample>> {
-        let (provider, reading) = (&*self.provider, &mut self.open[which]);
+        let provider = &*self.provider;
+        let reading = &mut self.open[which];
         let path = &provider.files[reading.file].0;
         loop {
             if let Some((_, fault)) =
                 reading.chunk.faults.get(reading.next_fault).filter(|fault| fault.0 == reading.next_sample)
             {
                 let skip = Skip::new(&fault.duplicate().at(path).of_sample(reading.number));
-                (reading.next_fault, reading.number, self.skipped) =
-                    (reading.next_fault + 1, reading.number + 1, self.skipped + 1);
+                reading.next_fault += 1;
+                reading.number += 1;
+                self.skipped += 1;
                 provider.settings.check_skips(self.skipped, &skip)?;
                 self.skips.push(skip);
             } else if let Some(&weight) = reading.chunk.weights.get(reading.next_sample) {
                 let id = ((reading.file as i64) << 40) + reading.number as i64;
-                (reading.next_sample, reading.number) = (reading.next_sample + 1, reading.number + 1);
+                reading.next_sample += 1;
+                reading.number += 1;
                 return Ok(Some(Sample {
                     chunk: reading.chunk.clone(),
                     index: reading.next_sample - 1,
@@ -178,8 +182,9 @@ impl Stream {
                 };
                 let Some(next) = next else { return Ok(None) };
                 (reading.chunk, reading.failure) = next;
-                (reading.chunks_taken, reading.next_sample, reading.next_fault) =
-                    (reading.chunks_taken + 1, 0, 0);
+                reading.chunks_taken += 1;
+                reading.next_sample = 0;
+                reading.next_fault = 0;
                 if let Some((files, bytes)) = &mut self.recording {
                     files[reading.file].push(reading.chunk.clone());
                     *bytes += reading.chunk.bytes();
@@ -196,7 +201,7 @@ impl Stream {
     }
 }
 
-impl Drop for Stream {
+impl Drop for Pass {
     /// Stops all lanes before any is waited for, so that none opens its file meanwhile.
     fn drop(&mut self) {
         self.open.iter().flat_map(|reading| &reading.lane).for_each(Lane::stop);
