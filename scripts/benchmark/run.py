@@ -51,6 +51,7 @@ class Bench:
     def command(self, who: str, arguments: str) -> list[str]:
         programs = {
             "ours": [self.args.programs / "tch-feed", "bench", "--json", "--device", self.args.device],
+            "other": [self.args.against, "bench", "--json", "--device", self.args.device],
             "floor": [self.args.programs / "examples/floors"],
             "peer": [sys.executable, "-W", "ignore", Path(__file__).with_name("peers.py")],
         }
@@ -71,6 +72,18 @@ class Bench:
                     if key[1] and key not in done:
                         done.add(key)
                         measure(self.command(*key), self.runs.setdefault(key, Runs()))
+
+    def compare(self, jobs: list[Job]) -> None:
+        """Times this build and another in turn, and takes turns at going first."""
+        print("| work | this build | the other | ratio |\n|---|--:|--:|--:|")
+        for job in jobs:
+            inputs.prepare(job.inputs, self.args.data.resolve(), self.args.work)
+            runs = {"ours": Runs(), "other": Runs()}
+            for number in range(self.args.rounds):
+                for who in sorted(runs, reverse=number % 2 == 1):
+                    measure(self.command(who, job.ours), runs[who])
+            ours, other = runs.values()
+            print(f"| {job.title} | {ours} | {other} | {ours.median / other.median:.2f} |", flush=True)
 
     def peers(self, job: Job) -> list[tuple[str, Runs]]:
         """Fastest first."""
@@ -139,6 +152,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"], help="where our batches go")
     parser.add_argument("--chart", type=Path, help="also draw the ratios into this file")
+    parser.add_argument("--against", type=Path, help="time another tch-feed program in place of the peers")
     parser.add_argument("--programs", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--work", type=Path, required=True, help=argparse.SUPPRESS)
     args = parser.parse_args()
@@ -147,6 +161,9 @@ def main() -> None:
 
     bench, wanted = Bench(args), args.only or names
     jobs = [job for job in JOBS if job.name in wanted]
+    if args.against:
+        bench.compare(jobs)
+        return
     bench.time(jobs)
     bench.report(jobs)
     if "load" in wanted:
