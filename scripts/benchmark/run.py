@@ -74,16 +74,18 @@ class Bench:
                         measure(self.command(*key), self.runs.setdefault(key, Runs()))
 
     def compare(self, jobs: list[Job]) -> None:
-        """Times this build and another in turn, and takes turns at going first."""
-        print("| work | this build | the other | ratio |\n|---|--:|--:|--:|")
+        """Times this build and another in turn. Each round gives a ratio, so that drift cancels out."""
+        print("| work | median ratio to the other build | its quartiles |\n|---|--:|--:|")
         for job in jobs:
             inputs.prepare(job.inputs, self.args.data.resolve(), self.args.work)
-            runs = {"ours": Runs(), "other": Runs()}
-            for number in range(self.args.rounds):
+            ratios = []
+            for number in range(max(2, self.args.rounds)):
+                runs = {"ours": Runs(), "other": Runs()}
                 for who in sorted(runs, reverse=number % 2 == 1):
                     measure(self.command(who, job.ours), runs[who])
-            ours, other = runs.values()
-            print(f"| {job.title} | {ours} | {other} | {ours.median / other.median:.2f} |", flush=True)
+                ratios.append(runs["ours"].median / runs["other"].median)
+            low, median, high = statistics.quantiles(ratios)
+            print(f"| {job.title} | {median:.2f} | {low:.2f} to {high:.2f} |", flush=True)
 
     def peers(self, job: Job) -> list[tuple[str, Runs]]:
         """Fastest first."""
