@@ -13,24 +13,28 @@ const MOST_WAITING: usize = 32;
 /// A wait below this costs less than handing the work to another thread.
 pub(crate) const NOTABLE_WAIT: Duration = Duration::from_micros(100);
 
-/// How often this thread has had to wait for something other than a core.
-fn times_blocked() -> i64 {
+/// How often this thread has had to wait for something other than a core, and how often for a core.
+fn switches() -> (i64, i64) {
     // SAFETY: zeros are a valid `rusage`, and the call writes nothing else.
     unsafe {
         let mut usage = std::mem::zeroed::<libc::rusage>();
         libc::getrusage(libc::RUSAGE_THREAD, &mut usage);
-        usage.ru_nvcsw
+        (usage.ru_nvcsw, usage.ru_nivcsw)
     }
 }
 
 /// Runs `work`, and gives the time that it took if it had to wait, or else zero. Work that only
-/// computes, or that is pushed off its core, gains nothing from more threads.
+/// computes, or that is mostly pushed off its core, gains nothing from more threads.
 pub(crate) fn time_waiting<T>(work: impl FnOnce() -> T) -> (T, Duration) {
-    let before = times_blocked();
+    let (blocked_before, pushed_before) = switches();
     let started = Instant::now();
     let result = work();
     let elapsed = started.elapsed();
-    let has_waited = elapsed > NOTABLE_WAIT && times_blocked() > before;
+    if elapsed <= NOTABLE_WAIT {
+        return (result, Duration::ZERO);
+    }
+    let (blocked, pushed) = switches();
+    let has_waited = blocked - blocked_before > pushed - pushed_before;
     (result, if has_waited { elapsed } else { Duration::ZERO })
 }
 

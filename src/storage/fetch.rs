@@ -19,6 +19,11 @@ const READS_AHEAD: usize = 512;
 /// The threads that are added each time that one had to wait.
 const THREADS_AT_A_TIME: usize = 3;
 
+/// Until this many reads have been timed, requests are taken in case storage turns out to be slow.
+const TRIAL_READS: u64 = 32;
+/// What copying a byte from the page cache may take, on a busy machine. That much is no wait.
+const NANOS_A_BYTE: u64 = 2;
+
 /// Something that holds items by key, and may take a while to hand one out.
 pub(crate) trait Store: Send + Sync + 'static {
     type Key: Copy + Ord + Send + Sync;
@@ -75,6 +80,7 @@ struct Shared<S: Store> {
     limits: FetchLimits,
     /// A running mean of the microseconds that a read has to wait.
     usual_wait: AtomicU64,
+    reads: AtomicU64,
     queue: Mutex<Queue<S>>,
     changed: Condvar,
 }
@@ -100,8 +106,8 @@ impl<S: Store> Fetcher<S> {
         Self(Arc::new(Shared {
             store,
             limits: FetchLimits { threads: limits.threads.min(descriptor_share()), ..limits },
-            // Storage counts as slow until it has shown otherwise, so that the first batch gains too.
-            usual_wait: AtomicU64::new(10 * NOTABLE_WAIT.as_micros() as u64),
+            usual_wait: AtomicU64::new(0),
+            reads: AtomicU64::new(0),
             queue: Mutex::new(queue),
             changed: Condvar::new(),
         }))
@@ -115,8 +121,8 @@ impl<S: Store> Fetcher<S> {
     /// cache, where a hand-over between threads would only cost time.
     pub(crate) fn reads_ahead(&self) -> usize {
         let FetchLimits { bytes, threads } = self.0.limits;
-        let is_slow = Duration::from_micros(self.0.usual_wait.load(Relaxed)) > NOTABLE_WAIT;
-        if is_slow && bytes > 0 && threads > 0 { READS_AHEAD.max(2 * threads) } else { 0 }
+        let may_be_slow = self.0.is_slow() || self.0.reads.load(Relaxed) < TRIAL_READS;
+        if may_be_slow && bytes > 0 && threads > 0 { READS_AHEAD.max(2 * threads) } else { 0 }
     }
 
     pub(crate) fn request(&self, keys: impl IntoIterator<Item = S::Key>) -> Requests<S> {
@@ -125,10 +131,7 @@ impl<S: Store> Fetcher<S> {
         if !requests.is_empty() {
             let mut queue = lock(&self.0.queue);
             queue.requests.extend(requests.iter().map(|(_, request)| Arc::downgrade(request)));
-            if queue.threads.is_empty() {
-                self.0.add_threads(&mut queue, 1);
-            }
-            self.0.changed.notify_one();
+            self.0.wake(&mut queue, 0);
         }
         Requests(requests.into_iter().collect())
     }
@@ -140,7 +143,7 @@ impl<S: Store> Fetcher<S> {
         match stage {
             Some(Stage::Fetched(outcome, _)) => outcome,
             _ if self.0.limits.threads == 0 => self.0.store.read(key),
-            _ => self.0.timed_read(key).0,
+            _ => self.0.timed_read(key),
         }
     }
 }
@@ -160,44 +163,51 @@ impl<S: Store> Drop for Fetcher<S> {
 }
 
 impl<S: Store> Shared<S> {
-    /// The item, and how long it had to wait.
-    fn timed_read(&self, key: S::Key) -> (Result<S::Item>, Duration) {
+    fn is_slow(&self) -> bool {
+        Duration::from_micros(self.usual_wait.load(Relaxed)) > NOTABLE_WAIT
+    }
+
+    /// Reads the item. If that had to wait, more threads take up the requests.
+    fn timed_read(self: &Arc<Self>, key: S::Key) -> Result<S::Item> {
         // One stall should not keep fetching on for long.
         const LONGEST_COUNTED: Duration = Duration::from_millis(10);
         let (outcome, waited) = time_waiting(|| catch_panic(|| self.store.read(key)));
+        let bytes = outcome.as_ref().map_or(0, S::bytes);
+        let waited = waited.saturating_sub(Duration::from_nanos(NANOS_A_BYTE * bytes as u64));
         let counted = waited.min(LONGEST_COUNTED).as_micros() as u64;
         self.usual_wait.store((15 * self.usual_wait.load(Relaxed) + counted) / 16, Relaxed);
-        (outcome, waited)
+        self.reads.fetch_add(1, Relaxed);
+        if self.is_slow() {
+            let mut queue = lock(&self.queue);
+            queue.expected_bytes = bytes.max(queue.expected_bytes - queue.expected_bytes / 64);
+            self.wake(&mut queue, if waited.is_zero() { 0 } else { THREADS_AT_A_TIME });
+        }
+        outcome
     }
 
-    fn add_threads(self: &Arc<Self>, queue: &mut Queue<S>, count: usize) {
-        let room = if queue.is_closed { 0 } else { self.limits.threads - queue.threads.len() };
-        for _ in 0..count.min(room) {
+    /// If there is work for one, wakes a thread, and starts up to so many new ones.
+    fn wake(self: &Arc<Self>, queue: &mut Queue<S>, new_threads: usize) {
+        if queue.requests.is_empty() || queue.is_closed || !self.is_slow() {
+            return;
+        }
+        let wanted = (queue.threads.len() + new_threads).clamp(1, self.limits.threads);
+        for _ in queue.threads.len()..wanted {
             let shared = self.clone();
             let thread = thread::Builder::new().name("tch-feed-fetch".into()).spawn(move || shared.serve());
             // If it cannot start, the others or the workers do its share.
             queue.threads.extend(thread);
         }
+        self.changed.notify_one();
     }
 
     fn serve(self: Arc<Self>) {
         while let Some((request, mut reservation)) = self.claim() {
             let mut stage = lock(&request.stage);
-            if !matches!(*stage, Stage::Queued) {
-                continue;
+            if matches!(*stage, Stage::Queued) {
+                let outcome = self.timed_read(request.key);
+                reservation.resize(outcome.as_ref().map_or(0, S::bytes));
+                *stage = Stage::Fetched(outcome, reservation);
             }
-            let (outcome, waited) = self.timed_read(request.key);
-            let bytes = outcome.as_ref().map_or(0, S::bytes);
-
-            let mut queue = lock(&self.queue);
-            queue.reserved_bytes = queue.reserved_bytes - reservation.bytes + bytes;
-            reservation.bytes = bytes;
-            queue.expected_bytes = bytes.max(queue.expected_bytes - queue.expected_bytes / 64);
-            if !waited.is_zero() && !queue.requests.is_empty() {
-                self.add_threads(&mut queue, THREADS_AT_A_TIME);
-            }
-            drop(queue);
-            *stage = Stage::Fetched(outcome, reservation);
         }
     }
 
@@ -207,13 +217,11 @@ impl<S: Store> Shared<S> {
         while !queue.is_closed {
             let bytes = queue.expected_bytes;
             let has_room = queue.reserved_bytes == 0 || queue.reserved_bytes + bytes <= self.limits.bytes;
-            if !has_room || queue.requests.is_empty() {
+            if !has_room || queue.requests.is_empty() || !self.is_slow() {
                 queue = wait(&self.changed, queue);
             } else if let Some(request) = queue.requests.pop_front().and_then(|request| request.upgrade()) {
                 queue.reserved_bytes += bytes;
-                if !queue.requests.is_empty() {
-                    self.changed.notify_one();
-                }
+                self.wake(&mut queue, 0);
                 return Some((request, Reservation { shared: self.clone(), bytes }));
             }
         }
@@ -221,13 +229,19 @@ impl<S: Store> Shared<S> {
     }
 }
 
+impl<S: Store> Reservation<S> {
+    fn resize(&mut self, bytes: usize) {
+        let mut queue = lock(&self.shared.queue);
+        queue.reserved_bytes = queue.reserved_bytes - self.bytes + bytes;
+        if bytes < std::mem::replace(&mut self.bytes, bytes) {
+            self.shared.wake(&mut queue, 0);
+        }
+    }
+}
+
 impl<S: Store> Drop for Reservation<S> {
     fn drop(&mut self) {
-        let mut queue = lock(&self.shared.queue);
-        queue.reserved_bytes -= self.bytes;
-        if !queue.requests.is_empty() {
-            self.shared.changed.notify_one();
-        }
+        self.resize(0);
     }
 }
 
@@ -238,7 +252,7 @@ mod tests {
     use super::*;
     use crate::error::Error;
 
-    /// Item `n` is 100 bytes of `n`, apart from 13, which is missing.
+    /// Item `n` is 100 bytes of `n`, apart from 130, which is missing.
     #[derive(Default)]
     struct Slow {
         reads: AtomicUsize,
@@ -250,8 +264,8 @@ mod tests {
 
         fn read(&self, key: u8) -> Result<Vec<u8>> {
             self.reads.fetch_add(1, Relaxed);
-            thread::sleep(Duration::from_millis(1));
-            if key == 13 { Err(Error::data("missing")) } else { Ok(vec![key; 100]) }
+            thread::sleep(Duration::from_millis(3));
+            if key == 130 { Err(Error::data("missing")) } else { Ok(vec![key; 100]) }
         }
 
         fn bytes(item: &Vec<u8>) -> usize {
@@ -263,14 +277,16 @@ mod tests {
     fn each_item_is_read_once_and_the_budget_holds() {
         let fetcher = Fetcher::new(Slow::default(), FetchLimits { bytes: 1000, threads: 64 });
         let reads = || fetcher.store().reads.load(Relaxed);
-        let requests = fetcher.request(0..200);
+        fetcher.take(255, &Requests::default()).unwrap();
+        let reads = || reads() - 1;
+        let requests = fetcher.request(20..220);
         while reads() < 10 {
             thread::yield_now();
         }
         thread::sleep(Duration::from_millis(30));
         assert_eq!(reads(), 10);
-        for key in 0..200 {
-            assert_eq!(fetcher.take(key, &requests).ok(), (key != 13).then(|| vec![key; 100]));
+        for key in 20..220 {
+            assert_eq!(fetcher.take(key, &requests).ok(), (key != 130).then(|| vec![key; 100]));
         }
         assert_eq!(reads(), 200);
     }
@@ -278,11 +294,12 @@ mod tests {
     #[test]
     fn withdrawn_requests_are_not_read_and_give_their_bytes_back() {
         let fetcher = Fetcher::new(Slow::default(), FetchLimits { bytes: 300, threads: 4 });
+        fetcher.take(255, &Requests::default()).unwrap();
         drop(fetcher.request(100..200));
         let requests = fetcher.request([7]);
         while !matches!(*lock(&requests.0[&7].stage), Stage::Fetched(..)) {
             thread::yield_now();
         }
-        assert!(fetcher.store().reads.load(Relaxed) <= 4);
+        assert!(fetcher.store().reads.load(Relaxed) <= 5);
     }
 }

@@ -137,7 +137,7 @@ fn a_sources_error_is_a_bad_sample_unless_it_blames_the_network() {
 fn needing_eight_at_once(reads: Arc<AtomicUsize>) -> ImageSet {
     let under_way = (Mutex::new(0), Condvar::new());
     let read = move |_| {
-        std::thread::sleep(Duration::from_millis(2));
+        std::thread::sleep(Duration::from_millis(3));
         if reads.fetch_add(1, SeqCst) >= 20 {
             let (count, changed) = &under_way;
             let mut count = count.lock().unwrap();
