@@ -36,6 +36,19 @@ impl ProviderBatch {
         Self { slots, ids: tensors.take("ids"), samples: size.samples, cost: size.cost }
     }
 
+    /// The same batch with each of its slots' tensors passed through `change`.
+    pub(crate) fn map_slots(&self, change: impl Fn(&Tensor) -> Result<Tensor>) -> Result<Self> {
+        let mut slots = Vec::new();
+        for slot in &self.slots {
+            let mut lists = <[Option<Tensor>; 6]>::default();
+            for (to, from) in lists.iter_mut().zip(&slot.lists) {
+                *to = from.as_ref().map(&change).transpose()?;
+            }
+            slots.push(SlotBatch { spec: slot.spec.clone(), lists, longest: slot.longest });
+        }
+        Ok(Self { slots, ids: self.ids.shallow_clone(), ..*self })
+    }
+
     /// The slot of that name, if there is one.
     pub fn get(&self, name: &str) -> Option<&SlotBatch> {
         self.slots.iter().find(|slot| slot.name() == name)

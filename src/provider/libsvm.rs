@@ -1,6 +1,5 @@
 //! libsvm text: `label [qid:n] column:value ... [# comment]` on each line.
 
-use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -14,7 +13,7 @@ use super::{Dense, Index, ProviderReader, Slot, Sparse};
 use crate::error::{Error, Result};
 use crate::loader::Cancel;
 use crate::order::Phase;
-use crate::storage;
+use crate::storage::{self, Input};
 
 const MOST_QUERIES: usize = i64::MAX as usize;
 const BLOCK: usize = 128 << 10;
@@ -33,7 +32,8 @@ pub struct LibsvmRow {
 }
 
 /// Files of libsvm text, with the slots `features` (sparse), `labels` (one f32) and `qid` (an
-/// index, 0 where a line has none). Even one file is parsed on all workers.
+/// index, 0 where a line has none). Even one file is parsed on all workers. A file may be compressed
+/// with gzip, bzip2, xz or zstd.
 ///
 /// ```
 /// # let folder = tempfile::tempdir()?;
@@ -50,12 +50,13 @@ pub struct Libsvm {
     files: Vec<PathBuf>,
     dim: Option<usize>,
     first_column: usize,
+    first_label: i64,
 }
 
 impl Libsvm {
     /// Takes the files in this order.
     pub fn new(files: impl IntoIterator<Item = impl AsRef<Path>>) -> Self {
-        Self { files: paths(files), dim: None, first_column: 1 }
+        Self { files: paths(files), dim: None, first_column: 1, first_label: 0 }
     }
 
     /// The number of columns. Without it the files are read once more, to find the largest.
@@ -67,6 +68,13 @@ impl Libsvm {
     /// Whether the files count columns from 0. The default is from 1. Batches always count from 0.
     pub fn zero_based(mut self, zero_based: bool) -> Self {
         self.first_column = usize::from(!zero_based);
+        self
+    }
+
+    /// Takes the labels as class numbers that count from `first`, which becomes class 0. Many files count
+    /// from 1. A label below it is an error, unless it is the default of 0, which leaves all as they are.
+    pub fn first_label(mut self, first: i64) -> Self {
+        self.first_label = first;
         self
     }
 
@@ -84,7 +92,10 @@ impl Libsvm {
     pub fn reader(mut self, phase: Phase) -> Result<ProviderReader<Self>> {
         self.files.iter().try_for_each(|path| storage::open(path).map(drop))?;
         self.dim = Some(self.dim.map_or_else(|| self.measure(), Ok)?);
-        let variant = format!("libsvm from {}", self.first_column);
+        let mut variant = format!("libsvm from {}", self.first_column);
+        if self.first_label != 0 {
+            variant += &format!(", labels from {}", self.first_label);
+        }
         let mut reader =
             ProviderReader::with_opener(std::mem::take(&mut self.files), phase, self.specs(), |scales| {
                 let parser = Parser { slots: Arc::new(self), scales };
@@ -138,7 +149,7 @@ impl Schema<LibsvmRow> for Libsvm {
 
 /// A file in blocks of whole lines.
 struct Blocks {
-    file: File,
+    file: Input,
     /// The start of a line whose end is not read yet.
     rest: Vec<u8>,
     line: u64,
@@ -146,7 +157,7 @@ struct Blocks {
 
 impl Blocks {
     fn open(path: &Path) -> Result<Self> {
-        Ok(Self { file: storage::open(path)?.0, rest: Vec::new(), line: 1 })
+        Ok(Self { file: storage::open_decompressed(path)?, rest: Vec::new(), line: 1 })
     }
 
     /// A block, with the number of its first line.
@@ -192,7 +203,10 @@ impl Parser {
         for (number, line) in (first_line..).zip(lines(block)) {
             let outcome = match parse(line, self.slots.first_column, &mut row) {
                 Ok(false) => continue,
-                Ok(true) => self.push(&row, &mut builder),
+                Ok(true) => self.push(&mut row, &mut builder),
+                Err(_) if line.contains(&0) || std::str::from_utf8(line).is_err() => {
+                    Err(Error::data("the line is binary data, or text that is not UTF-8"))
+                }
                 Err(_) if line.trim_ascii().contains(&b'\r') => {
                     Err(Error::data("lines must end in LF or CRLF, not in CR alone"))
                 }
@@ -205,7 +219,12 @@ impl Parser {
         builder.parsed
     }
 
-    fn push(&self, row: &LibsvmRow, builder: &mut ChunkBuilder) -> Result<Weight> {
+    fn push(&self, row: &mut LibsvmRow, builder: &mut ChunkBuilder) -> Result<Weight> {
+        let first = self.slots.first_label as f32;
+        if first != 0.0 && row.label < first {
+            return Err(Error::data(format!("the label is {}, but labels count from {first}", row.label)));
+        }
+        row.label -= first;
         let pushed = self.slots.push(row, builder.columns());
         pushed.map_err(|fault| builder.explain(fault).hint("columns are counted from 0 in this message"))?;
         Ok(self.scales.weigh(row))

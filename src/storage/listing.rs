@@ -18,6 +18,15 @@ pub(crate) fn has_extension(path: &Path, extensions: &[&str]) -> bool {
     path.extension().is_some_and(|own| extensions.iter().any(|e| own.eq_ignore_ascii_case(e)))
 }
 
+/// The folder that a file or folder lies in, spelt so that it can be listed.
+pub(crate) fn parent_of(path: &Path) -> PathBuf {
+    match path.file_name().and(path.parent()) {
+        Some(parent) if parent.as_os_str().is_empty() => ".".into(),
+        Some(parent) => parent.into(),
+        None => path.join(".."),
+    }
+}
+
 /// What lies directly in a folder, with links followed and clutter left out.
 #[derive(Default)]
 pub(crate) struct Contents {

@@ -28,13 +28,6 @@ pub(crate) fn read(path: &Path, limit: u64) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// The file as UTF-8 text, without a byte-order mark.
-pub(crate) fn read_text(path: &Path, limit: u64) -> Result<String> {
-    let bytes = read(path, limit)?;
-    let text = String::from_utf8(bytes).map_err(|_| Error::data("the file is not UTF-8 text").at(path))?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
-}
-
 /// How many descriptors one part of a loader may hold: a quarter of what the process may have.
 pub(crate) fn descriptor_share() -> usize {
     let mut limit = libc::rlimit { rlim_cur: 1024, rlim_max: 1024 };

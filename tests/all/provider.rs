@@ -531,3 +531,33 @@ fn libsvm_labels_keep_their_precision() {
         (vec![257], Kind::BFloat16)
     );
 }
+
+#[test]
+fn compressed_libsvm_gives_the_same_rows_or_an_error_if_it_is_cut() {
+    use std::io::Read;
+
+    let folder = Folder::new();
+    let text: String = (0..30_000).map(|row| format!("{row} 1:{row}\n")).collect();
+    type Compressor = fn(&[u8]) -> Box<dyn Read + '_>;
+    let compressors: [Compressor; 4] = [
+        |bytes| Box::new(flate2::read::GzEncoder::new(bytes, Default::default())),
+        |bytes| Box::new(bzip2::read::BzEncoder::new(bytes, Default::default())),
+        |bytes| Box::new(liblzma::read::XzEncoder::new(bytes, 1)),
+        |bytes| Box::new(zstd::stream::read::Encoder::new(bytes, 1).unwrap()),
+    ];
+    let labels = |bytes: &[u8]| {
+        let reader = tch_feed::provider::Libsvm::new([folder.write("rows", bytes)]).dim(1).eval()?;
+        let loader = reader.loader().batch_size(5000).on_error(tch_feed::OnError::Skip).build()?;
+        let batches = loader.epoch(0).map(|batch| Ok(ints(batch?["labels"].data()?)));
+        batches.collect::<tch_feed::Result<Vec<_>>>().map(|labels| labels.concat())
+    };
+    for compressor in compressors {
+        // Two streams end to end, as parallel compressors write them.
+        let mut bytes = Vec::new();
+        for half in text.as_bytes().chunks(text.len() / 2 + 1) {
+            compressor(half).read_to_end(&mut bytes).unwrap();
+        }
+        assert!(labels(&bytes).unwrap().into_iter().eq(0..30_000));
+        refused(labels(&bytes[..bytes.len() - 40]), &["rows"]);
+    }
+}

@@ -1,0 +1,61 @@
+//! What a file is, by its first bytes.
+
+use std::io::Read;
+use std::path::Path;
+
+use super::read::open;
+
+pub(super) const GZIP: &[u8] = b"\x1F\x8B";
+pub(super) const BZIP2: &[u8] = b"BZh";
+pub(super) const XZ: &[u8] = b"\xFD7zXZ\0";
+pub(super) const ZSTD: &[u8] = b"\x28\xB5\x2F\xFD";
+/// Enough bytes for every signature.
+pub(super) const HEAD: u64 = 512;
+
+/// What is given by mistake: where the signature lies, its bytes, and what such a file is.
+const SIGNATURES: &[(usize, &[u8], &str)] = &[
+    (0, GZIP, "compressed with gzip"),
+    (4, b"1AY&SY", "compressed with bzip2"),
+    (0, XZ, "compressed with xz"),
+    (0, ZSTD, "compressed with zstd"),
+    (257, b"ustar", "a tar archive"),
+    (0, b"PK\x03\x04", "a zip archive, such as an .xlsx, .npz or .pt file"),
+    (0, b"7z\xBC\xAF", "a 7z archive"),
+    (0, b"Rar!\x1A", "a RAR archive"),
+    (0, b"\xD0\xCF\x11\xE0", "an old Office document, such as an .xls file"),
+    (0, b"PAR1\x15", "a Parquet file"),
+    (0, b"ARROW1\0", "an Arrow file"),
+    (0, b"\x93NUMPY", "a NumPy array"),
+    (0, b"\x89HDF", "an HDF5 file"),
+    (0, b"MATLAB 5.0 MAT", "a MATLAB file"),
+    (0, b"SQLite format 3\0", "an SQLite database"),
+    (0, b"%PDF-", "a PDF document"),
+    (128, b"DICM\x02\0", "a DICOM file"),
+    (0, b"\xFF\xD8\xFF", "a JPEG image"),
+    (0, b"\x89PNG", "a PNG image"),
+    (0, b"II*\0", "a TIFF image or slide"),
+    (0, b"MM\0*", "a TIFF image or slide"),
+    (0, b"II+\0", "a TIFF image or slide"),
+    (0, b"version https://git-lfs", "a Git LFS pointer whose contents were not fetched"),
+];
+
+/// The end of the sentence "the file is …", if the bytes begin as a well-known format does.
+pub(crate) fn identify(head: &[u8]) -> Option<&'static str> {
+    let has =
+        |offset: usize, signature| head.get(offset..).is_some_and(|rest: &[u8]| rest.starts_with(signature));
+    SIGNATURES.iter().find(|&&(offset, signature, _)| has(offset, signature)).map(|entry| entry.2)
+}
+
+/// Why a file that does not read as UTF-8 is no text, and the cure if there is one.
+pub(crate) fn why_not_text(path: &Path) -> String {
+    let mut head = Vec::new();
+    // If it cannot be read again, the general answer stands.
+    let _ = open(path).map(|(file, _)| file.take(HEAD).read_to_end(&mut head));
+    let is_utf16 = head.starts_with(b"\xFF\xFE") || head.starts_with(b"\xFE\xFF");
+    let is_control = |byte: &u8| byte.is_ascii_control() && !byte.is_ascii_whitespace();
+    match identify(&head) {
+        Some(what) => format!("the file is {what}, not text"),
+        None if !is_utf16 && head.iter().any(is_control) => "the file holds binary data, not text".into(),
+        None => "the file is not UTF-8 text; save it as UTF-8".into(),
+    }
+}

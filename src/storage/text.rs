@@ -1,0 +1,57 @@
+//! Text files, which may be compressed.
+
+use std::io::{self, Cursor, Read};
+use std::path::Path;
+
+use liblzma::stream::{CONCATENATED, Stream};
+
+use super::read::{open, read};
+use super::signature::{BZIP2, GZIP, HEAD, XZ, ZSTD, identify, why_not_text};
+use crate::error::{Error, Result};
+
+/// The most that an xz stream may ask for. `xz -9` asks for 65 MiB.
+const XZ_MEMORY: u64 = 256 << 20;
+
+pub(crate) type Input = Box<dyn Read + Send>;
+
+/// The file as UTF-8 text, without a byte-order mark.
+pub(crate) fn read_text(path: &Path, limit: u64) -> Result<String> {
+    let text = String::from_utf8(read(path, limit)?).map_err(|_| Error::data(why_not_text(path)).at(path))?;
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
+}
+
+/// The bytes of a text file, decompressed if it is gzip, bzip2, xz or zstd.
+pub(crate) fn open_decompressed(path: &Path) -> Result<Input> {
+    let failed = |e| Error::reading(e).at(path);
+    let (file, _) = open(path)?;
+    let (head, input) = peek(decompress(Box::new(file)).map_err(failed)?).map_err(failed)?;
+    match identify(&head) {
+        Some(what) => Err(Error::data(format!("the file is {what}, not text")).at(path)),
+        None => Ok(input),
+    }
+}
+
+/// The first bytes, and the input from its start.
+fn peek(mut input: Input) -> io::Result<(Vec<u8>, Input)> {
+    let mut head = Vec::new();
+    (&mut input).take(HEAD).read_to_end(&mut head)?;
+    Ok((head.clone(), Box::new(Cursor::new(head).chain(input))))
+}
+
+fn decompress(input: Input) -> io::Result<Input> {
+    let (head, input) = peek(input)?;
+    Ok(if head.starts_with(GZIP) {
+        Box::new(flate2::read::MultiGzDecoder::new(input))
+    } else if head.starts_with(BZIP2) {
+        Box::new(bzip2::read::MultiBzDecoder::new(input))
+    } else if head.starts_with(XZ) {
+        Box::new(liblzma::read::XzDecoder::new_stream(
+            input,
+            Stream::new_stream_decoder(XZ_MEMORY, CONCATENATED)?,
+        ))
+    } else if head.starts_with(ZSTD) {
+        Box::new(zstd::Decoder::new(input)?)
+    } else {
+        input
+    })
+}
