@@ -25,6 +25,6 @@ pub struct PatchBatch {
 impl PatchBatch {
     /// A contact sheet of the patches as a model sees them, with normalisation undone.
     pub fn preview(&self) -> Result<Picture> {
-        Picture::contact_sheet(&self.packing.pictures(&self.images)?)
+        self.packing.contact_sheet(&self.images)
     }
 }

@@ -74,7 +74,7 @@ fn import(patches: &Path, slides: &Path, label: Option<&str>) -> Result<PatchSet
             require!(label.is_none(), "{} is no table, so it has no label column", file.display());
             own_slide().and_then(|slide| add_coords(&mut gathering, file, slide)).map_err(|e| e.at(file))?;
         } else {
-            gathering.table(file, label, |name| match name.map(Path::new) {
+            gathering.table(file, label, |name| match name {
                 None => own_slide(),
                 Some(name) if slides.join(name).is_file() => Ok(slides.join(name)),
                 Some(name) => {

@@ -39,6 +39,7 @@ mod region;
 mod region_reader;
 mod resolve;
 mod samples;
+mod save;
 mod set;
 mod slide;
 mod table;

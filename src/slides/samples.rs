@@ -7,7 +7,7 @@ use super::set::PatchLabels;
 use super::tile_store::TileStore;
 use super::{PatchBatch, SlideReader};
 use crate::error::{Result, require};
-use crate::loader::{Field, Indexed, Job, LoaderBuilder, NamedTensors, Settings};
+use crate::loader::{ClassFacts, Field, Indexed, Job, LoaderBuilder, NamedTensors, Settings};
 use crate::logging::warning;
 use crate::order::{Digest, Fingerprint, Phase};
 use crate::packer::Packer;
@@ -155,7 +155,8 @@ impl Indexed for PatchSamples {
         self.classes().map(|_| self.reader.set.labels().collect())
     }
 
-    fn classes(&self) -> Option<usize> {
-        Some(self.reader.set.class_count()).filter(|&count| count > 0)
+    fn classes(&self) -> Option<ClassFacts> {
+        let count = self.reader.set.class_count();
+        (count > 0).then(|| ClassFacts { count, ..ClassFacts::default() })
     }
 }

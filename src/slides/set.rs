@@ -207,7 +207,8 @@ impl PatchSet {
             return Err(Error::settings("the patches have no classes"));
         };
         let names: Vec<String> = names.iter().map(|name| name.as_ref().into()).collect();
-        self.labels = Arc::new(PatchLabels::Classes(renumber(labels, own, &names)?, names));
+        let (labels, names) = renumber(labels, own, names)?;
+        self.labels = Arc::new(PatchLabels::Classes(labels, names));
         Ok(self)
     }
 

@@ -1,20 +1,29 @@
-//! Patch tables, ours and PathAIA's: reading and writing.
+//! Reading patch tables, ours and PathAIA's.
 
 use std::collections::HashMap;
+use std::ffi::OsString;
 use std::num::NonZero;
-use std::path::{self, Path, PathBuf};
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::set::{Entry, PatchLabels};
 use super::{Patch, PatchSet};
-use crate::error::{Error, Result, require};
-use crate::storage;
+use crate::error::{Error, Result, bad_data};
+use crate::logging::warning;
 use crate::table::{self, Table, TableRow};
 
-const SLIDE: &[&str] = &["slide", "slide_path", "slide_file", "wsi", "path", "file", "filename"];
+const SLIDE: &[&str] =
+    &["slide", "slide_path", "slide_file", "wsi", "path", "file", "filename", ESCAPED_SLIDE];
 const LABEL: &[&str] = &["label", "labels", "class", VALUE];
 /// A column of labels that are floats even where all are whole.
-const VALUE: &str = "label_value";
+pub(super) const VALUE: &str = "label_value";
+/// A column of percent-encoded paths, for those that a cell cannot hold as they are.
+pub(super) const ESCAPED_SLIDE: &str = "slide_escaped";
+/// Two columns for classes that their names alone would not give back: each row's number, and in one
+/// row all names as a JSON list.
+pub(super) const CLASS_NUMBER: &str = "label_number";
+pub(super) const CLASS_NAMES: &str = "class_names";
 
 /// Gathers a set from one file after another.
 #[derive(Default)]
@@ -25,6 +34,8 @@ pub(super) struct Gathering {
     labels: table::LabelColumn,
     labelled: usize,
     floats: bool,
+    /// The names of the numbers in [`CLASS_NUMBER`].
+    class_names: Vec<String>,
 }
 
 impl Gathering {
@@ -55,7 +66,7 @@ impl Gathering {
         &mut self,
         path: &Path,
         label: Option<&str>,
-        slide_of: impl Fn(Option<&str>) -> Result<PathBuf>,
+        slide_of: impl Fn(Option<&Path>) -> Result<PathBuf>,
     ) -> Result<()> {
         let no_header = || Error::data("no line near the top is a header with the columns x and y").at(path);
         let mut table =
@@ -79,6 +90,11 @@ impl Gathering {
             return Err(table.header_error(format!("there is no column {label:?}")));
         }
         self.floats |= label_column.is_some() && label_column == table.column(&[VALUE])?;
+        let is_escaped = table.column(&[ESCAPED_SLIDE])?.is_some();
+        let numbering =
+            table.column(&[CLASS_NUMBER])?.zip(table.column(&[CLASS_NAMES])?).filter(|_| label.is_none());
+        // The text of the label that each class number came with.
+        let mut spellings = HashMap::new();
         self.origin(path);
         let mut last: Option<(Option<String>, usize)> = None;
         while let Some(row) = table.next()? {
@@ -86,7 +102,8 @@ impl Gathering {
             let slide = match &last {
                 Some((known, number)) if known.as_deref() == name => *number,
                 _ => {
-                    let found = slide_of(name.map(table::path_text).as_deref()).map_err(|e| row.error(e))?;
+                    let found = slide_of(name.map(|name| slide_path(name, is_escaped)).as_deref())
+                        .map_err(|e| row.error(e))?;
                     last.insert((name.map(Into::into), self.slide(found))).1
                 }
             };
@@ -105,7 +122,20 @@ impl Gathering {
                     "the slide_mpp is {mpp}, but an earlier row of this slide has {before}"
                 )));
             }
-            if let Some(column) = label_column {
+            if let Some((number, names)) = numbering {
+                let number = row.text(number)?;
+                let spelling = label_column.map_or("", |column| row.optional(column));
+                if spellings.entry(number.to_owned()).or_insert_with(|| spelling.to_owned()) != spelling {
+                    let message = format!("the {CLASS_NUMBER} {number} has another label in an earlier row");
+                    return Err(row.error(message).hint("change both, or remove that column"));
+                }
+                if !row.optional(names).is_empty() {
+                    let invalid = |e| row.error(format!("the {CLASS_NAMES} are no JSON list of names: {e}"));
+                    self.class_names = serde_json::from_str(row.optional(names)).map_err(invalid)?;
+                }
+                self.labels.push(number, row.line);
+                self.labelled += 1;
+            } else if let Some(column) = label_column {
                 self.labels.push(row.text(column)?, row.line);
                 self.labelled += 1;
             }
@@ -122,12 +152,26 @@ impl Gathering {
             _ if self.floats || self.labels.are_reals() => {
                 self.labels.into_reals().map(|values| PatchLabels::Values(values, Vec::new()))
             }
-            _ => self.labels.into_classes().map(|(labels, names)| PatchLabels::Classes(labels, names)),
+            _ => self.labels.into_classes().and_then(|(labels, names)| {
+                table::doubt_word_lists(&names).inspect(|doubt| warning!("{}: {doubt}", origin.display()));
+                let count = self.class_names.len();
+                if count > 0 && (!names.is_empty() || labels.iter().any(|&label| label as usize >= count)) {
+                    bad_data!("a {CLASS_NUMBER} is not that of one of the {count} {CLASS_NAMES}");
+                }
+                Ok(PatchLabels::Classes(labels, if count > 0 { self.class_names } else { names }))
+            }),
         };
         self.set.entries = Arc::new(self.entries);
         self.set.labels = Arc::new(labels.map_err(|e| e.at(origin))?);
         Ok(self.set)
     }
+}
+
+fn slide_path(cell: &str, is_escaped: bool) -> PathBuf {
+    if is_escaped {
+        return OsString::from_vec(percent_encoding::percent_decode_str(cell).collect()).into();
+    }
+    table::path_text(cell).into_owned().into()
 }
 
 fn whole(row: &TableRow, column: usize) -> Result<usize> {
@@ -149,67 +193,5 @@ impl PatchSet {
             name.map(|name| path.with_file_name("").join(name)).ok_or_else(no_slide)
         })?;
         gathering.finish(path)
-    }
-
-    /// Writes a [`table`](Self::table), atomically. Slides under its folder get relative paths.
-    /// Labels of more than one float cannot be saved. Classes are saved by name, so give a subset that
-    /// lacks some their numbers back with [`with_classes`](Self::with_classes).
-    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let path = path.as_ref();
-        require!(
-            !matches!(&*self.labels, PatchLabels::Values(_, shape) if !shape.is_empty()),
-            "a table holds only one label a patch"
-        );
-        let absolute = |path: &Path| path::absolute(path).map_err(|e| Error::io(path, e));
-        let folder = absolute(path)?.with_file_name("");
-        let spell = |slide: &PathBuf| {
-            let slide = absolute(slide)?;
-            let text = slide.strip_prefix(&folder).unwrap_or(&slide).to_str().map(table::as_text);
-            text.ok_or_else(|| Error::data("a table cannot hold a path that is not UTF-8").at(&slide))
-        };
-        let slides = self.slides.iter().map(spell).collect::<Result<Vec<_>>>()?;
-        let fields = |id: usize| {
-            let patch = self.entries[id].patch();
-            let text = |number: Option<usize>| number.map(|number| number.to_string());
-            let label = match &*self.labels {
-                PatchLabels::None => None,
-                PatchLabels::Classes(labels, names) => names
-                    .get(labels[id] as usize)
-                    .map(|name| table::as_text(name))
-                    .or_else(|| Some(labels[id].to_string())),
-                PatchLabels::Values(values, _) => Some(format!("{:?}", values[id])),
-            };
-            [
-                Some(slides[patch.slide].clone()),
-                text(Some(patch.x)),
-                text(Some(patch.y)),
-                text(patch.level),
-                text(patch.size.map(|size| size[0])),
-                text(patch.size.filter(|size| size[0] != size[1]).map(|size| size[1])),
-                text(patch.resize),
-                label,
-                self.mpps[patch.slide].map(|mpp| mpp.to_string()),
-            ]
-        };
-        let label = if matches!(*self.labels, PatchLabels::Values(..)) { VALUE } else { "label" };
-        let header = ["slide", "x", "y", "level", "size", "size_y", "resize", label, "slide_mpp"];
-        let mut used: [bool; 9] = std::array::from_fn(|column| column < 3);
-        (0..self.len()).for_each(|id| {
-            used.iter_mut().zip(fields(id)).for_each(|(used, field)| *used |= field.is_some())
-        });
-        storage::write(path, |out| {
-            let mut writer = csv::Writer::from_writer(out);
-            for row in
-                [header.map(|name| Some(name.to_owned()))].into_iter().chain((0..self.len()).map(fields))
-            {
-                writer.write_record(
-                    row.into_iter()
-                        .zip(used)
-                        .filter(|field| field.1)
-                        .map(|field| field.0.unwrap_or_default()),
-                )?;
-            }
-            writer.flush()
-        })
     }
 }

@@ -1,9 +1,10 @@
 //! A column of labels, which turn out to be numbers or names once all are read.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use super::Number;
-use crate::error::{Error, Result, bad_data};
+use super::class_list::normalised;
+use super::number::Number;
+use crate::error::{Error, Result};
 
 pub(crate) const LARGEST_LABEL: i64 = i32::MAX as i64 - 1;
 
@@ -20,9 +21,10 @@ pub(crate) struct LabelColumn {
 
 impl LabelColumn {
     pub(crate) fn push(&mut self, text: &str, line: u64) {
-        let number = self.numbers.get(text).copied().unwrap_or_else(|| {
+        let text_key = normalised(text);
+        let number = self.numbers.get(&*text_key).copied().unwrap_or_else(|| {
             self.texts.push((text.into(), line));
-            *self.numbers.entry(text.into()).or_insert(self.texts.len() as i32 - 1)
+            *self.numbers.entry(text_key.into()).or_insert(self.texts.len() as i32 - 1)
         });
         self.rows.push(number);
     }
@@ -45,11 +47,28 @@ impl LabelColumn {
         numbers > words
     }
 
+    /// Refuses a cell such as `16 0`, `0,0,1` or `[3]`, which would else become the name of a class.
+    fn check_single(&self) -> Result<()> {
+        let is_number = |text: &str| Number::parse(text) != Number::Text;
+        let is_several =
+            |text: &str| !is_number(text) && parts(text).next().is_some() && parts(text).all(is_number);
+        let is_list = |text: &str| is_several(text) && (parts(text).count() > 1 || text.starts_with('['));
+        match self.texts.iter().find(|(text, _)| is_list(text)) {
+            Some((text, line)) => {
+                let message = format!(
+                    "the label {text:?} is a list of numbers, so the row has several labels, but a sample has one class"
+                );
+                Err(Error::data(message).on_line(*line))
+            }
+            None => Ok(()),
+        }
+    }
+
     /// Refuses names such as `Tumor` and `tumor.`. Single letters of each case are classes of their own.
     fn check_spelling(&self) -> Result<()> {
         let mut seen = HashMap::new();
         for (text, line) in self.texts.iter().filter(|(text, _)| text.chars().nth(1).is_some()) {
-            if let Some(other) = seen.insert(text.trim_end_matches('.').to_lowercase(), text) {
+            if let Some(other) = seen.insert(normalised(text).trim_end_matches('.').to_lowercase(), text) {
                 let message = format!(
                     "the labels {other:?} and {text:?} could be one class or two; spell them alike or apart"
                 );
@@ -83,6 +102,7 @@ impl LabelColumn {
 
     /// Each row's class number, and the sorted class names if the labels are names.
     pub(crate) fn into_classes(mut self) -> Result<(Vec<i32>, Vec<String>)> {
+        self.check_single()?;
         let mut names = Vec::new();
         let classes = if self.are_numbers() {
             self.parsed(|number| number.whole(LARGEST_LABEL))?
@@ -97,31 +117,25 @@ impl LabelColumn {
     }
 }
 
-/// The labels, numbered by `names` in place of `own`. Plain numbers keep their values, unless
-/// `names` are numerals too, as the folders 0, 1, 10, 2 are. A negative label stays.
-pub(crate) fn renumber(labels: &[i32], own: &[String], names: &[String]) -> Result<Vec<i32>> {
-    let numerals: Option<HashMap<i32, i32>> =
-        names.iter().zip(0..).map(|(name, number)| Some((name.parse().ok()?, number))).collect();
-    if let Some(numerals) = numerals.filter(|_| own.is_empty()) {
-        let named = |&label: &i32| match numerals.get(&label) {
-            None if label >= 0 && !names.is_empty() => {
-                bad_data!("the label {label} is not among the {} names given", names.len())
-            }
-            found => Ok(*found.unwrap_or(&label)),
-        };
-        return labels.iter().map(named).collect();
-    }
-    let mut numbers = HashMap::<&str, Option<i32>>::new();
-    for (number, name) in (0..).zip(names) {
-        numbers.entry(name).and_modify(|twice| *twice = None).or_insert(Some(number));
-    }
-    let renumber = |&label: &i32| match own.get(label as usize).map(|name| (name, numbers.get(name.as_str())))
-    {
-        None if label < 0 || (label as usize) < names.len() => Ok(label),
-        None => bad_data!("there is a label {label}, but only {} class names", names.len()),
-        Some((_, Some(&Some(number)))) => Ok(number),
-        Some((name, Some(None))) => bad_data!("the class {name:?} is twice among the names given"),
-        Some((name, None)) => bad_data!("the class {name:?} is not among the {} names given", names.len()),
-    };
-    labels.iter().map(renumber).collect()
+/// The items of a cell, if it is a list.
+fn parts(text: &str) -> impl Iterator<Item = &str> {
+    let ends_an_item = |c: char| c.is_whitespace() || ",;|[](){}'\"".contains(c);
+    text.split(ends_an_item).filter(|part| !part.is_empty())
+}
+
+/// A warning, if class names look like combinations of labels, as `haze primary` and `clear primary` do.
+pub(crate) fn doubt_word_lists(names: &[String]) -> Option<String> {
+    let mut uses = HashMap::<&str, usize>::new();
+    names.iter().flat_map(|name| parts(name)).for_each(|word| *uses.entry(word).or_default() += 1);
+    let singles: HashSet<&str> = names.iter().map(String::as_str).collect();
+    let long: Vec<&String> = names.iter().filter(|name| parts(name).count() > 1).collect();
+    let words = || long.iter().flat_map(|name| parts(name));
+    // A word that recurs counts once, and twice if it is a class by itself too.
+    let evidence: usize =
+        words().map(|word| usize::from(uses[word] > 1) + usize::from(singles.contains(word))).sum();
+    let punctuated = long.iter().find(|name| name.starts_with('[') || name.contains(['|', ';']));
+    let example = punctuated.or(long.first().filter(|_| 2 * evidence > words().count()))?;
+    Some(format!(
+        "labels such as {example:?} look like lists of several labels, but each different one is taken as one class"
+    ))
 }

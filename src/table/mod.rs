@@ -1,5 +1,6 @@
 //! The one reader of lists and tables, which takes them as people and spreadsheets save them.
 
+mod class_list;
 mod labels;
 mod number;
 mod records;
@@ -7,15 +8,18 @@ mod records;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
+pub(crate) use class_list::{COUNT_FROM_ONE, is_numbered, normalised, renumber};
 use csv::StringRecord;
-pub(crate) use labels::{LARGEST_LABEL, LabelColumn, renumber};
-use number::Number;
+pub(crate) use labels::{LARGEST_LABEL, LabelColumn, doubt_word_lists};
+pub(crate) use number::Number;
 use records::Records;
 
 use crate::error::{Error, Result};
 
 /// The separators that are tried, in order.
 pub(crate) const SEPARATORS: [u8; 4] = *b"\t,;|";
+/// As a separator it stands for any run of spaces. It is tried only where the user names the columns.
+pub(crate) const SPACES: u8 = b' ';
 /// How many lines may stand above the header or the first row.
 const MOST_TITLE_LINES: usize = 50;
 
@@ -31,7 +35,9 @@ impl Line {
             .has_headers(false)
             .delimiter(separator)
             .from_reader(self.text.as_bytes());
-        reader.records().flatten().next().iter().flatten().map(|field| tidy(field).to_owned()).collect()
+        let record = reader.records().flatten().next().unwrap_or_default();
+        let fields = record.iter().filter(|field| separator != SPACES || !field.is_empty());
+        fields.map(|field| tidy(field).to_owned()).collect()
     }
 }
 
@@ -67,6 +73,12 @@ pub(crate) fn as_text(text: &str) -> String {
     if is_formula(text) { format!("'{text}") } else { text.into() }
 }
 
+/// Whether text is read back as it is, once it has been through [`as_text`].
+#[cfg(feature = "slides")]
+pub(crate) fn reads_back(text: &str) -> bool {
+    !text.is_empty() && tidy(text) == text && !text.contains(char::is_control)
+}
+
 /// A path as this system spells it.
 pub(crate) fn path_text(text: &str) -> std::borrow::Cow<'_, str> {
     if text.contains('\\') { text.replace('\\', "/").into() } else { text.into() }
@@ -77,10 +89,15 @@ fn plain(name: &str) -> impl Iterator<Item = char> {
     name.chars().filter(|c| !c.is_whitespace() && !matches!(c, '_' | '-')).flat_map(char::to_lowercase)
 }
 
+pub(crate) fn is_one_of(name: &str, names: &[&str]) -> bool {
+    names.iter().any(|other| plain(name).eq(plain(other)))
+}
+
 pub(crate) struct Table {
     path: PathBuf,
     records: Records,
     record: StringRecord,
+    /// As typed.
     header: Vec<String>,
     header_line: u64,
     separator: Option<u8>,
@@ -105,45 +122,53 @@ impl Table {
 
     /// The rows under the first line that names a column from each of the `required` groups.
     pub(crate) fn with_header(path: &Path, top: &[Line], required: &[&[&str]]) -> Result<Option<Self>> {
-        let matches = |line: &Line, separator| {
-            let header: Vec<String> =
-                line.fields(separator).iter().map(|name| plain(name).collect()).collect();
-            let named =
-                required.iter().all(|names| names.iter().any(|name| header.contains(&plain(name).collect())));
-            named.then_some((line.number, separator, header))
-        };
-        let found = top.iter().find_map(|line| {
-            let widest = SEPARATORS.iter().rev().filter_map(|&separator| matches(line, separator));
-            widest.max_by_key(|(.., header)| header.len())
-        });
-        let Some((header_line, separator, header)) = found else { return Ok(None) };
-        Ok(Some(Self { header, header_line, ..Self::headerless(path, Some(separator), header_line + 1)? }))
+        Self::with_header_split_by(&SEPARATORS, path, top, required)
+    }
+
+    pub(crate) fn with_header_split_by(
+        separators: &[u8],
+        path: &Path,
+        top: &[Line],
+        required: &[&[&str]],
+    ) -> Result<Option<Self>> {
+        for line in top {
+            let has_names = |separator: &&u8| {
+                let header = line.fields(**separator);
+                required.iter().all(|names| header.iter().any(|name| is_one_of(name, names)))
+            };
+            let fitting = separators.iter().rev().filter(has_names);
+            if let Some(&separator) = fitting.max_by_key(|&&separator| line.fields(separator).len()) {
+                return Self::under(path, line, separator).map(Some);
+            }
+        }
+        Ok(None)
+    }
+
+    /// The rows under this header.
+    pub(crate) fn under(path: &Path, header: &Line, separator: u8) -> Result<Self> {
+        let rows = Self::headerless(path, Some(separator), header.number + 1)?;
+        Ok(Self { header: header.fields(separator), header_line: header.number, ..rows })
     }
 
     /// The column with one of the names. Two such columns are ambiguous.
     pub(crate) fn column(&self, names: &[&str]) -> Result<Option<usize>> {
-        let names: Vec<String> = names.iter().map(|name| plain(name).collect()).collect();
-        let mut found = (0..self.header.len()).filter(|&column| names.contains(&self.header[column]));
+        let mut found = (0..self.header.len()).filter(|&column| is_one_of(&self.header[column], names));
         match (found.next(), found.next()) {
             (Some(a), Some(b)) => {
-                let a = &self.header[a];
-                let b = &self.header[b];
-                let message =
-                    format!("the columns {a:?} and {b:?} could both be the {}; rename one", names[0]);
-                Err(self.header_error(message))
+                let [a, b] = [a, b].map(|column| &self.header[column]);
+                let message = format!("the columns {a:?} and {b:?} could both be the {}", names[0]);
+                Err(self.header_error(message).hint("rename one"))
             }
             (first, _) => Ok(first),
         }
     }
 
-    /// The names of the columns apart from `column` and any index.
-    pub(crate) fn other_columns(&self, column: usize) -> impl Iterator<Item = &String> {
-        let is_index = |name: &str| matches!(name, "" | "id" | "index") || name.starts_with("unnamed:");
-        self.header
-            .iter()
-            .enumerate()
-            .filter(move |&(i, name)| i != column && !is_index(name))
-            .map(|(_, name)| name)
+    pub(crate) fn header(&self) -> &[String] {
+        &self.header
+    }
+
+    pub(crate) fn header_line(&self) -> u64 {
+        self.header_line
     }
 
     pub(crate) fn separator(&self) -> Option<u8> {
@@ -160,6 +185,9 @@ impl Table {
             let Some(line) = self.records.read(&mut self.record).map_err(|e| e.at(&self.path))? else {
                 return Ok(None);
             };
+            if self.separator == Some(SPACES) {
+                self.record = self.record.iter().filter(|field| !field.is_empty()).collect();
+            }
             let width =
                 (0..self.record.len()).rfind(|&i| !tidy(&self.record[i]).is_empty()).map_or(0, |i| i + 1);
             let separators_only =
@@ -182,7 +210,7 @@ impl Table {
     /// Files that were joined end to end hold their header again.
     fn repeats_header(&self) -> bool {
         self.header.len() == self.record.len()
-            && self.record.iter().zip(&self.header).all(|(field, name)| plain(tidy(field)).eq(name.chars()))
+            && self.record.iter().zip(&self.header).all(|(field, name)| plain(tidy(field)).eq(plain(name)))
     }
 }
 
@@ -207,6 +235,7 @@ impl TableRow<'_> {
         self.table
             .header
             .get(column)
+            .filter(|name| !name.is_empty())
             .map_or_else(|| format!("field {}", column + 1), |name| format!("the {name}"))
     }
 

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Chain, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use csv::StringRecord;
 
@@ -17,6 +17,7 @@ const END: &str = "\n\u{3}\n";
 
 pub(super) struct Records {
     reader: csv::Reader<Lines>,
+    path: PathBuf,
     skipped: u64,
     whole_lines: bool,
 }
@@ -73,7 +74,7 @@ impl Records {
             .delimiter(separator.unwrap_or(0xFF))
             .quoting(separator.is_some())
             .from_reader(Lines { input, after_return: false, to_skip: skipped, pending: 0, ended: false });
-        Ok(Self { reader, skipped, whole_lines: separator.is_none() })
+        Ok(Self { reader, path: path.into(), skipped, whole_lines: separator.is_none() })
     }
 
     /// Reads the next record, and gives the line on which it starts.
@@ -82,7 +83,7 @@ impl Records {
         self.reader.get_mut().pending = 0;
         let outcome = self.reader.read_record(record);
         let last = self.reader.position().line() + self.skipped - 1;
-        let not_text = || Error::data("the file is not UTF-8 text; save it as UTF-8").on_line(last);
+        let not_text = || Error::data(storage::why_not_text(&self.path)).on_line(last);
         match outcome.map_err(csv::Error::into_kind) {
             Err(csv::ErrorKind::Io(error)) => Err(Error::new(ErrorKind::Data, error).on_line(before)),
             Err(_) => Err(not_text()),

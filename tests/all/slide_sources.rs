@@ -216,3 +216,44 @@ fn extraction_writes_each_slide_whole_and_a_second_run_does_the_rest() {
     assert_eq!((corners(&read_back), read_back.patches().next()), (corners(&set), set.patches().next()));
     refused(run(&set.subset(&[0]).unwrap(), 99), &["a.h5", "other patches"]);
 }
+
+#[test]
+fn any_class_names_and_slide_names_read_back_as_they_were_saved() {
+    let folder = Folder::new();
+    let mut names = [
+        "3",
+        "-1",
+        "+1",
+        "1.5",
+        "a",
+        "a ",
+        "Tumor",
+        "tumor",
+        "1 2",
+        "\"q\"",
+        "'=x",
+        "x\ny",
+        "NA",
+        "label",
+        "é",
+        "e\u{301}x",
+    ];
+    let mut files = ["a.svs", " a.svs", "a\\b.svs", "a\nb.svs", "100%41.svs", "=a.svs", "\"a\"", "a.svs "];
+    let mut rng = tch_feed::Rng::new(13);
+    for case in 0..300 {
+        rng.shuffle(&mut names);
+        rng.shuffle(&mut files);
+        let classes = &names[..1 + case % 4];
+        let slides: Vec<_> = files[..1 + case % 2].iter().map(|file| folder.path(file)).collect();
+        let patches = (0..4).map(|x| Patch::new(x % slides.len(), x, 0));
+        let labels: Vec<i64> = (0..4).map(|_| rng.below(classes.len()) as i64).collect();
+        let named =
+            PatchSet::new(&slides, patches).unwrap().with_labels(labels).unwrap().with_classes(classes);
+        // Numerals that are no labels of the set are refused.
+        let Ok(set) = named else { continue };
+        set.save(folder.path("t.csv")).unwrap();
+        let read = PatchSet::table(folder.path("t.csv")).unwrap();
+        assert_eq!(contents(&read), contents(&set), "{classes:?}");
+        assert_eq!(read.classes(), classes);
+    }
+}
