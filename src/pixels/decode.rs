@@ -7,10 +7,13 @@ use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader};
 
 use super::canvas::{Canvas, Rect};
 use super::data::{ImageData, RawImage};
+use super::depth::{Deep, Flat, ValueRange};
 use super::jpeg::{self, JpegDecoder, SOI};
+use super::tiff::Tiff;
 #[cfg(feature = "turbojpeg")]
 use super::turbo::Turbo;
-use crate::error::{Error, Result, bad_data};
+use crate::error::{Error, ErrorKind, Result, bad_data, catch_panic};
+use crate::storage;
 
 pub(crate) const LARGEST_FILE: u64 = 1 << 30;
 const LONGEST_SIDE: usize = 65_535;
@@ -19,13 +22,14 @@ const LONGEST_SIDE: usize = 65_535;
 pub(crate) struct Decoding {
     pub max_pixels: usize,
     pub exif_orientation: bool,
+    pub value_range: Option<ValueRange>,
     #[cfg_attr(not(feature = "turbojpeg"), allow(dead_code))]
     pub jpeg: JpegDecoder,
 }
 
 impl Default for Decoding {
     fn default() -> Self {
-        Self { max_pixels: 1 << 27, exif_orientation: false, jpeg: JpegDecoder::default() }
+        Self { max_pixels: 1 << 27, exif_orientation: false, value_range: None, jpeg: JpegDecoder::default() }
     }
 }
 
@@ -42,6 +46,7 @@ enum Decoder<'a> {
     #[cfg(feature = "turbojpeg")]
     Turbo(Turbo<'a>, JpegDecoder),
     Plain(Box<dyn ImageDecoder + 'a>),
+    Tiff(Box<Tiff>),
     Raw(&'a RawImage),
 }
 
@@ -58,6 +63,8 @@ pub(crate) struct Header {
 pub(crate) struct Opened<'a> {
     decoder: Decoder<'a>,
     orientation: Orientation,
+    value_range: Option<ValueRange>,
+    on_flat: Option<&'a dyn Fn(Flat)>,
     pub header: Header,
 }
 
@@ -87,25 +94,41 @@ impl Decoding {
             bad_data!("the file is empty");
         }
         if bytes.starts_with(&SOI) {
-            let orientation = jpeg::check(bytes)?.and_then(Orientation::from_exif_chunk);
+            let checked = jpeg::check(bytes)?;
             #[cfg(feature = "turbojpeg")]
             let decoder = Decoder::Turbo(Turbo::open(bytes, false)?, self.jpeg);
             #[cfg(not(feature = "turbojpeg"))]
-            let decoder = Decoder::Plain(self.open_plain(bytes)?);
-            return self.opened(decoder, orientation);
+            let decoder = blaming_the_file(|| self.open_plain(bytes))?;
+            let opened = self.opened(decoder, checked.exif.and_then(Orientation::from_exif_chunk))?;
+            let (width, height) = opened.header.size;
+            // A decoder would take the memory before it noticed.
+            if width * height > checked.most_pixels {
+                bad_data!(
+                    "the image claims {width} x {height} pixels, which its {} bytes cannot hold",
+                    bytes.len()
+                );
+            }
+            return Ok(opened);
         }
-        let mut decoder = self.open_plain(bytes)?;
-        let orientation = if self.exif_orientation { orientation_of(&mut *decoder) } else { None };
-        self.opened(Decoder::Plain(decoder), orientation)
+        blaming_the_file(|| {
+            let mut decoder = self.open_plain(bytes)?;
+            let orientation = if self.exif_orientation { decoder.orientation() } else { None };
+            self.opened(decoder, orientation)
+        })
     }
 
     fn opened(self, decoder: Decoder<'_>, orientation: Option<Orientation>) -> Result<Opened<'_>> {
         let Header { size: (width, height), can_shrink } = decoder.header();
         if width.max(height) > LONGEST_SIDE || width * height > self.max_pixels {
             let most = self.max_pixels;
-            bad_data!(
+            let error = Error::data(format!(
                 "the image claims {width} x {height} pixels, over the limit of {most} in all and {LONGEST_SIDE} a side"
-            );
+            ));
+            return Err(if width.max(height) > LONGEST_SIDE {
+                error
+            } else {
+                error.hint("raise max_pixels if it is sound")
+            });
         }
         if width * height == 0 {
             bad_data!("the image has no pixels");
@@ -113,32 +136,60 @@ impl Decoding {
         let orientation = orientation.filter(|_| self.exif_orientation).unwrap_or(Orientation::NoTransforms);
         let is_on_its_side = orientation.to_exif() > 4;
         let size = if is_on_its_side { (height, width) } else { (width, height) };
-        Ok(Opened { decoder, orientation, header: Header { size, can_shrink } })
+        Ok(Opened {
+            decoder,
+            orientation,
+            value_range: self.value_range,
+            on_flat: None,
+            header: Header { size, can_shrink },
+        })
     }
 
-    fn open_plain(self, bytes: &[u8]) -> Result<Box<dyn ImageDecoder + '_>> {
+    fn open_plain(self, bytes: &[u8]) -> Result<Decoder<'_>> {
         let big_tiff =
             (bytes.starts_with(b"II+\0") || bytes.starts_with(b"MM\0+")).then_some(ImageFormat::Tiff);
         let Some(format) = big_tiff.or(image::guess_format(bytes).ok()).filter(ImageFormat::reading_enabled)
         else {
-            bad_data!("this is not a JPEG, PNG, WebP, TIFF, BMP, GIF or PNM image");
+            let what = storage::identify(bytes).map_or(String::new(), |what| format!("{what}, "));
+            bad_data!("this is {what}not a JPEG, PNG, WebP, TIFF, BMP, GIF or PNM image");
         };
         let mut reader = ImageReader::with_format(Cursor::new(bytes), format);
         let mut limits = image::Limits::default();
-        limits.max_alloc = limits.max_alloc.max(Some((self.max_pixels as u64).saturating_mul(16)));
+        let most_bytes = self.max_pixels.saturating_mul(16).max(512 << 20);
+        limits.max_alloc = Some(most_bytes as u64);
         reader.limits(limits);
-        Ok(Box::new(reader.into_decoder().map_err(undecodable)?))
+        let usual = reader.into_decoder().map_err(undecodable);
+        let tiff = (format == ImageFormat::Tiff).then(|| Tiff::open(bytes, most_bytes).ok()).flatten();
+        match tiff.filter(|tiff| usual.is_err() || tiff.has_planar_tiles()) {
+            Some(tiff) => Ok(Decoder::Tiff(Box::new(tiff))),
+            None => Ok(Decoder::Plain(Box::new(usual?))),
+        }
     }
 }
 
-fn orientation_of(decoder: &mut dyn ImageDecoder) -> Option<Orientation> {
-    // `image` misses the orientation of a WebP whose chunk starts as a JPEG's does.
-    let chunk = decoder.exif_metadata().ok().flatten();
-    let prefixed = chunk.and_then(|chunk| Orientation::from_exif_chunk(chunk.strip_prefix(b"Exif\0\0")?));
-    prefixed.or(decoder.orientation().ok())
+/// A decoder's panic comes of what is in the file, so it is that file's error and may be skipped.
+fn blaming_the_file<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_panic(decode).map_err(|error| match error.kind() {
+        ErrorKind::Panic => Error::data(format!("the image cannot be decoded: its decoder {error}")),
+        _ => error,
+    })
 }
 
 impl Decoder<'_> {
+    fn orientation(&mut self) -> Option<Orientation> {
+        match self {
+            Self::Plain(decoder) => {
+                // `image` misses the orientation of a WebP whose chunk starts as a JPEG's does.
+                let chunk = decoder.exif_metadata().ok().flatten();
+                let prefixed =
+                    chunk.and_then(|chunk| Orientation::from_exif_chunk(chunk.strip_prefix(b"Exif\0\0")?));
+                prefixed.or(decoder.orientation().ok())
+            }
+            Self::Tiff(tiff) => tiff.orientation(),
+            _ => None,
+        }
+    }
+
     fn header(&self) -> Header {
         match self {
             #[cfg(feature = "turbojpeg")]
@@ -149,12 +200,18 @@ impl Decoder<'_> {
                 let (width, height) = decoder.dimensions();
                 Header { size: (width as usize, height as usize), can_shrink: false }
             }
+            Self::Tiff(tiff) => Header { size: tiff.size(), can_shrink: false },
             Self::Raw(raw) => Header { size: (raw.width, raw.height), can_shrink: false },
         }
     }
 }
 
-impl Opened<'_> {
+impl<'a> Opened<'a> {
+    /// Has a decode call `report` if the default range of values leaves the image flat.
+    pub(crate) fn reporting_flatness(self, report: Option<&'a dyn Fn(Flat)>) -> Self {
+        Self { on_flat: report, ..self }
+    }
+
     /// Decodes at `1 / shrink` of the size, at least the `wanted` area of that. Returns the area
     /// that `out` holds.
     #[cfg_attr(not(feature = "turbojpeg"), allow(unused_variables))]
@@ -172,7 +229,10 @@ impl Opened<'_> {
                     .expect("four bytes a pixel")
                     .into()
             }
-            Decoder::Plain(decoder) => DynamicImage::from_decoder(decoder).map_err(undecodable)?,
+            Decoder::Plain(decoder) => {
+                blaming_the_file(|| DynamicImage::from_decoder(decoder).map_err(undecodable))?
+            }
+            Decoder::Tiff(tiff) => blaming_the_file(|| tiff.decode(self.value_range.is_some()))?,
             Decoder::Raw(raw) => {
                 let area = wanted.unwrap_or(Rect::sized(raw.width, raw.height));
                 raw.copy(area, out);
@@ -182,6 +242,15 @@ impl Opened<'_> {
         image.apply_orientation(self.orientation);
         let width = image.width() as usize;
         let height = image.height() as usize;
+        match (Deep::of(&image), self.value_range, self.on_flat) {
+            (Some(deep), Some(range), _) => {
+                out.reshape(width, height);
+                deep.scale(range, out);
+                return Ok(Rect::sized(width, height));
+            }
+            (Some(deep), None, Some(report)) => deep.flatness().into_iter().for_each(report),
+            _ => {}
+        }
         match image {
             DynamicImage::ImageLuma8(grey) => {
                 out.reshape(width, height)

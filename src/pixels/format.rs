@@ -95,14 +95,15 @@ pub enum Layout {
 #[must_use]
 pub struct PixelFormat {
     kind: Kind,
-    mean_std: Option<MeanStd>,
+    mean: Option<[f64; 3]>,
+    std: Option<[f64; 3]>,
     order: ChannelOrder,
     layout: Layout,
 }
 
 impl Default for PixelFormat {
     fn default() -> Self {
-        Self { kind: Kind::Float, mean_std: None, order: ChannelOrder::Rgb, layout: Layout::Chw }
+        Self { kind: Kind::Float, mean: None, std: None, order: ChannelOrder::Rgb, layout: Layout::Chw }
     }
 }
 
@@ -124,8 +125,19 @@ impl PixelFormat {
     }
 
     /// The mean and std on a scale of 0 to 1, in RGB order whatever the channel order.
-    pub fn normalize(mut self, mean: [f64; 3], std: [f64; 3]) -> Self {
-        self.mean_std = Some((mean, std));
+    pub fn normalize(self, mean: [f64; 3], std: [f64; 3]) -> Self {
+        self.mean(mean).std(std)
+    }
+
+    /// As [`normalize`](Self::normalize), but it leaves the std as it would be.
+    pub fn mean(mut self, mean: [f64; 3]) -> Self {
+        self.mean = Some(mean);
+        self
+    }
+
+    /// As [`normalize`](Self::normalize), but it leaves the mean as it would be.
+    pub fn std(mut self, std: [f64; 3]) -> Self {
+        self.std = Some(std);
         self
     }
 
@@ -143,7 +155,8 @@ impl PixelFormat {
 
     pub(crate) fn resolve(self, default: MeanStd) -> Result<Packing> {
         let Self { kind, order, layout, .. } = self;
-        let (mean, std) = self.mean_std.unwrap_or(default);
+        let mean = self.mean.unwrap_or(default.0);
+        let std = self.std.unwrap_or(default.1);
         let known = matches!(kind, Kind::Uint8 | Kind::Float | Kind::Half | Kind::BFloat16);
         require!(known, "pixels come as Uint8, Float, Half or BFloat16, not as {kind:?}");
         require!(mean.iter().all(|m| m.abs() < 1e9), "the mean is {mean:?}, but must be finite");

@@ -6,6 +6,10 @@ use std::ops::Range;
 use crate::error::{Error, Result};
 
 pub(crate) const SOI: [u8; 2] = [0xFF, 0xD8];
+const BASELINE_FRAME: u8 = 0xC0;
+const PROGRESSIVE_FRAME: u8 = 0xC2;
+#[cfg(feature = "turbojpeg")]
+const ARITHMETIC_PROGRESSIVE_FRAME: u8 = 0xCA;
 const EOI: u8 = 0xD9;
 const SOS: u8 = 0xDA;
 const APP1: u8 = 0xE1;
@@ -54,13 +58,21 @@ fn segment_from(bytes: &[u8], from: usize) -> Option<Segment> {
     (span.end <= bytes.len()).then_some(Segment { marker, span })
 }
 
-/// Checks that a stream is whole, and gives its EXIF data.
-pub(super) fn check(bytes: &[u8]) -> Result<Option<&[u8]>> {
+/// A stream that is known to be whole.
+pub(super) struct Checked<'a> {
+    pub exif: Option<&'a [u8]>,
+    /// Huffman coding takes at least a bit for each block of 64 pixels.
+    pub most_pixels: usize,
+}
+
+pub(super) fn check(bytes: &[u8]) -> Result<Checked<'_>> {
     let mut exif = None;
     let mut has_scan = false;
+    let mut is_huffman = false;
     for segment in segments(bytes) {
         let Segment { marker, span } = segment?;
         has_scan |= marker == SOS;
+        is_huffman |= (BASELINE_FRAME..=PROGRESSIVE_FRAME).contains(&marker);
         if marker == APP1 && !has_scan {
             exif = exif.or(bytes[span.start + 4..span.end].strip_prefix(b"Exif\0\0"));
         }
@@ -68,5 +80,30 @@ pub(super) fn check(bytes: &[u8]) -> Result<Option<&[u8]>> {
     if !has_scan {
         return Err(Error::data("the JPEG data holds no image"));
     }
-    Ok(exif)
+    Ok(Checked { exif, most_pixels: if is_huffman { 64 * 8 * bytes.len() } else { usize::MAX } })
+}
+
+/// Whether a progressive stream's scans give every bit of each component's first ten coefficients. Where
+/// they do not, libjpeg smooths each block by its neighbours, and does so differently in a crop.
+#[cfg(feature = "turbojpeg")]
+pub(super) fn has_all_low_frequencies(bytes: &[u8]) -> bool {
+    const LOW: usize = 10;
+    let mut is_complete = std::collections::HashMap::<u8, [bool; LOW]>::new();
+    let mut components = 0;
+    for Segment { marker, span } in segments(bytes).flatten() {
+        match (marker, bytes.get(span.start + 4..span.end).unwrap_or_default()) {
+            (PROGRESSIVE_FRAME | ARITHMETIC_PROGRESSIVE_FRAME, &[_, _, _, _, _, count, ..]) => {
+                components = count
+            }
+            (SOS, &[_, ref selectors @ .., first, last, bits]) => {
+                for selector in selectors.chunks(2) {
+                    let coefficients = is_complete.entry(selector[0]).or_default();
+                    let covered = coefficients.iter_mut().take(usize::from(last) + 1).skip(first.into());
+                    covered.for_each(|is_complete| *is_complete = bits & 15 == 0);
+                }
+            }
+            _ => {}
+        }
+    }
+    is_complete.len() == usize::from(components) && is_complete.values().all(|&low| low == [true; LOW])
 }

@@ -11,6 +11,7 @@ mod change;
 mod colour;
 pub(crate) mod data;
 pub(crate) mod decode;
+pub(crate) mod depth;
 mod format;
 mod geometry;
 pub(crate) mod jpeg;
@@ -19,6 +20,7 @@ mod picture;
 mod recipe;
 pub(crate) mod resize;
 pub(crate) mod scratch;
+mod tiff;
 #[cfg(feature = "turbojpeg")]
 pub(crate) mod turbo;
 mod warp;

@@ -82,35 +82,36 @@ impl Picture {
         RawImage { bytes: self.bytes.into(), width: self.width, height: self.height, channels: 3 }
     }
 
-    /// Lays equal pictures out in rows of `columns`, with a wider gap before the column `divide`.
-    pub(crate) fn sheet(pictures: &[Picture], columns: usize, divide: Option<usize>) -> Result<Self> {
+    /// Lays `count` pictures of one size out in rows of `columns`, with a wider gap before the column
+    /// `divide`.
+    pub(crate) fn sheet(
+        count: usize,
+        (each_width, each_height): (usize, usize),
+        columns: usize,
+        divide: Option<usize>,
+        picture: impl Fn(usize) -> Result<Picture>,
+    ) -> Result<Self> {
         const GAP: usize = 2;
         const MOST_PIXELS: usize = 1 << 28;
-        require!(!pictures.is_empty(), "there is nothing to preview");
-        let across = pictures[0].width + GAP;
-        let down = pictures[0].height + GAP;
-        let left = |column: usize| {
-            GAP + column * across + if divide.is_some_and(|d| column >= d) { 4 * GAP } else { 0 }
-        };
+        require!(count > 0, "there is nothing to preview");
+        let wider_gap =
+            |column: usize| if divide.is_some_and(|divide| column >= divide) { 4 * GAP } else { 0 };
+        let left = |column: usize| GAP + column * (each_width + GAP) + wider_gap(column);
+        let top = |row: usize| GAP + row * (each_height + GAP);
         let width = left(columns);
-        let height = GAP + pictures.len().div_ceil(columns) * down;
+        let height = top(count.div_ceil(columns));
         require!(
             width * height <= MOST_PIXELS,
             "a preview of {width} x {height} is over the limit of {MOST_PIXELS} pixels"
         );
-        let mut sheet = Self::from_fn(width, height, |_, _| [96; 3]);
-        for (i, picture) in pictures.iter().enumerate() {
-            let corner = (GAP + i / columns * down) * width + left(i % columns);
-            for (y, row) in picture.pixels().chunks(picture.width).enumerate() {
+        let mut sheet = Self { width, height, bytes: vec![96; 3 * width * height] };
+        for index in 0..count {
+            let corner = top(index / columns) * width + left(index % columns);
+            for (y, row) in picture(index)?.pixels().chunks(each_width).enumerate() {
                 sheet.pixels_mut()[corner + y * width..][..row.len()].copy_from_slice(row);
             }
         }
         Ok(sheet)
-    }
-
-    /// A sheet that is about square.
-    pub(crate) fn contact_sheet(pictures: &[Picture]) -> Result<Self> {
-        Self::sheet(pictures, (pictures.len() as f64).sqrt().ceil() as usize, None)
     }
 }
 

@@ -105,3 +105,12 @@ fn the_own_decoder_can_be_turned_off_and_changes_no_pixel() {
         .format(raw());
     assert!(outcome(reader.clone().loader()) == outcome(reader.own_jpeg_decoder(false).loader()));
 }
+
+#[test]
+fn a_small_file_that_claims_many_pixels_is_refused_at_its_header() {
+    let mut file = jpeg(&photo(64, 64, 1), PROGRESSIVE);
+    let frame = (0..file.len()).find(|&at| file[at..].starts_with(&[0xFF, 0xC2])).unwrap();
+    file[frame + 5..][..4].copy_from_slice(&[11_500u16.to_be_bytes(); 2].concat());
+    let loader = ImageReader::eval(set_of(vec![file]), 8).loader().build().unwrap();
+    refused(loader.epoch(0).next().unwrap(), &["11500 x 11500", "cannot hold"]);
+}

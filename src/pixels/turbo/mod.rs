@@ -7,7 +7,7 @@ use std::ffi::{CStr, c_int};
 use turbojpeg::raw;
 
 use super::canvas::{Canvas, Pixel, Rect, pixel};
-use super::jpeg::JpegDecoder;
+use super::jpeg::{self, JpegDecoder};
 use crate::error::{Error, Result};
 
 /// A progressive file with endless scans would take minutes.
@@ -93,9 +93,8 @@ impl<'a> Turbo<'a> {
     /// The area to decode so that `wanted` comes out as in a full decode: chroma upsampling needs
     /// two more pixels on each side, and the left edge must be that of a block.
     fn widen(&self, wanted: Rect, whole: Rect, shrink: usize) -> Rect {
-        // Where a progressive file's scans leave bits out, libjpeg smooths each block by its neighbours,
-        // and does so differently in a crop.
-        if !self.has_blocks() || self.get(raw::TJPARAM_TJPARAM_PROGRESSIVE) != 0 {
+        let is_progressive = self.get(raw::TJPARAM_TJPARAM_PROGRESSIVE) != 0;
+        if !self.has_blocks() || (is_progressive && !jpeg::has_all_low_frequencies(self.bytes)) {
             return whole;
         }
         let block = match self.get(raw::TJPARAM_TJPARAM_SUBSAMP) {

@@ -1,0 +1,91 @@
+//! From 16-bit and float images to 8 bits.
+
+use std::fmt;
+
+use image::DynamicImage;
+
+use super::canvas::{Canvas, pixel};
+
+/// Under the default range, an image that spans no more of the 256 levels than this counts as flat. It
+/// takes in sensors of up to 14 bits.
+const FEW_LEVELS: f64 = 64.0;
+
+/// The values that become 0 and 255.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct ValueRange {
+    pub black: f64,
+    pub white: f64,
+}
+
+/// An image that its type's usual range leaves nearly black, or clips.
+pub(crate) struct Flat {
+    least: f64,
+    most: f64,
+    usual: ValueRange,
+}
+
+impl fmt::Display for Flat {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { least, most, usual: ValueRange { black, white } } = *self;
+        write!(
+            f,
+            "its values are {} to {}, but {black} is taken as black and {white} as white",
+            least as f32, most as f32
+        )
+    }
+}
+
+/// A deep image's samples, with each pixel's channels together.
+#[derive(Clone, Copy)]
+pub(super) struct Deep<'a> {
+    samples: Samples<'a>,
+    channels: usize,
+}
+
+#[derive(Clone, Copy)]
+enum Samples<'a> {
+    Integers(&'a [u16]),
+    Floats(&'a [f32]),
+}
+
+impl<'a> Deep<'a> {
+    pub(super) fn of(image: &'a DynamicImage) -> Option<Self> {
+        let integers = image.as_flat_samples_u16().map(|flat| Samples::Integers(flat.samples));
+        let floats = image.as_flat_samples_f32().map(|flat| Samples::Floats(flat.samples));
+        Some(Self { samples: integers.or(floats)?, channels: image.color().channel_count().into() })
+    }
+
+    fn for_each_pixel(self, visit: impl FnMut([f64; 3])) {
+        fn pixels<T: Copy + Into<f64>>(samples: &[T], channels: usize) -> impl Iterator<Item = [f64; 3]> {
+            let colours = if channels < 3 { [0; 3] } else { [0, 1, 2] };
+            samples.chunks_exact(channels).map(move |pixel| colours.map(|colour| pixel[colour].into()))
+        }
+        match self.samples {
+            Samples::Integers(samples) => pixels(samples, self.channels).for_each(visit),
+            Samples::Floats(samples) => pixels(samples, self.channels).for_each(visit),
+        }
+    }
+
+    /// `out` has the image's size.
+    pub(super) fn scale(self, ValueRange { black, white }: ValueRange, out: &mut Canvas) {
+        let mut pixels = out.pixels_mut().iter_mut();
+        let level = |value: f64| ((value - black) * 255.0 / (white - black) + 0.5) as u8;
+        self.for_each_pixel(|colours| {
+            pixels.next().into_iter().for_each(|to| *to = pixel(colours.map(level)))
+        });
+    }
+
+    pub(super) fn flatness(self) -> Option<Flat> {
+        let white = if matches!(self.samples, Samples::Floats(_)) { 1.0 } else { f64::from(u16::MAX) };
+        let mut least = f64::INFINITY;
+        let mut most = f64::NEG_INFINITY;
+        self.for_each_pixel(|[r, g, b]| {
+            least = least.min(r.min(g).min(b));
+            most = most.max(r.max(g).max(b));
+        });
+        let is_dark = least < most && most * 255.0 / white <= FEW_LEVELS;
+        // Resampling and rounding leave floats a little beyond their range.
+        let is_clipped = least < -0.25 * white || most > 1.25 * white;
+        (is_dark || is_clipped).then_some(Flat { least, most, usual: ValueRange { black: 0.0, white } })
+    }
+}

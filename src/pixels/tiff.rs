@@ -1,0 +1,129 @@
+//! The kinds of TIFF that `image` cannot read: palette, grey with alpha, YCbCr, planar tiles, and
+//! other types of number.
+
+use bytemuck::{Pod, pod_collect_to_vec};
+use image::metadata::Orientation;
+use image::{DynamicImage, ImageBuffer};
+use tiff_reader::{ColorMap, ColorModel, Ifd, OpenOptions, RasterLayout, TiffError, TiffFile};
+
+use crate::error::{Error, Result, bad_data};
+
+const ORIENTATION: u16 = 274;
+const PLANAR: u16 = 2;
+const UNSIGNED: u16 = 1;
+const SIGNED: u16 = 2;
+const FLOAT: u16 = 3;
+
+/// The first image of a file.
+pub(super) struct Tiff(TiffFile);
+
+fn undecodable(error: TiffError) -> Error {
+    Error::data(format!("the image cannot be decoded: {error}"))
+}
+
+fn ends_early() -> Error {
+    Error::data("the image data ends early")
+}
+
+impl Tiff {
+    pub(super) fn open(bytes: &[u8], most_bytes: usize) -> Result<Self> {
+        let options =
+            OpenOptions { block_cache_bytes: 0, decode_output_bytes: most_bytes, ..OpenOptions::default() };
+        let file = TiffFile::from_bytes_with_options(bytes.to_vec(), options).map_err(undecodable)?;
+        file.ifd(0).map_err(undecodable)?;
+        Ok(Self(file))
+    }
+
+    fn directory(&self) -> &Ifd {
+        &self.0.ifds()[0]
+    }
+
+    pub(super) fn size(&self) -> (usize, usize) {
+        (self.directory().width() as usize, self.directory().height() as usize)
+    }
+
+    /// `image` takes such a file, and then panics.
+    pub(super) fn has_planar_tiles(&self) -> bool {
+        let directory = self.directory();
+        directory.is_tiled()
+            && directory.planar_configuration() == PLANAR
+            && directory.samples_per_pixel() > 1
+    }
+
+    pub(super) fn orientation(&self) -> Option<Orientation> {
+        Orientation::from_exif(self.directory().tag(ORIENTATION)?.value.as_u16()?.try_into().ok()?)
+    }
+
+    /// A colour is the high byte of its entry, as in libtiff and Pillow. Writers fill the low one as they like.
+    fn decode_palette(&self, palette: &ColorMap) -> Result<DynamicImage> {
+        let layout = self.directory().raster_layout().map_err(undecodable)?;
+        if layout.bytes_per_sample != 1 {
+            bad_data!("the image has a palette of more than 256 colours, which cannot be read");
+        }
+        let samples = self.0.read_image_bytes(0).map_err(undecodable)?;
+        let channels = [palette.red(), palette.green(), palette.blue()];
+        let colour = |index: u8| channels.map(|entries| (entries[usize::from(index)] >> 8) as u8);
+        let values = samples.into_iter().step_by(layout.samples_per_pixel).flat_map(colour).collect();
+        let image = ImageBuffer::from_raw(self.directory().width(), self.directory().height(), values);
+        image.map(DynamicImage::ImageRgb8).ok_or_else(ends_early)
+    }
+
+    /// Integers of other than 8 or 16 unsigned bits come as floats, and only if the user gave their range.
+    pub(super) fn decode(&self, has_value_range: bool) -> Result<DynamicImage> {
+        let RasterLayout {
+            samples_per_pixel: channels, bits_per_sample: bits, sample_format: format, ..
+        } = self.directory().decoded_raster_layout().map_err(undecodable)?;
+        let colours = match self.directory().color_model().map_err(undecodable)? {
+            ColorModel::Palette { color_map, .. } => return self.decode_palette(&color_map),
+            ColorModel::Grayscale { .. } | ColorModel::TransparencyMask if channels <= 2 => 1,
+            ColorModel::Grayscale { .. } | ColorModel::TransparencyMask | ColorModel::Separated { .. } => {
+                bad_data!("the image has {channels} bands, and does not say that any are red, green and blue")
+            }
+            _ => 3,
+        };
+        let bytes = self.0.read_decoded_image_bytes(0).map_err(undecodable)?;
+        let width = self.directory().width();
+        let height = self.directory().height();
+        let picker = Picker { bytes, channels, colours };
+        let floats = |values| ImageBuffer::from_raw(width, height, values).map(DynamicImage::ImageRgb32F);
+        let image = match (format, bits) {
+            (UNSIGNED, 8) => {
+                ImageBuffer::from_raw(width, height, picker.rgb(|v: u8| v)).map(DynamicImage::ImageRgb8)
+            }
+            (UNSIGNED, 16) => {
+                ImageBuffer::from_raw(width, height, picker.rgb(|v: u16| v)).map(DynamicImage::ImageRgb16)
+            }
+            (FLOAT, 32) => floats(picker.rgb(|v: f32| v)),
+            (FLOAT, 64) => floats(picker.rgb(|v: f64| v as f32)),
+            (UNSIGNED | SIGNED, 8 | 16 | 32) if !has_value_range => {
+                let sign = if format == SIGNED { "signed" } else { "unsigned" };
+                let error = Error::data(format!(
+                    "the image holds {sign} integers of {bits} bits, which have no usual range"
+                ));
+                return Err(error.hint("give the values of black and white with ImageSet::with_value_range"));
+            }
+            (SIGNED, 8) => floats(picker.rgb(|v: i8| f32::from(v))),
+            (SIGNED, 16) => floats(picker.rgb(|v: i16| f32::from(v))),
+            (SIGNED, 32) => floats(picker.rgb(|v: i32| v as f32)),
+            (UNSIGNED, 32) => floats(picker.rgb(|v: u32| v as f32)),
+            _ => bad_data!("the image has samples of {bits} bits in format {format}, which cannot be read"),
+        };
+        image.ok_or_else(ends_early)
+    }
+}
+
+/// Decoded samples, of whose channels the first are colours.
+struct Picker {
+    bytes: Vec<u8>,
+    channels: usize,
+    colours: usize,
+}
+
+impl Picker {
+    fn rgb<From: Pod, To>(self, convert: impl Fn(From) -> To) -> Vec<To> {
+        let samples: Vec<From> = pod_collect_to_vec(&self.bytes);
+        drop(self.bytes);
+        let pixels = samples.chunks_exact(self.channels);
+        pixels.flat_map(|pixel| [0, 1, 2].map(|colour| convert(pixel[colour % self.colours]))).collect()
+    }
+}
