@@ -24,7 +24,7 @@ pub struct ImageBatch {
 impl ImageBatch {
     /// A contact sheet of the images as a model sees them, with normalisation undone.
     pub fn preview(&self) -> Result<Picture> {
-        Picture::contact_sheet(&self.packing.pictures(&self.images)?)
+        self.packing.contact_sheet(&self.images)
     }
 
     /// Mixup, on the batch's device: blends each image with the one before it, by one share drawn

@@ -1,104 +1,225 @@
 //! Image sets from folders.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use super::set::NO_LABEL;
-use super::store::Files;
-use super::{EXTENSIONS, ImageSet};
+use super::conventions;
+use super::layout::TableSettings;
+use super::set::ImageSet;
+use super::split_names::{are_splits, role_of};
+use super::store::{EXTENSIONS, Files};
 use crate::error::{Error, Result, require};
 use crate::logging::warning;
 use crate::storage::{self, Contents, Names};
+use crate::table;
 
-impl ImageSet {
-    /// One folder for each class, with images at any depth inside it. Classes and files are sorted
-    /// as in torchvision's `ImageFolder`. Links are followed and hidden files left out.
-    pub fn folder(root: impl AsRef<Path>) -> Result<Self> {
-        Self::folder_at_depth(root, 1)
+/// Names of folders that hold images of any class.
+const CONTAINERS: &[&str] = &[
+    "images",
+    "image",
+    "imgs",
+    "img",
+    "jpegimages",
+    "jpg",
+    "jpeg",
+    "png",
+    "photos",
+    "pictures",
+    "files",
+    "data",
+];
+const TABLES: &[&str] = &["csv", "tsv", "txt", "jsonl"];
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum EmptyClass {
+    /// It may be a stray folder, which would shift the classes after it.
+    Refused,
+    Allowed,
+}
+
+pub(super) fn read(root: &Path, depth: usize, empty: EmptyClass, tables: &TableSettings) -> Result<ImageSet> {
+    require!((1..=64).contains(&depth), "the depth of the classes is {depth}, but must be from 1 to 64");
+    let top = Contents::of(root)?;
+    let loose = images_in(&top);
+    let label_table = conventions::label_table(&top.files);
+    let mut folders = top.into_folders()?;
+    for _ in 1..depth {
+        folders = storage::subfolders(&folders)?;
     }
 
-    /// As [`folder`](Self::folder), where the classes are `depth` folders down. At depth 2 a class
-    /// is named like `alphabet/character`.
-    pub fn folder_at_depth(root: impl AsRef<Path>, depth: usize) -> Result<Self> {
-        let root = root.as_ref();
-        require!((1..=64).contains(&depth), "the depth of the classes is {depth}, but must be from 1 to 64");
-        let top = Contents::of(root)?;
-        let loose = top.files.iter().filter(|path| storage::has_extension(path, &EXTENSIONS)).count();
-        let mut folders = top.into_folders()?;
-        for _ in 1..depth {
-            folders = storage::subfolders(&folders)?;
+    let container = match &folders[..] {
+        [lone] if depth == 1 => Container::at(lone)?,
+        _ => None,
+    };
+    let mut unusable_table = None;
+    if let Some(table) = label_table.filter(|_| folders.is_empty() || container.is_some()) {
+        match conventions::read_table(&table, tables) {
+            Ok(set) => return Ok(set),
+            // The images can still be read without it, as for training that needs no labels.
+            Err(error) if container.is_some() && !tables.is_explicit() => unusable_table = Some(error),
+            Err(error) => return Err(error),
         }
-        match (folders.len(), loose) {
-            (0, 0) => return Err(Error::data("the folder has no class folders and no images").at(root)),
-            (0, _) => {
-                let error = Error::data("the folder has images but no class folders").at(root);
-                return Err(error
-                    .hint("give the folder above it, or read it without labels, with ImageSet::unlabelled"));
-            }
-            (_, 1..) => {
-                warning!("{}: {loose} images are in no class folder, and are left out", root.display())
-            }
-            _ => {}
+    }
+    require!(
+        !tables.is_explicit(),
+        "{}: a root, columns and an extension are for a table, but this folder is read without one",
+        root.display()
+    );
+    match (folders.len(), loose) {
+        (0, 0) => return Err(Error::data("the folder has no class folders and no images").at(root)),
+        (0, _) => {
+            return Err(Error::data(format!(
+                "the folder has images but no class folders; {}",
+                advise_table(root)
+            ))
+            .at(root));
         }
-        let (paths, labels) = list(root, &folders)?;
-        let name =
-            |folder: &PathBuf| folder.strip_prefix(root).unwrap_or(folder).to_string_lossy().into_owned();
-        Self::new(root, Files::new(root, paths), labels, folders.iter().map(name).collect())
+        (_, 1..) => warning!("{}: {loose} images are in no class folder, and are left out", root.display()),
+        _ => {}
     }
 
-    /// Every image under a folder, sorted and with no labels, for prediction.
-    pub fn unlabelled(root: impl AsRef<Path>) -> Result<Self> {
-        let root = root.as_ref();
-        let (paths, mut labels) = list(root, &[root.into()])?;
-        labels.fill(NO_LABEL);
-        Self::new(root, Files::new(root, paths), labels, Vec::new())
+    let mut set = read_classes(root, &folders, empty)?;
+    if let Some(container) = container {
+        let advice = unusable_table
+            .map_or_else(|| container.advise(root), |error| format!("its table gives none either: {error}"));
+        let name = &set.classes()[0];
+        set.doubts.no_classes = Some(format!(
+            "{}: its only class would be {name:?}, which seems to be no label; {advice}",
+            root.display()
+        ));
+    } else if are_splits(set.classes().iter().map(String::as_str)) {
+        let splits: Vec<_> = set.classes().iter().filter(|name| role_of(name).is_some()).collect();
+        set.doubts.no_classes = Some(format!(
+            "{}: its classes {splits:?} seem to be splits; read one with ImageSet::split",
+            root.display()
+        ));
+    }
+    set.doubts.warnings.extend(doubt_numerals(root, set.classes()));
+    Ok(set)
+}
+
+/// Every image under a folder.
+pub(super) fn read_unlabelled(root: &Path) -> Result<ImageSet> {
+    let mut set = read_classes(root, &[root.into()], EmptyClass::Refused)?;
+    set.remove_labels();
+    Ok(set)
+}
+
+/// The names of the classes, without listing their images.
+pub(super) fn class_names(root: &Path) -> Result<Vec<String>> {
+    Ok(number_folders(root, &Contents::of(root)?.into_folders()?).1)
+}
+
+fn images_in(contents: &Contents) -> usize {
+    contents.files.iter().filter(|path| storage::has_extension(path, &EXTENSIONS)).count()
+}
+
+fn read_classes(root: &Path, folders: &[PathBuf], empty: EmptyClass) -> Result<ImageSet> {
+    let (numbers, names) = number_folders(root, folders);
+    let mut paths = Names::default();
+    let mut labels = Vec::new();
+    let mut warnings = Vec::new();
+    for ((tree, folder), number) in storage::walk(folders, &EXTENSIONS)?.into_iter().zip(folders).zip(numbers)
+    {
+        tree.files().for_each(|path| paths.push(path.strip_prefix(root).unwrap_or(&path)));
+        if paths.len() == labels.len() {
+            if empty == EmptyClass::Refused {
+                return Err(Error::data("the folder has no images").at(folder));
+            }
+            warnings.push(format!(
+                "{}: the folder has no images, but counts as class {number}",
+                folder.display()
+            ));
+        }
+        labels.resize(paths.len(), number);
+    }
+    let mut set = ImageSet::new(root, Files::new(root, paths), labels, names)?;
+    set.doubts.warnings = warnings;
+    Ok(set)
+}
+
+/// Each folder's class, and the names of the classes. Two folders may spell one name differently.
+fn number_folders(root: &Path, folders: &[PathBuf]) -> (Vec<i32>, Vec<String>) {
+    let mut known = HashMap::new();
+    let mut names = Vec::new();
+    let mut numbers = Vec::new();
+    for folder in folders {
+        let name = spell(folder.strip_prefix(root).unwrap_or(folder));
+        let number = known.entry(table::normalised(&name).into_owned()).or_insert_with(|| {
+            names.push(name);
+            names.len() as i32 - 1
+        });
+        numbers.push(*number);
+    }
+    (numbers, names)
+}
+
+/// Bytes that are not UTF-8 are written as `\xe9`, so that different names stay different.
+fn spell(name: &Path) -> String {
+    let chunks = name.as_os_str().as_encoded_bytes().utf8_chunks();
+    chunks.map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii())).collect()
+}
+
+pub(super) fn doubt_numerals(root: &Path, names: &[String]) -> Option<String> {
+    let numbers: Vec<u64> = names.iter().map(|name| name.parse().ok()).collect::<Option<_>>()?;
+    let class = numbers.windows(2).position(|pair| pair[0] > pair[1])?;
+    let smallest = numbers.iter().min()?.min(&1);
+    Some(format!(
+        "{}: the class folders are numerals but are sorted as text, as in torchvision, so the folder {} is class {class}; \
+         to take them as numbers, set the first label to {smallest}",
+        root.display(),
+        names[class]
+    ))
+}
+
+/// A lone class folder that is only there to hold the images, or the real classes.
+struct Container {
+    path: PathBuf,
+    holds_classes: bool,
+}
+
+impl Container {
+    fn at(folder: &Path) -> Result<Option<Self>> {
+        let contents = Contents::of(folder)?;
+        let holds_classes = contents.folders.len() > 1 && images_in(&contents) == 0;
+        let name = folder.file_name().unwrap_or_default().to_string_lossy();
+        let is_container = holds_classes || is_container_name(&name) || role_of(&name).is_some();
+        Ok(is_container.then(|| Self { path: folder.into(), holds_classes }))
     }
 
-    /// One split of a data set that holds several, in the first of these layouts that exists:
-    ///
-    /// - PaddleHub's `train_list.txt`, `validate_list.txt`, `test_list.txt` and `predict_list.txt`,
-    ///   with the class names of `label_list.txt`;
-    /// - `<name>.csv` or `<name>.tsv`, as in miniImageNet;
-    /// - class folders in `<name>/` or `data/<name>/`. For `predict` they need no classes.
-    ///
-    /// `val`, `dev`, `valid`, `validate` and `validation` all mean the same split.
-    pub fn split(root: impl AsRef<Path>, name: &str) -> Result<Self> {
-        const VALIDATION: [&str; 5] = ["val", "dev", "valid", "validate", "validation"];
-        let root = root.as_ref();
-        let name = &*name.replace("_list.txt", "");
-        let others = if VALIDATION.contains(&name) { &VALIDATION[..] } else { &[] };
-        let find = |prefix: &str, suffix: &str| {
-            let names = [name].into_iter().chain(others.iter().copied());
-            names.map(|name| root.join(format!("{prefix}{name}{suffix}"))).find(|path| path.exists())
-        };
-        if let Some(list) = find("", "_list.txt") {
-            let set = Self::list(list)?;
-            let names = root.join("label_list.txt");
-            return if names.exists() { set.with_class_list(Self::read_classes(names)?) } else { Ok(set) };
+    fn advise(&self, root: &Path) -> String {
+        if self.holds_classes {
+            return format!(
+                "if the folders in {} are the classes or splits, give that folder",
+                self.path.display()
+            );
         }
-        if let Some(table) = find("", ".csv").or_else(|| find("", ".tsv")) {
-            return Self::list(table);
-        }
-        match find("", "/").or_else(|| find("data/", "/")) {
-            Some(folder) if name == "predict" => Self::unlabelled(folder),
-            Some(folder) => Self::folder(folder),
-            None => {
-                Err(Error::data(format!("there is no {name}_list.txt, {name}.csv, {name}/ or data/{name}/"))
-                    .at(root))
-            }
-        }
+        advise_table(root)
     }
 }
 
-/// The images under the folders, relative to `root`, each with its folder's position.
-fn list(root: &Path, folders: &[PathBuf]) -> Result<(Names, Vec<i32>)> {
-    let mut paths = Names::default();
-    let mut labels = Vec::new();
-    for (label, tree) in storage::walk(folders, &EXTENSIONS)?.into_iter().enumerate() {
-        tree.files().for_each(|path| paths.push(path.strip_prefix(root).unwrap_or(&path)));
-        if paths.len() == labels.len() {
-            return Err(Error::data("the folder has no images").at(&folders[label]));
-        }
-        labels.resize(paths.len(), label as i32);
-    }
-    Ok((paths, labels))
+pub(super) fn is_container_name(name: &str) -> bool {
+    table::is_one_of(name, CONTAINERS)
+}
+
+/// What to do about a folder whose images have no labels. It names any table in it or beside it.
+fn advise_table(folder: &Path) -> String {
+    let own_name = folder.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let files_in = |folder: &Path| Contents::of(folder).map(|contents| contents.files).unwrap_or_default();
+    let is_about_it = |file: &PathBuf| {
+        let name = file.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        name.contains("label")
+            || name.contains(&own_name)
+            || file.file_stem().is_some_and(|stem| own_name.starts_with(&*stem.to_string_lossy()))
+    };
+    let mut tables = files_in(folder);
+    tables.extend(files_in(&storage::parent_of(folder)).into_iter().filter(is_about_it));
+    tables.retain(|file| storage::has_extension(file, TABLES));
+    tables.sort();
+    let named: Vec<_> = tables.iter().take(3).map(|table| table.display().to_string()).collect();
+    let example = if named.is_empty() { String::new() } else { format!(", such as {}", named.join(" or ")) };
+    format!(
+        "give the table that has their labels{example}, or read {} without labels, with ImageSet::unlabelled",
+        folder.display()
+    )
 }

@@ -37,7 +37,7 @@ impl ImageSet {
     fn sums(&self, id: usize) -> Result<PixelSums> {
         let data = self.read(id)?;
         Scratch::with(|Scratch { decoded, .. }| {
-            Decoding::default().open(&data)?.decode_whole(decoded)?;
+            self.decoding(Decoding::default())?.open(&data)?.decode_whole(decoded)?;
             let mut sums = PixelSums { pixels: decoded.pixels().len() as u64, ..PixelSums::default() };
             for &pixel in decoded.pixels() {
                 for (channel, value) in rgb(pixel).map(u64::from).into_iter().enumerate() {

@@ -17,17 +17,24 @@
 //! ```
 
 mod batch;
+mod conventions;
 mod folder;
+mod layout;
 mod list;
+mod listing;
 mod measure;
 mod own;
 pub(crate) mod pipeline;
 mod reader;
 mod samples;
 mod set;
+mod split_names;
+mod splits;
 mod store;
+mod whereabouts;
 
 pub use batch::ImageBatch;
+pub use listing::Listing;
 pub use reader::ImageReader;
 pub use set::ImageSet;
 

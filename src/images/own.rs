@@ -8,6 +8,7 @@ use tch::{Device, Kind, Tensor};
 use super::set::{ImageSet, NO_LABEL};
 use super::store::ImageStore;
 use crate::error::{Error, Result, require};
+use crate::kinds;
 use crate::order::Digest;
 use crate::pixels::data::{ImageData, RawImage};
 use crate::pixels::{Layout, Picture};
@@ -53,9 +54,8 @@ impl ImageSet {
     /// fourth is dropped. `[n, H, W]` is grey in any layout.
     pub fn from_tensors(images: &Tensor, labels: &Tensor, layout: Layout) -> Result<Self> {
         let kind = labels.f_kind()?;
-        let is_integer = matches!(kind, Kind::Uint8 | Kind::Int8 | Kind::Int16 | Kind::Int | Kind::Int64);
         require!(
-            is_integer && labels.dim() == 1,
+            kinds::is_integer(kind) && labels.dim() == 1,
             "the labels are {kind:?} {:?}, but must be integers of shape [n]",
             labels.size()
         );

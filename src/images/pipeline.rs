@@ -1,22 +1,25 @@
 //! One image's way from its store to its place in a batch: fetch, draw, render.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 
 use super::{ImageReader, ImageSet};
 use crate::error::{Result, catch_panic};
 use crate::loader::{Field, Settings};
+use crate::logging::warning;
 use crate::order::Fingerprint;
 use crate::packer::Packer;
 use crate::pixels::cache::Cache;
 use crate::pixels::canvas::{Canvas, Pixel, Rect};
 use crate::pixels::data::ImageData;
 use crate::pixels::decode::{Decoding, Header, Opened};
+use crate::pixels::depth::{Flat, ValueRange};
 use crate::pixels::scratch::Scratch;
 use crate::pixels::{Draws, Recipe};
 use crate::random::Rng;
 use crate::stats::Stats;
 use crate::storage::{FetchLimits, Fetcher, Requests};
+use crate::sync::lock;
 
 const SHRINKS: [usize; 4] = [1, 2, 4, 8];
 
@@ -33,6 +36,9 @@ pub(crate) struct Pipeline {
     pub recipe: Recipe,
     pub packer: Packer,
     cache: Cache<Kept>,
+    /// Held while a small file is decoded into very much memory.
+    swelling: Mutex<()>,
+    has_warned_of_flatness: AtomicBool,
     hits: AtomicU64,
     misses: AtomicU64,
 }
@@ -41,6 +47,7 @@ impl Pipeline {
     pub(crate) fn new(reader: ImageReader, settings: &Settings) -> Result<Self> {
         let ImageReader { set, recipe, decoding, format, mean_std, .. } = reader;
         recipe.check()?;
+        let decoding = set.decoding(decoding)?;
         let packing = format.resolve(set.mean_std.unwrap_or(mean_std))?;
         let limits = if set.is_in_memory() { FetchLimits::OFF } else { settings.fetch };
         Ok(Self {
@@ -49,6 +56,8 @@ impl Pipeline {
             recipe,
             packer: Packer::new(packing, settings.fused, settings.device)?,
             cache: Cache::new(settings.cache_bytes),
+            swelling: Mutex::default(),
+            has_warned_of_flatness: false.into(),
             hits: 0.into(),
             misses: 0.into(),
         })
@@ -86,12 +95,28 @@ impl Pipeline {
             }
             self.misses.fetch_add(1, Relaxed);
             let data = self.fetcher.take(id, requests)?;
-            let opened = self.decoding.open(&data)?;
+            let warn: &dyn Fn(Flat) = &|flat| self.warn_of_flatness(id, flat);
+            let is_watching = !self.has_warned_of_flatness.load(Relaxed);
+            let opened = self.decoding.open(&data)?.reporting_flatness(is_watching.then_some(warn));
             let draws = self.recipe.draw(opened.header, rng)?;
-            self.decode_and_crop(id, &data, opened, &draws, scratch)?;
+            let turn = swells(&data, opened.header).then(|| lock(&self.swelling));
+            let decoded = self.decode_and_crop(id, &data, opened, &draws, scratch);
+            if let Some(_until_freed) = turn {
+                scratch.decoded = Canvas::default();
+            }
+            decoded?;
             self.change_and_pack(&draws, scratch, out)
         };
         catch_panic(|| Scratch::with(write)).map_err(|e| e.at(&self.set().path(id)).of_sample(id))
+    }
+
+    fn warn_of_flatness(&self, id: usize, flat: Flat) {
+        if !self.has_warned_of_flatness.swap(true, Relaxed) {
+            warning!(
+                "{}: the image comes out flat, as others may: {flat}; give the range with ImageSet::with_value_range",
+                self.set().path(id).display()
+            );
+        }
     }
 
     /// A random geometry may want an image at several scales, each of which is kept on its own.
@@ -181,6 +206,9 @@ impl Pipeline {
         fingerprint.set("data", self.set().fingerprint());
         self.recipe.fingerprint(fingerprint);
         self.packer.packing.fingerprint(fingerprint);
+        if let Some(ValueRange { black, white }) = self.decoding.value_range {
+            fingerprint.set("value_range", format!("{black} {white}"));
+        }
         if self.decoding.exif_orientation {
             fingerprint.set("exif_orientation", "on");
         }
@@ -191,4 +219,13 @@ impl Pipeline {
         stats.cache_misses = self.misses.load(Relaxed);
         stats.cache_bytes = self.cache.used();
     }
+}
+
+/// Whether a file is far smaller than any photo of its many pixels. Each worker could meet one at once, so
+/// they take turns.
+fn swells(data: &ImageData, header: Header) -> bool {
+    const MANY_PIXELS: usize = 1 << 25;
+    const PIXELS_A_BYTE: usize = 32;
+    let pixels = header.size.0 * header.size.1;
+    pixels > MANY_PIXELS && pixels > PIXELS_A_BYTE * data.len()
 }

@@ -3,7 +3,7 @@
 use super::pipeline::Pipeline;
 use super::{ImageBatch, ImageReader, ImageSet};
 use crate::error::Result;
-use crate::loader::{Field, Indexed, Job, LoaderBuilder, NamedTensors};
+use crate::loader::{ClassFacts, Field, Indexed, Job, LoaderBuilder, NamedTensors};
 use crate::order::Fingerprint;
 use crate::random::Rng;
 use crate::stats::Stats;
@@ -12,7 +12,10 @@ use crate::storage::Requests;
 impl ImageReader {
     /// Goes on to the settings that all readers share.
     pub fn loader(self) -> LoaderBuilder<ImageBatch> {
-        LoaderBuilder::indexed(self.phase, |settings| Pipeline::new(self, settings).map(ImageSamples))
+        LoaderBuilder::indexed(self.phase, |settings| {
+            self.set.warn_of_doubts();
+            Pipeline::new(self, settings).map(ImageSamples)
+        })
     }
 }
 
@@ -54,7 +57,7 @@ impl Indexed for ImageSamples {
             labels: tensors.take("labels"),
             ids: tensors.take("ids"),
             packing: self.0.packer.packing,
-            classes: self.classes(),
+            classes: self.0.set().is_labelled().then(|| self.0.set().class_count()),
         }
     }
 
@@ -71,7 +74,7 @@ impl Indexed for ImageSamples {
         self.0.set().is_labelled().then(|| self.0.set().labels().collect())
     }
 
-    fn classes(&self) -> Option<usize> {
-        self.0.set().is_labelled().then(|| self.0.set().class_count())
+    fn classes(&self) -> Option<ClassFacts> {
+        self.0.set().class_facts()
     }
 }

@@ -1,14 +1,19 @@
 //! A labelled list of images, wherever they are kept.
 
 use std::fmt;
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::store::{Files, ImageStore};
 use crate::error::{Error, Result, require};
+use crate::loader::ClassFacts;
+use crate::logging::warning;
 use crate::order::{Digest, check_subset};
 use crate::pixels::MeanStd;
 use crate::pixels::data::ImageData;
+use crate::pixels::decode::Decoding;
+use crate::pixels::depth::ValueRange;
 use crate::storage::{Names, Store};
 use crate::table::{self, LARGEST_LABEL};
 
@@ -27,7 +32,22 @@ pub struct ImageSet {
     labels: Arc<Vec<i32>>,
     classes: Arc<[String]>,
     class_count: usize,
+    pub(super) doubts: Doubts,
     pub(super) mean_std: Option<MeanStd>,
+    value_range: Option<RangeInclusive<f64>>,
+}
+
+/// What may be wrong with labels that the data alone gave. Numbering the classes settles all of it.
+#[derive(Clone, Default)]
+pub(super) struct Doubts {
+    /// Whether the numbers came from sorting the names, so that a missing class shifts those after it.
+    pub are_sorted: bool,
+    /// For when a loader is built.
+    pub warnings: Vec<String>,
+    /// Why the classes are probably none, so that no score on them can be right.
+    pub no_classes: Option<String>,
+    /// The set's own names, if it was numbered by its training sibling's.
+    pub own_classes: Option<Arc<[String]>>,
 }
 
 impl ImageSet {
@@ -49,9 +69,11 @@ impl ImageSet {
             store: Arc::new(store),
             picks: None,
             labels: Arc::new(labels),
+            doubts: Doubts { are_sorted: !classes.is_empty(), ..Doubts::default() },
             classes: classes.into(),
             class_count,
             mean_std: None,
+            value_range: None,
         })
     }
 
@@ -99,7 +121,7 @@ impl ImageSet {
         &self.classes
     }
 
-    /// The number of classes: that of the names, or else the largest label plus one.
+    /// The number of classes: as given, or that of the names, or else the largest label plus one.
     pub fn class_count(&self) -> usize {
         self.class_count
     }
@@ -107,23 +129,82 @@ impl ImageSet {
     /// Numbers the classes as in `names`, such as a training set's [`classes`](Self::classes), so
     /// that a class missing here shifts no other. Labels that were plain numbers keep their values,
     /// unless the names are numerals too: then the label 2 goes to the class named `2`.
+    ///
+    /// A name may be a line such as `0 greek`, `greek 0` or `n01440764 tench`. Numbers in such lines
+    /// give the order, and may count from 1.
     pub fn with_classes(mut self, names: &[impl AsRef<str>]) -> Result<Self> {
-        let names: Arc<[String]> = names.iter().map(|name| name.as_ref().into()).collect();
-        self.labels =
-            Arc::new(table::renumber(&self.labels, &self.classes, &names).map_err(|e| e.at(&self.origin))?);
-        self.class_count = if names.is_empty() { self.class_count } else { names.len() };
-        self.classes = names;
-        Ok(self)
+        let names = names.iter().map(|name| name.as_ref().into()).collect();
+        let (labels, names) =
+            match (table::renumber(&self.labels, &self.classes, names), self.doubts.no_classes) {
+                (Ok(renumbered), _) => renumbered,
+                (Err(_), Some(why)) => return Err(Error::data(why)),
+                (Err(error), None) => return Err(error.at(&self.origin)),
+            };
+        if !names.is_empty() {
+            self.class_count = names.len();
+        }
+        Ok(Self { labels: Arc::new(labels), classes: names.into(), doubts: Doubts::default(), ..self })
     }
 
     /// As [`with_classes`](Self::with_classes), where a plain number is always a position in `names`.
-    pub(super) fn with_class_list(mut self, names: Vec<String>) -> Result<Self> {
+    pub(super) fn with_class_list(self, names: Vec<String>) -> Result<Self> {
         if self.classes.is_empty() && self.class_count <= names.len() {
-            self.class_count = names.len();
-            self.classes = names.into();
-            return Ok(self);
+            return Ok(Self {
+                class_count: names.len(),
+                classes: names.into(),
+                doubts: Doubts::default(),
+                ..self
+            });
         }
         self.with_classes(&names)
+    }
+
+    /// Takes the labels as numbers that count from `first`, which becomes class 0. That goes for class
+    /// folders that are named by numbers too: with a `first` of 0, the folder `10` is class 10.
+    pub fn with_first_label(self, first: i64) -> Result<Self> {
+        let class = |&label: &i32| {
+            let name = self.classes.get(label as usize).cloned().unwrap_or_else(|| label.to_string());
+            let class = name.parse::<i64>().ok().and_then(|number| number.checked_sub(first));
+            let wrong = || {
+                Error::data(format!("the label {name:?} is not a number from {first} up")).at(&self.origin)
+            };
+            class
+                .filter(|class| (0..=LARGEST_LABEL).contains(class))
+                .map(|class| class as i32)
+                .ok_or_else(wrong)
+        };
+        if !self.is_labelled() {
+            return Ok(self);
+        }
+        let labels: Vec<i32> = self.labels.iter().map(class).collect::<Result<_>>()?;
+        let class_count = labels.iter().max().map_or(0, |&largest| largest as usize + 1);
+        Ok(Self {
+            labels: Arc::new(labels),
+            classes: Arc::default(),
+            class_count,
+            doubts: Doubts::default(),
+            ..self
+        })
+    }
+
+    /// Gives the number of classes, where the set lacks the last ones. It is the width of mixed labels.
+    pub fn with_class_count(mut self, count: usize) -> Result<Self> {
+        let least = self.class_count;
+        require!(
+            (least..=LARGEST_LABEL as usize).contains(&count),
+            "{}: the number of classes is given as {count}, but must be from the set's own {least} to {LARGEST_LABEL}",
+            self.origin.display()
+        );
+        self.class_count = count;
+        Ok(self)
+    }
+
+    /// The values that become black and white in images of more than 8 bits, such as `0.0..=4095.0` for
+    /// 12 bits. Others are clipped. The default is 0 to 65,535 for 16 bits, and 0 to 1 for floats.
+    #[must_use]
+    pub fn with_value_range(mut self, range: RangeInclusive<f64>) -> Self {
+        self.value_range = Some(range);
+        self
     }
 
     /// Gives the set its own mean and std, which readers then use unless their format has others.
@@ -143,6 +224,13 @@ impl ImageSet {
         })
     }
 
+    pub(super) fn remove_labels(&mut self) {
+        self.labels = Arc::new(vec![NO_LABEL; self.len()]);
+        self.classes = Arc::default();
+        self.class_count = 0;
+        self.doubts = Doubts::default();
+    }
+
     fn index(&self, id: usize) -> usize {
         assert!(id < self.len(), "there is no sample {id} among {}", self.len());
         self.picks.as_ref().map_or(id, |picks| picks[id])
@@ -154,6 +242,40 @@ impl ImageSet {
 
     pub(crate) fn is_labelled(&self) -> bool {
         self.labels[0] != NO_LABEL
+    }
+
+    /// `base` with the set's own range of values.
+    pub(super) fn decoding(&self, base: Decoding) -> Result<Decoding> {
+        let Some(range) = &self.value_range else { return Ok(base) };
+        let (black, white) = range.clone().into_inner();
+        require!(
+            black < white && (white - black).is_finite(),
+            "the range of values is {black} to {white}, but must rise and be finite"
+        );
+        Ok(Decoding { value_range: Some(ValueRange { black, white }), ..base })
+    }
+
+    /// What validation holds a model's output against.
+    pub(super) fn class_facts(&self) -> Option<ClassFacts> {
+        self.is_labelled().then(|| ClassFacts {
+            count: self.class_count,
+            sorted_names: self.doubts.are_sorted.then_some(self.classes.len()),
+            may_count_from_one: self.classes.is_empty() && !self.labels.contains(&0),
+            no_classes: self.doubts.no_classes.clone(),
+        })
+    }
+
+    pub(super) fn warn_of_doubts(&self) {
+        self.doubts.no_classes.iter().chain(&self.doubts.warnings).for_each(|doubt| warning!("{doubt}"));
+    }
+
+    /// Undoes the numbering by a training sibling. Episodes have no use for it, and their saved
+    /// positions hold the set's own numbers.
+    pub(crate) fn with_own_numbers(self) -> Result<Self> {
+        match self.doubts.own_classes.clone() {
+            Some(names) => self.with_classes(&names),
+            None => Ok(self),
+        }
     }
 
     pub(crate) fn fingerprint(&self) -> String {

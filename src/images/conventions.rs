@@ -1,0 +1,113 @@
+//! Label tables that well-known data sets and tools keep under fixed names.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use super::layout::TableSettings;
+use super::list::{self, Rows};
+use super::set::ImageSet;
+use crate::error::{Error, Result};
+use crate::table::{SPACES, Table};
+
+const TINY_IMAGENET: &str = "val_annotations.txt";
+const HUGGING_FACE_LINES: &str = "metadata.jsonl";
+const LABEL_TABLES: [&str; 4] = [TINY_IMAGENET, "metadata.csv", HUGGING_FACE_LINES, "labels.csv"];
+const CUB_IMAGES: &str = "images.txt";
+const CUB_LABELS: &str = "image_class_labels.txt";
+
+fn is_named(path: &Path, name: &str) -> bool {
+    path.file_name().is_some_and(|own| own.eq_ignore_ascii_case(name))
+}
+
+/// The one of a folder's files that labels its images.
+pub(super) fn label_table(files: &[PathBuf]) -> Option<PathBuf> {
+    LABEL_TABLES.iter().find_map(|name| files.iter().find(|file| is_named(file, name))).cloned()
+}
+
+/// Any list or table, with what its name says of its layout.
+pub(super) fn read_table(table: &Path, settings: &TableSettings) -> Result<ImageSet> {
+    let folder = table.with_file_name("");
+    let names_no_column = settings.path_column.is_none() && settings.label_column.is_none();
+    if table.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("jsonl")) {
+        read_json_lines(table, settings)
+    } else if is_named(table, CUB_IMAGES) && is_cub(&folder) && settings.label_column.is_none() {
+        read_cub(&folder, None, settings)
+    } else if is_named(table, TINY_IMAGENET) && names_no_column {
+        let [path_column, label_column] = ["1", "2"].map(|number| Some(number.into()));
+        list::read(table, &TableSettings { path_column, label_column, ..settings.clone() })
+    } else {
+        list::read(table, settings)
+    }
+}
+
+/// One JSON object on each line, as in Hugging Face's image folders.
+fn read_json_lines(path: &Path, settings: &TableSettings) -> Result<ImageSet> {
+    let path_key = settings.path_column.as_deref().unwrap_or("file_name");
+    let label_key = settings.label_column.as_deref().unwrap_or("label");
+    let mut table = Table::headerless(path, None, 1)?;
+    let mut rows = Rows::new(settings);
+    while let Some(row) = table.next()? {
+        let object: Value =
+            serde_json::from_str(row.text(0)?).map_err(|e| row.error(format!("this is not JSON: {e}")))?;
+        let text = |key: &str, setting: &'static str| match &object[key] {
+            Value::Null => Err(row.error(format!("there is no {key:?}")).hint(setting)),
+            Value::String(text) => Ok(text.clone()),
+            other => Ok(other.to_string()),
+        };
+        let image = text(path_key, "name the key with Listing::path_column")?;
+        let label = settings
+            .wants_labels()
+            .then(|| text(label_key, "name the key with Listing::label_column"))
+            .transpose()?;
+        rows.push(&image, label.as_deref(), &row)?;
+    }
+    rows.into_set(path)
+}
+
+/// Whether the folder is laid out as CUB-200 is.
+pub(super) fn is_cub(folder: &Path) -> bool {
+    [CUB_IMAGES, CUB_LABELS].iter().all(|name| folder.join(name).is_file())
+}
+
+/// All of CUB's images, or only those for training or those that are not.
+pub(super) fn read_cub(
+    folder: &Path,
+    for_training: Option<bool>,
+    settings: &TableSettings,
+) -> Result<ImageSet> {
+    let labels = values_by_id(&folder.join(CUB_LABELS))?;
+    let is_training = for_training.map(|_| values_by_id(&folder.join("train_test_split.txt"))).transpose()?;
+    let images = folder.join(CUB_IMAGES);
+    let mut table = Table::headerless(&images, Some(SPACES), 1)?;
+    let mut rows = Rows::new(settings);
+    while let Some(row) = table.next()? {
+        let id = row.text(0)?;
+        let missing = |what| row.error(format!("the image {id} has no {what}"));
+        let label = labels.get(id).ok_or_else(|| missing("label"))?;
+        let split =
+            is_training.as_ref().map(|flags| flags.get(id).ok_or_else(|| missing("split"))).transpose()?;
+        if split.map(|flag| flag == "1") == for_training {
+            rows.push(row.text(1)?, Some(label), &row)?;
+        }
+    }
+    let set = rows.into_set(&images)?.with_first_label(1)?;
+    let class_list = folder.join("classes.txt");
+    if class_list.is_file() && set.is_labelled() {
+        set.with_class_list(ImageSet::read_classes(class_list)?)
+    } else {
+        Ok(set)
+    }
+}
+
+fn values_by_id(path: &Path) -> Result<HashMap<String, String>> {
+    let mut table = Table::headerless(path, Some(SPACES), 1)?;
+    let mut values = HashMap::new();
+    while let Some(row) = table.next()? {
+        if values.insert(row.text(0)?.into(), row.text(1)?.into()).is_some() {
+            return Err(Error::data("this id is there twice").at(path).on_line(row.line));
+        }
+    }
+    Ok(values)
+}

@@ -1,0 +1,222 @@
+//! Finding one split of a data set, and numbering it as the training split is numbered.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::folder::{self, EmptyClass};
+use super::layout::{MissingFiles, TableSettings};
+use super::set::{Doubts, ImageSet};
+use super::split_names::{Role, are_splits, role_of};
+use super::{conventions, list};
+use crate::error::{Error, Result};
+use crate::logging::{notice, warning};
+use crate::storage::{self, Contents};
+use crate::table::normalised;
+
+/// How a split is kept. Where it is there in two forms, the earlier is taken.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Form {
+    PaddleHubList,
+    Csv,
+    Tsv,
+    Folder,
+    FolderUnderData,
+}
+
+struct Entry {
+    form: Form,
+    name: String,
+    path: PathBuf,
+}
+
+/// Whatever in a folder could be a split.
+pub(super) struct Splits {
+    root: PathBuf,
+    entries: Vec<Entry>,
+}
+
+impl Splits {
+    pub(super) fn under(root: &Path) -> Result<Self> {
+        let name_of = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let Contents { folders, files, .. } = Contents::of(root)?;
+        let mut entries = Vec::new();
+        for path in files {
+            let name = name_of(&path);
+            for (ending, form) in
+                [("_list.txt", Form::PaddleHubList), (".csv", Form::Csv), (".tsv", Form::Tsv)]
+            {
+                let parts = name.split_at_checked(name.len().saturating_sub(ending.len()));
+                if let Some((name, _)) = parts.filter(|(_, end)| end.eq_ignore_ascii_case(ending)) {
+                    entries.push(Entry { form, name: name.into(), path: path.clone() });
+                }
+            }
+        }
+        for path in folders {
+            if path.ends_with("data") {
+                let below = Contents::of(&path)?.folders.into_iter();
+                entries.extend(below.map(|path| Entry {
+                    form: Form::FolderUnderData,
+                    name: name_of(&path),
+                    path,
+                }));
+            }
+            entries.push(Entry { form: Form::Folder, name: name_of(&path), path });
+        }
+        Ok(Self { root: root.into(), entries })
+    }
+
+    fn names(&self, forms: &[Form]) -> impl Iterator<Item = &str> {
+        self.entries.iter().filter(|entry| forms.contains(&entry.form)).map(|entry| entry.name.as_str())
+    }
+
+    /// Whether the folder is one of splits, and not one of classes.
+    pub(super) fn are_there(&self) -> bool {
+        let has = |form, name| self.names(&[form]).any(|own| own == name);
+        let is_split = |name: &str| role_of(name).is_some();
+        let has_classes =
+            self.names(&[Form::Folder]).any(|name| !is_split(name) && !folder::is_container_name(name));
+        ["train", "validate", "test"].into_iter().any(|name| has(Form::PaddleHubList, name))
+            || has(Form::FolderUnderData, "train")
+            || (has(Form::Csv, "train") && has(Form::Csv, "val"))
+            || are_splits(self.names(&[Form::Folder]))
+            || (!has_classes && are_splits(self.names(&[Form::Csv, Form::Tsv, Form::PaddleHubList])))
+            || (!has_classes && are_splits(self.names(&[Form::FolderUnderData])))
+            || conventions::is_cub(&self.root)
+    }
+
+    pub(super) fn has(&self, name: &str) -> bool {
+        !matches!(self.find(name), Ok(None))
+    }
+
+    fn find(&self, wanted: &str) -> Result<Option<&Entry>> {
+        let wanted_role = role_of(wanted).map(|(role, _)| role);
+        let rank = |entry: &Entry| {
+            let role = role_of(&entry.name).filter(|&(role, _)| Some(role) == wanted_role);
+            let is_other_name = !entry.name.eq_ignore_ascii_case(wanted);
+            if is_other_name && role.is_none() {
+                return None;
+            }
+            // `test_2024.csv` must not push aside `test/`.
+            let is_unusual = is_other_name && !entry.name.chars().all(char::is_alphabetic);
+            let usual_order = role.filter(|_| is_other_name).map(|(_, rank)| rank);
+            Some((is_unusual, entry.form, usual_order, entry.name != wanted))
+        };
+        let mut ranked: Vec<_> =
+            self.entries.iter().filter_map(|entry| Some((rank(entry)?, entry))).collect();
+        ranked.sort_by_key(|(rank, entry)| (*rank, &entry.name));
+        match ranked[..] {
+            [(rank, a), (next, b), ..] if rank == next => {
+                let message = format!("{:?} and {:?} could both be the split {wanted}", a.name, b.name);
+                Err(Error::data(message).at(&self.root).hint("name one as the split"))
+            }
+            _ => Ok(ranked.first().map(|(_, entry)| *entry)),
+        }
+    }
+
+    pub(super) fn read(&self, name: &str, empty: EmptyClass, tables: &TableSettings) -> Result<ImageSet> {
+        let name = &*name.replace("_list.txt", "");
+        let role = role_of(name).map(|(role, _)| role);
+        if conventions::is_cub(&self.root)
+            && matches!(role, Some(Role::Train | Role::Validation | Role::Test))
+        {
+            return conventions::read_cub(&self.root, Some(role == Some(Role::Train)), tables);
+        }
+        let Entry { form, path, .. } = self.find(name)?.ok_or_else(|| self.not_found(name))?;
+        let class_list = self.root.join("label_list.txt");
+        let is_training = role == Some(Role::Train);
+        let set = match form {
+            Form::PaddleHubList if class_list.exists() => {
+                return list::read(path, tables)?.with_class_list(ImageSet::read_classes(class_list)?);
+            }
+            Form::PaddleHubList | Form::Csv | Form::Tsv => list::read(path, tables)?,
+            _ if role == Some(Role::Predict) => folder::read_unlabelled(path)?,
+            _ => folder::read(path, 1, if is_training { empty } else { EmptyClass::Allowed }, tables)?,
+        };
+        if is_training { Ok(set) } else { self.number_as_training(set, tables) }
+    }
+
+    fn not_found(&self, name: &str) -> Error {
+        let mut others: Vec<_> =
+            self.entries.iter().map(|entry| &entry.name).filter(|name| role_of(name).is_some()).collect();
+        others.sort();
+        others.dedup();
+        let advice =
+            if others.is_empty() { String::new() } else { format!("; name one of {others:?} as the split") };
+        Error::data(format!("there is no {name}_list.txt, {name}.csv, {name}/ or data/{name}/{advice}"))
+            .at(&self.root)
+    }
+
+    /// The splits beside a file or folder that is itself named as a split, other than for training.
+    pub(super) fn beside(path: &Path) -> Option<Self> {
+        let name = path.file_stem()?.to_string_lossy();
+        role_of(name.trim_end_matches("_list")).filter(|&(role, _)| role != Role::Train)?;
+        Self::under(&storage::parent_of(path)).ok()
+    }
+
+    /// Where the training split is, and its class names.
+    fn training_classes(&self, tables: &TableSettings) -> Result<Option<(&Path, Vec<String>)>> {
+        let Some(Entry { form, path, .. }) = self.find("train")? else { return Ok(None) };
+        let names = match form {
+            Form::Folder | Form::FolderUnderData => {
+                match conventions::label_table(&Contents::of(path)?.files) {
+                    Some(table) if Contents::of(path)?.folders.len() <= 1 => names_in(&table, tables)?,
+                    _ => folder::class_names(path)?,
+                }
+            }
+            _ => names_in(path, tables)?,
+        };
+        Ok(Some((path, names)))
+    }
+
+    /// The training split's classes and then any that only `set` has. It is `None` if that would move no
+    /// class, or if the two have none in common, as in few-shot learning.
+    pub(super) fn other_numbering(
+        &self,
+        set: &ImageSet,
+        tables: &TableSettings,
+    ) -> Option<(&Path, Vec<String>)> {
+        if !set.doubts.are_sorted || set.doubts.no_classes.is_some() {
+            return None;
+        }
+        let unknown = |error: &Error| {
+            warning!(
+                "{} may be numbered unlike the training split, which cannot be read: {error}",
+                set.origin.display()
+            )
+        };
+        let (training, mut names) = self.training_classes(tables).inspect_err(unknown).ok()??;
+        let known: HashSet<String> = names.iter().map(|name| normalised(name).into()).collect();
+        let used: HashSet<i64> = set.labels().collect();
+        let own = (0..).zip(set.classes()).filter(|(label, _)| used.contains(label)).map(|(_, name)| name);
+        let (shared, extra): (Vec<_>, Vec<_>) = own.partition(|name| known.contains(&*normalised(name)));
+        if shared.is_empty() {
+            return None;
+        }
+        if let Some(first) = extra.first() {
+            warning!(
+                "{}: {} of its classes are not in {}, such as {first:?}",
+                set.origin.display(),
+                extra.len(),
+                training.display()
+            );
+        }
+        names.extend(extra.into_iter().cloned());
+        (names != set.classes()).then_some((training, names))
+    }
+
+    pub(super) fn number_as_training(&self, set: ImageSet, tables: &TableSettings) -> Result<ImageSet> {
+        let Some((training, names)) = self.other_numbering(&set, tables) else { return Ok(set) };
+        notice!("{}: its classes are numbered as those of {} are", set.origin.display(), training.display());
+        let own_classes = Some(Arc::from(set.classes()));
+        let mut set = set.with_classes(&names)?;
+        let warnings = folder::doubt_numerals(training, &names).into_iter().collect();
+        set.doubts = Doubts { are_sorted: true, warnings, no_classes: None, own_classes };
+        Ok(set)
+    }
+}
+
+fn names_in(table: &Path, settings: &TableSettings) -> Result<Vec<String>> {
+    let settings = TableSettings { missing: MissingFiles::Ignored, ..settings.clone() };
+    Ok(conventions::read_table(table, &settings)?.classes().to_vec())
+}

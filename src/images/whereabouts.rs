@@ -1,0 +1,49 @@
+//! Looks for files that are not where a list says, to name the setting that would find them.
+
+use std::path::{Path, PathBuf};
+
+use super::store::EXTENSIONS;
+use crate::storage::{self, Contents};
+
+/// The search only serves a message, so it must stay short.
+const MOST_FOLDERS: usize = 64;
+
+/// The settings with which one of the names is an image file.
+pub(super) fn advise(names: &[String], roots: &[PathBuf]) -> Option<String> {
+    let endings: Vec<String> =
+        EXTENSIONS.iter().flat_map(|extension| [extension.to_string(), extension.to_uppercase()]).collect();
+    for folder in roots.iter().cloned().chain(folders_near(&roots[0])) {
+        for name in names
+            .iter()
+            .map(|name| name.trim_start_matches('/'))
+            .filter(|name| !name.is_empty())
+            .take(MOST_FOLDERS)
+        {
+            let root =
+                (!roots.contains(&folder)).then(|| format!("set Listing::root to {}", folder.display()));
+            let file = folder.join(name);
+            if let Some(root) = root.as_ref().filter(|_| file.is_file()) {
+                return Some(format!("there is {}, so {root}", file.display()));
+            }
+            let with = |ending: &String| folder.join(format!("{name}.{ending}"));
+            if let Some(ending) = endings.iter().find(|ending| with(ending).is_file()) {
+                let root = root.map_or(String::new(), |root| format!(" and {root}"));
+                return Some(format!(
+                    "there is {}, so set Listing::extension to {ending}{root}",
+                    with(ending).display()
+                ));
+            }
+        }
+    }
+    None
+}
+
+/// The folder above, and those one and two levels down.
+fn folders_near(root: &Path) -> Vec<PathBuf> {
+    let root = if root.as_os_str().is_empty() { Path::new(".") } else { root };
+    let inside = |folder: &Path| Contents::of(folder).map(|contents| contents.folders).unwrap_or_default();
+    let children = inside(root);
+    let grandchildren = children.iter().take(8).flat_map(|child| inside(child));
+    let near = children.iter().cloned().chain(grandchildren).take(MOST_FOLDERS);
+    near.chain([storage::parent_of(root)]).collect()
+}
