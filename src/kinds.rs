@@ -1,7 +1,12 @@
-//! The names of tensor types in fingerprints. Users store these texts, so they are ours and not tch's.
+//! Tensor types.
 
 use tch::Kind;
 
+pub(crate) fn is_integer(kind: Kind) -> bool {
+    matches!(kind, Kind::Uint8 | Kind::Int8 | Kind::Int16 | Kind::Int | Kind::Int64)
+}
+
+/// Its name in fingerprints. Users store these texts, so they are ours and not tch's.
 pub(crate) fn name(kind: Kind) -> &'static str {
     match kind {
         Kind::Uint8 => "Uint8",

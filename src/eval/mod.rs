@@ -20,6 +20,7 @@
 //! # anyhow::Ok(())
 //! ```
 
+mod checks;
 mod model;
 mod origin;
 mod report;

@@ -11,6 +11,7 @@ use super::report::Counts;
 use crate::device::Downloads;
 use crate::error::{Error, Result};
 use crate::logging::warning;
+use crate::table::COUNT_FROM_ONE;
 
 /// Above this many classes the confusion matrix is not kept: it would take more than 128 MiB.
 const LARGEST_CONFUSION: usize = 4096;
@@ -54,13 +55,8 @@ pub(super) struct Tally {
 }
 
 impl Tally {
-    pub(super) fn new(first: &Scored, known_classes: Option<usize>, predictions: bool) -> Result<Self> {
+    pub(super) fn new(first: &Scored, predictions: bool) -> Result<Self> {
         let classes = first.logits.size2()?.1;
-        if let Some(known) = known_classes.filter(|&known| known as i64 > classes) {
-            return Err(Error::model(format!(
-                "the model scores {classes} classes, but the data has {known}"
-            )));
-        }
         let device = first.labels.device();
         Ok(Self {
             class_numbers: Tensor::f_arange(classes, (Kind::Int64, device))?,
@@ -133,12 +129,18 @@ impl Tally {
         Ok(())
     }
 
-    pub(super) fn into_counts(mut self) -> Result<Counts> {
+    pub(super) fn into_counts(mut self, began_as_probabilities: bool) -> Result<Counts> {
         if !self.floats.is_empty() {
             self.send_down()?;
         }
         while let Some(group) = self.downloads.wait()? {
             self.count(&group)?;
+        }
+        if began_as_probabilities && !self.sums.has_top_beyond_probability {
+            warning!(
+                "the model's outputs look like probabilities, but are taken as logits, so the loss and the predicted \
+                 probabilities are wrong, and from a single output the classes too; leave out its last softmax or sigmoid"
+            );
         }
         self.sums.finish()
     }
@@ -154,6 +156,7 @@ struct Sums {
     loss: f64,
     not_a_number: u64,
     largest_label: i64,
+    has_top_beyond_probability: bool,
 }
 
 impl Sums {
@@ -173,6 +176,7 @@ impl Sums {
 
     fn add(&mut self, answer: Answer) {
         self.largest_label = self.largest_label.max(answer.label);
+        self.has_top_beyond_probability |= answer.top_logit <= 0.0 || answer.top_logit > 1.0;
         self.not_a_number += u64::from(answer.top_logit.is_nan());
         self.counts.predicted[answer.predicted] += 1;
         if (0..self.counts.labels.len() as i64).contains(&answer.label) {
@@ -215,9 +219,10 @@ impl Sums {
                 i64::MAX => "that is negative or not whole".into(),
                 label => label.to_string(),
             };
-            return Err(Error::model(format!(
-                "the model scores {classes} classes, but the data has a label {label}"
-            )));
+            let error =
+                Error::model(format!("the model scores {classes} classes, but the data has a label {label}"));
+            let may_count_from_one = self.largest_label == classes as i64 && self.counts.labels[0] == 0;
+            return Err(if may_count_from_one { error.hint(COUNT_FROM_ONE) } else { error });
         }
         if self.not_a_number > 0 {
             warning!("the model's output holds NaN for {} samples, which count as wrong", self.not_a_number);

@@ -3,12 +3,14 @@
 use anyhow::Context;
 use tch::{Kind, Tensor};
 
+use super::checks::{FirstOutput, check_classes};
 use super::origin::Origin;
 use super::report::{Counts, EpisodeReport, Report};
 use super::tally::{Scored, Tally};
 use crate::episodes::EpisodeBatch;
 use crate::error::{Error, Result, require};
 use crate::images::ImageBatch;
+use crate::kinds;
 use crate::loader::Loader;
 use crate::logging::warning;
 use crate::omniglot::OmniglotBatch;
@@ -22,7 +24,7 @@ pub trait Classifiable {
     /// What the model is given.
     fn input(&self) -> anyhow::Result<&Tensor>;
 
-    /// `[n]`, i64: each sample's class, or a negative number for none.
+    /// `[n]`, of any integer type: each sample's class, or a negative number for none.
     fn labels(&self) -> anyhow::Result<&Tensor>;
 
     /// `[n]`, i64: what the predictions call each sample.
@@ -114,14 +116,21 @@ impl Validation {
         self
     }
 
-    /// Scores a classifier, which maps a batch of `n` inputs to `[n, classes]`.
+    /// Scores a classifier, which maps a batch of `n` inputs to `[n, classes]`. With two classes, one
+    /// logit a sample will do.
     pub fn classify<B: Classifiable>(
         &self,
         loader: &Loader<B>,
         mut model: impl FnMut(&Tensor) -> anyhow::Result<Tensor>,
     ) -> Result<Report> {
-        self.run(loader, |batch| {
-            let mut score = || anyhow::Ok(classified(model(batch.input()?)?, batch.labels()?, batch.ids()?)?);
+        let has_one_class = loader.classes().is_some_and(|facts| facts.count == 1);
+        self.run(loader, |batch, lend| {
+            let mut score = || {
+                let labels = batch.labels()?;
+                let logits = model(&lend(batch.input()?)?)?;
+                let logits = if has_one_class { logits } else { with_both_classes(logits, labels.numel())? };
+                anyhow::Ok(classified(logits, labels, batch.ids()?)?)
+            };
             score().map_err(Error::callback)
         })
     }
@@ -135,11 +144,9 @@ impl Validation {
         label: &str,
         mut model: impl FnMut(&ProviderBatch) -> anyhow::Result<Tensor>,
     ) -> Result<Report> {
-        self.run(loader, |batch| {
-            let mut logits = model(batch).map_err(Error::callback)?;
-            if logits.dim() <= 2 && logits.numel() == batch.samples {
-                logits = logits.f_reshape([-1, 1])?.f_constant_pad_nd([1, 0])?;
-            }
+        self.run(loader, |batch, lend| {
+            let logits = model(&batch.map_slots(lend)?).map_err(Error::callback)?;
+            let logits = with_both_classes(logits, batch.samples)?;
             let labels = batch.classes(label, logits.size().last() == Some(&2))?;
             classified(logits, &labels, &batch.ids)
         })
@@ -152,9 +159,9 @@ impl Validation {
         loader: &Loader<EpisodeBatch>,
         mut model: impl FnMut(&Tensor, &Tensor, &Tensor) -> anyhow::Result<Tensor>,
     ) -> Result<EpisodeReport> {
-        let report = self.run(loader, |batch| {
-            let logits =
-                model(&batch.support, &batch.support_labels, &batch.query).map_err(Error::callback)?;
+        let report = self.run(loader, |batch, lend| {
+            let logits = model(&lend(&batch.support)?, &lend(&batch.support_labels)?, &lend(&batch.query)?)
+                .map_err(Error::callback)?;
             let labels = batch.query_labels.f_flatten(1, -1)?;
             let (episodes, queries) = labels.size2()?;
             let ways = batch.ways as i64;
@@ -182,10 +189,10 @@ impl Validation {
         loader: &Loader<OmniglotBatch>,
         mut model: impl FnMut(&Tensor, &Tensor, i64) -> anyhow::Result<Tensor>,
     ) -> Result<EpisodeReport> {
-        let report = self.run(loader, |batch| {
+        let report = self.run(loader, |batch, lend| {
             let (steps, episodes) = batch.y.size2()?;
             let ways = batch.ways as i64;
-            let logits = model(&batch.x, &batch.y, steps - 1).map_err(Error::callback)?;
+            let logits = model(&lend(&batch.x)?, &lend(&batch.y)?, steps - 1).map_err(Error::callback)?;
             if ![[1, episodes, ways], [steps, episodes, ways]].iter().any(|shape| logits.size() == shape) {
                 return Err(wrong_shape(
                     &logits,
@@ -202,7 +209,15 @@ impl Validation {
         report.map(EpisodeReport::new)
     }
 
-    fn run<B>(&self, loader: &Loader<B>, mut score: impl FnMut(&B) -> Result<Scored>) -> Result<Report> {
+    fn run<B>(
+        &self,
+        loader: &Loader<B>,
+        mut score: impl FnMut(&B, Lend) -> Result<Scored>,
+    ) -> Result<Report> {
+        let facts = loader.classes().unwrap_or_default();
+        if let Some(why) = &facts.no_classes {
+            return Err(Error::data(format!("there are no classes to score: {why}")));
+        }
         let _no_grad = tch::no_grad_guard();
         if loader.settings().phase == Phase::Train {
             warning!("this validates on a training loader, which may augment, repeat or leave out samples");
@@ -211,15 +226,21 @@ impl Validation {
         let mut batches = loader.whole_epoch();
         let mut tally = None;
         let mut random = false;
+        let mut are_probabilities = false;
         for batch in &mut batches {
             let batch = batch?;
-            let scored = score(&batch)?;
+            let is_trial_due = tally.is_none() && self.check_randomness;
+            let trial =
+                if is_trial_due { Some(FirstOutput::of(&score(&batch, copy)?.logits)?) } else { None };
+            let scored = score(&batch, share)?;
             let tally = match &mut tally {
                 Some(tally) => tally,
                 none => {
-                    let tally = Tally::new(&scored, loader.classes(), self.predictions)?;
-                    random = self.check_randomness && differ(&scored.logits, &score(&batch)?.logits)?;
-                    none.insert(tally)
+                    check_classes(scored.logits.size2()?.1 as usize, &facts)?;
+                    let first = FirstOutput::of(&scored.logits)?;
+                    random = trial.map_or(Ok(false), |trial| first.differs_from(&trial))?;
+                    are_probabilities = first.are_probabilities()?;
+                    none.insert(Tally::new(&scored, self.predictions)?)
                 }
             };
             tally.add(&scored)?;
@@ -235,30 +256,42 @@ impl Validation {
         if tally.is_none() && loader.shard().world() == 1 {
             return Err(Error::data(format!("there is no sample to validate on ({skipped} were skipped)")));
         }
-        let counts = tally.map_or(Ok(Counts::default()), Tally::into_counts)?;
+        let counts = tally.map_or(Ok(Counts::default()), |tally| tally.into_counts(are_probabilities))?;
         Ok(Report::new(Counts { skipped, random, ..counts }, Some(Origin::of(loader))))
     }
+}
+
+/// How an input is handed to the model.
+type Lend = fn(&Tensor) -> Result<Tensor>;
+
+fn share(input: &Tensor) -> Result<Tensor> {
+    Ok(input.shallow_clone())
+}
+
+/// For a run before the real one, since a model may write to its input.
+fn copy(input: &Tensor) -> Result<Tensor> {
+    let mut copy = input.f_empty_like()?;
+    copy.f_copy_(input)?;
+    Ok(copy)
+}
+
+/// One logit for each sample is that of class 1, against 0 for class 0.
+fn with_both_classes(logits: Tensor, samples: usize) -> Result<Tensor> {
+    if logits.dim() > 2 || logits.numel() != samples {
+        return Ok(logits);
+    }
+    Ok(logits.f_reshape([-1, 1])?.f_constant_pad_nd([1, 0])?)
 }
 
 fn classified(logits: Tensor, labels: &Tensor, ids: &Tensor) -> Result<Scored> {
     let kind = labels.f_kind()?;
     let size = labels.size();
     require!(
-        kind == Kind::Int64 && size.len() == 1,
+        kinds::is_integer(kind) && size.len() == 1,
         "classification needs one class number a sample, but the labels are {kind:?} of shape {size:?}"
     );
     if !matches!(logits.size()[..], [rows, classes] if rows == size[0] && classes > 0) {
         return Err(wrong_shape(&logits, format!("[{}, classes]", size[0])));
     }
-    Ok(Scored { logits, labels: labels.f_unsqueeze(1)?, ids: ids.shallow_clone() })
-}
-
-/// Whether two outputs differ by more than kernels and the JIT's optimiser can explain.
-fn differ(first: &Tensor, second: &Tensor) -> Result<bool> {
-    let tolerance = if matches!(first.f_kind()?, Kind::Half | Kind::BFloat16) { 2e-2 } else { 1e-3 };
-    let [first, second] =
-        [first, second].map(|logits| logits.f_to_kind(Kind::Float)?.f_nan_to_num(0.0, 0.0, 0.0));
-    let largest = |values: &Tensor| values.f_abs()?.f_max()?.f_double_value(&[]);
-    let first = first?;
-    Ok(largest(&first.f_sub(&second?)?)? > tolerance * largest(&first)?)
+    Ok(Scored { logits, labels: labels.f_to_kind(Kind::Int64)?.f_unsqueeze(1)?, ids: ids.shallow_clone() })
 }

@@ -85,9 +85,9 @@ impl<'a, B> Batches<'a, B> {
                         return Ok(Some(batch));
                     }
                 }
-                Message::Failed(error) => {
+                Message::Failed { error, is_every_sample } => {
                     self.given += 1;
-                    return Err(self.with_cure(error));
+                    return Err(self.with_cure(error, is_every_sample));
                 }
                 Message::Stopped(error) => return Err(self.stop(error)),
                 Message::EpochEnded => self.end_epoch()?,
@@ -109,11 +109,15 @@ impl<'a, B> Batches<'a, B> {
         Ok(Run::start(thread, self.engine.clone(), self.from, is_endless))
     }
 
-    fn with_cure(&self, error: Error) -> Error {
-        if self.engine.settings.on_error == OnError::Fail && error.is_skippable() {
-            return error.hint("set on_error(Skip) to go on without it");
+    /// Skipping is advised only where nothing better is known, and some of the data is readable.
+    fn with_cure(&self, error: Error, is_every_sample: bool) -> Error {
+        if self.engine.settings.on_error != OnError::Fail || !error.is_skippable() || error.has_hint() {
+            return error;
         }
-        error
+        if is_every_sample && lock(self.ledger).stats.samples == 0 {
+            return error.hint("no sample of its batch could be read");
+        }
+        error.hint("set on_error(Skip) to go on without it")
     }
 
     fn deliver(&mut self, finished: Finished) -> Result<Option<B>> {

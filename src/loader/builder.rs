@@ -52,6 +52,7 @@ struct Choices {
     prefetch: Option<usize>,
     prefetch_bytes: usize,
     overlap_epochs: bool,
+    is_mapped: bool,
 }
 
 impl<B: 'static> LoaderBuilder<B> {
@@ -82,6 +83,7 @@ impl<B: 'static> LoaderBuilder<B> {
             prefetch: None,
             prefetch_bytes: 2 << 30,
             overlap_epochs: phase == Phase::Train,
+            is_mapped: false,
         };
         let open: Open<B> = Box::new(|settings, sampling| {
             let (schedule, assemble) = open(settings, sampling)?;
@@ -250,7 +252,7 @@ impl<B: 'static> LoaderBuilder<B> {
                 }),
             ))
         });
-        LoaderBuilder { open, choices: self.choices }
+        LoaderBuilder { open, choices: Choices { is_mapped: true, ..self.choices } }
     }
 
     /// Checks the settings against the data and the device, and starts the workers.
@@ -310,6 +312,7 @@ impl<B: 'static> LoaderBuilder<B> {
             engine: Arc::new(engine),
             assemble,
             fingerprint,
+            is_mapped: self.choices.is_mapped,
         })
     }
 }

@@ -40,6 +40,12 @@ impl Written {
         Self { plan, buffers, notes }
     }
 
+    /// Whether each row is one sample, and every one of them failed.
+    pub(super) fn has_failed_throughout(&self) -> bool {
+        self.plan.parts == 1
+            && self.notes.iter().filter(|note| note.error.is_some()).count() == self.plan.rows
+    }
+
     /// The host tensors, or the error of the first job that had one.
     pub(super) fn collect(&mut self, engine: &Engine) -> Result<Collected> {
         let mut skips = self.plan.skips.clone();

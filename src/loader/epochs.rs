@@ -8,7 +8,7 @@ use super::field::{Field, batch_bytes, check_batch_bytes};
 use super::indexed::Indexed;
 use super::job::Job;
 use super::named::NamedTensors;
-use super::schedule::{BatchSize, Plan, Planner, Schedule};
+use super::schedule::{BatchSize, ClassFacts, Plan, Planner, Schedule};
 use super::settings::Settings;
 use crate::error::{Result, catch_panic, require};
 use crate::order::{Cursor, Fingerprint, Order, Phase};
@@ -156,7 +156,7 @@ impl<D: Indexed> Schedule for Epochs<D> {
         self.data.report(stats);
     }
 
-    fn classes(&self) -> Option<usize> {
+    fn classes(&self) -> Option<ClassFacts> {
         self.data.classes()
     }
 }

@@ -8,6 +8,7 @@ use tch::Device;
 use super::batches::{Assemble, Batches, Mode};
 use super::engine::Engine;
 use super::ledger::Ledger;
+use super::schedule::ClassFacts;
 use super::settings::Settings;
 use super::workers::WorkerThreads;
 use crate::error::Result;
@@ -25,6 +26,8 @@ pub struct Loader<B> {
     pub(super) engine: Arc<Engine>,
     pub(super) assemble: Assemble<B>,
     pub(super) fingerprint: Fingerprint,
+    /// Whether a hook has had the batches, so that their labels may no longer be the reader's.
+    pub(super) is_mapped: bool,
 }
 
 impl<B> Loader<B> {
@@ -89,8 +92,8 @@ impl<B> Loader<B> {
         self.engine.settings.shard
     }
 
-    pub(crate) fn classes(&self) -> Option<usize> {
-        self.engine.schedule.classes()
+    pub(crate) fn classes(&self) -> Option<ClassFacts> {
+        self.engine.schedule.classes().filter(|_| !self.is_mapped)
     }
 
     pub(crate) fn settings(&self) -> &Settings {

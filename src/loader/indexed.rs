@@ -3,6 +3,7 @@
 use super::field::Field;
 use super::job::Job;
 use super::named::NamedTensors;
+use super::schedule::ClassFacts;
 use crate::error::Result;
 use crate::order::Fingerprint;
 use crate::random::Rng;
@@ -53,7 +54,7 @@ pub(crate) trait Indexed: Send + Sync + 'static {
         None
     }
 
-    fn classes(&self) -> Option<usize> {
+    fn classes(&self) -> Option<ClassFacts> {
         None
     }
 }

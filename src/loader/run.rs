@@ -21,7 +21,10 @@ use crate::stats::Skip;
 pub(super) enum Message {
     Batch(Finished),
     /// One batch failed. Later ones still come.
-    Failed(Error),
+    Failed {
+        error: Error,
+        is_every_sample: bool,
+    },
     /// The run failed, and nothing more comes.
     Stopped(Error),
     EpochEnded,
@@ -196,8 +199,9 @@ impl Producer {
         match planned {
             Planned::Batch(filling) => {
                 let written = filling.wait().filter(|_| !self.cancel.is_set())?;
+                let is_every_sample = written.has_failed_throughout();
                 let finished = self.engine.clock.finish.time(|| catch_panic(|| self.finish(written)));
-                Some(finished.map_or_else(Message::Failed, Message::Batch))
+                Some(finished.map_or_else(|error| Message::Failed { error, is_every_sample }, Message::Batch))
             }
             Planned::Stopped(error) => Some(Message::Stopped(error)),
             Planned::EpochEnded => Some(Message::EpochEnded),

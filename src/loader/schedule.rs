@@ -27,10 +27,21 @@ pub(crate) trait Schedule: Send + Sync {
     /// Adds what only the reader knows.
     fn report(&self, stats: &mut Stats);
 
-    /// The number of classes, if labels are class numbers.
-    fn classes(&self) -> Option<usize> {
+    /// It is `None` unless labels are class numbers.
+    fn classes(&self) -> Option<ClassFacts> {
         None
     }
+}
+
+/// What a reader knows of its classes.
+#[derive(Default)]
+pub(crate) struct ClassFacts {
+    pub count: usize,
+    /// The number of names, if the class numbers came from sorting them.
+    pub sorted_names: Option<usize>,
+    pub may_count_from_one: bool,
+    /// Why the classes are probably none.
+    pub no_classes: Option<String>,
 }
 
 pub(crate) trait Planner {

@@ -15,7 +15,8 @@ pub enum OnError {
     /// Gives the error in place of the sample's batch. Later batches follow, except from a provider.
     Fail,
     /// Goes on without the sample, logs it and lists it in [`Stats::skips`]. Training puts another
-    /// sample in its place, and evaluation and the provider leave it out. Panics are never skipped.
+    /// sample in its place, and evaluation and the provider leave it out. Trouble of the machine
+    /// and panics in your code are never skipped.
     Skip,
 }
 

@@ -136,3 +136,44 @@ fn libsvm_labels_of_plus_and_minus_one_take_one_logit() {
     assert_eq!(score("+1 1:2\n-1 1:-3\n-1 1:1\n+1 1:4\n").unwrap().confusion().unwrap(), [[1, 1], [0, 2]]);
     refused(score("0.5 1:2\n"), &["label"]);
 }
+
+#[test]
+fn labels_may_be_bytes_and_may_be_remapped() {
+    let logits = Tensor::from_slice2(&[[0f32, 5.0], [5.0, 0.0]]);
+    let data = Tensors::new([("logits", &logits), ("labels", &Tensor::from_slice(&[1u8, 1]))]).unwrap();
+    let loader = DatasetReader::eval(data).loader().build().unwrap();
+    assert_eq!(eval::classify(&loader, identity).unwrap().top1(), 0.5);
+
+    let folder = Folder::photos(4, 1);
+    let halved = ImageReader::eval(folder.set(), 4).loader().map(|mut batch, _| {
+        batch.labels = batch.labels.floor_divide_scalar(2);
+        Ok(batch)
+    });
+    let logits = Tensor::from_slice2(&[[5f32, 0.0], [5.0, 0.0], [0.0, 5.0], [5.0, 0.0]]);
+    assert_eq!(eval::classify(&halved.build().unwrap(), |_| identity(&logits)).unwrap().top1(), 0.75);
+}
+
+#[test]
+fn one_logit_scores_two_classes_of_images() {
+    let folder = Folder::photos(2, 2);
+    let loader = ImageReader::eval(folder.set(), 4).loader().build().unwrap();
+    let logits = Tensor::from_slice(&[-2f32, 3.0, 1.0, 4.0]);
+    let labels = Tensor::from_slice(&[0f32, 0.0, 1.0, 1.0]);
+    let loss = logits.binary_cross_entropy_with_logits::<Tensor>(
+        &labels,
+        None,
+        None,
+        tch_feed::tch::Reduction::Mean,
+    );
+    for shape in [&[4][..], &[4, 1]] {
+        let report = eval::classify(&loader, |_| Ok(logits.view(shape))).unwrap();
+        assert!(report.top1() == 0.75 && (report.loss() - loss.double_value(&[])).abs() < 1e-5);
+    }
+}
+
+#[test]
+fn a_model_that_writes_to_its_input_is_not_random() {
+    let loader = answers(&Tensor::from_slice2(&[[1f32, 2.0], [4.0, 3.0]]), &[0, 1]).loader().build().unwrap();
+    let report = eval::classify(&loader, |logits| Ok(logits.shallow_clone().neg_())).unwrap();
+    assert!(report.top1() == 1.0 && !report.is_random());
+}

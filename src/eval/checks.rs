@@ -1,0 +1,62 @@
+//! Signs that a score would be wrong, though it can be computed.
+
+use tch::{Device, Kind, Tensor};
+
+use crate::error::{Error, Result};
+use crate::loader::ClassFacts;
+use crate::logging::warning;
+use crate::table::COUNT_FROM_ONE;
+
+/// Holds the number of classes that a model scores against the data's.
+pub(super) fn check_classes(scored: usize, facts: &ClassFacts) -> Result<()> {
+    let count = facts.count;
+    if count > scored {
+        let error = Error::model(format!("the model scores {scored} classes, but the data has {count}"));
+        return Err(if facts.may_count_from_one && count == scored + 1 {
+            error.hint(COUNT_FROM_ONE)
+        } else {
+            error
+        });
+    }
+    // One more is usual, as a class for the background.
+    if let Some(names) = facts.sorted_names.filter(|&names| scored > names + 1) {
+        warning!(
+            "the model scores {scored} classes, but the data's {names} are numbered by sorting their names, so the \
+             numbers may not be the model's; give the model's classes with ImageSet::with_classes"
+        );
+    }
+    Ok(())
+}
+
+/// A model's first logits, on the host.
+pub(super) struct FirstOutput {
+    values: Tensor,
+    /// What kernels and the JIT's optimiser can explain, as a share of the largest value.
+    tolerance: f64,
+}
+
+impl FirstOutput {
+    pub(super) fn of(logits: &Tensor) -> Result<Self> {
+        let tolerance = if matches!(logits.f_kind()?, Kind::Half | Kind::BFloat16) { 2e-2 } else { 1e-3 };
+        let values = logits.f_to_device(Device::Cpu)?.f_to_kind(Kind::Float)?.f_nan_to_num(0.0, 0.0, 0.0)?;
+        Ok(Self { values, tolerance })
+    }
+
+    pub(super) fn differs_from(&self, other: &Self) -> Result<bool> {
+        Ok(largest(&self.values.f_sub(&other.values)?)? > self.tolerance * largest(&self.values)?)
+    }
+
+    /// Whether each row is a softmax's, or one sigmoid's beside the 0 that stands for the other class.
+    pub(super) fn are_probabilities(&self) -> Result<bool> {
+        let classes = self.values.size2()?.1;
+        let is_within = largest(&self.values.f_sub_scalar(0.5)?)? <= 0.5;
+        let sums = self.values.f_sum_dim_intlist(1, false, Kind::Float)?;
+        let add_up = classes > 1 && largest(&sums.f_sub_scalar(1.0)?)? < self.tolerance;
+        let is_single = classes == 2 && largest(&self.values.f_select(1, 0)?)? == 0.0;
+        Ok(is_within && (add_up || is_single))
+    }
+}
+
+fn largest(values: &Tensor) -> Result<f64> {
+    Ok(values.f_abs()?.f_max()?.f_double_value(&[])?)
+}
