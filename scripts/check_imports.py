@@ -13,7 +13,7 @@ SOURCE = Path(__file__).resolve().parent.parent / "src"
 ROOMS = """
     eval omniglot episodes slides images provider dataset model distributed
     loader packer pixels table order device storage
-    parallel progress stats random kinds ffi logging sync error
+    memory parallel progress stats random kinds ffi logging sync error
 """.split()
 FORBIDDEN = {("pixels", "device"), ("loader", "pixels"), ("loader", "packer")}
 

@@ -1,7 +1,7 @@
 //! The one error type.
 
 use std::any::Any;
-use std::fmt::{self, Debug, Display};
+use std::fmt::{self, Debug, Display, Write};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -136,6 +136,10 @@ impl Error {
         self
     }
 
+    pub(crate) fn has_hint(&self) -> bool {
+        self.0.hint.is_some()
+    }
+
     /// Puts `context` before the cause.
     pub(crate) fn context(mut self, context: impl Display) -> Self {
         self.0.cause = self.0.cause.context(context.to_string());
@@ -231,18 +235,35 @@ impl From<tch::TchError> for Error {
 
 impl Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut text = String::new();
         if let Some(path) = self.path() {
-            write!(f, "{}: ", path.display())?;
+            write!(text, "{}: ", path.display())?;
         }
         if let Some(line) = self.line() {
-            write!(f, "line {line}: ")?;
+            write!(text, "line {line}: ")?;
         }
-        write!(f, "{:#}", self.0.cause)?;
+        write!(text, "{:#}", self.0.cause)?;
         if let Some(sample) = self.sample() {
-            write!(f, " (sample {sample})")?;
+            write!(text, " (sample {sample})")?;
         }
-        self.0.hint.map_or(Ok(()), |hint| write!(f, "; {hint}"))
+        if let Some(hint) = self.0.hint {
+            write!(text, "; {hint}")?;
+        }
+        f.write_str(&printable(&text))
     }
+}
+
+/// Escapes control characters, so that a name in the data can neither break a line nor steer a terminal.
+pub(crate) fn printable(text: &str) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for character in text.chars() {
+        if character.is_control() {
+            escaped.extend(character.escape_debug())
+        } else {
+            escaped.push(character)
+        }
+    }
+    escaped
 }
 
 // `main` and `unwrap` print this form, so it reads as the message does.

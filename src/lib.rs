@@ -75,6 +75,7 @@ pub mod images;
 mod kinds;
 mod loader;
 mod logging;
+mod memory;
 mod model;
 pub mod omniglot;
 mod order;
@@ -99,7 +100,7 @@ pub use loader::{Batches, Loader, LoaderBuilder, OnError};
 pub use order::{Phase, Position, Shard, Split};
 pub use random::Rng;
 pub use stats::{Skip, SlideStats, Stats};
-pub use storage::write_atomically;
+pub use storage::{remove_partial_files, write_atomically};
 pub use tch::{self, Device};
 
 // The tests' fixtures are shared with the integration tests, which know the crate by this name.

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::io::{self, Write};
 
+use crate::error::printable;
 use log::{Level, LevelFilter};
 
 /// Tells of something that may not be what the user meant.
@@ -23,6 +24,7 @@ pub(crate) use {notice, warning};
 
 /// Most training programs set no logger, and they must not miss a skipped sample.
 pub(crate) fn tell(level: Level, message: fmt::Arguments) {
+    let message = printable(&message.to_string());
     if log::max_level() != LevelFilter::Off {
         return log::log!(target: "tch_feed", level, "{message}");
     }

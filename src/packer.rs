@@ -5,7 +5,7 @@ use std::array;
 use tch::{Device, Kind, Tensor};
 
 use crate::device::Resident;
-use crate::error::{Error, Result, require};
+use crate::error::{Result, require};
 use crate::pixels::canvas::Canvas;
 use crate::pixels::{Layout, Packing, Picture, pack};
 
@@ -53,30 +53,55 @@ impl Packer {
 }
 
 impl Packing {
-    /// The pictures in a finished tensor of any leading axes, with normalisation undone.
-    pub(crate) fn pictures(&self, images: &Tensor) -> Result<Vec<Picture>> {
-        let images =
-            if self.layout == Layout::Hwc { images.shallow_clone() } else { images.f_movedim([-3], [-1])? };
-        let &[.., height, width, channels] = &images.size()[..] else {
-            return Err(Error::settings("these are not images"));
-        };
-        let [height, width, channels] = [height, width, channels].map(|size| size as usize);
+    /// The images in a finished tensor of any leading axes.
+    pub(crate) fn pictures(&self, images: &Tensor) -> Result<Pictures> {
+        require!(images.dim() > 3, "these are not images");
+        let images = images.f_flatten(0, -4)?;
+        let images = if self.layout == Layout::Hwc { images } else { images.f_movedim([1], [3])? };
+        let [len, height, width, channels] = <[i64; 4]>::from(images.size4()?).map(|size| size as usize);
         require!(
             channels == self.channels() && width * height > 0,
             "the images no longer have the reader's format"
         );
-        let raw = images.f_kind()? == Kind::Uint8;
-        let values =
-            Vec::<f32>::try_from(images.f_to_device(Device::Cpu)?.f_to_kind(Kind::Float)?.f_flatten(0, -1)?)?;
-        let picture = |image: &[f32]| {
-            Picture::from_fn(width, height, |x, y| {
-                array::from_fn(|colour| {
-                    let c = self.order.sources().iter().position(|&source| source == colour).unwrap_or(0);
-                    let value = image[(y * width + x) * channels + c];
-                    (if raw { value } else { (value - self.bias[c]) / self.scale[c] }).round() as u8
-                })
-            })
-        };
-        Ok(values.chunks_exact(height * width * channels).map(picture).collect())
+        Ok(Pictures { packing: *self, images, len, size: (width, height) })
+    }
+
+    /// A sheet of the images that is about square.
+    pub(crate) fn contact_sheet(&self, images: &Tensor) -> Result<Picture> {
+        let pictures = self.pictures(images)?;
+        let columns = (pictures.len as f64).sqrt().ceil() as usize;
+        Picture::sheet(pictures.len, pictures.size, columns, None, |index| pictures.get(index))
+    }
+}
+
+/// Images that are converted one at a time, since all of them as floats could take many times their memory.
+pub(crate) struct Pictures {
+    packing: Packing,
+    /// `[n, H, W, C]`.
+    images: Tensor,
+    pub len: usize,
+    pub size: (usize, usize),
+}
+
+impl Pictures {
+    /// One of them, with normalisation undone.
+    pub(crate) fn get(&self, index: usize) -> Result<Picture> {
+        let Packing { order, scale, bias, .. } = self.packing;
+        let (width, height) = self.size;
+        let is_raw = self.images.f_kind()? == Kind::Uint8;
+        let image = self.images.f_get(index as i64)?.f_to_device(Device::Cpu)?;
+        let sources = order.sources();
+        let channels: [usize; 3] =
+            array::from_fn(|colour| sources.iter().position(|&source| source == colour).unwrap_or(0));
+        let mut picture = Picture::from_fn(width, height, |_, _| [0; 3]);
+        for (y, row) in picture.pixels_mut().chunks_exact_mut(width).enumerate() {
+            let values =
+                Vec::<f32>::try_from(image.f_get(y as i64)?.f_to_kind(Kind::Float)?.f_reshape([-1])?)?;
+            for (pixel, values) in row.iter_mut().zip(values.chunks_exact(sources.len())) {
+                let level = |c: usize| if is_raw { values[c] } else { (values[c] - bias[c]) / scale[c] };
+                *pixel = channels.map(|c| level(c).round() as u8);
+            }
+        }
+        Ok(picture)
     }
 }

@@ -8,7 +8,9 @@ use crate::device::Resident;
 use crate::error::{Error, Result};
 use crate::images::pipeline::Pipeline;
 use crate::loader::Settings;
+use crate::memory;
 use crate::parallel;
+use crate::pixels::canvas::Pixel;
 use crate::random::Rng;
 use crate::storage::Requests;
 
@@ -24,8 +26,18 @@ fn triage(outcomes: Vec<Result<()>>, settings: &Settings) -> Result<HashMap<usiz
     errors.map(|(id, error)| if settings.skips(&error) { Ok((id, error)) } else { Err(error) }).collect()
 }
 
+const TOO_LARGE: &str = "use cache_bytes in place of on_device, or a smaller size";
+
+fn check_room(pipeline: &Pipeline, bytes_each: usize) -> Result<()> {
+    let images = pipeline.set().len();
+    memory::check_room(&format!("keeping all {images} images"), images.saturating_mul(bytes_each))
+        .map_err(|e| e.hint(TOO_LARGE))
+}
+
 /// On the CPU the pipeline's own cache is the bank, and workers convert straight out of it.
 pub(super) fn warm(pipeline: &Pipeline, settings: &Settings) -> Result<()> {
+    let (width, height) = pipeline.recipe.geometry.size();
+    check_room(pipeline, width * height * size_of::<Pixel>())?;
     let bytes = pipeline.field("image", &[]).item_bytes();
     let read = |id| {
         let mut aligned = vec![0u32; bytes.div_ceil(4)];
@@ -43,7 +55,14 @@ pub(super) fn warm(pipeline: &Pipeline, settings: &Settings) -> Result<()> {
 impl ImageBank {
     pub(super) fn load(pipeline: &Pipeline, settings: &Settings) -> Result<Self> {
         let field = pipeline.field("image", &[]);
-        let host = Tensor::f_zeros(field.batch_shape(pipeline.set().len()), (Kind::Uint8, tch::Device::Cpu))?;
+        let shape = field.batch_shape(pipeline.set().len());
+        check_room(pipeline, field.item_bytes())?;
+        // So that a device without room says so before the set is decoded.
+        drop(
+            Tensor::f_empty(&shape, (Kind::Uint8, settings.device))
+                .map_err(|e| Error::from(e).hint(TOO_LARGE))?,
+        );
+        let host = Tensor::f_zeros(shape, (Kind::Uint8, tch::Device::Cpu))?;
         // SAFETY: the tensor is contiguous, zeroed and ours alone, and outlives the slice's last use.
         let bytes = unsafe { std::slice::from_raw_parts_mut(host.data_ptr().cast::<u8>(), host.numel()) };
         let rows = bytes.chunks_mut(field.item_bytes()).enumerate();

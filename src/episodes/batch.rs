@@ -47,14 +47,19 @@ impl EpisodeBatch {
     pub fn preview(&self) -> Result<Picture> {
         let support = self.packing.pictures(&self.support.f_get(0)?)?;
         let query = self.packing.pictures(&self.query.f_get(0)?)?;
-        let shots = support.len() / self.ways;
-        let queries = query.len() / self.ways;
-        require!(shots > 0 && queries > 0, "the batch no longer holds whole episodes");
-        let rows = support.chunks(shots).zip(query.chunks(queries));
-        Picture::sheet(
-            &rows.flat_map(|(left, right)| [left, right].concat()).collect::<Vec<_>>(),
-            shots + queries,
-            Some(shots),
-        )
+        let shots = support.len / self.ways;
+        let queries = query.len / self.ways;
+        require!(
+            shots > 0 && queries > 0 && support.size == query.size,
+            "the batch no longer holds whole episodes"
+        );
+        let columns = shots + queries;
+        Picture::sheet(self.ways * columns, support.size, columns, Some(shots), |cell| {
+            let way = cell / columns;
+            match cell % columns {
+                column if column < shots => support.get(way * shots + column),
+                column => query.get(way * queries + column - shots),
+            }
+        })
     }
 }

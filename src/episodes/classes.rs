@@ -39,7 +39,7 @@ pub(crate) fn check_classes(
         let message = format!(
             "episodes need {images} images of each class, but {small} classes of {origin} have fewer, such as {name} with {size}"
         );
-        require!(allow_small, "{message}");
+        require!(allow_small, "{message}; ask for fewer shots or queries");
         warning!("{message}; they are left out");
     }
     Ok(())

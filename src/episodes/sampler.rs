@@ -56,7 +56,8 @@ struct EpisodeSampler {
 }
 
 impl EpisodeSampler {
-    fn new(reader: EpisodeReader, settings: &Settings) -> Result<Self> {
+    fn new(mut reader: EpisodeReader, settings: &Settings) -> Result<Self> {
+        reader.images.set = reader.images.set.with_own_numbers()?;
         let EpisodeReader { shape, on_device, .. } = reader;
         let set = &reader.images.set;
         check_counts(&[("ways", shape.ways), ("shots", shape.shots), ("queries", shape.queries)])?;

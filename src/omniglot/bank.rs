@@ -13,6 +13,7 @@ use super::OmniglotSet;
 use crate::device::{Resident, prefer_huge_pages};
 use crate::error::{Error, Result, catch_panic, require};
 use crate::loader::Settings;
+use crate::memory;
 use crate::parallel;
 use crate::pixels::Filter;
 use crate::pixels::canvas::luma;
@@ -48,6 +49,11 @@ impl DrawingBank {
             (1..=LARGEST_SIZE).contains(&size),
             "the size is {size}, but must be from 1 to {LARGEST_SIZE}"
         );
+        let copies = if fused { 2 } else { 1 };
+        memory::check_room(
+            &format!("{} drawings of this size", ids.len()),
+            copies * ids.len() * size * size,
+        )?;
         let zeros = || {
             let bytes = vec![0u8; ids.len() * size * size];
             prefer_huge_pages(bytes.as_ptr(), bytes.len());

@@ -31,23 +31,16 @@ impl OmniglotBatch {
         let pictures = format.resolve(([0.0; 3], [1.0; 3]))?.pictures(&drawings)?;
         let labels = Vec::<i64>::try_from(self.y.f_select(1, 0)?)?;
         let answer = self.target.f_int64_value(&[steps - 1, 0])?;
-        let (support, query) = pictures.split_at(pictures.len().saturating_sub(1));
+        let query = pictures.len.saturating_sub(1);
         let mut cells = Vec::new();
         for label in 0..self.ways as i64 {
-            cells.extend(
-                support
-                    .iter()
-                    .zip(&labels)
-                    .filter(|(_, own)| **own == label)
-                    .map(|(picture, _)| picture.clone()),
-            );
-            cells.extend(if label == answer {
-                query.to_vec()
-            } else {
-                vec![Picture::from_fn(side, side, |_, _| [96; 3])]
-            });
+            cells.extend((0..query).filter(|&step| labels[step] == label).map(Some));
+            cells.push((label == answer).then_some(query));
         }
-        let shots = support.len() / self.ways;
-        Picture::sheet(&cells, shots + 1, Some(shots))
+        let shots = query / self.ways;
+        let blank = || Ok(Picture::from_fn(side, side, |_, _| [96; 3]));
+        Picture::sheet(cells.len(), pictures.size, shots + 1, Some(shots), |cell| {
+            cells[cell].map_or_else(blank, |step| pictures.get(step))
+        })
     }
 }

@@ -26,23 +26,35 @@ pub fn run(folder: &Folder, shell: &str, arguments: &str) -> String {
     String::from_utf8(stdout).unwrap()
 }
 
+/// Whether it succeeded, and what it wrote to standard error.
+pub fn attempt(folder: &Folder, shell: &str, arguments: &str) -> (bool, String) {
+    let output = command(folder, shell, arguments).output().unwrap();
+    assert!(matches!(output.status.code(), Some(0 | 1)), "{arguments}: {output:?}");
+    (output.status.success(), String::from_utf8(output.stderr).unwrap())
+}
+
 pub fn json(folder: &Folder, shell: &str, arguments: &str) -> Value {
     serde_json::from_str(&run(folder, shell, &format!("{arguments} --json"))).unwrap()
 }
 
 pub fn dump(folder: &Folder, arguments: &str) -> HashMap<String, Tensor> {
     run(folder, "", &format!("dump {arguments} --out d.npz"));
+    saved(folder)
+}
+
+pub fn saved(folder: &Folder) -> HashMap<String, Tensor> {
     Tensor::read_npz(folder.path("d.npz")).unwrap().into_iter().collect()
 }
 
 /// A model that scores three classes by the mean of each channel.
 pub fn save_model(folder: &Folder) {
-    let mut means = |inputs: &[Tensor]| vec![inputs[0].mean_dim(&[2, 3][..], false, Kind::Float)];
-    let module = CModule::create_by_tracing(
-        "Means",
-        "forward",
-        &[Tensor::zeros([1, 3, 4, 4], kind::FLOAT_CPU)],
-        &mut means,
-    );
+    save_traced(folder, &[1, 3, 4, 4], |images| images.mean_dim(&[2, 3][..], false, Kind::Float));
+}
+
+/// Saves `m.pt`, traced on an input of this shape.
+pub fn save_traced(folder: &Folder, shape: &[i64], forward: impl Fn(&Tensor) -> Tensor) {
+    let input = Tensor::zeros(shape, kind::FLOAT_CPU);
+    let module =
+        CModule::create_by_tracing("Traced", "forward", &[input], &mut |inputs| vec![forward(&inputs[0])]);
     module.unwrap().save(folder.path("m.pt")).unwrap();
 }

@@ -3,18 +3,21 @@
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context as _, Result, bail};
+use anyhow::{Context as _, Result, bail, ensure};
 use serde_json::json;
 use tch_feed::eval::{Model, Validation};
-use tch_feed::tch::Cuda;
+use tch_feed::provider::ProviderBatch;
+use tch_feed::tch::{Cuda, Tensor};
 use tch_feed::{Device, Loader};
 
+#[cfg(feature = "slides")]
+use crate::arguments::Slides;
 use crate::arguments::{Action, Bench, Command, Eval, Preview, Reader};
 use crate::context::Context;
 use crate::output::print;
 use crate::readers::Any;
 use crate::with::With;
-use crate::{doctor, dump, self_test};
+use crate::{destination, doctor, dump, self_test};
 
 fn required<'a>(flag: &str, value: &'a Option<PathBuf>) -> Result<&'a Path> {
     value.as_deref().with_context(|| format!("--{flag} is required"))
@@ -24,7 +27,39 @@ fn model(path: &Option<PathBuf>, output: &Option<String>, context: &Context) -> 
     Ok(Model::load(required("model", path)?, context.device)?.with(output.as_ref(), Model::output))
 }
 
+/// Fails now if an output could not be written at the end.
+fn check_outputs(command: &Command) -> Result<()> {
+    let (reader, file, model) = match command {
+        Command::Doctor(_) => return Ok(()),
+        Command::Eval(Action { reader, own, .. }) => (reader, &own.predictions, &own.model),
+        Command::Dump(Action { reader, own, .. }) => (reader, &own.out, &None),
+        Command::Bench(Action { reader, .. }) => (reader, &None, &None),
+        Command::Preview(Action { reader, own, .. }) => {
+            let out = required("out", &own.out)?;
+            let is_png = out.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("png"));
+            ensure!(is_png, "{}: pictures are saved as PNG, so the name must end in .png", out.display());
+            (reader, &own.out, &None)
+        }
+        #[cfg(feature = "slides")]
+        Command::Extract(Action { reader, own, .. }) => {
+            destination::check_folder(required("out", &own.out)?)?;
+            (reader, &None, &own.model)
+        }
+    };
+    let mut inputs = reader.inputs();
+    inputs.extend(model.as_deref());
+    #[cfg(feature = "slides")]
+    if let Reader::Slides(slides @ Slides { save_table: Some(table), .. }) = reader {
+        // A table may be saved over itself, with new labels.
+        let others: Vec<_> =
+            inputs.iter().copied().filter(|&input| slides.tiles() || input != slides.path).collect();
+        destination::check_file(table, &others)?;
+    }
+    file.iter().try_for_each(|file| destination::check_file(file, &inputs))
+}
+
 pub fn run(command: Command) -> Result<()> {
+    check_outputs(&command)?;
     match command {
         Command::Doctor(flags) => {
             print(doctor::report())?;
@@ -35,7 +70,10 @@ pub fn run(command: Command) -> Result<()> {
             let out = required("out", &own.out)?;
             dump::save(&Context::new(common)?.open(&reader)?, &own, out)
         }
-        Command::Preview(Action { reader, own, common }) => preview(&Context::new(common)?, &reader, &own),
+        Command::Preview(Action { reader, own, mut common }) => {
+            common.prefetch.get_or_insert(1);
+            preview(&Context::new(common)?, &reader, &own)
+        }
         Command::Bench(Action { reader, own, common }) => {
             let context = Context::new(common)?;
             let started = Instant::now();
@@ -71,8 +109,11 @@ fn eval(context: &Context, reader: &Reader, flags: &Eval) -> Result<()> {
             let report = $report?;
             let report = if let Some(group) = &mut group { report.merge_across(group)? } else { report };
             if leads {
-                print(if flags.json { report.to_json() } else { report.to_string() })?;
-                flags.predictions.iter().try_for_each(|path| report.save_predictions(path))?;
+                // The file first, since whoever reads our output may stop at its first line.
+                let saved = flags.predictions.iter().try_for_each(|path| report.save_predictions(path));
+                let printed = print(if flags.json { report.to_json() } else { report.to_string() });
+                saved?;
+                printed?;
             }
         }};
     }
@@ -83,10 +124,25 @@ fn eval(context: &Context, reader: &Reader, flags: &Eval) -> Result<()> {
         Any::Episodes(loader) => deliver!(model.episodes(&loader)),
         Any::Omniglot(loader) => deliver!(model.omniglot(&loader)),
         Any::Libsvm(loader) => {
-            deliver!(model.provider(&loader, "labels", |batch| Ok(vec![batch["features"].to_dense()?])))
+            deliver!(model.provider(&loader, "labels", |batch| dense_features(batch, context)))
         }
     }
     Ok(())
+}
+
+fn dense_features(batch: &ProviderBatch, context: &Context) -> Result<Vec<Tensor>> {
+    let features = &batch["features"];
+    let bytes = batch
+        .samples
+        .saturating_mul(features.dim())
+        .saturating_mul(context.flags.dtype.kind().elt_size_in_bytes());
+    let limit = context.max_batch_bytes();
+    ensure!(
+        bytes <= limit,
+        "as the dense tensor that the model gets, a batch would take {bytes} bytes, over the limit of {limit}; \
+         lower --batch-size or raise --max-batch-mb"
+    );
+    Ok(vec![features.to_dense()?])
 }
 
 fn preview(context: &Context, reader: &Reader, flags: &Preview) -> Result<()> {

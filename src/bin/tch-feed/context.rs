@@ -53,7 +53,7 @@ impl Context {
 
     pub fn configure<B: 'static>(&self, builder: LoaderBuilder<B>) -> LoaderBuilder<B> {
         let flags = &self.flags;
-        let bytes = |mebibytes: usize| mebibytes.saturating_mul(1 << 20);
+
         builder
             .device(self.device)
             .shard(self.launch.shard())
@@ -66,28 +66,32 @@ impl Context {
             .with(flags.fetch_threads, LoaderBuilder::fetch_threads)
             .with(flags.max_skips, LoaderBuilder::max_skips)
             .with(flags.cache_mb.map(bytes), LoaderBuilder::cache_bytes)
-            .with(flags.max_batch_mb.map(bytes), LoaderBuilder::max_batch_bytes)
+            .max_batch_bytes(self.max_batch_bytes())
     }
 
     pub fn phase(&self) -> Phase {
         if self.flags.train { Phase::Train } else { Phase::Eval }
     }
 
-    /// `own` is a preset's mean and std, where they are not ImageNet's.
-    pub fn format(&self, pixels: &Pixels, own: Option<[f64; 2]>) -> Result<PixelFormat> {
-        let format = PixelFormat::new().kind(self.flags.dtype.kind()).channel_order(pixels.channel_order);
-        let three = |name, given: &Option<Vec<f64>>, default: [f64; 3]| match given.as_deref() {
-            None => Ok(default),
-            Some(&[value]) => Ok([value; 3]),
-            Some(&[r, g, b]) => Ok([r, g, b]),
+    pub fn max_batch_bytes(&self) -> usize {
+        bytes(self.flags.max_batch_mb)
+    }
+
+    pub fn format(&self, pixels: &Pixels) -> Result<PixelFormat> {
+        let three = |name, given: &Option<Vec<f64>>| match given.as_deref() {
+            None => Ok(None),
+            Some(&[value]) => Ok(Some([value; 3])),
+            Some(&[r, g, b]) => Ok(Some([r, g, b])),
             Some(values) => bail!("--{name} takes one number or three, not {}", values.len()),
         };
-        if pixels.mean.is_none() && pixels.std.is_none() {
-            return Ok(format);
-        }
-        let [mean, std] = own.map_or([PixelFormat::IMAGENET_MEAN, PixelFormat::IMAGENET_STD], |own| {
-            own.map(|value| [value; 3])
-        });
-        Ok(format.normalize(three("mean", &pixels.mean, mean)?, three("std", &pixels.std, std)?))
+        Ok(PixelFormat::new()
+            .kind(self.flags.dtype.kind())
+            .channel_order(pixels.channel_order)
+            .with(three("mean", &pixels.mean)?, PixelFormat::mean)
+            .with(three("std", &pixels.std)?, PixelFormat::std))
     }
+}
+
+fn bytes(mebibytes: usize) -> usize {
+    mebibytes.saturating_mul(1 << 20)
 }

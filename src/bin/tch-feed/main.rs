@@ -4,11 +4,14 @@ mod actions;
 mod advice;
 mod arguments;
 mod context;
+mod destination;
 mod doctor;
 mod dump;
+mod npz;
 mod output;
 mod readers;
 mod self_test;
+mod signals;
 #[cfg(feature = "slides")]
 mod slides;
 mod with;
@@ -20,7 +23,9 @@ use clap::Parser;
 
 fn main() -> ExitCode {
     output::start_log();
-    match actions::run(arguments::Command::parse()) {
+    output::keep_caught_panics_quiet();
+    let command = arguments::Command::parse();
+    match signals::watch().map_err(Into::into).and_then(|()| actions::run(command)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error)
             if error.downcast_ref::<io::Error>().is_some_and(|e| e.kind() == io::ErrorKind::BrokenPipe) =>

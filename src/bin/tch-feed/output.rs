@@ -11,9 +11,20 @@ pub fn print(text: impl std::fmt::Display) -> anyhow::Result<()> {
 
 /// Prints a message in one write, so that ranks do not mix their lines.
 pub fn tell(message: &str) {
-    let line = advice::in_flags(message) + "\n";
+    let escape = |c: char| if c.is_control() { c.escape_debug().to_string() } else { c.to_string() };
+    let line = advice::in_flags(message).chars().map(escape).collect::<String>() + "\n";
     // With standard error closed there is nobody to tell.
     let _ = io::stderr().write_all(line.as_bytes());
+}
+
+/// The library's threads turn a panic into an error, which is printed in its turn.
+pub fn keep_caught_panics_quiet() {
+    let usual = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        if !std::thread::current().name().is_some_and(|name| name.starts_with("tch-feed-")) {
+            usual(panic);
+        }
+    }));
 }
 
 pub fn start_log() {

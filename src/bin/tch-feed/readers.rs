@@ -1,16 +1,14 @@
 //! From flags to loaders.
 
-use std::path::Path;
-
 use anyhow::{Result, bail, ensure};
 use tch_feed::episodes::{EpisodeBatch, EpisodeReader};
-use tch_feed::images::{ImageBatch, ImageReader, ImageSet};
+use tch_feed::images::{ImageBatch, ImageReader, ImageSet, Listing};
 use tch_feed::omniglot::{OmniglotBatch, OmniglotReader, OmniglotSet, Protocol};
 use tch_feed::pixels::Geometry;
 use tch_feed::provider::{self, ProviderBatch};
 use tch_feed::{Loader, LoaderBuilder, Phase};
 
-use crate::arguments::{Episodes, Images, Libsvm, Listing, Omniglot, Reader};
+use crate::arguments::{Episodes, Images, Libsvm, Omniglot, Reader, Set};
 use crate::context::Context;
 use crate::with::With;
 
@@ -35,47 +33,24 @@ impl Context {
         })
     }
 
-    fn set(&self, Listing { path, root, classes }: &Listing) -> Result<ImageSet> {
-        let markers = ["train_list.txt", "validate_list.txt", "test_list.txt", "data/train"];
-        let has = |name: &str| path.join(name).exists();
-        let has_splits = markers.into_iter().any(has)
-            || has("train.csv") && has("val.csv")
-            || has("train") && (has("val") || has("test"));
-        let default = has_splits.then_some(if self.flags.train { "train" } else { "val" });
-        ensure!(
-            root.is_none() || !path.is_dir(),
-            "--root is for a list file, but {} is a folder",
-            path.display()
-        );
-        ensure!(
-            self.flags.split.is_none() || !path.is_file(),
-            "--split is for a folder, but {} is a file",
-            path.display()
-        );
-        let set = match (self.flags.split.as_deref().or(default), root) {
-            (Some("predict"), _) if !has("predict") && !has("predict_list.txt") && !has_splits => {
-                ImageSet::unlabelled(path)
-            }
-            (Some(split), _) => ImageSet::split(path, split),
-            (None, Some(root)) => ImageSet::list_in(path, root),
-            (None, None) if path.is_dir() => ImageSet::folder(path),
-            (None, None) => ImageSet::list(path),
-        }?;
-        let names = |path: &Path| {
-            if path.is_dir() {
-                ImageSet::folder(path).map(|set| set.classes().to_vec())
-            } else {
-                ImageSet::read_classes(path)
-            }
+    fn set(&self, flags: &Set) -> Result<ImageSet> {
+        let listing = Listing::new(&flags.path)
+            .phase(self.phase())
+            .with(flags.root.as_ref(), Listing::root)
+            .with(flags.path_column.as_ref(), Listing::path_column)
+            .with(flags.label_column.as_ref(), Listing::label_column)
+            .with(flags.extension.as_ref(), Listing::extension)
+            .with(flags.first_label, Listing::first_label)
+            .with(flags.classes.as_ref(), Listing::classes);
+        let listing = match self.flags.split.as_deref() {
+            Some(name) if name.eq_ignore_ascii_case("predict") => listing.unlabelled(),
+            split => listing.with(split, Listing::split),
         };
-        Ok(match classes {
-            Some(classes) => set.with_classes(&names(classes)?)?,
-            None => set,
-        })
+        Ok(listing.read()?.with(flags.value_range.clone(), ImageSet::with_value_range))
     }
 
     fn images(&self, flags: &Images) -> Result<ImageReader> {
-        let set = self.set(&flags.listing)?;
+        let set = self.set(&flags.set)?;
         let size = flags.size;
         let reader = match self.phase() {
             phase if flags.paddlehub => ImageReader::paddlehub(set, phase, size, size),
@@ -83,31 +58,42 @@ impl Context {
             _ => ImageReader::eval(set, size)
                 .geometry(Geometry::center_crop(size, flags.resize.unwrap_or(256))),
         };
-        if !(self.flags.train || flags.stretch || flags.paddlehub || flags.resize.is_some() || size == 0) {
-            ensure!(
-                size <= 256,
-                "--size {size} does not fit in the default --resize 256; give --resize, such as {}",
-                size.saturating_add(size / 7)
-            );
-            if size < 224 {
-                log::warn!(
-                    "this crops {size} pixels out of the default --resize 256; for the usual proportion give --resize {}",
-                    size + size / 7
-                );
-            }
-        }
+        self.check_resize(flags)?;
         Ok(reader
             .with(flags.stretch.then(|| Geometry::stretch(size, size)), ImageReader::geometry)
             .with(flags.pixels.filter, ImageReader::filter)
             .with(flags.max_pixels, ImageReader::max_pixels)
-            .format(self.format(&flags.pixels, flags.paddlehub.then_some([0.0, 1.0]))?)
+            .format(self.format(&flags.pixels)?)
             .own_jpeg_decoder(!flags.pixels.no_own_jpeg)
             .exif_orientation(flags.exif_orientation)
             .dct_downscale(flags.dct_downscale))
     }
 
+    fn check_resize(&self, flags: &Images) -> Result<()> {
+        let size = flags.size;
+        let usual = size.saturating_add(size / 7);
+        let crops_centre = !(self.flags.train || flags.stretch || flags.paddlehub);
+        match flags.resize {
+            Some(_) if self.flags.train => {
+                log::warn!("--resize has no effect with --train, which crops at random")
+            }
+            None if crops_centre && size > 256 => {
+                bail!(
+                    "--size {size} does not fit in the default --resize 256; give --resize, such as {usual}"
+                )
+            }
+            None if crops_centre && ![0, 224].contains(&size) => {
+                log::warn!(
+                    "this crops {size} pixels out of the default --resize 256; for the usual proportion give --resize {usual}"
+                )
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
     fn episodes(&self, flags: &Episodes) -> Result<EpisodeReader> {
-        let set = self.set(&flags.listing)?;
+        let set = self.set(&flags.set)?;
         let reader = match self.phase() {
             phase if flags.mini_imagenet => EpisodeReader::mini_imagenet(set, phase, flags.subtract_mean),
             Phase::Train => EpisodeReader::train(set, flags.size),
@@ -123,7 +109,7 @@ impl Context {
             .on_device(flags.on_device)
             .skip_small_classes(flags.skip_small_classes)
             .with(flags.pixels.filter, EpisodeReader::filter)
-            .format(self.format(&flags.pixels, flags.mini_imagenet.then_some([0.0, 1.0 / 255.0]))?))
+            .format(self.format(&flags.pixels)?))
     }
 
     fn omniglot(&self, flags: &Omniglot) -> Result<OmniglotReader> {
@@ -154,8 +140,10 @@ impl Context {
     fn libsvm(&self, flags: &Libsvm) -> Result<LoaderBuilder<ProviderBatch>> {
         ensure!(self.flags.split.is_none(), "libsvm files have no splits");
         let paths = flags.file_list.as_ref().map_or(Ok(flags.paths.clone()), provider::read_file_list)?;
-        let files =
-            provider::Libsvm::new(paths).zero_based(flags.zero_based).with(flags.dim, provider::Libsvm::dim);
+        let files = provider::Libsvm::new(paths)
+            .zero_based(flags.zero_based)
+            .with(flags.dim, provider::Libsvm::dim)
+            .with(flags.first_label, provider::Libsvm::first_label);
         let reader = files.reader(self.phase())?;
         Ok(reader.kind(self.flags.dtype.kind()).pool_size(flags.pool_size.unwrap_or(usize::MAX)).loader())
     }

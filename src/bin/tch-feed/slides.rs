@@ -21,7 +21,7 @@ impl Slides {
         self.size.unwrap_or(256)
     }
 
-    fn tiles(&self) -> bool {
+    pub fn tiles(&self) -> bool {
         self.slide.is_none() && !is_one_of(&self.path, &["csv", "tsv", "txt", "tab", "h5", "hdf5"])
     }
 
@@ -84,7 +84,7 @@ impl Slides {
             .own_jpeg_decoder(!self.pixels.no_own_jpeg)
             .direct(!self.no_direct)
             .snap_to_level(self.snap_to_level)
-            .format(context.format(&self.pixels, None)?))
+            .format(context.format(&self.pixels)?))
     }
 
     pub fn overview(&self) -> Result<Picture> {

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, ValueEnum};
 #[cfg(feature = "slides")]
 pub use readers::Slides;
-pub use readers::{Episodes, Images, Libsvm, Listing, Omniglot, Pixels, Reader};
+pub use readers::{Episodes, Images, Libsvm, Omniglot, Pixels, Reader, Set};
 use tch_feed::tch::Kind;
 use tch_feed::{Device, Shard};
 
@@ -162,9 +162,9 @@ pub struct Common {
     /// The budget for all caches in MiB; 0 turns them off [default: 0; slides 256]
     #[arg(long, global = true, value_name = "N")]
     pub cache_mb: Option<usize>,
-    /// Refuse a larger batch, in MiB [default: 4096]
-    #[arg(long, global = true, value_name = "N")]
-    pub max_batch_mb: Option<usize>,
+    /// Refuse a larger batch, in MiB
+    #[arg(long, global = true, value_name = "N", default_value_t = 4096)]
+    pub max_batch_mb: usize,
     /// Take one share of the data [default: the launcher's, under torchrun or srun]
     #[arg(long, global = true, value_name = "RANK/WORLD")]
     pub shard: Option<Shard>,

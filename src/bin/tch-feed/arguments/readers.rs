@@ -1,6 +1,7 @@
 //! Each reader's own flags.
 
-use std::path::PathBuf;
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
 use tch_feed::pixels::{ChannelOrder, Filter};
@@ -18,6 +19,31 @@ pub enum Reader {
     Omniglot(Omniglot),
     /// Sparse rows in libsvm text
     Libsvm(Libsvm),
+}
+
+impl Reader {
+    /// The files and folders that its flags name.
+    pub fn inputs(&self) -> Vec<&Path> {
+        let paths: Vec<&PathBuf> = match self {
+            Self::Images(Images { set, .. }) | Self::Episodes(Episodes { set, .. }) => {
+                set.classes.iter().chain([&set.path]).collect()
+            }
+            #[cfg(feature = "slides")]
+            Self::Slides(flags) => {
+                flags.slide.iter().chain(&flags.annotations).chain([&flags.path]).collect()
+            }
+            Self::Omniglot(flags) => vec![&flags.path],
+            Self::Libsvm(flags) => flags.paths.iter().chain(&flags.file_list).collect(),
+        };
+        paths.into_iter().map(PathBuf::as_path).collect()
+    }
+}
+
+fn value_range(text: &str) -> Result<RangeInclusive<f64>, &'static str> {
+    let ends = text
+        .split_once(',')
+        .and_then(|(low, high)| Some(low.trim().parse().ok()?..=high.trim().parse().ok()?));
+    ends.ok_or("give two numbers, such as 0,4095")
 }
 
 #[derive(Args)]
@@ -40,12 +66,27 @@ pub struct Pixels {
 }
 
 #[derive(Args)]
-pub struct Listing {
+pub struct Set {
     /// A folder of class folders, a list file or table, or a folder of splits
     pub path: PathBuf,
     /// Where a list's relative paths start [default: its folder]
     #[arg(long, value_name = "DIR")]
     pub root: Option<PathBuf>,
+    /// A table's column of paths, by name or by number from 1
+    #[arg(long, value_name = "NAME")]
+    pub path_column: Option<String>,
+    /// A table's column of labels, by name or by number from 1
+    #[arg(long, value_name = "NAME")]
+    pub label_column: Option<String>,
+    /// The extension that a table's paths lack, such as jpg
+    #[arg(long, value_name = "EXT")]
+    pub extension: Option<String>,
+    /// Take the labels, or the class folders' names, as numbers of which this one is class 0
+    #[arg(long, value_name = "N")]
+    pub first_label: Option<i64>,
+    /// The values that are black and white in 16-bit and float images [default: 0,65535 and 0,1]
+    #[arg(long, value_name = "LOW,HIGH", value_parser = value_range, allow_hyphen_values = true)]
+    pub value_range: Option<RangeInclusive<f64>>,
     /// Number the classes as this file of names, or this folder of class folders, does
     #[arg(long, value_name = "PATH")]
     pub classes: Option<PathBuf>,
@@ -54,7 +95,7 @@ pub struct Listing {
 #[derive(Args)]
 pub struct Images {
     #[command(flatten)]
-    pub listing: Listing,
+    pub set: Set,
     /// The side of the output
     #[arg(long, default_value_t = 224)]
     pub size: usize,
@@ -83,7 +124,7 @@ pub struct Images {
 #[derive(Args)]
 pub struct Episodes {
     #[command(flatten)]
-    pub listing: Listing,
+    pub set: Set,
     /// Classes in an episode
     #[arg(long, default_value_t = 5)]
     pub ways: usize,
@@ -156,7 +197,7 @@ pub struct Omniglot {
 
 #[derive(Args)]
 pub struct Libsvm {
-    /// One or more files of libsvm text
+    /// One or more files of libsvm text, which may be compressed
     #[arg(required_unless_present = "file_list")]
     pub paths: Vec<PathBuf>,
     /// A file that names them, one on each line
@@ -168,6 +209,9 @@ pub struct Libsvm {
     /// The files count columns from 0
     #[arg(long)]
     pub zero_based: bool,
+    /// Take the labels as numbers of which this one is class 0
+    #[arg(long, value_name = "N")]
+    pub first_label: Option<i64>,
     /// Rows in the shuffling pool [default: all]
     #[arg(long, value_name = "N")]
     pub pool_size: Option<usize>,
