@@ -1,6 +1,8 @@
 //! The public API and the command line, in one binary because each one links libtorch.
 
 #[cfg(feature = "cli")]
+mod advice;
+#[cfg(feature = "cli")]
 mod cli;
 #[cfg(feature = "cli")]
 mod command;
@@ -12,11 +14,14 @@ mod damage;
 mod episodes;
 mod eval;
 mod fixtures;
+mod folders;
 mod images;
 mod lists;
 mod loader;
 mod mutation;
 mod omniglot;
+#[cfg(feature = "cli")]
+mod outputs;
 mod pixels;
 mod provider;
 mod ragged;
@@ -30,4 +35,5 @@ mod slide_sources;
 #[cfg(feature = "slides")]
 mod slides;
 mod sources;
+mod tables;
 mod threads;

@@ -1,0 +1,204 @@
+//! Each piece of advice, followed, gives the right result.
+
+use crate::command::*;
+use crate::fixtures::*;
+
+const SMALL: &str = "--size 4 --stretch --out d.npz";
+
+fn data() -> Folder {
+    let folder = Folder::pictures(
+        "train/a.jpg train/b.jpg n/1/0.png n/10/0.png n/2/0.png nest/pets/ant/0.png nest/pets/bee/0.png \
+         s/train/ant/0.png s/train/bee/0.png s/test/bee/0.png bad/a/0.png",
+    );
+    folder.write("bad/a/1.png", "?");
+    for (name, text) in [
+        ("train_labels.csv", "train/a.jpg,pug\ntrain/b.jpg,dingo\n"),
+        ("ids.csv", "id,breed\na,pug\nb,dingo\n"),
+        ("bare.csv", "image_id,label\na,pug\nb,dingo\n"),
+        ("moved.txt", "a.jpg 1\nb.jpg 0\n"),
+        ("last.csv", "species,id\npug,train/a.jpg\ndingo,train/b.jpg\n"),
+        ("breed.csv", "path,Breed\ntrain/a.jpg,pug\ntrain/b.jpg,dingo\n"),
+        ("two.csv", "path,label,class\ntrain/a.jpg,1,7\ntrain/b.jpg,0,7\n"),
+        ("wide.csv", "train/a.jpg,9,1\ntrain/b.jpg,9,0\n"),
+        ("wide.txt", "train/a.jpg 9 1\ntrain/b.jpg 9 0\n"),
+        ("person.csv", "path,id\ntrain/a.jpg,1\ntrain/b.jpg,0\n"),
+        ("one.txt", "train/a.jpg 2\ntrain/b.jpg 1\n"),
+        ("names.txt", "dingo\npug\n"),
+    ] {
+        folder.write(name, text);
+    }
+    folder
+}
+
+#[test]
+fn advice_about_sets_leads_to_their_labels() {
+    let folder = data();
+    // The arguments, whether they are refused, the advice, the arguments that follow it, and the labels.
+    let cases: [(&str, bool, &str, &str, &[i64]); 19] = [
+        ("train", true, "such as ./train_labels.csv", "train_labels.csv", &[1, 0]),
+        (
+            "train",
+            true,
+            "read train without labels, with --split predict",
+            "train --split predict",
+            &[-1, -1],
+        ),
+        (
+            "ids.csv",
+            true,
+            "give --extension jpg and give --root ./train",
+            "ids.csv --extension jpg --root ./train",
+            &[1, 0],
+        ),
+        (
+            "bare.csv --root train",
+            true,
+            "give --extension jpg",
+            "bare.csv --root train --extension jpg",
+            &[1, 0],
+        ),
+        ("moved.txt", true, "give --root ./train", "moved.txt --root ./train", &[1, 0]),
+        ("last.csv", true, "give --path-column 2", "last.csv --path-column 2 --label-column 1", &[1, 0]),
+        (
+            "last.csv --path-column 2",
+            false,
+            "[\"species\"]",
+            "last.csv --path-column 2 --label-column species",
+            &[1, 0],
+        ),
+        ("breed.csv", true, "with --label-column", "breed.csv --label-column Breed", &[1, 0]),
+        ("breed.csv", true, "with --split predict", "breed.csv --split predict", &[-1, -1]),
+        ("two.csv", true, "choose one with --label-column", "two.csv --label-column label", &[1, 0]),
+        ("wide.csv", true, "with --label-column", "wide.csv --label-column 3", &[1, 0]),
+        ("wide.txt", true, "with --label-column", "wide.txt --label-column 3", &[1, 0]),
+        ("person.csv", false, "with --label-column", "person.csv --label-column id", &[1, 0]),
+        (
+            "one.txt --classes names.txt",
+            true,
+            "give --first-label 1",
+            "one.txt --classes names.txt --first-label 1",
+            &[1, 0],
+        ),
+        ("n", false, "give --first-label 1", "n --first-label 1", &[0, 9, 1]),
+        ("nest", false, "in nest/pets are the classes", "nest/pets", &[0, 1]),
+        ("s", true, "[\"test\", \"train\"] with --split", "s --split test", &[1]),
+        ("bad", true, "give --skip-errors", "bad --skip-errors", &[0]),
+        ("nest/pets --max-pixels 63", true, "raise --max-pixels", "nest/pets --max-pixels 64", &[0, 1]),
+    ];
+    for (arguments, is_refused, advice, followed, labels) in cases {
+        let (has_run, told) = attempt(&folder, "", &format!("dump images {arguments} {SMALL}"));
+        assert!(
+            has_run != is_refused && told.contains(advice) && !told.contains("::"),
+            "{arguments}: {told}"
+        );
+        let (has_run, told) = attempt(&folder, "", &format!("dump images {followed} {SMALL}"));
+        assert!(has_run && (!told.contains("warning") || followed.contains("skip")), "{followed}: {told}");
+        assert_eq!(ints(&saved(&folder)["labels"]), labels, "{followed}");
+    }
+}
+
+#[test]
+fn skipping_is_not_advised_when_nothing_can_be_read() {
+    let folder = Folder::new();
+    folder.write("a/0.heic", "?");
+    folder.write("a/1.heic", "?");
+    let (has_run, told) = attempt(&folder, "", &format!("dump images . {SMALL}"));
+    assert!(!has_run && told.contains("no sample of its batch") && !told.contains("skip"), "{told}");
+}
+
+#[test]
+fn what_may_be_meant_gets_a_warning() {
+    let folder = Folder::pictures("a.png lone/b/0.png");
+    save_model(&folder);
+    folder.write("words.csv", "a.png,haze primary\na.png,clear primary\na.png,clear water\n");
+    folder.write("dogs.csv", "a.png,golden retriever\na.png,labrador retriever\na.png,pug\n");
+    folder.write("three", "a\nb\nc\n");
+    let cases = [
+        ("dump images words.csv --out d.npz", "lists of several labels"),
+        ("dump images dogs.csv --out d.npz", ""),
+        ("dump images dogs.csv --size 240 --out d.npz", "give --resize 274"),
+        ("dump images dogs.csv --size 240 --resize 274 --out d.npz", ""),
+        ("eval images lone --model m.pt", "give the model's classes with --classes"),
+        ("eval images lone --model m.pt --classes three", ""),
+    ];
+    for (arguments, warning) in cases {
+        let (has_run, told) = attempt(&folder, "", arguments);
+        assert!(
+            has_run && told.contains(warning) && told.is_empty() == warning.is_empty(),
+            "{arguments}: {told}"
+        );
+    }
+}
+
+#[test]
+fn a_flat_deep_image_names_the_range_that_restores_it() {
+    let folder = Folder::new();
+    let ramp = image::ImageBuffer::from_fn(4, 4, |x, _| image::Luma([x as u16 * 1365]));
+    std::fs::create_dir(folder.path("a")).unwrap();
+    ramp.save(folder.path("a/0.png")).unwrap();
+    let (_, told) = attempt(&folder, "", &format!("dump images . {SMALL}"));
+    assert!(told.contains("0 to 4095") && told.contains("--value-range"), "{told}");
+    let images = &dump(&folder, "images . --size 4 --stretch --dtype u8 --value-range 0,4095")["images"];
+    assert_eq!(ints(images)[..4], [0, 85, 170, 255]);
+}
+
+#[test]
+fn advice_about_libsvm_leads_to_the_right_score() {
+    let folder = Folder::new();
+    save_traced(&folder, &[1, 2], |rows| rows.narrow(1, 0, 1));
+    folder.write("rows", "1 0:-1 1:9\n2 0:3\n");
+    let mut arguments = "eval libsvm rows --model m.pt --dim 300000 --max-batch-mb 1".to_owned();
+    for (advice, flag) in [
+        ("give --zero-based", " --zero-based"),
+        ("lower --batch-size or raise --max-batch-mb", " --batch-size 1 --dim 2"),
+        ("give --first-label 1", " --first-label 1"),
+    ] {
+        let (has_run, told) = attempt(&folder, "", &arguments);
+        assert!(!has_run && told.contains(advice), "{told}");
+        if flag.contains("--dim") {
+            arguments = arguments.replace(" --dim 300000", "");
+        }
+        arguments += flag;
+    }
+    assert_eq!(json(&folder, "", &arguments)["top1"], 1.0);
+}
+
+#[test]
+fn outputs_that_are_probabilities_get_a_warning() {
+    let folder = Folder::photos(2, 2);
+    let means = |images: &tch_feed::tch::Tensor| images.mean_dim(&[2, 3][..], false, None);
+    let warns = || attempt(&folder, "", "eval images . --model m.pt").1.contains("look like probabilities");
+    save_traced(&folder, &[1, 3, 4, 4], |images| means(images).softmax(1, None));
+    assert!(warns());
+    save_traced(&folder, &[1, 3, 4, 4], |images| means(images).select(1, 0).sigmoid());
+    assert!(warns());
+    save_traced(&folder, &[1, 3, 4, 4], |images| means(images).log_softmax(1, None));
+    assert!(!warns());
+}
+
+#[test]
+fn a_std_leaves_the_presets_mean_alone() {
+    let folder = Folder::photos(2, 2);
+    let arguments = "episodes . --ways 2 --shots 1 --queries 1 --episodes 1 --mini-imagenet --subtract-mean";
+    let scaled = &dump(&folder, &format!("{arguments} --std 1"))["query"] * 255.0;
+    assert!(gap(&scaled, &dump(&folder, arguments)["query"]) < 1e-3);
+}
+
+/// Were the library to reword a phrase, the command would go back to naming functions.
+#[test]
+fn every_phrase_that_gets_a_flag_is_in_the_library() {
+    fn sources(folder: &std::path::Path) -> String {
+        let paths = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+        let text = |path: std::path::PathBuf| {
+            if path.is_dir() { sources(&path) } else { std::fs::read_to_string(path).unwrap() }
+        };
+        paths.filter(|path| !path.ends_with("bin")).map(text).collect()
+    }
+    let library = sources(concat!(env!("CARGO_MANIFEST_DIR"), "/src").as_ref());
+    let table = include_str!("../../src/bin/tch-feed/advice.rs");
+    let phrases: Vec<_> = table.split('"').skip(1).step_by(4).collect();
+    assert!(phrases.len() > 20);
+    for phrase in phrases {
+        assert!(library.contains(phrase), "{phrase}");
+    }
+}
