@@ -80,7 +80,9 @@ def room_of(file: Path) -> str:
 
 def faults() -> Iterator[str]:
     files = [file for file in sorted(SOURCE.rglob("*.rs")) if room_of(file) not in ("lib", "tests")]
-    imports = {file: {defining_file(file, path) or file for path in paths_in(file)} - {file} for file in files}
+    imports = {
+        file: {defining_file(file, path) or file for path in paths_in(file)} - {file} for file in files
+    }
     for file, imported in imports.items():
         room = room_of(file)
         if room == "bin":

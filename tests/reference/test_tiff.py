@@ -59,4 +59,6 @@ def test_a_value_range_scales_and_clips(feed, kind):
     values = (np.arange(SIDE * SIDE).reshape(SIDE, SIDE) + low).astype(kind)
     tifffile.imwrite(feed.folder / "a.tif", values)
     expected = np.clip((values.astype(float) - (low + 100)) * 255 / 4001, 0, 255).round()
-    assert (decoded(feed, ["a.tif"], "--value-range", f"{low + 100},{low + 4101}")[0, ..., 1] == expected).all()
+    assert (
+        decoded(feed, ["a.tif"], "--value-range", f"{low + 100},{low + 4101}")[0, ..., 1] == expected
+    ).all()
