@@ -121,6 +121,13 @@ impl Error {
         self
     }
 
+    /// Blames `path` in place of the file and line that it names.
+    pub(crate) fn moved_to(mut self, path: &Path) -> Self {
+        self.0.path = Some(path.into());
+        self.0.line = None;
+        self
+    }
+
     pub(crate) fn on_line(mut self, line: u64) -> Self {
         self.0.line.get_or_insert(line);
         self
@@ -195,6 +202,14 @@ pub(crate) fn catch_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
             Err(Error::new(ErrorKind::Panic, format!("panicked: {text}")))
         },
     )
+}
+
+/// Runs a decoder. Its panic comes of what is in the file, so it is that file's error and may be skipped.
+pub(crate) fn blaming_the_data<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_panic(decode).map_err(|error| match error.kind() {
+        ErrorKind::Panic => Error::data(format!("the data cannot be decoded: its decoder {error}")),
+        _ => error,
+    })
 }
 
 /// Returns a [`ErrorKind::Settings`] error unless the condition holds.

@@ -30,7 +30,7 @@
 //!
 //! | data | module |
 //! |---|---|
-//! | class folders and list files | [`images`] |
+//! | images in folders, lists, tar, zip, Parquet, arrays and object stores | [`images`] |
 //! | whole-slide patches | `slides`, with the feature of that name |
 //! | N-way K-shot episodes | [`episodes`] |
 //! | Omniglot sequences | [`omniglot`] |
@@ -97,7 +97,7 @@ mod tests;
 pub use device::{TORCH_VERSION, cuda_devices};
 pub use error::{Error, ErrorKind, Result};
 pub use loader::{Batches, Loader, LoaderBuilder, OnError};
-pub use order::{Phase, Position, Shard, Split};
+pub use order::{Phase, Position, Shard, Shuffle, Split};
 pub use random::Rng;
 pub use stats::{Skip, SlideStats, Stats};
 pub use storage::{remove_partial_files, write_atomically};

@@ -2,24 +2,28 @@
 
 use std::fs;
 
-use crate::error::{Error, Result};
+use crate::error::{Result, require};
 
 /// Fails unless so many more bytes can be had. `what` is the subject of the message.
 pub(crate) fn check_room(what: &str, bytes: usize) -> Result<()> {
-    let room = [
+    let room = room();
+    require!(
+        bytes <= room,
+        "{what} would take {} MiB of memory, but {} MiB are free",
+        bytes >> 20,
+        room >> 20
+    );
+    Ok(())
+}
+
+pub(crate) fn room() -> usize {
+    let rooms = [
         free_on_machine(),
         free_in_control_group(),
         free_under("Max data size", "VmData:"),
         free_under("Max address space", "VmSize:"),
     ];
-    match room.into_iter().flatten().min() {
-        Some(room) if bytes > room => Err(Error::settings(format!(
-            "{what} would take {} MiB of memory, but {} MiB are free",
-            bytes >> 20,
-            room >> 20
-        ))),
-        _ => Ok(()),
-    }
+    rooms.into_iter().flatten().min().unwrap_or(isize::MAX as usize)
 }
 
 /// The number that follows `name` at the start of a line.

@@ -176,6 +176,11 @@ impl rand_core_06::RngCore for Rng {
     }
 }
 
+/// A hash for names of files and cache entries. It is the same in every process.
+pub(crate) fn hash_bytes(bytes: &[u8]) -> u64 {
+    bytes.iter().fold(0, |hash, &byte| mix(hash ^ u64::from(byte)))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -222,7 +222,7 @@ impl Validation {
         if loader.settings().phase == Phase::Train {
             warning!("this validates on a training loader, which may augment, repeat or leave out samples");
         }
-        let bar = progress::bar(self.progress, loader.steps());
+        let bar = progress::bar(self.progress, loader.steps(), "batches");
         let mut batches = loader.whole_epoch();
         let mut tally = None;
         let mut random = false;

@@ -9,12 +9,14 @@ use super::layout::TableSettings;
 use super::list::{self, Rows};
 use super::set::ImageSet;
 use crate::error::{Error, Result};
+use crate::storage::{Storage, TextFile};
 use crate::table::{SPACES, Table};
 
 const TINY_IMAGENET: &str = "val_annotations.txt";
 const HUGGING_FACE_LINES: &str = "metadata.jsonl";
 const LABEL_TABLES: [&str; 4] = [TINY_IMAGENET, "metadata.csv", HUGGING_FACE_LINES, "labels.csv"];
 const CUB_IMAGES: &str = "images.txt";
+const CUB_CLASSES: &str = "classes.txt";
 const CUB_LABELS: &str = "image_class_labels.txt";
 
 fn is_named(path: &Path, name: &str) -> bool {
@@ -32,7 +34,10 @@ pub(super) fn read_table(table: &Path, settings: &TableSettings) -> Result<Image
     let names_no_column = settings.path_column.is_none() && settings.label_column.is_none();
     if table.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("jsonl")) {
         read_json_lines(table, settings)
-    } else if is_named(table, CUB_IMAGES) && is_cub(&folder) && settings.label_column.is_none() {
+    } else if is_named(table, CUB_IMAGES)
+        && is_cub(&folder, &settings.storage)
+        && settings.label_column.is_none()
+    {
         read_cub(&folder, None, settings)
     } else if is_named(table, TINY_IMAGENET) && names_no_column {
         let [path_column, label_column] = ["1", "2"].map(|number| Some(number.into()));
@@ -46,7 +51,7 @@ pub(super) fn read_table(table: &Path, settings: &TableSettings) -> Result<Image
 fn read_json_lines(path: &Path, settings: &TableSettings) -> Result<ImageSet> {
     let path_key = settings.path_column.as_deref().unwrap_or("file_name");
     let label_key = settings.label_column.as_deref().unwrap_or("label");
-    let mut table = Table::headerless(path, None, 1)?;
+    let mut table = Table::headerless(&settings.storage.text_file(path)?, None, 1)?;
     let mut rows = Rows::new(settings);
     while let Some(row) = table.next()? {
         let object: Value =
@@ -67,8 +72,8 @@ fn read_json_lines(path: &Path, settings: &TableSettings) -> Result<ImageSet> {
 }
 
 /// Whether the folder is laid out as CUB-200 is.
-pub(super) fn is_cub(folder: &Path) -> bool {
-    [CUB_IMAGES, CUB_LABELS].iter().all(|name| folder.join(name).is_file())
+pub(super) fn is_cub(folder: &Path, storage: &Storage) -> bool {
+    [CUB_IMAGES, CUB_LABELS].iter().all(|name| storage.is_file(&folder.join(name)).unwrap_or(false))
 }
 
 /// All of CUB's images, or only those for training or those that are not.
@@ -77,9 +82,10 @@ pub(super) fn read_cub(
     for_training: Option<bool>,
     settings: &TableSettings,
 ) -> Result<ImageSet> {
-    let labels = values_by_id(&folder.join(CUB_LABELS))?;
-    let is_training = for_training.map(|_| values_by_id(&folder.join("train_test_split.txt"))).transpose()?;
-    let images = folder.join(CUB_IMAGES);
+    let file = |name| settings.storage.text_file(&folder.join(name));
+    let labels = values_by_id(&file(CUB_LABELS)?)?;
+    let is_training = for_training.map(|_| values_by_id(&file("train_test_split.txt")?)).transpose()?;
+    let images = file(CUB_IMAGES)?;
     let mut table = Table::headerless(&images, Some(SPACES), 1)?;
     let mut rows = Rows::new(settings);
     while let Some(row) = table.next()? {
@@ -93,15 +99,11 @@ pub(super) fn read_cub(
         }
     }
     let set = rows.into_set(&images)?.with_first_label(1)?;
-    let class_list = folder.join("classes.txt");
-    if class_list.is_file() && set.is_labelled() {
-        set.with_class_list(ImageSet::read_classes(class_list)?)
-    } else {
-        Ok(set)
-    }
+    let has_names = set.is_labelled() && settings.storage.is_file(&folder.join(CUB_CLASSES))?;
+    if has_names { set.with_class_list(list::read_classes(&file(CUB_CLASSES)?)?) } else { Ok(set) }
 }
 
-fn values_by_id(path: &Path) -> Result<HashMap<String, String>> {
+fn values_by_id(path: &TextFile) -> Result<HashMap<String, String>> {
     let mut table = Table::headerless(path, Some(SPACES), 1)?;
     let mut values = HashMap::new();
     while let Some(row) = table.next()? {

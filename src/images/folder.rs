@@ -10,11 +10,11 @@ use super::split_names::{are_splits, role_of};
 use super::store::{EXTENSIONS, Files};
 use crate::error::{Error, Result, require};
 use crate::logging::warning;
-use crate::storage::{self, Contents, Names};
+use crate::storage::{self, Contents, Names, Storage};
 use crate::table;
 
 /// Names of folders that hold images of any class.
-const CONTAINERS: &[&str] = &[
+const WRAPPERS: &[&str] = &[
     "images",
     "image",
     "imgs",
@@ -39,24 +39,25 @@ pub(super) enum EmptyClass {
 
 pub(super) fn read(root: &Path, depth: usize, empty: EmptyClass, tables: &TableSettings) -> Result<ImageSet> {
     require!((1..=64).contains(&depth), "the depth of the classes is {depth}, but must be from 1 to 64");
-    let top = Contents::of(root)?;
+    let storage = &tables.storage;
+    let top = storage.contents(root)?;
     let loose = images_in(&top);
     let label_table = conventions::label_table(&top.files);
     let mut folders = top.into_folders()?;
     for _ in 1..depth {
-        folders = storage::subfolders(&folders)?;
+        folders = storage.subfolders(&folders)?;
     }
 
-    let container = match &folders[..] {
-        [lone] if depth == 1 => Container::at(lone)?,
+    let wrapper = match &folders[..] {
+        [lone] if depth == 1 => Wrapper::at(lone, storage)?,
         _ => None,
     };
     let mut unusable_table = None;
-    if let Some(table) = label_table.filter(|_| folders.is_empty() || container.is_some()) {
+    if let Some(table) = label_table.filter(|_| folders.is_empty() || wrapper.is_some()) {
         match conventions::read_table(&table, tables) {
             Ok(set) => return Ok(set),
             // The images can still be read without it, as for training that needs no labels.
-            Err(error) if container.is_some() && !tables.is_explicit() => unusable_table = Some(error),
+            Err(error) if wrapper.is_some() && !tables.is_explicit() => unusable_table = Some(error),
             Err(error) => return Err(error),
         }
     }
@@ -70,7 +71,7 @@ pub(super) fn read(root: &Path, depth: usize, empty: EmptyClass, tables: &TableS
         (0, _) => {
             return Err(Error::data(format!(
                 "the folder has images but no class folders; {}",
-                advise_table(root)
+                advise_table(root, storage)
             ))
             .at(root));
         }
@@ -78,10 +79,12 @@ pub(super) fn read(root: &Path, depth: usize, empty: EmptyClass, tables: &TableS
         _ => {}
     }
 
-    let mut set = read_classes(root, &folders, empty)?;
-    if let Some(container) = container {
-        let advice = unusable_table
-            .map_or_else(|| container.advise(root), |error| format!("its table gives none either: {error}"));
+    let mut set = read_classes(root, &folders, empty, storage)?;
+    if let Some(wrapper) = wrapper {
+        let advice = unusable_table.map_or_else(
+            || wrapper.advise(root, storage),
+            |error| format!("its table gives none either: {error}"),
+        );
         let name = &set.classes()[0];
         set.doubts.no_classes = Some(format!(
             "{}: its only class would be {name:?}, which seems to be no label; {advice}",
@@ -99,27 +102,27 @@ pub(super) fn read(root: &Path, depth: usize, empty: EmptyClass, tables: &TableS
 }
 
 /// Every image under a folder.
-pub(super) fn read_unlabelled(root: &Path) -> Result<ImageSet> {
-    let mut set = read_classes(root, &[root.into()], EmptyClass::Refused)?;
+pub(super) fn read_unlabelled(root: &Path, storage: &Storage) -> Result<ImageSet> {
+    let mut set = read_classes(root, &[root.into()], EmptyClass::Refused, storage)?;
     set.remove_labels();
     Ok(set)
 }
 
 /// The names of the classes, without listing their images.
-pub(super) fn class_names(root: &Path) -> Result<Vec<String>> {
-    Ok(number_folders(root, &Contents::of(root)?.into_folders()?).1)
+pub(super) fn class_names(root: &Path, storage: &Storage) -> Result<Vec<String>> {
+    Ok(number_folders(root, &storage.contents(root)?.into_folders()?).1)
 }
 
 fn images_in(contents: &Contents) -> usize {
     contents.files.iter().filter(|path| storage::has_extension(path, &EXTENSIONS)).count()
 }
 
-fn read_classes(root: &Path, folders: &[PathBuf], empty: EmptyClass) -> Result<ImageSet> {
+fn read_classes(root: &Path, folders: &[PathBuf], empty: EmptyClass, storage: &Storage) -> Result<ImageSet> {
     let (numbers, names) = number_folders(root, folders);
     let mut paths = Names::default();
     let mut labels = Vec::new();
     let mut warnings = Vec::new();
-    for ((tree, folder), number) in storage::walk(folders, &EXTENSIONS)?.into_iter().zip(folders).zip(numbers)
+    for ((tree, folder), number) in storage.walk(folders, &EXTENSIONS)?.into_iter().zip(folders).zip(numbers)
     {
         tree.files().for_each(|path| paths.push(path.strip_prefix(root).unwrap_or(&path)));
         if paths.len() == labels.len() {
@@ -133,7 +136,7 @@ fn read_classes(root: &Path, folders: &[PathBuf], empty: EmptyClass) -> Result<I
         }
         labels.resize(paths.len(), number);
     }
-    let mut set = ImageSet::new(root, Files::new(root, paths), labels, names)?;
+    let mut set = ImageSet::new(root, Files::new(root, paths, storage), labels, names)?;
     set.doubts.warnings = warnings;
     Ok(set)
 }
@@ -173,39 +176,40 @@ pub(super) fn doubt_numerals(root: &Path, names: &[String]) -> Option<String> {
 }
 
 /// A lone class folder that is only there to hold the images, or the real classes.
-struct Container {
+struct Wrapper {
     path: PathBuf,
     holds_classes: bool,
 }
 
-impl Container {
-    fn at(folder: &Path) -> Result<Option<Self>> {
-        let contents = Contents::of(folder)?;
+impl Wrapper {
+    fn at(folder: &Path, storage: &Storage) -> Result<Option<Self>> {
+        let contents = storage.contents(folder)?;
         let holds_classes = contents.folders.len() > 1 && images_in(&contents) == 0;
         let name = folder.file_name().unwrap_or_default().to_string_lossy();
-        let is_container = holds_classes || is_container_name(&name) || role_of(&name).is_some();
-        Ok(is_container.then(|| Self { path: folder.into(), holds_classes }))
+        let is_wrapper = holds_classes || is_wrapper_name(&name) || role_of(&name).is_some();
+        Ok(is_wrapper.then(|| Self { path: folder.into(), holds_classes }))
     }
 
-    fn advise(&self, root: &Path) -> String {
+    fn advise(&self, root: &Path, storage: &Storage) -> String {
         if self.holds_classes {
             return format!(
                 "if the folders in {} are the classes or splits, give that folder",
                 self.path.display()
             );
         }
-        advise_table(root)
+        advise_table(root, storage)
     }
 }
 
-pub(super) fn is_container_name(name: &str) -> bool {
-    table::is_one_of(name, CONTAINERS)
+pub(super) fn is_wrapper_name(name: &str) -> bool {
+    table::is_one_of(name, WRAPPERS)
 }
 
 /// What to do about a folder whose images have no labels. It names any table in it or beside it.
-fn advise_table(folder: &Path) -> String {
+fn advise_table(folder: &Path, storage: &Storage) -> String {
     let own_name = folder.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-    let files_in = |folder: &Path| Contents::of(folder).map(|contents| contents.files).unwrap_or_default();
+    let files_in =
+        |folder: &Path| storage.contents(folder).map(|contents| contents.files).unwrap_or_default();
     let is_about_it = |file: &PathBuf| {
         let name = file.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
         name.contains("label")

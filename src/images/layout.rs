@@ -7,7 +7,7 @@ use super::store::EXTENSIONS;
 use super::whereabouts;
 use crate::error::{Error, Result, require};
 use crate::logging::warning;
-use crate::storage;
+use crate::storage::{self, Storage, TextFile};
 use crate::table::{self, Line, Number, SEPARATORS, SPACES, Table, TableRow};
 
 const PATH: &[&str] = &[
@@ -29,11 +29,11 @@ const INDEX: &[&str] = &["", "id", "index"];
 const OBJECTS: &str = "PredictionString";
 
 const NAME_THE_PATH: &str = "name its column with Listing::path_column";
-const NAME_THE_LABEL: &str = "name its column with Listing::label_column";
+pub(super) const NAME_THE_LABEL: &str = "name its column with Listing::label_column";
 
 /// What to do when none of a list's files is there.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) enum MissingFiles {
+pub(crate) enum MissingFiles {
     /// The list may be read for its labels alone, or before its files arrive.
     #[default]
     Warned,
@@ -42,13 +42,14 @@ pub(super) enum MissingFiles {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct TableSettings {
+pub(crate) struct TableSettings {
     pub root: Option<PathBuf>,
     pub path_column: Option<String>,
     pub label_column: Option<String>,
     pub extension: Option<String>,
     pub is_unlabelled: bool,
     pub missing: MissingFiles,
+    pub storage: Storage,
 }
 
 impl TableSettings {
@@ -66,7 +67,10 @@ impl TableSettings {
     /// The folders in which relative paths may start.
     pub(super) fn roots(&self, list: &Path) -> Vec<PathBuf> {
         let folder = list.parent().unwrap_or(Path::new(""));
-        self.root.clone().map_or_else(|| vec![folder.into(), folder.join("images")], |root| vec![root])
+        match &self.root {
+            Some(root) => [root.clone()].into_iter().chain(top_folder(&self.storage, root)).collect(),
+            None => vec![folder.into(), folder.join("images")],
+        }
     }
 
     /// The path that a cell stands for.
@@ -128,6 +132,14 @@ impl Columns {
     }
 }
 
+/// The one folder in which an archive keeps everything, if it has one.
+pub(super) fn top_folder(storage: &Storage, archive: &Path) -> Option<PathBuf> {
+    let contents = storage.is_mounted(archive).then(|| storage.contents(archive).ok())??;
+    let has_images = contents.files.iter().any(|file| storage::has_extension(file, &EXTENSIONS));
+    let [top] = contents.folders.try_into().ok()?;
+    Some(top).filter(|_| !has_images)
+}
+
 fn named_as_image(text: &str) -> bool {
     storage::has_extension(Path::new(text), &EXTENSIONS)
 }
@@ -161,13 +173,13 @@ struct FirstImage {
 
 /// The top of a list, from which its layout is told.
 pub(super) struct Top<'a> {
-    list: &'a Path,
+    list: &'a TextFile,
     settings: &'a TableSettings,
     lines: Vec<Line>,
 }
 
 impl<'a> Top<'a> {
-    pub(super) fn of(list: &'a Path, settings: &'a TableSettings) -> Result<Self> {
+    pub(super) fn of(list: &'a TextFile, settings: &'a TableSettings) -> Result<Self> {
         let lines = table::top_lines(list)?;
         if lines.is_empty() {
             return Err(Error::data("the list is empty").at(list));
@@ -185,7 +197,12 @@ impl<'a> Top<'a> {
 
     fn is_image(&self, cell: &str) -> bool {
         let file = self.settings.file(cell);
-        named_as_image(cell) || self.settings.roots(self.list).iter().any(|root| root.join(&*file).is_file())
+        named_as_image(cell)
+            || self
+                .settings
+                .roots(self.list)
+                .iter()
+                .any(|root| self.settings.storage.is_file(&root.join(&*file)).unwrap_or(false))
     }
 
     /// Finds the header or, above any header, the first line that names an image.
@@ -427,7 +444,11 @@ impl<'a> Top<'a> {
             .iter()
             .take(3)
             .flat_map(|line| separators().flat_map(|separator| line.fields(separator)));
-        let found = whereabouts::advise(&cells.collect::<Vec<_>>(), &self.settings.roots(self.list));
+        let found = whereabouts::advise(
+            &cells.collect::<Vec<_>>(),
+            &self.settings.roots(self.list),
+            &self.settings.storage,
+        );
         let advice = found.unwrap_or_else(|| {
             format!("{NAME_THE_PATH}, and give an extension that it lacks with Listing::extension")
         });

@@ -8,7 +8,7 @@ use super::store::Files;
 use super::whereabouts;
 use crate::error::{Error, Result};
 use crate::logging::warning;
-use crate::storage::Names;
+use crate::storage::{Names, TextFile};
 use crate::table::{self, LabelColumn, SEPARATORS, Table, TableRow};
 
 /// When a list is read, files are looked for until one is found: this many at its start, and as many
@@ -16,7 +16,7 @@ use crate::table::{self, LabelColumn, SEPARATORS, Table, TableRow};
 const PROBES: usize = 256;
 
 pub(super) fn read(list: &Path, settings: &TableSettings) -> Result<ImageSet> {
-    let (mut table, columns) = Top::of(list, settings)?.layout()?;
+    let (mut table, columns) = Top::of(&settings.storage.text_file(list)?, settings)?.layout()?;
     let mut rows = Rows::new(settings);
     while let Some(row) = table.next()? {
         let (path, label) = columns.read(&row)?;
@@ -56,7 +56,8 @@ impl<'a> Rows<'a> {
             _ => (vec![NO_LABEL; self.paths.len()], Vec::new()),
         };
         let root = self.find_root(list)?;
-        let mut set = ImageSet::new(list, Files::new(root, self.paths), labels, classes)?;
+        let mut set =
+            ImageSet::new(list, Files::new(root, self.paths, &self.settings.storage), labels, classes)?;
         let doubt = table::doubt_word_lists(set.classes());
         set.doubts.warnings.extend(doubt.map(|doubt| format!("{}: {doubt}", list.display())));
         Ok(set)
@@ -71,17 +72,24 @@ impl<'a> Rows<'a> {
         }
         let probes = || (0..len.min(PROBES)).chain((PROBES..len).step_by(len.div_ceil(PROBES)));
         let root_with = |spell: fn(&Path) -> &Path| {
-            probes().find_map(|row| roots.iter().find(|root| root.join(spell(self.paths.get(row))).exists()))
+            for (row, root) in probes().flat_map(|row| roots.iter().map(move |root| (row, root))) {
+                if self.settings.storage.is_file(&root.join(spell(self.paths.get(row))))? {
+                    return Ok(Some(root.clone()));
+                }
+            }
+            Result::<_>::Ok(None)
         };
-        if let Some(root) = root_with(|path| path) {
-            return Ok(root.clone());
+        if let Some(root) = root_with(|path| path)? {
+            return Ok(root);
         }
         // Places365 writes `/a/field/1.jpg` for a file under the root.
-        if let Some(root) = root_with(without_leading_slash) {
+        if self.paths.get(0).has_root()
+            && let Some(root) = root_with(without_leading_slash)?
+        {
             let mut relative = Names::default();
             relative.extend(self.paths.iter().map(without_leading_slash));
             self.paths = relative;
-            return Ok(root.clone());
+            return Ok(root);
         }
 
         let first = self.paths.get(0);
@@ -112,7 +120,7 @@ impl<'a> Rows<'a> {
         }
         let names: Vec<String> =
             self.paths.iter().take(3).map(|path| path.to_string_lossy().into()).collect();
-        whereabouts::advise(&names, roots)
+        whereabouts::advise(&names, roots, &self.settings.storage)
             .unwrap_or_else(|| "give the folder where its paths start with Listing::root".into())
     }
 }
@@ -125,33 +133,36 @@ impl ImageSet {
     /// The class names in a file with one on each line, for [`with_classes`](Self::with_classes).
     /// Blank lines do not count, and nor does a header above lines that are numbered.
     pub fn read_classes(path: impl AsRef<Path>) -> Result<Vec<String>> {
-        let path = path.as_ref();
-        let mut table = Table::headerless(path, None, 1)?;
-        table.keep_separators = true;
-        let mut names = Vec::new();
-        let mut first_line = None;
-        while let Some(row) = table.next()? {
-            first_line.get_or_insert(row.line);
-            names.push(row.text(0)?.to_owned());
-        }
-        let Some((first, rest)) = names.split_first() else {
-            return Err(Error::data("there are no class names").at(path));
-        };
-        if table::is_numbered(&names) {
-            return Ok(names);
-        }
-        let is_header_word =
-            |word: &str| LABEL.iter().chain(&["name"]).any(|usual| usual.eq_ignore_ascii_case(word.trim()));
-        let is_gap = |c: char| c == ' ' || SEPARATORS.map(char::from).contains(&c);
-        if first.split(is_gap).any(is_header_word) && table::is_numbered(rest) {
-            return Ok(rest.to_vec());
-        }
-        if first.rsplit(SEPARATORS.map(char::from)).next().is_some_and(is_header_word) {
-            let message = format!(
-                "{first:?} could be a header or class 0; remove it if it is a header, or else number the lines from 0"
-            );
-            return Err(Error::data(message).at(path).on_line(first_line.unwrap_or(1)));
-        }
-        Ok(names)
+        read_classes(&TextFile::on_disk(path.as_ref()))
     }
+}
+
+pub(super) fn read_classes(path: &TextFile) -> Result<Vec<String>> {
+    let mut table = Table::headerless(path, None, 1)?;
+    table.keep_separators = true;
+    let mut names = Vec::new();
+    let mut first_line = None;
+    while let Some(row) = table.next()? {
+        first_line.get_or_insert(row.line);
+        names.push(row.text(0)?.to_owned());
+    }
+    let Some((first, rest)) = names.split_first() else {
+        return Err(Error::data("there are no class names").at(path));
+    };
+    if table::is_numbered(&names) {
+        return Ok(names);
+    }
+    let is_header_word =
+        |word: &str| LABEL.iter().chain(&["name"]).any(|usual| usual.eq_ignore_ascii_case(word.trim()));
+    let is_gap = |c: char| c == ' ' || SEPARATORS.map(char::from).contains(&c);
+    if first.split(is_gap).any(is_header_word) && table::is_numbered(rest) {
+        return Ok(rest.to_vec());
+    }
+    if first.rsplit(SEPARATORS.map(char::from)).next().is_some_and(is_header_word) {
+        let message = format!(
+            "{first:?} could be a header or class 0; remove it if it is a header, or else number the lines from 0"
+        );
+        return Err(Error::data(message).at(path).on_line(first_line.unwrap_or(1)));
+    }
+    Ok(names)
 }

@@ -1,80 +1,30 @@
-//! The ways to list a set of image files.
+//! Listing a set from whatever a path is.
 
+use std::fmt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use super::conventions;
+use super::containers::{self, Content, Wanted};
 use super::folder::{self, EmptyClass};
-use super::layout::{MissingFiles, TableSettings};
+use super::layout::{MissingFiles, TableSettings, top_folder};
 use super::set::ImageSet;
+use super::siblings::number_as_training;
 use super::splits::Splits;
+use super::{conventions, list};
 use crate::error::{Result, require};
 use crate::order::Phase;
+use crate::storage::{self, Access, Storage};
 
-impl ImageSet {
-    /// One folder for each class, with images at any depth inside it. Classes and files are sorted
-    /// as in torchvision's `ImageFolder`. Links are followed and hidden files left out.
-    ///
-    /// A folder with no classes of its own takes them from a `metadata.csv`, `metadata.jsonl`,
-    /// `labels.csv` or `val_annotations.txt` in it.
-    pub fn folder(root: impl AsRef<Path>) -> Result<Self> {
-        Self::folder_at_depth(root, 1)
-    }
-
-    /// As [`folder`](Self::folder), where the classes are `depth` folders down. At depth 2 a class
-    /// is named like `alphabet/character`.
-    pub fn folder_at_depth(root: impl AsRef<Path>, depth: usize) -> Result<Self> {
-        let root = root.as_ref();
-        let tables = TableSettings::default();
-        let mut set = folder::read(root, depth, EmptyClass::Refused, &tables)?;
-        if let Some(splits) = Splits::beside(root)
-            && let Some((training, _)) = splits.other_numbering(&set, &tables)
-        {
-            set.doubts.warnings.push(format!(
-                "{}: its classes are numbered unlike those of {}; give it those with ImageSet::with_classes",
-                root.display(),
-                training.display()
-            ));
-        }
-        Ok(set)
-    }
-
-    /// Every image under a folder, sorted and with no labels, for prediction.
-    pub fn unlabelled(root: impl AsRef<Path>) -> Result<Self> {
-        folder::read_unlabelled(root.as_ref())
-    }
-
-    /// One split of a data set that holds several, in the first of these layouts that exists:
-    ///
-    /// - PaddleHub's `train_list.txt`, `validate_list.txt`, `test_list.txt` and `predict_list.txt`,
-    ///   with the class names of `label_list.txt`;
-    /// - `<name>.csv` or `<name>.tsv`, as in miniImageNet;
-    /// - class folders in `<name>/` or `data/<name>/`. For `predict` they need no classes.
-    ///
-    /// A split is found under any of its usual names, in any case: `val` finds `Validation` and `dev`
-    /// too. Its classes are numbered as the training split's are, so it may lack some.
-    pub fn split(root: impl AsRef<Path>, name: &str) -> Result<Self> {
-        Splits::under(root.as_ref())?.read(name, EmptyClass::Refused, &TableSettings::default())
-    }
-
-    /// A list with `path label` on each line, or a CSV or TSV table with or without a header. For other
-    /// tables, see [`Listing`].
-    ///
-    /// Labels are class numbers or names, which are numbered in sorted order; a list of bare paths
-    /// has no labels. Relative paths start at the list's folder, or at `images/` in that folder if
-    /// the first image is only there. If the files are in neither, you get a warning.
-    pub fn list(list: impl AsRef<Path>) -> Result<Self> {
-        conventions::read_table(list.as_ref(), &TableSettings::default())
-    }
-
-    /// A [`list`](Self::list) whose relative paths start at `root`.
-    pub fn list_in(list: impl AsRef<Path>, root: impl AsRef<Path>) -> Result<Self> {
-        let settings = TableSettings { root: Some(root.as_ref().into()), ..TableSettings::default() };
-        conventions::read_table(list.as_ref(), &settings)
-    }
-}
-
-/// Lists an [`ImageSet`] from whatever a path is: class folders, a folder of splits, or a list or table.
-/// Its settings say what a table's layout leaves open. A list none of whose files is there is refused.
+/// Lists an [`ImageSet`] from whatever a path is:
+///
+/// - class folders, a folder of splits, or a list or table;
+/// - a zip or tar file of any of those, or a path inside one;
+/// - WebDataset shards or Parquet files: one, a folder, or a pattern such as `train-{000..146}.tar`;
+/// - CIFAR's or MNIST's files, an `.npy` or an `.npz`;
+/// - a URL of any of them, with `s3://`, `gs://`, `az://`, `http://` or `https://`.
+///
+/// Parquet needs the feature `parquet`, and URLs `object-store`. The settings say what a layout leaves
+/// open. A list none of whose files is there is refused.
 ///
 /// ```
 /// use tch_feed::images::Listing;
@@ -89,7 +39,7 @@ impl ImageSet {
 /// assert_eq!(set.classes(), ["dingo", "pug"]);
 /// # anyhow::Ok(())
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 #[must_use]
 pub struct Listing {
     path: PathBuf,
@@ -98,6 +48,7 @@ pub struct Listing {
     classes: Option<PathBuf>,
     first_label: Option<i64>,
     tables: TableSettings,
+    access: Access,
 }
 
 impl Listing {
@@ -110,6 +61,7 @@ impl Listing {
             phase: Phase::Train,
             classes: None,
             first_label: None,
+            access: Access::default(),
             tables,
         }
     }
@@ -133,25 +85,28 @@ impl Listing {
         self
     }
 
-    /// Where a table's relative paths start. The default is its folder, or `images/` in that.
+    /// Where a table's relative paths start. The default is its folder, or `images/` in that. It may be
+    /// an archive or a URL.
     pub fn root(mut self, folder: impl AsRef<Path>) -> Self {
         self.tables.root = Some(folder.as_ref().into());
         self
     }
 
-    /// A table's column of paths: its name, or its number from 1, such as `"2"`.
+    /// A table's column of paths: its name, or its number from 1, such as `"2"`. In Parquet it is the
+    /// column of images, and in an `.npz` their array.
     pub fn path_column(mut self, column: impl Into<String>) -> Self {
         self.tables.path_column = Some(column.into());
         self
     }
 
-    /// A table's column of labels: its name, or its number from 1.
+    /// A table's column of labels: its name, or its number from 1. In shards it is `cls`, `txt` or a key
+    /// of the `.json` member, for NumPy an array's name, and for CIFAR-100 `fine` or `coarse`.
     pub fn label_column(mut self, column: impl Into<String>) -> Self {
         self.tables.label_column = Some(column.into());
         self
     }
 
-    /// The extension that a table's paths lack, such as `jpg`.
+    /// The extension that a table's paths lack, such as `jpg`. In shards it picks one of a sample's images.
     pub fn extension(mut self, extension: impl Into<String>) -> Self {
         self.tables.extension = Some(extension.into());
         self
@@ -170,62 +125,158 @@ impl Listing {
         self
     }
 
-    /// Lists the set. It reads no image.
+    /// Whether to send no credentials, as a public bucket wants. The default is to use the store's usual ones.
+    pub fn anonymous(mut self, anonymous: bool) -> Self {
+        self.access.is_anonymous = anonymous;
+        self
+    }
+
+    /// Sets for the object store what would else come from the environment, such as `aws_endpoint` or
+    /// `aws_region`. The keys are those of the [`object_store`](https://docs.rs/object_store) crate.
+    pub fn store_option(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.access.options.push((key.into(), value.into()));
+        self
+    }
+
+    /// How long a store may be silent before a request is made again. After three times as long it fails.
+    /// The default is 15 seconds.
+    pub fn store_timeout(mut self, timeout: Duration) -> Self {
+        self.access.timeout = timeout;
+        self
+    }
+
+    /// Keeps up to this much of what is read from stores on the disk, for later epochs, runs and other
+    /// ranks. The default is 0. It never changes the batches.
+    pub fn disk_cache_bytes(mut self, bytes: u64) -> Self {
+        self.access.disk_cache_bytes = bytes;
+        self
+    }
+
+    /// Where indexes and the disk cache are kept. The default is `tch-feed` in `$XDG_CACHE_HOME` or `~/.cache`.
+    pub fn cache_folder(mut self, folder: impl AsRef<Path>) -> Self {
+        self.access.cache_folder = Some(folder.as_ref().into());
+        self
+    }
+
+    /// Lists the set. It decodes no image, but makes the index of any tar file that has none.
     pub fn read(&self) -> Result<ImageSet> {
-        let mut set = self.read_as_numbered()?;
+        let (path, mut tables) = self.connect()?;
+        let wanted = Wanted { split: self.split.as_deref(), phase: self.phase, test_may_validate: false };
+        let mut set = match containers::open(&path, wanted, &mut tables)? {
+            Content::Set(set) => *set,
+            Content::Tree { has_chosen_split } => {
+                let split = wanted.split.filter(|_| !has_chosen_split);
+                self.read_tree(&past_top_folder(path, &tables.storage)?, split, &tables)?
+            }
+        };
+        if tables.is_unlabelled && self.split.is_some() {
+            set.remove_labels();
+        }
         if let Some(first) = self.first_label {
             set = set.with_first_label(first)?;
         }
         let Some(classes) = &self.classes else { return Ok(set) };
-        let names =
-            if classes.is_dir() { folder::class_names(classes)? } else { ImageSet::read_classes(classes)? };
-        require!(!names.is_empty(), "{}: the folder has no class folders", classes.display());
+        let names = class_names(classes, &mut tables.storage)?;
         if self.first_label.is_some() { set.with_class_list(names) } else { set.with_classes(&names) }
     }
 
-    fn read_as_numbered(&self) -> Result<ImageSet> {
-        let Self { path, tables, .. } = self;
-        let siblings = Splits::beside(path).filter(|_| self.classes.is_none());
+    /// Writes an index beside each tar file that the path stands for, so that no reader has to make one.
+    /// For files in a store it goes into the cache folder. It holds for these settings of label and extension.
+    pub fn write_indexes(&self) -> Result<Indexes> {
+        let (path, tables) = self.connect()?;
+        let (shards, entries) = containers::write_indexes(&path, &tables)?;
+        Ok(Indexes { shards, entries })
+    }
+
+    /// The path and the settings, with a storage that reaches all they name.
+    fn connect(&self) -> Result<(PathBuf, TableSettings)> {
+        let timeout = self.access.timeout;
+        require!(
+            (1..=86_400_000).contains(&timeout.as_millis()),
+            "the store's timeout is {timeout:?}, but must be from 1 ms to a day"
+        );
+        let mut storage = Storage::new(self.access.clone());
+        let path = storage.admit(&self.path)?;
+        let root = self.tables.root.as_ref().map(|root| storage.admit(root)).transpose()?;
+        if let Some(root) = &root {
+            containers::mount_around(root, &mut storage)?;
+        }
+        Ok((path, TableSettings { root, storage, ..self.tables.clone() }))
+    }
+
+    fn read_tree(&self, path: &Path, split: Option<&str>, tables: &TableSettings) -> Result<ImageSet> {
+        let storage = &tables.storage;
+        let siblings = Splits::beside(path, storage).filter(|_| self.classes.is_none());
         let empty = if self.classes.is_some() || siblings.is_some() {
             EmptyClass::Allowed
         } else {
             EmptyClass::Refused
         };
-        let set = if path.is_dir() {
-            let splits = Splits::under(path)?;
-            if let Some(name) = self.split_name(&splits) {
-                let mut set = splits.read(name, empty, tables)?;
-                if tables.is_unlabelled && self.split.is_some() {
-                    set.remove_labels();
-                }
-                return Ok(set);
+        let set = if storage.is_folder(path)? {
+            let splits = Splits::under(path, storage)?;
+            if let Some(name) = split.or_else(|| self.usual_split(&splits)) {
+                return splits.read(name, empty, tables);
             }
             if tables.is_unlabelled {
-                folder::read_unlabelled(path)?
+                folder::read_unlabelled(path, storage)?
             } else {
                 folder::read(path, 1, empty, tables)?
             }
         } else {
             require!(
-                self.split.is_none() || !path.exists(),
+                split.is_none() || !storage.is_file(path)?,
                 "a split is of a folder, but {} is a file",
                 path.display()
             );
             conventions::read_table(path, tables)?
         };
         match siblings {
-            Some(siblings) => siblings.number_as_training(set, tables),
+            Some(siblings) => number_as_training(set, || siblings.training_classes(tables)),
             None => Ok(set),
         }
     }
 
-    fn split_name(&self, splits: &Splits) -> Option<&str> {
-        match &self.split {
-            Some(name) => Some(name),
-            None if self.tables.is_unlabelled => {
-                (splits.are_there() || splits.has("predict")).then_some("predict")
-            }
-            None => splits.are_there().then_some(if self.phase == Phase::Train { "train" } else { "val" }),
+    fn usual_split(&self, splits: &Splits) -> Option<&'static str> {
+        if self.tables.is_unlabelled {
+            return (splits.are_there() || splits.has("predict")).then_some("predict");
         }
+        splits.are_there().then_some(if self.phase == Phase::Train { "train" } else { "val" })
     }
+}
+
+/// The archive's top folder if that holds folders or a label table, and else the path itself, where that
+/// folder is its one class.
+fn past_top_folder(path: PathBuf, storage: &Storage) -> Result<PathBuf> {
+    let Some(top) = top_folder(storage, &path) else { return Ok(path) };
+    let has_own_table = conventions::label_table(&storage.contents(&path)?.files).is_some();
+    let contents = storage.contents(&top)?;
+    let holds_more = !contents.folders.is_empty() || conventions::label_table(&contents.files).is_some();
+    Ok(if holds_more && !has_own_table { top } else { path })
+}
+
+fn class_names(path: &Path, storage: &mut Storage) -> Result<Vec<String>> {
+    let path = storage.admit(path)?;
+    containers::mount_around(&path, storage)?;
+    if !storage.is_folder(&path)? {
+        return list::read_classes(&storage.text_file(&path)?);
+    }
+    let names = folder::class_names(&past_top_folder(path.clone(), storage)?, storage)?;
+    require!(!names.is_empty(), "{}: the folder has no class folders", path.display());
+    Ok(names)
+}
+
+impl fmt::Debug for Listing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Listing({})", storage::without_secrets(&self.path).display())
+    }
+}
+
+/// What [`Listing::write_indexes`] indexed.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Indexes {
+    /// The tar files.
+    pub shards: usize,
+    /// Their samples, or their members if they hold folders.
+    pub entries: usize,
 }

@@ -1,4 +1,5 @@
 //! Image classification, from class folders, list files, tensors or a source of your own.
+//! [`Listing`] reads tar, zip, Parquet and array files too, on the disk or in an object store.
 //!
 //! ```
 //! use tch_feed::images::{ImageReader, ImageSet};
@@ -16,7 +17,10 @@
 //! # anyhow::Ok(())
 //! ```
 
+mod array;
 mod batch;
+mod constructors;
+mod containers;
 mod conventions;
 mod folder;
 mod layout;
@@ -28,13 +32,15 @@ pub(crate) mod pipeline;
 mod reader;
 mod samples;
 mod set;
+mod siblings;
 mod split_names;
 mod splits;
 mod store;
 mod whereabouts;
 
 pub use batch::ImageBatch;
-pub use listing::Listing;
+pub use containers::{Pack, Packed};
+pub use listing::{Indexes, Listing};
 pub use reader::ImageReader;
 pub use set::ImageSet;
 

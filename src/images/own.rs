@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 use bytes::Bytes;
 use tch::{Device, Kind, Tensor};
 
+use super::array::{ArrayBytes, ArrayShape, PixelArray};
 use super::set::{ImageSet, NO_LABEL};
 use super::store::ImageStore;
 use crate::error::{Error, Result, require};
 use crate::kinds;
 use crate::order::Digest;
-use crate::pixels::data::{ImageData, RawImage};
+use crate::pixels::data::ImageData;
 use crate::pixels::{Layout, Picture};
 use crate::table::LARGEST_LABEL;
 
@@ -60,8 +61,13 @@ impl ImageSet {
             labels.size()
         );
         let labels = Vec::<i64>::try_from(labels.f_to_device(Device::Cpu)?.f_to_kind(Kind::Int64)?)?;
-        let array = PixelArray::copy_of(images, layout)?;
-        require!(array.len == labels.len(), "there are {} images, but {} labels", array.len, labels.len());
+        let array = copy_of(images, layout)?;
+        require!(
+            array.shape.len == labels.len(),
+            "there are {} images, but {} labels",
+            array.shape.len,
+            labels.len()
+        );
         Self::new(Path::new(TENSOR), array, class_numbers(labels)?, Vec::new())
     }
 }
@@ -69,7 +75,7 @@ impl ImageSet {
 const SOURCE: &str = "source";
 const TENSOR: &str = "tensor";
 
-fn class_numbers(labels: impl IntoIterator<Item = i64>) -> Result<Vec<i32>> {
+pub(super) fn class_numbers(labels: impl IntoIterator<Item = i64>) -> Result<Vec<i32>> {
     let mut numbers = Vec::new();
     for (index, label) in labels.into_iter().enumerate() {
         let has_none = label == i64::from(NO_LABEL);
@@ -99,66 +105,24 @@ impl<F: Fn(usize) -> anyhow::Result<ImageData> + Send + Sync> ImageStore for Own
     }
 }
 
-/// Images of one size, end to end.
-struct PixelArray {
-    bytes: Bytes,
-    len: usize,
-    height: usize,
-    width: usize,
-    channels: usize,
-}
-
-impl PixelArray {
-    fn copy_of(images: &Tensor, layout: Layout) -> Result<Self> {
-        let kind = images.f_kind()?;
-        require!(kind == Kind::Uint8, "the images are {kind:?}, but must be Uint8, from 0 to 255");
-        let shape = images.size();
-        let channels_last = match shape.len() {
-            3 => images.f_unsqueeze(-1)?,
-            4 if layout == Layout::Hwc => images.shallow_clone(),
-            4 => images.f_permute([0, 2, 3, 1])?,
-            _ => return Err(Error::settings(format!("the images are {shape:?}, but must have 3 or 4 axes"))),
-        };
-        let [len, height, width, channels] =
-            <[i64; 4]>::from(channels_last.size4()?).map(|size| size as usize);
-        require!(
-            matches!(channels, 1 | 3 | 4),
-            "images of {shape:?} in Layout::{layout:?} have {channels} channels, but must have 1, 3 or 4; check the layout"
-        );
-        require!(!shape.contains(&0), "the images are {shape:?}, which is empty");
-        let mut bytes = vec![0; images.numel()];
-        channels_last.f_copy_data_u8(&mut bytes, images.numel())?;
-        Ok(Self { bytes: bytes.into(), len, height, width, channels })
-    }
-
-    fn image(&self, index: usize) -> Bytes {
-        let size = self.bytes.len() / self.len;
-        self.bytes.slice(index * size..(index + 1) * size)
-    }
-}
-
-impl ImageStore for PixelArray {
-    fn read(&self, index: usize) -> Result<ImageData> {
-        let Self { width, height, channels, .. } = *self;
-        Ok(ImageData::Raw(RawImage { bytes: self.image(index), width, height, channels }))
-    }
-
-    fn path(&self, index: usize) -> PathBuf {
-        format!("{TENSOR}[{index}]").into()
-    }
-
-    fn digest(&self, digest: Digest, index: usize) -> Digest {
-        // Enough to tell two data sets apart, without a pass over gigabytes.
-        const MOST_HASHED: usize = 1024;
-        let digest = digest.number(index as u64);
-        if index.is_multiple_of(self.len.div_ceil(MOST_HASHED)) {
-            digest.bytes(&self.image(index))
-        } else {
-            digest
-        }
-    }
-
-    fn is_in_memory(&self) -> bool {
-        true
-    }
+fn copy_of(images: &Tensor, layout: Layout) -> Result<PixelArray> {
+    let kind = images.f_kind()?;
+    require!(kind == Kind::Uint8, "the images are {kind:?}, but must be Uint8, from 0 to 255");
+    let shape = images.size();
+    let channels_last = match shape.len() {
+        3 => images.f_unsqueeze(-1)?,
+        4 if layout == Layout::Hwc => images.shallow_clone(),
+        4 => images.f_permute([0, 2, 3, 1])?,
+        _ => return Err(Error::settings(format!("the images are {shape:?}, but must have 3 or 4 axes"))),
+    };
+    let [len, height, width, channels] = <[i64; 4]>::from(channels_last.size4()?).map(|size| size as usize);
+    require!(
+        matches!(channels, 1 | 3 | 4),
+        "images of {shape:?} in Layout::{layout:?} have {channels} channels, but must have 1, 3 or 4; check the layout"
+    );
+    require!(!shape.contains(&0), "the images are {shape:?}, which is empty");
+    let mut bytes = vec![0; images.numel()];
+    channels_last.f_copy_data_u8(&mut bytes, images.numel())?;
+    let shape = ArrayShape { len, height, width, channels, is_planar: false };
+    Ok(PixelArray { name: TENSOR.into(), bytes: ArrayBytes::Memory(bytes.into()), shape, start: 0, gap: 0 })
 }

@@ -1,10 +1,11 @@
 //! The image reader's place in the engine.
 
 use super::pipeline::Pipeline;
+use super::store::SingleReads;
 use super::{ImageBatch, ImageReader, ImageSet};
 use crate::error::Result;
-use crate::loader::{ClassFacts, Field, Indexed, Job, LoaderBuilder, NamedTensors};
-use crate::order::Fingerprint;
+use crate::loader::{ClassFacts, Field, Indexed, Job, LoaderBuilder, NamedTensors, Settings};
+use crate::order::{Blocks, Fingerprint, Shuffle};
 use crate::random::Rng;
 use crate::stats::Stats;
 use crate::storage::Requests;
@@ -12,43 +13,64 @@ use crate::storage::Requests;
 impl ImageReader {
     /// Goes on to the settings that all readers share.
     pub fn loader(self) -> LoaderBuilder<ImageBatch> {
-        LoaderBuilder::indexed(self.phase, |settings| {
-            self.set.warn_of_doubts();
-            Pipeline::new(self, settings).map(ImageSamples)
-        })
+        LoaderBuilder::indexed(self.phase, |settings| ImageSamples::new(self, settings))
     }
 }
 
-struct ImageSamples(Pipeline);
+struct ImageSamples {
+    pipeline: Pipeline,
+    is_by_windows: bool,
+}
+
+impl ImageSamples {
+    fn new(mut reader: ImageReader, settings: &Settings) -> Result<Self> {
+        let set = &mut reader.set;
+        set.warn_of_doubts();
+        let is_by_windows =
+            settings.shuffle && settings.shuffle_by.unwrap_or(set.usual_shuffle()) == Shuffle::Window;
+        let takes_all_in_order = !settings.shuffle && settings.shard.world() == 1;
+        set.reads_in_blocks =
+            is_by_windows || (takes_all_in_order && set.single_reads() == SingleReads::Slow);
+        Ok(Self { pipeline: Pipeline::new(reader, settings)?, is_by_windows })
+    }
+}
 
 impl Indexed for ImageSamples {
     type Batch = ImageBatch;
     type Requests = Requests<ImageSet>;
 
     fn len(&self) -> usize {
-        self.0.set().len()
+        self.pipeline.set().len()
     }
 
     fn fields(&self) -> Vec<Field> {
-        vec![self.0.field("images", &[]), Field::new::<i64>("labels", &[]), Field::new::<i64>("ids", &[])]
+        vec![
+            self.pipeline.field("images", &[]),
+            Field::new::<i64>("labels", &[]),
+            Field::new::<i64>("ids", &[]),
+        ]
+    }
+
+    fn blocks(&self) -> Option<Blocks> {
+        self.is_by_windows.then(|| self.pipeline.set().blocks())
     }
 
     fn samples_ahead(&self) -> usize {
-        self.0.images_ahead()
+        self.pipeline.images_ahead()
     }
 
     fn fetch(&self, id: usize, _: Rng) -> Self::Requests {
-        self.0.fetch([id])
+        self.pipeline.fetch([id])
     }
 
     fn fill(&self, id: usize, rng: &mut Rng, requests: &Self::Requests, job: &mut Job) -> Result<()> {
-        job.set("labels", self.0.set().label(id));
+        job.set("labels", self.pipeline.set().label(id));
         job.set("ids", id as i64);
-        self.0.write(id, rng.clone(), requests, job.cell("images"))
+        self.pipeline.write(id, rng.clone(), requests, job.cell("images"))
     }
 
     fn finish(&self, tensors: &mut NamedTensors) -> Result<()> {
-        tensors.update("images", |images| self.0.packer.finish(images))
+        tensors.update("images", |images| self.pipeline.packer.finish(images))
     }
 
     fn batch(&self, mut tensors: NamedTensors) -> ImageBatch {
@@ -56,25 +78,25 @@ impl Indexed for ImageSamples {
             images: tensors.take("images"),
             labels: tensors.take("labels"),
             ids: tensors.take("ids"),
-            packing: self.0.packer.packing,
-            classes: self.0.set().is_labelled().then(|| self.0.set().class_count()),
+            packing: self.pipeline.packer.packing,
+            classes: self.pipeline.set().is_labelled().then(|| self.pipeline.set().class_count()),
         }
     }
 
     fn fingerprint(&self, fingerprint: &mut Fingerprint) {
         fingerprint.set("reader", "images");
-        self.0.fingerprint(fingerprint);
+        self.pipeline.fingerprint(fingerprint);
     }
 
     fn report(&self, stats: &mut Stats) {
-        self.0.report(stats);
+        self.pipeline.report(stats);
     }
 
     fn labels(&self) -> Option<Vec<i64>> {
-        self.0.set().is_labelled().then(|| self.0.set().labels().collect())
+        self.pipeline.set().is_labelled().then(|| self.pipeline.set().labels().collect())
     }
 
     fn classes(&self) -> Option<ClassFacts> {
-        self.0.set().class_facts()
+        self.pipeline.set().class_facts()
     }
 }

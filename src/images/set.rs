@@ -5,16 +5,16 @@ use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::store::{Files, ImageStore};
+use super::store::{BLOCK_BUDGET, Files, ImageStore, SingleReads};
 use crate::error::{Error, Result, require};
 use crate::loader::ClassFacts;
 use crate::logging::warning;
-use crate::order::{Digest, check_subset};
+use crate::order::{Blocks, Digest, Shuffle, check_subset};
 use crate::pixels::MeanStd;
 use crate::pixels::data::ImageData;
 use crate::pixels::decode::Decoding;
 use crate::pixels::depth::ValueRange;
-use crate::storage::{Names, Store};
+use crate::storage::{Names, Storage, Store};
 use crate::table::{self, LARGEST_LABEL};
 
 pub(super) const NO_LABEL: i32 = -1;
@@ -29,6 +29,7 @@ pub struct ImageSet {
     store: Arc<dyn ImageStore>,
     /// For a subset, the index in the store of each sample.
     picks: Option<Arc<[usize]>>,
+    pub(super) reads_in_blocks: bool,
     labels: Arc<Vec<i32>>,
     classes: Arc<[String]>,
     class_count: usize,
@@ -68,6 +69,7 @@ impl ImageSet {
             origin: origin.into(),
             store: Arc::new(store),
             picks: None,
+            reads_in_blocks: false,
             labels: Arc::new(labels),
             doubts: Doubts { are_sorted: !classes.is_empty(), ..Doubts::default() },
             classes: classes.into(),
@@ -91,7 +93,7 @@ impl ImageSet {
             paths.push(path);
             labels.push(label as i32);
         }
-        Self::new(Path::new("the image set"), Files::new("", paths), labels, Vec::new())
+        Self::new(Path::new("the image set"), Files::new("", paths, &Storage::default()), labels, Vec::new())
     }
 
     /// The number of images, which is never 0.
@@ -236,6 +238,39 @@ impl ImageSet {
         self.picks.as_ref().map_or(id, |picks| picks[id])
     }
 
+    pub(super) fn single_reads(&self) -> SingleReads {
+        self.store.blocks().map_or(SingleReads::Cheap, |blocks| blocks.single_reads)
+    }
+
+    /// By windows only where a global shuffle would read the same blocks again and again.
+    pub(super) fn usual_shuffle(&self) -> Shuffle {
+        let is_large = self.store.blocks().is_some_and(|blocks| blocks.total_bytes > BLOCK_BUDGET);
+        if is_large && self.single_reads() == SingleReads::Wasteful {
+            Shuffle::Window
+        } else {
+            Shuffle::Global
+        }
+    }
+
+    pub(super) fn blocks(&self) -> Blocks {
+        /// Where the store has no blocks, neighbours are still likely to lie close together.
+        const NEIGHBOURS: usize = 32;
+        let stored = self.store.blocks();
+        let block_of =
+            |id| stored.map_or(self.index(id) / NEIGHBOURS, |blocks| blocks.block_of(self.index(id)));
+        let samples = self.picks.as_ref().filter(|picks| !picks.is_sorted()).map(|picks| {
+            let mut ids: Vec<usize> = (0..picks.len()).collect();
+            ids.sort_by_key(|&id| picks[id]);
+            ids
+        });
+        let block_at = |place: usize| block_of(samples.as_ref().map_or(place, |ids| ids[place]));
+        let is_border =
+            |&place: &usize| place == 0 || place == self.len() || block_at(place - 1) != block_at(place);
+        let borders = (0..=self.len()).filter(is_border).collect();
+        let bytes = stored.map_or(0, |blocks| blocks.total_bytes / (blocks.borders.len() - 1) as u64);
+        Blocks { borders, samples, bytes }
+    }
+
     pub(super) fn is_in_memory(&self) -> bool {
         self.store.is_in_memory()
     }
@@ -290,7 +325,8 @@ impl Store for ImageSet {
     type Item = ImageData;
 
     fn read(&self, id: usize) -> Result<ImageData> {
-        self.store.read(self.index(id))
+        let index = self.index(id);
+        if self.reads_in_blocks { self.store.read_in_block(index) } else { self.store.read(index) }
     }
 
     fn bytes(image: &ImageData) -> usize {

@@ -1,18 +1,15 @@
-//! Finding one split of a data set, and numbering it as the training split is numbered.
+//! Finding one split in a folder that holds several.
 
-use std::collections::HashSet;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use super::folder::{self, EmptyClass};
 use super::layout::{MissingFiles, TableSettings};
-use super::set::{Doubts, ImageSet};
+use super::set::ImageSet;
+use super::siblings::{Training, number_as_training};
 use super::split_names::{Role, are_splits, role_of};
 use super::{conventions, list};
 use crate::error::{Error, Result};
-use crate::logging::{notice, warning};
-use crate::storage::{self, Contents};
-use crate::table::normalised;
+use crate::storage::{self, Contents, Storage};
 
 /// How a split is kept. Where it is there in two forms, the earlier is taken.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,12 +31,15 @@ struct Entry {
 pub(super) struct Splits {
     root: PathBuf,
     entries: Vec<Entry>,
+    is_cub: bool,
 }
 
 impl Splits {
-    pub(super) fn under(root: &Path) -> Result<Self> {
+    pub(super) fn under(root: &Path, storage: &Storage) -> Result<Self> {
         let name_of = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let Contents { folders, files, .. } = Contents::of(root)?;
+        let Contents { folders, files, .. } = storage.contents(root)?;
+        let is_cub =
+            files.iter().any(|file| file.ends_with("images.txt")) && conventions::is_cub(root, storage);
         let mut entries = Vec::new();
         for path in files {
             let name = name_of(&path);
@@ -54,7 +54,7 @@ impl Splits {
         }
         for path in folders {
             if path.ends_with("data") {
-                let below = Contents::of(&path)?.folders.into_iter();
+                let below = storage.contents(&path)?.folders.into_iter();
                 entries.extend(below.map(|path| Entry {
                     form: Form::FolderUnderData,
                     name: name_of(&path),
@@ -63,7 +63,7 @@ impl Splits {
             }
             entries.push(Entry { form: Form::Folder, name: name_of(&path), path });
         }
-        Ok(Self { root: root.into(), entries })
+        Ok(Self { root: root.into(), entries, is_cub })
     }
 
     fn names(&self, forms: &[Form]) -> impl Iterator<Item = &str> {
@@ -75,14 +75,14 @@ impl Splits {
         let has = |form, name| self.names(&[form]).any(|own| own == name);
         let is_split = |name: &str| role_of(name).is_some();
         let has_classes =
-            self.names(&[Form::Folder]).any(|name| !is_split(name) && !folder::is_container_name(name));
+            self.names(&[Form::Folder]).any(|name| !is_split(name) && !folder::is_wrapper_name(name));
         ["train", "validate", "test"].into_iter().any(|name| has(Form::PaddleHubList, name))
             || has(Form::FolderUnderData, "train")
             || (has(Form::Csv, "train") && has(Form::Csv, "val"))
             || are_splits(self.names(&[Form::Folder]))
             || (!has_classes && are_splits(self.names(&[Form::Csv, Form::Tsv, Form::PaddleHubList])))
             || (!has_classes && are_splits(self.names(&[Form::FolderUnderData])))
-            || conventions::is_cub(&self.root)
+            || self.is_cub
     }
 
     pub(super) fn has(&self, name: &str) -> bool {
@@ -117,23 +117,22 @@ impl Splits {
     pub(super) fn read(&self, name: &str, empty: EmptyClass, tables: &TableSettings) -> Result<ImageSet> {
         let name = &*name.replace("_list.txt", "");
         let role = role_of(name).map(|(role, _)| role);
-        if conventions::is_cub(&self.root)
-            && matches!(role, Some(Role::Train | Role::Validation | Role::Test))
-        {
+        if self.is_cub && matches!(role, Some(Role::Train | Role::Validation | Role::Test)) {
             return conventions::read_cub(&self.root, Some(role == Some(Role::Train)), tables);
         }
         let Entry { form, path, .. } = self.find(name)?.ok_or_else(|| self.not_found(name))?;
         let class_list = self.root.join("label_list.txt");
         let is_training = role == Some(Role::Train);
         let set = match form {
-            Form::PaddleHubList if class_list.exists() => {
-                return list::read(path, tables)?.with_class_list(ImageSet::read_classes(class_list)?);
+            Form::PaddleHubList if tables.storage.is_file(&class_list)? => {
+                return list::read(path, tables)?
+                    .with_class_list(list::read_classes(&tables.storage.text_file(&class_list)?)?);
             }
             Form::PaddleHubList | Form::Csv | Form::Tsv => list::read(path, tables)?,
-            _ if role == Some(Role::Predict) => folder::read_unlabelled(path)?,
+            _ if role == Some(Role::Predict) => folder::read_unlabelled(path, &tables.storage)?,
             _ => folder::read(path, 1, if is_training { empty } else { EmptyClass::Allowed }, tables)?,
         };
-        if is_training { Ok(set) } else { self.number_as_training(set, tables) }
+        if is_training { Ok(set) } else { number_as_training(set, || self.training_classes(tables)) }
     }
 
     fn not_found(&self, name: &str) -> Error {
@@ -148,71 +147,26 @@ impl Splits {
     }
 
     /// The splits beside a file or folder that is itself named as a split, other than for training.
-    pub(super) fn beside(path: &Path) -> Option<Self> {
+    pub(super) fn beside(path: &Path, storage: &Storage) -> Option<Self> {
         let name = path.file_stem()?.to_string_lossy();
         role_of(name.trim_end_matches("_list")).filter(|&(role, _)| role != Role::Train)?;
-        Self::under(&storage::parent_of(path)).ok()
+        Self::under(&storage::parent_of(path), storage).ok()
     }
 
     /// Where the training split is, and its class names.
-    fn training_classes(&self, tables: &TableSettings) -> Result<Option<(&Path, Vec<String>)>> {
+    pub(super) fn training_classes(&self, tables: &TableSettings) -> Result<Option<Training>> {
         let Some(Entry { form, path, .. }) = self.find("train")? else { return Ok(None) };
         let names = match form {
             Form::Folder | Form::FolderUnderData => {
-                match conventions::label_table(&Contents::of(path)?.files) {
-                    Some(table) if Contents::of(path)?.folders.len() <= 1 => names_in(&table, tables)?,
-                    _ => folder::class_names(path)?,
+                let Contents { files, folders, .. } = tables.storage.contents(path)?;
+                match conventions::label_table(&files) {
+                    Some(table) if folders.len() <= 1 => names_in(&table, tables)?,
+                    _ => folder::class_names(path, &tables.storage)?,
                 }
             }
             _ => names_in(path, tables)?,
         };
-        Ok(Some((path, names)))
-    }
-
-    /// The training split's classes and then any that only `set` has. It is `None` if that would move no
-    /// class, or if the two have none in common, as in few-shot learning.
-    pub(super) fn other_numbering(
-        &self,
-        set: &ImageSet,
-        tables: &TableSettings,
-    ) -> Option<(&Path, Vec<String>)> {
-        if !set.doubts.are_sorted || set.doubts.no_classes.is_some() {
-            return None;
-        }
-        let unknown = |error: &Error| {
-            warning!(
-                "{} may be numbered unlike the training split, which cannot be read: {error}",
-                set.origin.display()
-            )
-        };
-        let (training, mut names) = self.training_classes(tables).inspect_err(unknown).ok()??;
-        let known: HashSet<String> = names.iter().map(|name| normalised(name).into()).collect();
-        let used: HashSet<i64> = set.labels().collect();
-        let own = (0..).zip(set.classes()).filter(|(label, _)| used.contains(label)).map(|(_, name)| name);
-        let (shared, extra): (Vec<_>, Vec<_>) = own.partition(|name| known.contains(&*normalised(name)));
-        if shared.is_empty() {
-            return None;
-        }
-        if let Some(first) = extra.first() {
-            warning!(
-                "{}: {} of its classes are not in {}, such as {first:?}",
-                set.origin.display(),
-                extra.len(),
-                training.display()
-            );
-        }
-        names.extend(extra.into_iter().cloned());
-        (names != set.classes()).then_some((training, names))
-    }
-
-    pub(super) fn number_as_training(&self, set: ImageSet, tables: &TableSettings) -> Result<ImageSet> {
-        let Some((training, names)) = self.other_numbering(&set, tables) else { return Ok(set) };
-        notice!("{}: its classes are numbered as those of {} are", set.origin.display(), training.display());
-        let own_classes = Some(Arc::from(set.classes()));
-        let mut set = set.with_classes(&names)?;
-        let warnings = folder::doubt_numerals(training, &names).into_iter().collect();
-        set.doubts = Doubts { are_sorted: true, warnings, no_classes: None, own_classes };
-        Ok(set)
+        Ok(Some(Training { path: path.clone(), names }))
     }
 }
 

@@ -1,12 +1,13 @@
 //! Where a set's images are kept.
 
+use std::ops::Range;
 use std::path::PathBuf;
 
 use crate::error::Result;
-use crate::order::Digest;
+use crate::order::{Digest, WINDOW_BYTES};
 use crate::pixels::data::ImageData;
 use crate::pixels::decode::LARGEST_FILE;
-use crate::storage::{self, Names};
+use crate::storage::{Names, Storage};
 
 /// The endings of files that a folder's listing takes. The last few are formats that we cannot
 /// decode, listed so that they are reported and not silently left out.
@@ -24,29 +25,70 @@ pub(super) trait ImageStore: Send + Sync {
     /// Takes in what tells this image from others, wherever the store is moved to.
     fn digest(&self, digest: Digest, index: usize) -> Digest;
 
+    /// Its runs of images that are read together, if it has any.
+    fn blocks(&self) -> Option<&StoreBlocks> {
+        None
+    }
+
+    /// As `read`, when the rest of the image's block will be wanted soon.
+    fn read_in_block(&self, index: usize) -> Result<ImageData> {
+        self.read(index)
+    }
+
     /// Whether a read never waits, so that fetching ahead would gain nothing.
     fn is_in_memory(&self) -> bool {
         false
     }
 }
 
-/// Loose files.
+pub(super) struct StoreBlocks {
+    /// Where each block begins, and then where the last ends.
+    pub borders: Vec<usize>,
+    pub total_bytes: u64,
+    pub single_reads: SingleReads,
+}
+
+/// What it costs to read one image by itself.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum SingleReads {
+    Cheap,
+    /// A request each.
+    Slow,
+    /// Its whole block.
+    Wasteful,
+}
+
+impl StoreBlocks {
+    pub(super) fn block_of(&self, index: usize) -> usize {
+        self.borders.partition_point(|&start| start <= index) - 1
+    }
+
+    pub(super) fn images(&self, block: usize) -> Range<usize> {
+        self.borders[block]..self.borders[block + 1]
+    }
+}
+
+/// What a store's blocks may take in memory.
+pub(super) const BLOCK_BUDGET: u64 = 2 * WINDOW_BYTES;
+
+/// Files by name: on the disk, in an archive or in an object store.
 pub(super) struct Files {
     /// Where relative paths start.
     root: PathBuf,
     paths: Names,
+    storage: Storage,
 }
 
 impl Files {
-    pub(super) fn new(root: impl Into<PathBuf>, mut paths: Names) -> Self {
+    pub(super) fn new(root: impl Into<PathBuf>, mut paths: Names, storage: &Storage) -> Self {
         paths.shrink_to_fit();
-        Self { root: root.into(), paths }
+        Self { root: root.into(), paths, storage: storage.clone() }
     }
 }
 
 impl ImageStore for Files {
     fn read(&self, index: usize) -> Result<ImageData> {
-        Ok(ImageData::Encoded(storage::read(&self.path(index), LARGEST_FILE)?.into()))
+        Ok(ImageData::Encoded(self.storage.read(&self.path(index), LARGEST_FILE)?))
     }
 
     fn path(&self, index: usize) -> PathBuf {

@@ -3,16 +3,21 @@
 use std::path::{Path, PathBuf};
 
 use super::store::EXTENSIONS;
-use crate::storage::{self, Contents};
+use crate::storage::{self, Storage};
 
 /// The search only serves a message, so it must stay short.
 const MOST_FOLDERS: usize = 64;
 
 /// The settings with which one of the names is an image file.
-pub(super) fn advise(names: &[String], roots: &[PathBuf]) -> Option<String> {
+pub(super) fn advise(names: &[String], roots: &[PathBuf], storage: &Storage) -> Option<String> {
+    // Each guess would be a request.
+    if storage::is_url(&roots[0]) && !storage.is_in_archive(&roots[0]) {
+        return None;
+    }
+    let is_file = |path: &Path| storage.is_file(path).unwrap_or(false);
     let endings: Vec<String> =
         EXTENSIONS.iter().flat_map(|extension| [extension.to_string(), extension.to_uppercase()]).collect();
-    for folder in roots.iter().cloned().chain(folders_near(&roots[0])) {
+    for folder in roots.iter().cloned().chain(folders_near(&roots[0], storage)) {
         for name in names
             .iter()
             .map(|name| name.trim_start_matches('/'))
@@ -22,11 +27,11 @@ pub(super) fn advise(names: &[String], roots: &[PathBuf]) -> Option<String> {
             let root =
                 (!roots.contains(&folder)).then(|| format!("set Listing::root to {}", folder.display()));
             let file = folder.join(name);
-            if let Some(root) = root.as_ref().filter(|_| file.is_file()) {
+            if let Some(root) = root.as_ref().filter(|_| is_file(&file)) {
                 return Some(format!("there is {}, so {root}", file.display()));
             }
             let with = |ending: &String| folder.join(format!("{name}.{ending}"));
-            if let Some(ending) = endings.iter().find(|ending| with(ending).is_file()) {
+            if let Some(ending) = endings.iter().find(|ending| is_file(&with(ending))) {
                 let root = root.map_or(String::new(), |root| format!(" and {root}"));
                 return Some(format!(
                     "there is {}, so set Listing::extension to {ending}{root}",
@@ -39,9 +44,10 @@ pub(super) fn advise(names: &[String], roots: &[PathBuf]) -> Option<String> {
 }
 
 /// The folder above, and those one and two levels down.
-fn folders_near(root: &Path) -> Vec<PathBuf> {
+fn folders_near(root: &Path, storage: &Storage) -> Vec<PathBuf> {
     let root = if root.as_os_str().is_empty() { Path::new(".") } else { root };
-    let inside = |folder: &Path| Contents::of(folder).map(|contents| contents.folders).unwrap_or_default();
+    let inside =
+        |folder: &Path| storage.contents(folder).map(|contents| contents.folders).unwrap_or_default();
     let children = inside(root);
     let grandchildren = children.iter().take(8).flat_map(|child| inside(child));
     let near = children.iter().cloned().chain(grandchildren).take(MOST_FOLDERS);

@@ -16,7 +16,7 @@ use super::window::Prefetch;
 use super::workers::WorkerThreads;
 use crate::device::{self, Buffers, Uploader};
 use crate::error::{Error, Result, require};
-use crate::order::{Fingerprint, Phase, Shard};
+use crate::order::{Fingerprint, Phase, Shard, Shuffle};
 use crate::random::Rng;
 use crate::storage::FetchLimits;
 use crate::sync::lock;
@@ -38,6 +38,7 @@ struct Choices {
     batch_size: usize,
     seed: u64,
     shuffle: bool,
+    shuffle_by: Option<Shuffle>,
     sampling: Option<Sampling>,
     drop_last: bool,
     shard: Shard,
@@ -69,6 +70,7 @@ impl<B: 'static> LoaderBuilder<B> {
             batch_size: 32,
             seed: 0,
             shuffle: phase == Phase::Train,
+            shuffle_by: None,
             sampling: None,
             drop_last: false,
             shard: Shard::WHOLE,
@@ -133,6 +135,12 @@ impl<B: 'static> LoaderBuilder<B> {
     pub fn shuffle(mut self, shuffle: bool) -> Self {
         self.choices.shuffle = shuffle;
         self
+    }
+
+    /// Shuffles, in this way. The default is [`Shuffle::Global`], except for Parquet files of over 512 MiB.
+    pub fn shuffle_by(mut self, shuffle: Shuffle) -> Self {
+        self.choices.shuffle_by = Some(shuffle);
+        self.shuffle(true)
     }
 
     /// Draws each sample with a probability proportional to its weight, with replacement, instead
@@ -286,6 +294,7 @@ impl<B: 'static> LoaderBuilder<B> {
             max_batch_bytes,
             device,
             fetch,
+            shuffle_by: self.choices.shuffle_by,
             fused: self.choices.fused && !device.is_cuda(),
             workers: threads.workers(),
         };

@@ -11,7 +11,7 @@ use super::named::NamedTensors;
 use super::schedule::{BatchSize, ClassFacts, Plan, Planner, Schedule};
 use super::settings::Settings;
 use crate::error::{Result, catch_panic, require};
-use crate::order::{Cursor, Fingerprint, Order, Phase};
+use crate::order::{Cursor, Fingerprint, Order, Phase, Shuffle, Windows};
 use crate::random::{Purpose, Rng};
 use crate::stats::Stats;
 
@@ -47,9 +47,17 @@ impl<D: Indexed> Epochs<D> {
                 require!(labels.len() == len, "balanced sampling needs a class label for each sample");
                 Order::balanced(&labels)?
             }
-            None if settings.shuffle => Order::Shuffled,
+            None if settings.shuffle => {
+                data.blocks().map_or(Order::Shuffled, |blocks| Order::Windows(Windows::new(blocks)))
+            }
             None => Order::Sequential,
         };
+        require!(
+            !settings.shuffle
+                || settings.shuffle_by != Some(Shuffle::Window)
+                || matches!(order, Order::Windows(_)),
+            "only the image reader shuffles by windows, and not with weights"
+        );
         let fields: Arc<[Field]> = data.fields().into();
         check_batch_bytes(batch_bytes(&fields, settings.batch_size.min(len)), settings.max_batch_bytes)?;
         let epochs = Self { data, fields, order, settings: settings.clone() };

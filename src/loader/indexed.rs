@@ -5,7 +5,7 @@ use super::job::Job;
 use super::named::NamedTensors;
 use super::schedule::ClassFacts;
 use crate::error::Result;
-use crate::order::Fingerprint;
+use crate::order::{Blocks, Fingerprint};
 use crate::random::Rng;
 use crate::stats::Stats;
 
@@ -22,6 +22,11 @@ pub(crate) trait Indexed: Send + Sync + 'static {
     /// sample of several parts finds its own substitutes.
     fn parts(&self) -> usize {
         1
+    }
+
+    /// Its blocks, if it is to be shuffled by windows.
+    fn blocks(&self) -> Option<Blocks> {
+        None
     }
 
     /// How many samples are worth fetching ahead just now.

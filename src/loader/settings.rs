@@ -4,7 +4,7 @@ use tch::Device;
 
 use super::workers::Workers;
 use crate::error::{Error, Result};
-use crate::order::{Phase, Shard};
+use crate::order::{Phase, Shard, Shuffle};
 use crate::stats::Skip;
 use crate::storage::FetchLimits;
 
@@ -27,6 +27,8 @@ pub(crate) struct Settings {
     pub batch_size: usize,
     pub seed: u64,
     pub shuffle: bool,
+    /// `None` leaves it to the data.
+    pub shuffle_by: Option<Shuffle>,
     pub drop_last: bool,
     pub shard: Shard,
     pub on_error: OnError,

@@ -126,8 +126,8 @@ impl OmniglotSet {
 impl Catalogue {
     fn add(&mut self, half: usize, path: &Path) -> Result<()> {
         let mut drawings: Vec<Drawing> = if path.is_dir() {
-            let alphabets = storage::subfolders(&[path.into()])?;
-            let trees = storage::walk(&alphabets, &EXTENSIONS)?;
+            let alphabets = storage::Storage::default().subfolders(&[path.into()])?;
+            let trees = storage::Storage::default().walk(&alphabets, &EXTENSIONS)?;
             trees.iter().flat_map(|tree| tree.files()).map(|path| Drawing { path, entry: None }).collect()
         } else {
             let bytes = storage::read(path, LARGEST_ZIP)?;

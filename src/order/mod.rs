@@ -4,12 +4,14 @@ mod permutation;
 mod position;
 mod shard;
 mod split;
+mod windows;
 
 pub use position::Position;
 pub(crate) use position::{Cursor, Digest, Fingerprint};
 pub use shard::Shard;
 pub use split::Split;
 pub(crate) use split::check_subset;
+pub(crate) use windows::{Blocks, WINDOW_BYTES, Windows};
 
 use crate::error::{Result, require};
 use crate::random::{Purpose, Rng};
@@ -25,10 +27,22 @@ pub enum Phase {
     Eval,
 }
 
+/// How an epoch is shuffled. Either way it resumes exactly, and does not depend on the number of ranks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Shuffle {
+    /// Any order is as likely as any other. Each sample is read by itself.
+    Global,
+    /// For images: blocks of neighbours are shuffled, and then the samples within a window of several
+    /// blocks. Each block is read at once, and on 2, 4 or 8 ranks by only one of them.
+    Window,
+}
+
 /// The order of an epoch, as a function from a position to a sample's index.
 pub(crate) enum Order {
     Sequential,
     Shuffled,
+    Windows(Windows),
     /// Draws with replacement. Holds the running sums of the weights.
     Weighted(Vec<f64>),
 }
@@ -68,6 +82,7 @@ impl Order {
                 let key = Rng::keyed(Purpose::Order, &[seed, epoch]).bits();
                 Permutation::new(len as u64, key).get(position) as usize
             }
+            Self::Windows(windows) => windows.index(seed, epoch, position as usize),
             Self::Weighted(_) => self.draw(len, &mut Rng::keyed(Purpose::Order, &[seed, epoch, position])),
         }
     }
@@ -84,6 +99,7 @@ impl Order {
         match self {
             Self::Sequential => "sequential".into(),
             Self::Shuffled => "shuffled".into(),
+            Self::Windows(windows) => windows.describe(),
             Self::Weighted(sums) => format!("weighted {}", Digest::of(sums.iter().map(|s| s.to_bits()))),
         }
     }

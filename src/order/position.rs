@@ -48,7 +48,6 @@ impl Digest {
         bytes.chunks(8).map(word).fold(self.number(bytes.len() as u64), Self::number)
     }
 
-    #[cfg(feature = "slides")]
     pub(crate) fn value(self) -> u64 {
         self.0
     }

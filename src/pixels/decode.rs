@@ -12,7 +12,7 @@ use super::jpeg::{self, JpegDecoder, SOI};
 use super::tiff::Tiff;
 #[cfg(feature = "turbojpeg")]
 use super::turbo::Turbo;
-use crate::error::{Error, ErrorKind, Result, bad_data, catch_panic};
+use crate::error::{Error, Result, bad_data, blaming_the_data};
 use crate::storage;
 
 pub(crate) const LARGEST_FILE: u64 = 1 << 30;
@@ -98,7 +98,7 @@ impl Decoding {
             #[cfg(feature = "turbojpeg")]
             let decoder = Decoder::Turbo(Turbo::open(bytes, false)?, self.jpeg);
             #[cfg(not(feature = "turbojpeg"))]
-            let decoder = blaming_the_file(|| self.open_plain(bytes))?;
+            let decoder = blaming_the_data(|| self.open_plain(bytes))?;
             let opened = self.opened(decoder, checked.exif.and_then(Orientation::from_exif_chunk))?;
             let (width, height) = opened.header.size;
             // A decoder would take the memory before it noticed.
@@ -110,7 +110,7 @@ impl Decoding {
             }
             return Ok(opened);
         }
-        blaming_the_file(|| {
+        blaming_the_data(|| {
             let mut decoder = self.open_plain(bytes)?;
             let orientation = if self.exif_orientation { decoder.orientation() } else { None };
             self.opened(decoder, orientation)
@@ -165,14 +165,6 @@ impl Decoding {
             None => Ok(Decoder::Plain(Box::new(usual?))),
         }
     }
-}
-
-/// A decoder's panic comes of what is in the file, so it is that file's error and may be skipped.
-fn blaming_the_file<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_panic(decode).map_err(|error| match error.kind() {
-        ErrorKind::Panic => Error::data(format!("the image cannot be decoded: its decoder {error}")),
-        _ => error,
-    })
 }
 
 impl Decoder<'_> {
@@ -230,9 +222,9 @@ impl<'a> Opened<'a> {
                     .into()
             }
             Decoder::Plain(decoder) => {
-                blaming_the_file(|| DynamicImage::from_decoder(decoder).map_err(undecodable))?
+                blaming_the_data(|| DynamicImage::from_decoder(decoder).map_err(undecodable))?
             }
-            Decoder::Tiff(tiff) => blaming_the_file(|| tiff.decode(self.value_range.is_some()))?,
+            Decoder::Tiff(tiff) => blaming_the_data(|| tiff.decode(self.value_range.is_some()))?,
             Decoder::Raw(raw) => {
                 let area = wanted.unwrap_or(Rect::sized(raw.width, raw.height));
                 raw.copy(area, out);

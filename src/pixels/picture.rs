@@ -79,7 +79,13 @@ impl Picture {
     }
 
     pub(crate) fn into_raw(self) -> RawImage {
-        RawImage { bytes: self.bytes.into(), width: self.width, height: self.height, channels: 3 }
+        RawImage {
+            bytes: self.bytes.into(),
+            width: self.width,
+            height: self.height,
+            channels: 3,
+            is_planar: false,
+        }
     }
 
     /// Lays `count` pictures of one size out in rows of `columns`, with a wider gap before the column

@@ -16,7 +16,6 @@ pub(crate) struct Scratch {
 
 impl Scratch {
     /// Brings `image` to this size.
-    #[cfg(feature = "slides")]
     pub(crate) fn stretch(&mut self, size: (usize, usize), filter: super::Filter) {
         if (self.image.width, self.image.height) != size {
             std::mem::swap(&mut self.image, &mut self.decoded);

@@ -13,12 +13,13 @@ use super::{ProviderBatch, Schema};
 use crate::error::{Error, Result, catch_panic, require};
 use crate::loader::{Cancel, LoaderBuilder, Schedule, Settings};
 use crate::order::Phase;
+use crate::storage::TextFile;
 use crate::table::{self, Table};
 
 /// The paths in a file with one on each line. Relative ones start at the list's folder.
 pub fn read_file_list(list: impl AsRef<Path>) -> Result<Vec<PathBuf>> {
     let list = list.as_ref();
-    let mut table = Table::headerless(list, None, 1)?;
+    let mut table = Table::headerless(&TextFile::on_disk(list), None, 1)?;
     let mut paths = Vec::new();
     while let Some(row) = table.next()? {
         let path = list.with_file_name("").join(&*table::path_text(row.text(0)?));
@@ -216,6 +217,7 @@ impl<S: Schema> ProviderReader<S> {
     pub fn loader(self) -> LoaderBuilder<ProviderBatch> {
         let builder = LoaderBuilder::new(self.phase, |settings, sampling| {
             require!(sampling.is_none(), "a provider is a stream, so it cannot be sampled by weight");
+            require!(settings.shuffle_by.is_none(), "a provider is a stream, so it shuffles within its pool");
             let provider = Arc::new(self.open(settings)?);
             let specs = provider.specs.clone();
             Ok((provider as Arc<dyn Schedule>, move |tensors, size| {

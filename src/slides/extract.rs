@@ -193,7 +193,7 @@ fn encode_all(
     deliver: &mut dyn FnMut(FeatureRows) -> Result<()>,
 ) -> Result<()> {
     let _no_grad = tch::no_grad_guard();
-    let bar = progress::bar(show_progress, loader.steps());
+    let bar = progress::bar(show_progress, loader.steps(), "batches");
     let mut downloads = Downloads::new(loader.device())?;
     let mut width = None;
     let encoded = loader.epoch(0).try_for_each(|batch| {

@@ -38,7 +38,7 @@ fn import(patches: &Path, slides: &Path, label: Option<&str>) -> Result<PatchSet
     let is_pathaia =
         |file: &Path| file.file_name().is_some_and(|name| name.eq_ignore_ascii_case("patches.csv"));
     let mut found = if patches.is_dir() {
-        storage::walk(&[patches.into()], &["h5", "hdf5", "csv"])?[0].files().collect()
+        storage::Storage::default().walk(&[patches.into()], &["h5", "hdf5", "csv"])?[0].files().collect()
     } else {
         vec![patches.into()]
     };

@@ -27,7 +27,7 @@ pub fn openslide_version() -> String {
 /// The slide files under a folder, sorted, or the one file given.
 pub(super) fn find(path: &Path) -> Result<Vec<PathBuf>> {
     let found = if path.is_dir() {
-        storage::walk(&[path.into()], &EXTENSIONS)?[0].files().collect()
+        storage::Storage::default().walk(&[path.into()], &EXTENSIONS)?[0].files().collect()
     } else {
         vec![path.into()]
     };

@@ -11,6 +11,7 @@ use super::set::{Entry, PatchLabels};
 use super::{Patch, PatchSet};
 use crate::error::{Error, Result, bad_data};
 use crate::logging::warning;
+use crate::storage::TextFile;
 use crate::table::{self, Table, TableRow};
 
 const SLIDE: &[&str] =
@@ -69,8 +70,9 @@ impl Gathering {
         slide_of: impl Fn(Option<&Path>) -> Result<PathBuf>,
     ) -> Result<()> {
         let no_header = || Error::data("no line near the top is a header with the columns x and y").at(path);
+        let file = TextFile::on_disk(path);
         let mut table =
-            Table::with_header(path, &table::top_lines(path)?, &[&["x"], &["y"]])?.ok_or_else(no_header)?;
+            Table::with_header(&file, &table::top_lines(&file)?, &[&["x"], &["y"]])?.ok_or_else(no_header)?;
         let names: [&[&str]; 9] = [
             SLIDE,
             &["x"],

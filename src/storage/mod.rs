@@ -1,22 +1,47 @@
 //! Bytes where they are kept: listing, reading and writing. It knows nothing of what they mean.
 
+mod access;
+mod archive;
+mod block_cache;
+#[cfg(feature = "object-store")]
+mod client;
+#[cfg(feature = "object-store")]
+mod disk_cache;
 mod fetch;
 mod listing;
 mod names;
+mod object;
+mod open_files;
 mod output;
+mod places;
 mod read;
+#[cfg_attr(not(feature = "object-store"), path = "no_remote.rs")]
+mod remote;
 mod signature;
+mod stamp;
+pub(crate) mod tar;
 mod text;
+mod url;
+mod walk;
+mod zip;
 
+pub(crate) use access::Access;
+pub(crate) use archive::Archive;
+pub(crate) use block_cache::BlockCache;
 pub(crate) use fetch::{FetchLimits, Fetcher, Requests, Store};
-pub(crate) use listing::{Contents, has_extension, is_clutter, parent_of, subfolders, walk};
+pub(crate) use listing::{Contents, has_extension, is_clutter, parent_of};
 pub(crate) use names::Names;
-pub(crate) use output::write;
+pub(crate) use object::{Object, ObjectReader};
 #[cfg(feature = "slides")]
-pub(crate) use output::{is_partial_of, replace};
+pub(crate) use open_files::OpenFiles;
+#[cfg(feature = "slides")]
+pub(crate) use output::is_partial_of;
 pub use output::{remove_partial_files, write_atomically};
+pub(crate) use output::{replace, write};
+pub(crate) use places::Storage;
 #[cfg(feature = "slides")]
 pub(crate) use read::check_spare_descriptors;
-pub(crate) use read::{descriptor_share, open, read};
-pub(crate) use signature::{identify, why_not_text};
-pub(crate) use text::{Input, open_decompressed, read_text};
+pub(crate) use read::{open, read};
+pub(crate) use signature::identify;
+pub(crate) use text::{Input, TextFile, decompress, open_decompressed, read_text};
+pub(crate) use url::{is_url, without_secrets};

@@ -8,7 +8,7 @@ use std::sync::Mutex;
 
 use super::listing::parent_of;
 use crate::error::{Error, Result};
-use crate::random::mix;
+use crate::random::hash_bytes;
 use crate::sync::lock;
 
 /// The hidden files that are being written. It is `None` once they have been removed.
@@ -90,7 +90,7 @@ fn partial_prefix(path: &Path) -> String {
         return format!(".{name}.");
     }
     let start: String = name.chars().take(LONGEST / char::MAX.len_utf8()).collect();
-    format!(".{start}-{:016x}.", name.bytes().fold(0, |hash, byte| mix(hash ^ u64::from(byte))))
+    format!(".{start}-{:016x}.", hash_bytes(name.as_bytes()))
 }
 
 /// Whether `file` is what a killed process left of writing `path`.

@@ -1,10 +1,5 @@
 //! What a file is, by its first bytes.
 
-use std::io::Read;
-use std::path::Path;
-
-use super::read::open;
-
 pub(super) const GZIP: &[u8] = b"\x1F\x8B";
 pub(super) const BZIP2: &[u8] = b"BZh";
 pub(super) const XZ: &[u8] = b"\xFD7zXZ\0";
@@ -46,14 +41,11 @@ pub(crate) fn identify(head: &[u8]) -> Option<&'static str> {
     SIGNATURES.iter().find(|&&(offset, signature, _)| has(offset, signature)).map(|entry| entry.2)
 }
 
-/// Why a file that does not read as UTF-8 is no text, and the cure if there is one.
-pub(crate) fn why_not_text(path: &Path) -> String {
-    let mut head = Vec::new();
-    // If it cannot be read again, the general answer stands.
-    let _ = open(path).map(|(file, _)| file.take(HEAD).read_to_end(&mut head));
+/// Why a file that begins so and does not read as UTF-8 is no text, and the cure if there is one.
+pub(super) fn why_not_text(head: &[u8]) -> String {
     let is_utf16 = head.starts_with(b"\xFF\xFE") || head.starts_with(b"\xFE\xFF");
     let is_control = |byte: &u8| byte.is_ascii_control() && !byte.is_ascii_whitespace();
-    match identify(&head) {
+    match identify(head) {
         Some(what) => format!("the file is {what}, not text"),
         None if !is_utf16 && head.iter().any(is_control) => "the file holds binary data, not text".into(),
         None => "the file is not UTF-8 text; save it as UTF-8".into(),

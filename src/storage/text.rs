@@ -1,8 +1,10 @@
 //! Text files, which may be compressed.
 
 use std::io::{self, Cursor, Read};
-use std::path::Path;
+use std::ops::Deref;
+use std::path::{Path, PathBuf};
 
+use bytes::Bytes;
 use liblzma::stream::{CONCATENATED, Stream};
 
 use super::read::{open, read};
@@ -14,9 +16,48 @@ const XZ_MEMORY: u64 = 256 << 20;
 
 pub(crate) type Input = Box<dyn Read + Send>;
 
+/// A text file that can be read more than once, wherever it is kept. It stands for its path.
+#[derive(Clone)]
+pub(crate) struct TextFile {
+    path: PathBuf,
+    contents: Option<Bytes>,
+}
+
+impl TextFile {
+    pub(crate) fn on_disk(path: &Path) -> Self {
+        Self { path: path.into(), contents: None }
+    }
+
+    pub(super) fn in_memory(path: &Path, contents: Bytes) -> Self {
+        Self { path: path.into(), contents: Some(contents) }
+    }
+
+    pub(crate) fn open(&self) -> Result<Input> {
+        match &self.contents {
+            Some(contents) => Ok(Box::new(Cursor::new(contents.clone()))),
+            None => Ok(Box::new(open(&self.path)?.0)),
+        }
+    }
+
+    /// The error for bytes that are not UTF-8.
+    pub(crate) fn not_text(&self) -> Error {
+        // If it cannot be read again, the general answer stands.
+        let head = self.open().ok().and_then(|input| peek(input).ok()).map(|(head, _)| head);
+        Error::data(why_not_text(&head.unwrap_or_default())).at(&self.path)
+    }
+}
+
+impl Deref for TextFile {
+    type Target = Path;
+
+    fn deref(&self) -> &Path {
+        &self.path
+    }
+}
+
 /// The file as UTF-8 text, without a byte-order mark.
 pub(crate) fn read_text(path: &Path, limit: u64) -> Result<String> {
-    let text = String::from_utf8(read(path, limit)?).map_err(|_| Error::data(why_not_text(path)).at(path))?;
+    let text = String::from_utf8(read(path, limit)?).map_err(|_| TextFile::on_disk(path).not_text())?;
     Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
 
@@ -38,7 +79,7 @@ fn peek(mut input: Input) -> io::Result<(Vec<u8>, Input)> {
     Ok((head.clone(), Box::new(Cursor::new(head).chain(input))))
 }
 
-fn decompress(input: Input) -> io::Result<Input> {
+pub(crate) fn decompress(input: Input) -> io::Result<Input> {
     let (head, input) = peek(input)?;
     Ok(if head.starts_with(GZIP) {
         Box::new(flate2::read::MultiGzDecoder::new(input))

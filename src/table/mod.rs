@@ -6,7 +6,7 @@ mod number;
 mod records;
 
 use std::fmt::Display;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 pub(crate) use class_list::{COUNT_FROM_ONE, is_numbered, normalised, renumber};
 use csv::StringRecord;
@@ -15,6 +15,7 @@ pub(crate) use number::Number;
 use records::Records;
 
 use crate::error::{Error, Result};
+use crate::storage::TextFile;
 
 /// The separators that are tried, in order.
 pub(crate) const SEPARATORS: [u8; 4] = *b"\t,;|";
@@ -42,7 +43,7 @@ impl Line {
 }
 
 /// The first lines of a file that are not empty.
-pub(crate) fn top_lines(path: &Path) -> Result<Vec<Line>> {
+pub(crate) fn top_lines(path: &TextFile) -> Result<Vec<Line>> {
     let mut table = Table::headerless(path, None, 1)?;
     let mut lines = Vec::new();
     while lines.len() <= MOST_TITLE_LINES
@@ -107,10 +108,10 @@ pub(crate) struct Table {
 
 impl Table {
     /// The rows from line `first` on. With no separator, each line is one field.
-    pub(crate) fn headerless(path: &Path, separator: Option<u8>, first: u64) -> Result<Self> {
+    pub(crate) fn headerless(path: &TextFile, separator: Option<u8>, first: u64) -> Result<Self> {
         let records = Records::open(path, separator, first)?;
         Ok(Self {
-            path: path.into(),
+            path: path.to_path_buf(),
             records,
             record: StringRecord::new(),
             header: Vec::new(),
@@ -121,13 +122,13 @@ impl Table {
     }
 
     /// The rows under the first line that names a column from each of the `required` groups.
-    pub(crate) fn with_header(path: &Path, top: &[Line], required: &[&[&str]]) -> Result<Option<Self>> {
+    pub(crate) fn with_header(path: &TextFile, top: &[Line], required: &[&[&str]]) -> Result<Option<Self>> {
         Self::with_header_split_by(&SEPARATORS, path, top, required)
     }
 
     pub(crate) fn with_header_split_by(
         separators: &[u8],
-        path: &Path,
+        path: &TextFile,
         top: &[Line],
         required: &[&[&str]],
     ) -> Result<Option<Self>> {
@@ -145,7 +146,7 @@ impl Table {
     }
 
     /// The rows under this header.
-    pub(crate) fn under(path: &Path, header: &Line, separator: u8) -> Result<Self> {
+    pub(crate) fn under(path: &TextFile, header: &Line, separator: u8) -> Result<Self> {
         let rows = Self::headerless(path, Some(separator), header.number + 1)?;
         Ok(Self { header: header.fields(separator), header_line: header.number, ..rows })
     }

@@ -1,13 +1,11 @@
 //! CSV records with true line numbers, a bound on their length, and no unclosed quote.
 
-use std::fs::File;
 use std::io::{self, Chain, Read};
-use std::path::{Path, PathBuf};
 
 use csv::StringRecord;
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::storage;
+use crate::storage::{Input, TextFile};
 
 const LONGEST_LINE: usize = 1 << 20;
 const BUFFER: usize = 8 << 10;
@@ -17,14 +15,14 @@ const END: &str = "\n\u{3}\n";
 
 pub(super) struct Records {
     reader: csv::Reader<Lines>,
-    path: PathBuf,
+    file: TextFile,
     skipped: u64,
     whole_lines: bool,
 }
 
 /// The file's bytes, with every kind of line ending as `\n`.
 struct Lines {
-    input: Chain<File, &'static [u8]>,
+    input: Chain<Input, &'static [u8]>,
     after_return: bool,
     to_skip: u64,
     /// The bytes passed on since the last record.
@@ -63,8 +61,8 @@ impl Read for Lines {
 }
 
 impl Records {
-    pub(super) fn open(path: &Path, separator: Option<u8>, first_line: u64) -> Result<Self> {
-        let input = storage::open(path)?.0.chain(END.as_bytes());
+    pub(super) fn open(file: &TextFile, separator: Option<u8>, first_line: u64) -> Result<Self> {
+        let input = file.open()?.chain(END.as_bytes());
         let skipped = first_line - 1;
         let reader = csv::ReaderBuilder::new()
             .has_headers(false)
@@ -74,7 +72,7 @@ impl Records {
             .delimiter(separator.unwrap_or(0xFF))
             .quoting(separator.is_some())
             .from_reader(Lines { input, after_return: false, to_skip: skipped, pending: 0, ended: false });
-        Ok(Self { reader, path: path.into(), skipped, whole_lines: separator.is_none() })
+        Ok(Self { reader, file: file.clone(), skipped, whole_lines: separator.is_none() })
     }
 
     /// Reads the next record, and gives the line on which it starts.
@@ -83,7 +81,7 @@ impl Records {
         self.reader.get_mut().pending = 0;
         let outcome = self.reader.read_record(record);
         let last = self.reader.position().line() + self.skipped - 1;
-        let not_text = || Error::data(storage::why_not_text(&self.path)).on_line(last);
+        let not_text = || self.file.not_text().on_line(last);
         match outcome.map_err(csv::Error::into_kind) {
             Err(csv::ErrorKind::Io(error)) => Err(Error::new(ErrorKind::Data, error).on_line(before)),
             Err(_) => Err(not_text()),

@@ -8,11 +8,11 @@ use serde_json::json;
 use tch_feed::eval::{Model, Validation};
 use tch_feed::provider::ProviderBatch;
 use tch_feed::tch::{Cuda, Tensor};
-use tch_feed::{Device, Loader};
+use tch_feed::{Device, Loader, Phase, images};
 
 #[cfg(feature = "slides")]
 use crate::arguments::Slides;
-use crate::arguments::{Action, Bench, Command, Eval, Preview, Reader};
+use crate::arguments::{Action, Bench, Command, DeviceFlag, Eval, Pack, Preview, Reader};
 use crate::context::Context;
 use crate::output::print;
 use crate::readers::Any;
@@ -30,7 +30,7 @@ fn model(path: &Option<PathBuf>, output: &Option<String>, context: &Context) -> 
 /// Fails now if an output could not be written at the end.
 fn check_outputs(command: &Command) -> Result<()> {
     let (reader, file, model) = match command {
-        Command::Doctor(_) => return Ok(()),
+        Command::Doctor(_) | Command::Index(_) | Command::Pack(_) => return Ok(()),
         Command::Eval(Action { reader, own, .. }) => (reader, &own.predictions, &own.model),
         Command::Dump(Action { reader, own, .. }) => (reader, &own.out, &None),
         Command::Bench(Action { reader, .. }) => (reader, &None, &None),
@@ -73,6 +73,14 @@ pub fn run(command: Command) -> Result<()> {
         Command::Preview(Action { reader, own, mut common }) => {
             common.prefetch.get_or_insert(1);
             preview(&Context::new(common)?, &reader, &own)
+        }
+        Command::Pack(Action { reader, own, mut common }) => {
+            common.device.get_or_insert(DeviceFlag::Exactly(Device::Cpu));
+            pack(&Context::new(common)?, &reader, &own)
+        }
+        Command::Index(flags) => {
+            let done = flags.set.listing().write_indexes()?;
+            print(format!("{} shards with {} entries are indexed", done.shards, done.entries))
         }
         Command::Bench(Action { reader, own, common }) => {
             let context = Context::new(common)?;
@@ -128,6 +136,21 @@ fn eval(context: &Context, reader: &Reader, flags: &Eval) -> Result<()> {
         }
     }
     Ok(())
+}
+
+fn pack(context: &Context, reader: &Reader, flags: &Pack) -> Result<()> {
+    let Reader::Images(images) = reader else { bail!("pack is for images only") };
+    let out = required("out", &flags.out)?;
+    destination::check_folder(out)?;
+    let packed = images::Pack::new(context.set(&images.set, Phase::Train)?, out)
+        .seed(context.flags.seed)
+        .keep_order(flags.keep_order)
+        .on_error(context.on_error())
+        .with(flags.max_side, images::Pack::max_side)
+        .with(flags.shard_size, images::Pack::shard_size)
+        .with(context.flags.threads, images::Pack::threads)
+        .run()?;
+    print(format!("{}: {packed}", out.display()))
 }
 
 fn dense_features(batch: &ProviderBatch, context: &Context) -> Result<Vec<Tensor>> {

@@ -21,6 +21,8 @@ const PHRASES: &[(&str, &str)] = &[
     ("with Listing::path_column", "with --path-column"),
     ("with Listing::label_column", "with --label-column"),
     ("with ImageSet::with_value_range", "with --value-range LOW,HIGH"),
+    ("set Listing::anonymous", "give --anonymous"),
+    ("with Listing::cache_folder", "with --cache-dir"),
     ("raise max_pixels", "raise --max-pixels"),
     ("use cache_bytes in place of on_device", "give --cache-mb in place of --on-device"),
     ("a root, columns and an extension are", "--root, --path-column, --label-column and --extension are"),

@@ -58,7 +58,8 @@ impl Context {
             .device(self.device)
             .shard(self.launch.shard())
             .seed(flags.seed)
-            .on_error(if flags.skip_errors { OnError::Skip } else { OnError::Fail })
+            .on_error(self.on_error())
+            .with(flags.shuffle.map(Into::into), LoaderBuilder::shuffle_by)
             .with(flags.batch_size, LoaderBuilder::batch_size)
             .with(flags.threads, LoaderBuilder::threads)
             .with(flags.prefetch, LoaderBuilder::prefetch)
@@ -67,6 +68,10 @@ impl Context {
             .with(flags.max_skips, LoaderBuilder::max_skips)
             .with(flags.cache_mb.map(bytes), LoaderBuilder::cache_bytes)
             .max_batch_bytes(self.max_batch_bytes())
+    }
+
+    pub fn on_error(&self) -> OnError {
+        if self.flags.skip_errors { OnError::Skip } else { OnError::Fail }
     }
 
     pub fn phase(&self) -> Phase {

@@ -31,7 +31,6 @@ pub fn check_file(path: &Path, inputs: &[&Path]) -> Result<()> {
     check().with_context(|| path.display().to_string())
 }
 
-#[cfg(feature = "slides")]
 pub fn check_folder(path: &Path) -> Result<()> {
     try_writing_in(&path::absolute(path)?).with_context(|| path.display().to_string())
 }

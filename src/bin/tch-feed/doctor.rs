@@ -31,8 +31,17 @@ pub fn report() -> String {
         format!("cuda      {cuda}"),
         format!("jpeg      {}", tch_feed::pixels::jpeg_decoder()),
         "formats   PNG, WebP, TIFF, BMP, GIF and PNM, through the image crate".into(),
+        format!(
+            "data      folders, tar, zip and arrays; {}; {}",
+            built_with("Parquet", cfg!(feature = "parquet")),
+            built_with("object stores", cfg!(feature = "object-store"))
+        ),
         format!("resize    {}", if simd { "AVX2" } else { "plain" }),
         format!("slides    {slides}"),
     ]
     .join("\n")
+}
+
+fn built_with(what: &str, is_in: bool) -> String {
+    if is_in { what.into() } else { format!("built without {what}") }
 }

@@ -1,5 +1,7 @@
 //! From flags to loaders.
 
+use std::time::Duration;
+
 use anyhow::{Result, bail, ensure};
 use tch_feed::episodes::{EpisodeBatch, EpisodeReader};
 use tch_feed::images::{ImageBatch, ImageReader, ImageSet, Listing};
@@ -21,6 +23,25 @@ pub enum Any {
     Libsvm(Loader<ProviderBatch>),
 }
 
+impl Set {
+    pub fn listing(&self) -> Listing {
+        Listing::new(&self.path)
+            .anonymous(self.anonymous)
+            .with(self.root.as_ref(), Listing::root)
+            .with(self.path_column.as_ref(), Listing::path_column)
+            .with(self.label_column.as_ref(), Listing::label_column)
+            .with(self.extension.as_ref(), Listing::extension)
+            .with(self.first_label, Listing::first_label)
+            .with(self.classes.as_ref(), Listing::classes)
+            .with(
+                self.disk_cache_mb.map(|mebibytes| mebibytes.saturating_mul(1 << 20)),
+                Listing::disk_cache_bytes,
+            )
+            .with(self.cache_dir.as_ref(), Listing::cache_folder)
+            .with(self.store_timeout.map(Duration::from_secs), Listing::store_timeout)
+    }
+}
+
 impl Context {
     pub fn open(&self, reader: &Reader) -> Result<Any> {
         Ok(match reader {
@@ -33,15 +54,8 @@ impl Context {
         })
     }
 
-    fn set(&self, flags: &Set) -> Result<ImageSet> {
-        let listing = Listing::new(&flags.path)
-            .phase(self.phase())
-            .with(flags.root.as_ref(), Listing::root)
-            .with(flags.path_column.as_ref(), Listing::path_column)
-            .with(flags.label_column.as_ref(), Listing::label_column)
-            .with(flags.extension.as_ref(), Listing::extension)
-            .with(flags.first_label, Listing::first_label)
-            .with(flags.classes.as_ref(), Listing::classes);
+    pub fn set(&self, flags: &Set, phase: Phase) -> Result<ImageSet> {
+        let listing = flags.listing().phase(phase);
         let listing = match self.flags.split.as_deref() {
             Some(name) if name.eq_ignore_ascii_case("predict") => listing.unlabelled(),
             split => listing.with(split, Listing::split),
@@ -50,7 +64,7 @@ impl Context {
     }
 
     fn images(&self, flags: &Images) -> Result<ImageReader> {
-        let set = self.set(&flags.set)?;
+        let set = self.set(&flags.set, self.phase())?;
         let size = flags.size;
         let reader = match self.phase() {
             phase if flags.paddlehub => ImageReader::paddlehub(set, phase, size, size),
@@ -93,7 +107,7 @@ impl Context {
     }
 
     fn episodes(&self, flags: &Episodes) -> Result<EpisodeReader> {
-        let set = self.set(&flags.set)?;
+        let set = self.set(&flags.set, self.phase())?;
         let reader = match self.phase() {
             phase if flags.mini_imagenet => EpisodeReader::mini_imagenet(set, phase, flags.subtract_mean),
             Phase::Train => EpisodeReader::train(set, flags.size),

@@ -9,7 +9,7 @@ use clap::{Args, Parser, ValueEnum};
 pub use readers::Slides;
 pub use readers::{Episodes, Images, Libsvm, Omniglot, Pixels, Reader, Set};
 use tch_feed::tch::Kind;
-use tch_feed::{Device, Shard};
+use tch_feed::{Device, Shard, Shuffle};
 
 /// Loads, inspects, times and validates on data for libtorch.
 #[derive(Parser)]
@@ -26,8 +26,34 @@ pub enum Command {
     /// Write one feature file for each slide
     #[cfg(feature = "slides")]
     Extract(Action<Extract>),
+    /// Write images as WebDataset shards, with their indexes
+    Pack(Action<Pack>),
+    /// Write an index beside each tar shard
+    Index(Index),
     /// Show the libtorch version, the devices and the codecs
     Doctor(Doctor),
+}
+
+#[derive(Args)]
+pub struct Index {
+    #[command(flatten)]
+    pub set: Set,
+}
+
+#[derive(Args)]
+pub struct Pack {
+    /// The folder for the shards (required)
+    #[arg(long, global = true, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    /// Shrink larger images to this longer side, and save them as JPEG
+    #[arg(long, global = true, value_name = "N")]
+    pub max_side: Option<usize>,
+    /// Keep the order of the samples, which --seed else mixes
+    #[arg(long, global = true)]
+    pub keep_order: bool,
+    /// Samples in a shard [default: 2000]
+    #[arg(long, global = true, value_name = "N")]
+    pub shard_size: Option<usize>,
 }
 
 #[derive(Args)]
@@ -147,6 +173,9 @@ pub struct Common {
     /// Shuffle and augment, in place of the reader's evaluation settings
     #[arg(long, global = true)]
     pub train: bool,
+    /// Shuffle all samples at once, or blocks of images by windows [default with --train: by the data]
+    #[arg(long, global = true, ignore_case = true)]
+    pub shuffle: Option<ShuffleFlag>,
     /// The split to read where PATH holds several, such as train, val, test or predict
     #[arg(long, global = true, value_name = "NAME")]
     pub split: Option<String>,
@@ -199,5 +228,20 @@ pub enum Dtype {
 impl Dtype {
     pub fn kind(self) -> Kind {
         [Kind::Uint8, Kind::Float, Kind::Half, Kind::BFloat16][self as usize]
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum ShuffleFlag {
+    Global,
+    Window,
+}
+
+impl From<ShuffleFlag> for Shuffle {
+    fn from(flag: ShuffleFlag) -> Self {
+        match flag {
+            ShuffleFlag::Global => Self::Global,
+            ShuffleFlag::Window => Self::Window,
+        }
     }
 }

@@ -67,7 +67,8 @@ pub struct Pixels {
 
 #[derive(Args)]
 pub struct Set {
-    /// A folder of class folders, a list file or table, or a folder of splits
+    /// Class folders or splits, a list or table, a tar, zip, Parquet or array file, a folder or
+    /// {000..146} pattern of shards, or a URL of any of them
     pub path: PathBuf,
     /// Where a list's relative paths start [default: its folder]
     #[arg(long, value_name = "DIR")]
@@ -87,6 +88,18 @@ pub struct Set {
     /// The values that are black and white in 16-bit and float images [default: 0,65535 and 0,1]
     #[arg(long, value_name = "LOW,HIGH", value_parser = value_range, allow_hyphen_values = true)]
     pub value_range: Option<RangeInclusive<f64>>,
+    /// Send no credentials, for a public bucket
+    #[arg(long)]
+    pub anonymous: bool,
+    /// Keep up to this many MiB from object stores on the disk [default: 0]
+    #[arg(long, value_name = "N")]
+    pub disk_cache_mb: Option<u64>,
+    /// Where indexes and the disk cache are kept [default: ~/.cache/tch-feed]
+    #[arg(long, value_name = "DIR")]
+    pub cache_dir: Option<PathBuf>,
+    /// How long a store may be silent before a request is made again [default: 15]
+    #[arg(long, value_name = "SECONDS")]
+    pub store_timeout: Option<u64>,
     /// Number the classes as this file of names, or this folder of class folders, does
     #[arg(long, value_name = "PATH")]
     pub classes: Option<PathBuf>,

@@ -1,0 +1,115 @@
+//! Which containers a path stands for, if any.
+
+use std::path::{Path, PathBuf};
+
+use super::{classic, pattern};
+use crate::error::{Error, Result, require};
+use crate::images::store::EXTENSIONS;
+use crate::storage::{self, Contents, Storage};
+
+/// How deep under a folder containers are looked for.
+const DEPTH: usize = 3;
+const COMPRESSED_TARS: [&str; 7] = [".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz", ".tar.zst"];
+
+/// Where a folder has several kinds, the earlier is taken.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Format {
+    Classic,
+    Parquet,
+    Tar,
+    Npy,
+    PickledCifar,
+    CompressedTar,
+    Npz,
+    Zip,
+}
+
+pub(super) fn format_of(path: &Path) -> Option<Format> {
+    let name = path.file_name()?.to_string_lossy().to_lowercase();
+    let by_extension = [
+        (".tar", Format::Tar),
+        (".parquet", Format::Parquet),
+        (".npy", Format::Npy),
+        (".npz", Format::Npz),
+        (".zip", Format::Zip),
+    ];
+    match by_extension.into_iter().find(|(extension, _)| name.ends_with(extension)) {
+        Some((_, format)) => Some(format),
+        None if COMPRESSED_TARS.iter().any(|ending| name.ends_with(ending)) => Some(Format::CompressedTar),
+        None if classic::is_classic(path) => Some(Format::Classic),
+        None => classic::is_pickled_cifar(path).then_some(Format::PickledCifar),
+    }
+}
+
+pub(super) struct Found {
+    pub format: Format,
+    /// In their order.
+    pub files: Vec<PathBuf>,
+    pub is_folder: bool,
+}
+
+pub(super) fn find(path: &Path, storage: &Storage) -> Result<Option<Found>> {
+    let is_literal = storage.is_local(path) && path.exists();
+    if let Some(names) = path.to_str().filter(|_| !is_literal).map(pattern::expand).transpose()?.flatten() {
+        let files: Vec<PathBuf> = names.into_iter().map(Into::into).collect();
+        let format = format_of(&files[0]).filter(|format| {
+            matches!(format, Format::Tar | Format::CompressedTar | Format::Parquet | Format::Classic)
+        });
+        let format = format
+            .ok_or_else(|| Error::settings("a pattern must stand for tar or Parquet files").at(path))?;
+        require!(
+            files.iter().all(|file| format_of(file) == Some(format)),
+            "{}: the pattern stands for files of several kinds",
+            path.display()
+        );
+        return Ok(Some(Found { format, files, is_folder: false }));
+    }
+    if !storage.is_folder(path)? {
+        return Ok(format_of(path).map(|format| Found {
+            format,
+            files: vec![path.into()],
+            is_folder: false,
+        }));
+    }
+
+    let Some(mut files) = files_unless_images(path, storage)? else { return Ok(None) };
+    let Some(format) = files.iter().filter_map(|file| format_of(file)).min() else { return Ok(None) };
+    files.retain(|file| format_of(file) == Some(format));
+    files.sort();
+    if matches!(format, Format::Npz | Format::Zip) {
+        return Err(Error::data(format!(
+            "the folder has no images, but archives such as {}; give one of those",
+            files[0].display()
+        ))
+        .at(path));
+    }
+    Ok(Some(Found { format, files, is_folder: true }))
+}
+
+/// The containers near the top of a folder. It is `None` if there are images in folders, which are then
+/// the data: an archive among them is what they were unpacked from.
+fn files_unless_images(root: &Path, storage: &Storage) -> Result<Option<Vec<PathBuf>>> {
+    let is_container = |file: &PathBuf| format_of(file).is_some();
+    let top = storage.contents(root)?;
+    // A Hugging Face repository may have pictures for its README.
+    if let Some(data) = top.folders.iter().find(|folder| folder.ends_with("data")) {
+        let mut files = storage.contents(data)?.files;
+        files.retain(|file| format_of(file) == Some(Format::Parquet));
+        if !files.is_empty() {
+            return Ok(Some(files));
+        }
+    }
+    let mut files: Vec<PathBuf> = top.files.into_iter().filter(is_container).collect();
+    let mut pending: Vec<_> = top.folders.into_iter().rev().map(|folder| (folder, 1)).collect();
+    while let Some((folder, depth)) = pending.pop() {
+        let Contents { files: own, folders, dangling } = storage.contents(&folder)?;
+        if own.iter().chain(&dangling).any(|file| storage::has_extension(file, &EXTENSIONS))
+            || (depth > DEPTH && !folders.is_empty())
+        {
+            return Ok(None);
+        }
+        files.extend(own.into_iter().filter(is_container));
+        pending.extend(folders.into_iter().rev().map(|folder| (folder, depth + 1)));
+    }
+    Ok(Some(files))
+}

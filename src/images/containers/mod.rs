@@ -1,0 +1,21 @@
+//! Many images in one file: tar, zip, Parquet and arrays.
+
+mod choice;
+mod classic;
+mod find;
+mod index;
+mod indexing;
+mod manifest;
+mod numpy;
+mod open;
+mod pack;
+#[cfg_attr(not(feature = "parquet"), path = "no_parquet.rs")]
+mod parquet;
+mod pattern;
+mod scan;
+mod selection;
+mod shards;
+
+pub(super) use choice::Wanted;
+pub(super) use open::{Content, mount_around, open, write_indexes};
+pub use pack::{Pack, Packed};

@@ -1,0 +1,97 @@
+//! Which columns of a Parquet file are the images and the labels.
+
+use parquet::basic::{ConvertedType, Type};
+use parquet::file::metadata::ParquetMetaData;
+use parquet::schema::types::ColumnDescriptor;
+use serde_json::Value;
+
+use crate::error::{Error, Result, bad_data};
+use crate::images::layout::{LABEL, NAME_THE_LABEL, TableSettings};
+use crate::table::is_one_of;
+
+/// Positions among the file's leaf columns.
+pub(super) struct ChosenColumns {
+    pub image: usize,
+    pub label: Option<usize>,
+    /// The names that Hugging Face's metadata gives the class numbers.
+    pub classes: Vec<String>,
+    /// The columns that are neither.
+    pub others: Vec<String>,
+}
+
+fn top_name(column: &ColumnDescriptor) -> &str {
+    &column.path().parts()[0]
+}
+
+pub(super) fn choose_columns(footer: &ParquetMetaData, tables: &TableSettings) -> Result<ChosenColumns> {
+    let columns = footer.file_metadata().schema_descr().columns();
+    let mut all: Vec<&str> = columns.iter().map(|column| top_name(column)).collect();
+    all.dedup();
+    let matching = |is_wanted: &dyn Fn(&ColumnDescriptor) -> bool| {
+        (0..columns.len()).filter(|&leaf| is_wanted(&columns[leaf])).collect::<Vec<_>>()
+    };
+    let names = |leaves: &[usize]| leaves.iter().map(|&leaf| top_name(&columns[leaf])).collect::<Vec<_>>();
+
+    let is_binary = |column: &ColumnDescriptor| {
+        let holds_bytes =
+            column.physical_type() == Type::BYTE_ARRAY && column.converted_type() == ConvertedType::NONE;
+        holds_bytes
+            && column.max_rep_level() == 0
+            && tables.path_column.as_deref().is_none_or(|name| is_one_of(top_name(column), &[name]))
+    };
+    let binary = matching(&is_binary);
+    let usual = matching(&|column| is_binary(column) && is_one_of(top_name(column), &["image", "img"]));
+    let image = match (&binary[..], &usual[..]) {
+        (&[image], _) | (_, &[image]) => image,
+        ([], _) => bad_data!(
+            "{}none of the columns {all:?} holds the bytes of images",
+            tables.path_column.as_ref().map_or(String::new(), |name| format!("{name:?} is "))
+        ),
+        _ => {
+            return Err(Error::data(format!("each of the columns {:?} could be the images", names(&binary)))
+                .hint("choose one with Listing::path_column"));
+        }
+    };
+
+    let features = features(footer);
+    let is_class_label = |column: &ColumnDescriptor| features[top_name(column)]["_type"] == "ClassLabel";
+    let labels = match tables.label_column.as_deref() {
+        _ if !tables.wants_labels() => Vec::new(),
+        Some(name) => match matching(&|column| {
+            is_one_of(&column.path().string(), &[name]) || is_one_of(top_name(column), &[name])
+        }) {
+            found if found.is_empty() => bad_data!("there is no column {name:?} among {all:?}"),
+            found => found,
+        },
+        None => Some(matching(&|column| is_one_of(top_name(column), LABEL)))
+            .filter(|found| !found.is_empty())
+            .unwrap_or_else(|| matching(&is_class_label)),
+    };
+    let label = match labels[..] {
+        [] => None,
+        [leaf] if columns[leaf].max_rep_level() > 0 => bad_data!(
+            "the column {:?} holds lists, so a row has several labels, but a sample has one class",
+            top_name(&columns[leaf])
+        ),
+        [leaf] if columns[leaf].physical_type() == Type::BYTE_ARRAY && is_binary(&columns[leaf]) => {
+            bad_data!("the column {:?} holds bytes, and no labels", top_name(&columns[leaf]))
+        }
+        [leaf] => Some(leaf),
+        _ => {
+            let paths: Vec<_> = labels.iter().map(|&leaf| columns[leaf].path().string()).collect();
+            bad_data!("each of the columns {paths:?} could be the label; {NAME_THE_LABEL}")
+        }
+    };
+    let classes = label
+        .and_then(|leaf| serde_json::from_value(features[top_name(&columns[leaf])]["names"].clone()).ok());
+    let others = all.into_iter().filter(|name| *name != top_name(&columns[image])).map(Into::into).collect();
+    Ok(ChosenColumns { image, label, classes: classes.unwrap_or_default(), others })
+}
+
+/// What `datasets` says of each column.
+fn features(footer: &ParquetMetaData) -> Value {
+    let entries = footer.file_metadata().key_value_metadata().into_iter().flatten();
+    let text = entries.filter(|entry| entry.key == "huggingface").find_map(|entry| entry.value.as_deref());
+    let metadata: Value = text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
+    metadata["info"]["features"].clone()
+}

@@ -1,0 +1,184 @@
+//! One pass over a tar file's headers and labels.
+
+use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::index::Index;
+use super::selection::Selection;
+use crate::error::{Error, Result};
+use crate::images::store::EXTENSIONS;
+use crate::storage::tar::{self, Member, Span};
+use crate::storage::{self, Object, ObjectReader};
+
+const LABEL_FILES: [&str; 3] = ["cls", "txt", "json"];
+const LARGEST_LABEL_FILE: u64 = 1 << 20;
+const LONGEST_LABEL: usize = 1000;
+
+struct Scanned {
+    name: Vec<u8>,
+    span: Span,
+    /// What it gives as a label, if it is a file for labels.
+    label: Option<String>,
+}
+
+fn path(name: &[u8]) -> &Path {
+    Path::new(OsStr::from_bytes(name))
+}
+
+/// WebDataset's rule: a member's key ends at the first dot of its last part.
+fn split_key(name: &[u8]) -> (&[u8], &[u8]) {
+    let last_part = memchr::memrchr(b'/', name).map_or(0, |slash| slash + 1);
+    let dot = memchr::memchr(b'.', &name[last_part..]).map_or(name.len(), |dot| last_part + dot);
+    (&name[..dot], name.get(dot + 1..).unwrap_or_default())
+}
+
+fn is_image(name: &[u8]) -> bool {
+    storage::has_extension(path(name), &EXTENSIONS)
+}
+
+fn is_clutter(name: &[u8]) -> bool {
+    name.split(|&byte| byte == b'/').any(|part| !matches!(part, b"." | b"..") && storage::is_clutter(part))
+}
+
+pub(super) fn scan(object: &Object, selection: &Selection) -> Result<Index> {
+    let members = members(object, selection)?;
+    let mut samples = Vec::<Vec<&Scanned>>::new();
+    let mut latest = HashMap::<&[u8], usize>::new();
+    for member in members.iter().filter(|member| !member.name.ends_with(b"/")) {
+        let key = split_key(&member.name).0;
+        let is_new = |&sample: &usize| samples[sample].iter().all(|other| other.name != member.name);
+        match latest.get(key).copied().filter(is_new) {
+            Some(sample) => samples[sample].push(member),
+            None => {
+                latest.insert(key, samples.len());
+                samples.push(vec![member]);
+            }
+        }
+    }
+
+    let gives_label = |member: &Scanned, kind: &str| {
+        member.label.is_some() && storage::has_extension(path(&member.name), &[kind])
+    };
+    let labels_an_image = |kind: &&str| {
+        samples.iter().any(|sample| {
+            sample.iter().any(|member| is_image(&member.name))
+                && sample.iter().any(|member| gives_label(member, kind))
+        })
+    };
+    let kind = match selection.label.as_deref() {
+        Some(kind @ ("cls" | "txt")) => Some(kind),
+        Some(_) => Some("json"),
+        None => LABEL_FILES.into_iter().find(labels_an_image),
+    };
+    let is_in_folder =
+        |member: &Scanned| path(&member.name).parent().is_some_and(|folder| folder.file_name().is_some());
+    let has_table =
+        members.iter().any(|member| storage::has_extension(path(&member.name), &["csv", "jsonl"]));
+    let is_tree = selection.is_tree
+        || (kind.is_none()
+            && (has_table || members.iter().any(|member| is_image(&member.name) && is_in_folder(member))));
+    let mut index = Index::new(object, selection, is_tree);
+    if is_tree {
+        members.iter().try_for_each(|member| index.push(&member.name, member.span, None))?;
+        return Ok(index);
+    }
+
+    for sample in &samples {
+        let label = sample.iter().find(|member| kind.is_some_and(|kind| gives_label(member, kind)));
+        let label_text = label.and_then(|member| member.label.as_deref());
+        match (image_of(sample, selection).map_err(|e| e.at(&object.path))?, label) {
+            (Some(image), _) => index.push(&image.name, image.span, label_text)?,
+            (None, Some(label)) => index.push(split_key(&label.name).0, Span::default(), label_text)?,
+            (None, None) => {}
+        }
+    }
+    Ok(index)
+}
+
+fn image_of<'a>(sample: &[&'a Scanned], selection: &Selection) -> Result<Option<&'a Scanned>> {
+    let ending = |member: &'a Scanned| split_key(&member.name).1;
+    if let Some(wanted) = &selection.image {
+        return Ok(sample
+            .iter()
+            .copied()
+            .find(|member| ending(member).eq_ignore_ascii_case(wanted.trim_start_matches('.').as_bytes())));
+    }
+    let mut images: Vec<_> = sample.iter().copied().filter(|member| is_image(&member.name)).collect();
+    // Beside `0.jpg`, a `0.mask.png` is something else.
+    if images.iter().any(|member| !ending(member).contains(&b'.')) {
+        images.retain(|member| !ending(member).contains(&b'.'));
+    }
+    match images[..] {
+        [a, b, ..] => {
+            let [a, b] = [a, b].map(|member| path(&member.name).display());
+            Err(Error::data(format!("{a} and {b} are both images of one sample"))
+                .hint("choose one kind with Listing::extension"))
+        }
+        _ => Ok(images.pop()),
+    }
+}
+
+fn members(object: &Object, selection: &Selection) -> Result<Vec<Scanned>> {
+    let mut scanned = Vec::new();
+    // The last members, which share a key.
+    let mut run = Vec::<Member>::new();
+    let mut reader = tar::for_each_member(object, |member, reader| {
+        if member.is_indirect && is_image(&member.name) && !is_clutter(&member.name) {
+            let message = format!(
+                "{} is a link or a sparse file, so its bytes are not there",
+                path(&member.name).display()
+            );
+            return Err(Error::data(message)
+                .at(&object.path)
+                .hint("make the archive with tar --dereference"));
+        }
+        if run.last().is_some_and(|last| split_key(&last.name).0 != split_key(&member.name).0) {
+            scanned.extend(
+                scan_run(std::mem::take(&mut run), selection, reader).map_err(|e| e.at(&object.path))?,
+            );
+        }
+        run.extend(Some(member).filter(|member| !member.is_indirect && !is_clutter(&member.name)));
+        Ok(())
+    })?;
+    scanned.extend(scan_run(run, selection, &mut reader).map_err(|e| e.at(&object.path))?);
+    Ok(scanned)
+}
+
+fn scan_run(run: Vec<Member>, selection: &Selection, reader: &mut ObjectReader) -> Result<Vec<Scanned>> {
+    let holds_label = |member: &Member| {
+        let is_small = member.bytes.end - member.bytes.start <= LARGEST_LABEL_FILE;
+        !selection.is_tree && is_small && storage::has_extension(path(&member.name), &LABEL_FILES)
+    };
+    let hull = |a: Range<u64>, b: Range<u64>| a.start.min(b.start)..a.end.max(b.end);
+    let labels =
+        run.iter().filter(|member| holds_label(member)).map(|member| member.bytes.clone()).reduce(hull);
+    let mut scanned = Vec::new();
+    for member in run {
+        let span = Span::new(&member.bytes, labels.as_ref(), reader)?;
+        let contents = holds_label(&member).then(|| reader.range(member.bytes.clone())).transpose()?;
+        let label = contents.and_then(|contents| label_in(&member.name, &contents, selection));
+        scanned.push(Scanned { name: member.name, span, label });
+    }
+    Ok(scanned)
+}
+
+fn label_in(name: &[u8], contents: &[u8], selection: &Selection) -> Option<String> {
+    let text = std::str::from_utf8(contents).ok()?.trim_start_matches('\u{feff}').trim();
+    let label = if storage::has_extension(path(name), &["json"]) {
+        let object: Value = serde_json::from_str(text).ok()?;
+        let key = selection.label.as_deref().unwrap_or("label");
+        match object.get(key).or_else(|| object.get(key.strip_prefix("json.")?))? {
+            Value::Null => return None,
+            Value::String(text) => text.clone(),
+            other => other.to_string(),
+        }
+    } else {
+        text.into()
+    };
+    Some(label).filter(|label| (1..=LONGEST_LABEL).contains(&label.len()))
+}

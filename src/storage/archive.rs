@@ -1,0 +1,150 @@
+//! The members of a zip file or of tar files, seen as a tree of folders. Their names are only ever looked
+//! up here, and never reach the disk.
+
+use std::ffi::OsStr;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Component, Path, PathBuf};
+
+use bytes::Bytes;
+
+use super::listing::{Contents, is_clutter};
+use super::names::Names;
+use super::object::Object;
+use super::tar::Span;
+use super::zip::{self, ZipMember};
+use crate::error::{Error, Result};
+
+#[derive(Clone, Copy)]
+enum Member {
+    Folder,
+    Zip(ZipMember),
+    Tar { object: u32, span: Span },
+}
+
+pub(crate) struct Archive {
+    pub(super) path: PathBuf,
+    objects: Vec<Object>,
+    /// Sorted by their bytes. A folder's ends in `/`.
+    names: Names,
+    members: Vec<Member>,
+}
+
+/// Without `.`, `..`, and slashes at its ends or in a row.
+fn tidy(name: &[u8]) -> Vec<u8> {
+    let parts =
+        Path::new(OsStr::from_bytes(name)).components().filter(|part| matches!(part, Component::Normal(_)));
+    parts.collect::<PathBuf>().into_os_string().into_encoded_bytes()
+}
+
+impl Archive {
+    pub(crate) fn of_zip(object: Object) -> Result<Self> {
+        let members = zip::members(&object)?.into_iter().map(|(name, member)| (name, Member::Zip(member)));
+        Ok(Self::new(object.path.clone(), members.collect(), vec![object]))
+    }
+
+    /// Each member comes with the position of its tar file among `objects`.
+    pub(crate) fn of_tars<'a>(
+        path: &Path,
+        objects: Vec<Object>,
+        members: impl Iterator<Item = (&'a [u8], usize, Span)>,
+    ) -> Self {
+        let members =
+            members.map(|(name, object, span)| (name.to_vec(), Member::Tar { object: object as u32, span }));
+        Self::new(path.into(), members.collect(), objects)
+    }
+
+    fn new(path: PathBuf, mut entries: Vec<(Vec<u8>, Member)>, objects: Vec<Object>) -> Self {
+        for (name, member) in &mut entries {
+            let is_folder = name.ends_with(b"/");
+            *name = tidy(name);
+            if is_folder {
+                name.push(b'/');
+                *member = Member::Folder;
+            }
+        }
+        // Of two with one name the later counts, as when the archive is unpacked.
+        entries.reverse();
+        entries.sort_by(|a, b| a.0.cmp(&b.0));
+        entries.dedup_by(|a, b| a.0 == b.0);
+        entries.retain(|(name, _)| !matches!(name[..], [] | [b'/']));
+        let mut names = Names::default();
+        names.extend(entries.iter().map(|(name, _)| OsStr::from_bytes(name)));
+        Self { path, objects, names, members: entries.into_iter().map(|(_, member)| member).collect() }
+    }
+
+    fn name(&self, index: usize) -> &[u8] {
+        self.names.get(index).as_os_str().as_bytes()
+    }
+
+    /// The first member whose name is not before `name`.
+    fn first_from(&self, name: &[u8]) -> usize {
+        let mut range = 0..self.members.len();
+        while !range.is_empty() {
+            let middle = range.start.midpoint(range.end);
+            if self.name(middle) < name { range.start = middle + 1 } else { range.end = middle }
+        }
+        range.start
+    }
+
+    /// A path under the archive's, as a member would be named.
+    fn inner(&self, path: &Path) -> Vec<u8> {
+        let inner: PathBuf = path.strip_prefix(&self.path).unwrap_or(path).components().collect();
+        inner.into_os_string().into_encoded_bytes()
+    }
+
+    fn find(&self, path: &Path) -> Option<Member> {
+        let name = self.inner(path);
+        let index = self.first_from(&name);
+        self.members.get(index).copied().filter(|_| self.name(index) == name)
+    }
+
+    pub(super) fn has_file(&self, path: &Path) -> bool {
+        self.find(path).is_some()
+    }
+
+    pub(super) fn contents(&self, folder: &Path) -> Result<Contents> {
+        let mut prefix = self.inner(folder);
+        if !prefix.is_empty() {
+            prefix.push(b'/');
+        }
+        let mut contents = Contents::default();
+        let first = self.first_from(&prefix);
+        let mut index = first;
+        while index < self.members.len()
+            && let Some(rest) = self.name(index).strip_prefix(&prefix[..])
+        {
+            let slash = memchr::memchr(b'/', rest);
+            let name = &rest[..slash.unwrap_or(rest.len())];
+            if !name.is_empty() && !is_clutter(name) {
+                let list = if slash.is_some() { &mut contents.folders } else { &mut contents.files };
+                list.push(folder.join(OsStr::from_bytes(name)));
+            }
+            // `0` is the byte after `/`, so this leaps over all that is in the folder.
+            index =
+                if slash.is_some() { self.first_from(&[&prefix, name, b"0"].concat()) } else { index + 1 };
+        }
+        if index == first && !prefix.is_empty() {
+            return Err(missing(folder));
+        }
+        contents.folders.sort();
+        Ok(contents)
+    }
+
+    pub(super) fn read(&self, path: &Path, limit: u64) -> Result<Bytes> {
+        let too_large =
+            |len| Error::data(format!("the file has {len} bytes, over the limit of {limit}")).at(path);
+        let bytes = match self.find(path) {
+            None | Some(Member::Folder) => Err(missing(path)),
+            Some(Member::Zip(member)) if member.len > limit => Err(too_large(member.len)),
+            Some(Member::Tar { span, .. }) if span.len() > limit => Err(too_large(span.len())),
+            Some(Member::Zip(member)) => member.read(&self.objects[0]),
+            Some(Member::Tar { object, span }) => span.read(&self.objects[object as usize]),
+        };
+        bytes.map_err(|e| e.at(path))
+    }
+}
+
+fn missing(path: &Path) -> Error {
+    Error::io(path, io::Error::new(io::ErrorKind::NotFound, "the archive has no such member"))
+}

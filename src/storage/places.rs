@@ -1,0 +1,160 @@
+//! One view of everywhere that files are kept: the disk, object stores, and archives on either.
+
+use std::fmt;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::access::Access;
+use super::archive::Archive;
+use super::listing::Contents;
+use super::object::{Home, Object};
+use super::open_files::OpenFiles;
+use super::read::{open, read};
+use super::remote::Remote;
+use super::stamp::Stamp;
+use super::text::TextFile;
+use super::url::{Url, without_secrets};
+use crate::error::{Error, Result};
+
+/// The largest list or table that is read from an archive or a store.
+const LARGEST_TEXT: u64 = 4 << 30;
+
+/// Reads any path that it has admitted, and any under an archive that it has mounted. The default knows
+/// only the disk.
+#[derive(Clone, Default)]
+pub(crate) struct Storage {
+    pub access: Access,
+    files: Arc<OpenFiles>,
+    /// Each with its [`Url::base`].
+    remotes: Vec<(String, Arc<Remote>)>,
+    archives: Vec<Arc<Archive>>,
+}
+
+enum Place<'a> {
+    Disk,
+    Store(&'a Arc<Remote>),
+    Archive(&'a Archive),
+}
+
+impl Storage {
+    pub(crate) fn new(access: Access) -> Self {
+        Self { access, ..Self::default() }
+    }
+
+    /// Connects to the store, if this is a URL. Gives the path to use from then on.
+    pub(crate) fn admit(&mut self, path: &Path) -> Result<PathBuf> {
+        let clean = without_secrets(path);
+        if let Some(url) = Url::of(path)
+            && self.is_local(&clean)
+        {
+            let remote = Remote::connect(&url, &self.access).map_err(|e| e.at(&clean))?;
+            self.remotes.push((url.base(), Arc::new(remote)));
+        }
+        Ok(clean)
+    }
+
+    /// From now on the archive's own path is a folder.
+    pub(crate) fn mount(&mut self, archive: Archive) {
+        self.archives.push(Arc::new(archive));
+    }
+
+    pub(crate) fn is_mounted(&self, path: &Path) -> bool {
+        self.archives.iter().any(|archive| archive.path == path)
+    }
+
+    fn place(&self, path: &Path) -> Place<'_> {
+        if let Some(archive) = self.archives.iter().find(|archive| path.starts_with(&archive.path)) {
+            return Place::Archive(archive);
+        }
+        let remote = Url::of(path).and_then(|url| self.remotes.iter().find(|(base, _)| *base == url.base()));
+        remote.map_or(Place::Disk, |(_, remote)| Place::Store(remote))
+    }
+
+    pub(crate) fn is_local(&self, path: &Path) -> bool {
+        matches!(self.place(path), Place::Disk)
+    }
+
+    pub(crate) fn is_in_archive(&self, path: &Path) -> bool {
+        matches!(self.place(path), Place::Archive(_))
+    }
+
+    pub(crate) fn contents(&self, folder: &Path) -> Result<Contents> {
+        match self.place(folder) {
+            Place::Disk => Contents::of(folder),
+            Place::Store(remote) => remote.contents(folder),
+            Place::Archive(archive) => archive.contents(folder),
+        }
+    }
+
+    /// It fails only if a store cannot say.
+    pub(crate) fn is_file(&self, path: &Path) -> Result<bool> {
+        match self.place(path) {
+            Place::Disk => Ok(path.is_file()),
+            Place::Archive(archive) => Ok(archive.has_file(path)),
+            Place::Store(_) if Url::of(path).is_some_and(|url| url.key.is_empty()) => Ok(false),
+            Place::Store(remote) => match remote.stamp(path) {
+                Err(error) if error.is_skippable() => Ok(false),
+                outcome => outcome.map(|_| true),
+            },
+        }
+    }
+
+    pub(crate) fn is_folder(&self, path: &Path) -> Result<bool> {
+        match self.place(path) {
+            Place::Disk => Ok(path.is_dir()),
+            Place::Archive(archive) => Ok(archive.contents(path).is_ok()),
+            Place::Store(_) if self.is_file(path)? => Ok(false),
+            Place::Store(_) if Url::of(path).is_some_and(|url| url.is_http()) => {
+                Ok(path.extension().is_none())
+            }
+            Place::Store(remote) => {
+                remote.contents(path).map(|contents| contents.files.len() + contents.folders.len() > 0)
+            }
+        }
+    }
+
+    /// The file's bytes, unless there are more than `limit`.
+    pub(crate) fn read(&self, path: &Path, limit: u64) -> Result<Bytes> {
+        match self.place(path) {
+            Place::Disk => read(path, limit).map(Into::into),
+            Place::Store(remote) => remote.read(path, limit),
+            Place::Archive(archive) => archive.read(path, limit),
+        }
+    }
+
+    pub(crate) fn text_file(&self, path: &Path) -> Result<TextFile> {
+        if self.is_local(path) {
+            Ok(TextFile::on_disk(path))
+        } else {
+            Ok(TextFile::in_memory(path, self.read(path, LARGEST_TEXT)?))
+        }
+    }
+
+    pub(crate) fn object(&self, path: &Path) -> Result<Object> {
+        let (stamp, home) = match self.place(path) {
+            Place::Disk => {
+                let metadata = fs::metadata(path).map_err(|e| Error::io(path, e))?;
+                if !metadata.is_file() {
+                    open(path)?;
+                }
+                (Stamp::of_file(&metadata), Home::Local(self.files.clone()))
+            }
+            Place::Store(remote) => (remote.stamp(path)?, Home::Remote(remote.clone())),
+            Place::Archive(_) => {
+                return Err(Error::data("a container inside an archive cannot be read in place")
+                    .at(path)
+                    .hint("unpack the archive"));
+            }
+        };
+        Ok(Object { path: path.into(), stamp, home })
+    }
+}
+
+impl fmt::Debug for Storage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.access.fmt(f)
+    }
+}

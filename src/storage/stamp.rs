@@ -1,0 +1,33 @@
+//! What tells one state of a file or object from another.
+
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use crate::error::Error;
+use crate::random::mix;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Stamp {
+    pub len: u64,
+    /// A hash of its time or its ETag.
+    pub version: u64,
+    /// In seconds since 1970.
+    pub modified: i64,
+}
+
+impl Stamp {
+    pub(super) fn of_file(metadata: &Metadata) -> Self {
+        let version = mix(mix(metadata.mtime() as u64) ^ metadata.mtime_nsec() as u64);
+        Self { len: metadata.len(), version, modified: metadata.mtime() }
+    }
+
+    pub(super) fn is_same(self, other: Self) -> bool {
+        self.len == other.len && self.version == other.version
+    }
+}
+
+/// It is never skipped, because what else was read of it no longer fits.
+pub(super) fn changed(path: &Path) -> Error {
+    Error::trouble("it has changed or gone since it was listed").at(path)
+}

@@ -1,0 +1,207 @@
+//! A tar file's members, and one of them in one ranged read.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use bytes::Bytes;
+use tar::{Archive, EntryType};
+
+use super::object::{Object, ObjectReader, own_error};
+use super::signature::identify;
+use crate::error::{Error, Result};
+
+const BLOCK: u64 = 512;
+/// How far from a member the bytes that are checked with it may lie.
+const MOST_BLOCKS_AROUND: u64 = 32;
+
+pub(crate) struct Member {
+    /// A folder's ends in `/`.
+    pub name: Vec<u8>,
+    pub bytes: Range<u64>,
+    /// Whether it is a symbolic link or a sparse file, whose bytes are not there to be read.
+    pub is_indirect: bool,
+}
+
+/// Passes over the headers, and lets `visit` read near each member while that is cheap.
+pub(crate) fn for_each_member(
+    object: &Object,
+    mut visit: impl FnMut(Member, &mut ObjectReader) -> Result<()>,
+) -> Result<ObjectReader> {
+    let refuse = |message: String| Error::data(message).at(&object.path);
+    let len = object.stamp.len;
+    let mut reader = ObjectReader::new(object, 4 << 20);
+    match identify(&reader.range(0..len.min(BLOCK))?) {
+        Some(what) if what.starts_with("compressed") => return Err(compressed(object.path.as_path())),
+        Some(what) if !what.contains("tar") => {
+            return Err(refuse(format!("the file is {what}, not a tar archive")));
+        }
+        _ => {}
+    }
+    let reader = std::cell::RefCell::new(reader);
+    let mut archive = Archive::new(Shared(&reader));
+    let mut files = HashMap::<Vec<u8>, Range<u64>>::new();
+    let mut end = 0;
+    let damaged = |end: u64, error| {
+        own_error(error, |_| refuse(format!("the tar file is cut short or damaged after byte {end}")))
+    };
+    for entry in archive.entries_with_seek().map_err(|e| damaged(0, e))? {
+        let entry = entry.map_err(|e| damaged(end, e))?;
+        let mut name = entry.path_bytes().into_owned();
+        let kind = entry.header().entry_type();
+        let start = entry.raw_file_position();
+        let stored = if kind == EntryType::GNUSparse {
+            entry.header().entry_size().unwrap_or(0)
+        } else {
+            entry.size()
+        };
+        let mut bytes = start..start.saturating_add(stored);
+        if bytes.end > len {
+            let name = String::from_utf8_lossy(&name);
+            return Err(refuse(format!(
+                "the tar file is cut short, or a size is wrong: it has {len} bytes, but {name} ends at {}",
+                bytes.end
+            )));
+        }
+        end = bytes.end.next_multiple_of(BLOCK);
+        let mut is_indirect = false;
+        match kind {
+            EntryType::Regular | EntryType::Continuous => drop(files.insert(name.clone(), bytes.clone())),
+            EntryType::Directory => name.push(b'/'),
+            EntryType::Link => match entry.link_name_bytes().and_then(|target| files.get(&*target)) {
+                Some(target) => bytes = target.clone(),
+                None => is_indirect = true,
+            },
+            EntryType::Symlink | EntryType::GNUSparse => is_indirect = true,
+            _ => continue,
+        }
+        visit(Member { name, bytes, is_indirect }, &mut reader.borrow_mut())?;
+    }
+    // A file that is cut between two members lacks only this block of zeros.
+    if end + BLOCK > len {
+        return Err(refuse(format!(
+            "the tar file is cut short: it ends after {len} bytes, with no end mark"
+        )));
+    }
+    Ok(reader.into_inner())
+}
+
+pub(crate) fn compressed(path: &std::path::Path) -> Error {
+    Error::data("the tar file is compressed, so its members cannot be read by index")
+        .at(path)
+        .hint("decompress it to a plain .tar, as gunzip does, or unpack it")
+}
+
+/// Lets the parser and the visitor take turns at one reader, and so share its chunk.
+struct Shared<'a>(&'a std::cell::RefCell<ObjectReader>);
+
+impl std::io::Read for Shared<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+        self.0.borrow_mut().read(buffer)
+    }
+}
+
+impl std::io::Seek for Shared<'_> {
+    fn seek(&mut self, to: std::io::SeekFrom) -> std::io::Result<u64> {
+        self.0.borrow_mut().seek(to)
+    }
+}
+
+/// Where a member lies, with a checksum of the blocks around it: its header, and its label if that is
+/// near. Every read checks it, so an index that does not belong to its tar file never gives a wrong sample.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Span {
+    first_block: u32,
+    len: u32,
+    blocks_before: u16,
+    blocks_after: u16,
+    checksum: u32,
+}
+
+impl Span {
+    /// `near` is other bytes to check with it, if they are close enough.
+    pub(crate) fn new(
+        bytes: &Range<u64>,
+        near: Option<&Range<u64>>,
+        reader: &mut ObjectReader,
+    ) -> Result<Self> {
+        let (Ok(first_block), Ok(len)) =
+            (u32::try_from(bytes.start / BLOCK), u32::try_from(bytes.end - bytes.start))
+        else {
+            return Err(Error::data("a member has over 4 GiB, or the tar file over 2 TiB"));
+        };
+        let near = near.unwrap_or(bytes);
+        let within_reach = |bytes: u64| {
+            Some(bytes.div_ceil(BLOCK)).filter(|&blocks| blocks <= MOST_BLOCKS_AROUND).unwrap_or(0) as u16
+        };
+        let blocks_before = within_reach(bytes.start.saturating_sub(near.start)).max(1);
+        let blocks_after = within_reach(near.end.saturating_sub(bytes.end.next_multiple_of(BLOCK)));
+        let mut span = Self { first_block, len, blocks_before, blocks_after, checksum: 0 };
+        let [before, after] = span.surroundings();
+        span.checksum = checksum(
+            &reader.range(before)?,
+            &if after.is_empty() { Bytes::new() } else { reader.range(after)? },
+        );
+        Ok(span)
+    }
+
+    pub(crate) fn len(&self) -> u64 {
+        self.len.into()
+    }
+
+    fn surroundings(&self) -> [Range<u64>; 2] {
+        let start = u64::from(self.first_block) * BLOCK;
+        let padded_end = (start + self.len()).next_multiple_of(BLOCK);
+        let before = start.saturating_sub(u64::from(self.blocks_before) * BLOCK);
+        [before..start, padded_end..padded_end + u64::from(self.blocks_after) * BLOCK]
+    }
+
+    /// All that [`contents`](Self::contents) needs.
+    pub(crate) fn range(&self) -> Range<u64> {
+        let [before, after] = self.surroundings();
+        before.start..after.end
+    }
+
+    pub(crate) fn read(&self, object: &Object) -> Result<Bytes> {
+        self.contents(object, &object.read(self.range())?, self.range().start)
+    }
+
+    /// Whether the tar file has what the index says around this member. It does not read the member.
+    pub(crate) fn matches(&self, object: &Object) -> Result<bool> {
+        let [before, after] = self.surroundings();
+        Ok(checksum(&object.read(before)?, &object.read(after)?) == self.checksum)
+    }
+
+    /// The member, from the bytes of its tar file that begin at `offset`.
+    pub(crate) fn contents(&self, object: &Object, bytes: &Bytes, offset: u64) -> Result<Bytes> {
+        let part =
+            |range: Range<u64>| bytes.slice((range.start - offset) as usize..(range.end - offset) as usize);
+        let [before, after] = self.surroundings();
+        let start = before.end;
+        if checksum(&part(before), &part(after)) != self.checksum {
+            return Err(Error::trouble("the tar file does not match its index")
+                .at(&object.path)
+                .hint("remove the index beside it"));
+        }
+        Ok(part(start..start + self.len()))
+    }
+
+    pub(crate) fn to_words(self) -> [u32; 4] {
+        [
+            self.first_block,
+            self.len,
+            u32::from(self.blocks_before) << 16 | u32::from(self.blocks_after),
+            self.checksum,
+        ]
+    }
+
+    pub(crate) fn from_words([first_block, len, around, checksum]: [u32; 4]) -> Self {
+        Self { first_block, len, blocks_before: (around >> 16) as u16, blocks_after: around as u16, checksum }
+    }
+}
+
+fn checksum(before: &[u8], after: &[u8]) -> u32 {
+    let mut hasher = crc32fast::Hasher::new();
+    hasher.update(before);
+    hasher.update(after);
+    hasher.finalize()
+}
