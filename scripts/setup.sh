@@ -81,6 +81,15 @@ set_up_python() {
     cp "$wanted" "$installed"
 }
 
+# Sets TCH_FEED_MINIO to conda-forge's build of the MinIO server, kept in the user's cache.
+install_minio() {
+    export TCH_FEED_MINIO=$cache/minio/bin/minio
+    [[ ! -x $TCH_FEED_MINIO ]] || return 0
+    command -v micromamba >/dev/null || die "the tests of object stores need micromamba, to install MinIO"
+    say "installing MinIO into $cache/minio"
+    micromamba create --quiet --yes --prefix "$cache/minio" --channel conda-forge minio-server >&2
+}
+
 # Moves into a copy of the checkout that is pinned to the oldest supported pair, tch 0.24 with
 # torch 2.11. The copy keeps its own build between runs, and the checkout's lock file stays as it is.
 enter_oldest_pair() {

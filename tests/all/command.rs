@@ -17,6 +17,7 @@ pub fn command_as_given(folder: &Folder, shell: &str, arguments: &str) -> Comman
     let program = std::env::var("TCH_FEED").unwrap_or(env!("CARGO_BIN_EXE_tch-feed").into());
     let mut command = Command::new("bash");
     command.args(["-c", &format!("{shell}\nexec \"$0\" {arguments}"), &program]).current_dir(folder.root());
+    command.env("XDG_CACHE_HOME", folder.path(".cache"));
     command
 }
 

@@ -6,6 +6,7 @@ mod advice;
 mod cli;
 #[cfg(feature = "cli")]
 mod command;
+mod containers;
 mod cuda;
 #[cfg(feature = "cli")]
 mod cuda_cli;
@@ -22,6 +23,7 @@ mod mutation;
 mod omniglot;
 #[cfg(feature = "cli")]
 mod outputs;
+mod pack;
 mod pixels;
 mod provider;
 mod ragged;
@@ -35,5 +37,7 @@ mod slide_sources;
 #[cfg(feature = "slides")]
 mod slides;
 mod sources;
+#[cfg(feature = "object-store")]
+mod stores;
 mod tables;
 mod threads;

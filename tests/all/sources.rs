@@ -6,7 +6,7 @@ use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
 
 use tch_feed::episodes::EpisodeReader;
-use tch_feed::images::{ImageBatch, ImageReader, ImageSet};
+use tch_feed::images::{ImageReader, ImageSet};
 use tch_feed::pixels::{Augment, Geometry, Layout, Picture};
 use tch_feed::tch::{Kind, Tensor, kind};
 use tch_feed::{Device, ErrorKind, OnError, Phase, eval};
@@ -33,11 +33,6 @@ fn every_source(device: Device) -> (Folder, Vec<ImageSet>) {
         ImageSet::from_tensors(&with_alpha, &label_tensor, Layout::Hwc),
     ];
     (folder, sets.map(Result::unwrap).into())
-}
-
-fn joined(batches: &[ImageBatch]) -> Tensor {
-    let parts = batches.iter().flat_map(|batch| [&batch.images, &batch.labels, &batch.ids]);
-    Tensor::cat(&parts.map(|part| part.flatten(0, -1).to_kind(Kind::Float)).collect::<Vec<_>>(), 0)
 }
 
 #[test]

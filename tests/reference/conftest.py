@@ -8,20 +8,29 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 ROOT = Path(__file__).parents[2]
+sys.path.append(str(ROOT / "scripts/benchmark"))
+os.environ["HF_HUB_OFFLINE"] = "1"
 PROGRAM = os.environ.get("TCH_FEED", str(ROOT / "target/release/tch-feed"))
 
 
 class Feed:
     def __init__(self, folder):
         self.folder = folder
+        self.environment = dict(os.environ)
 
     def command(self, *arguments):
         return [PROGRAM, *map(str, arguments), "--device", "cpu"]
 
+    def attempt(self, *arguments):
+        environment = self.environment | {"XDG_CACHE_HOME": str(self.folder / ".cache")}
+        command = self.command(*arguments)
+        return subprocess.run(command, capture_output=True, text=True, cwd=self.folder, env=environment)
+
     def run(self, *arguments):
-        done = subprocess.run(self.command(*arguments), capture_output=True, text=True, cwd=self.folder)
+        done = self.attempt(*arguments)
         assert done.returncode == 0, done.stderr
         return done.stdout
 
@@ -32,12 +41,28 @@ class Feed:
         self.run("dump", *arguments, "--out", "dump.npz")
         return dict(np.load(self.folder / "dump.npz"))
 
+    def trained(self, path, *flags):
+        """An epoch of the training recipe, in a form that can be compared."""
+        arrays = self.dump("images", path, "--train", "--size", 16, "--dtype", "u8", *flags)
+        return {name: array.tobytes() for name, array in arrays.items()}
+
     def write(self, name, lines):
         (self.folder / name).write_text("".join(f"{line}\n" for line in lines))
         return self.folder / name
 
     def script(self, name, *arguments):
         subprocess.run([sys.executable, ROOT / "scripts" / name, *arguments], check=True, cwd=self.folder)
+
+
+@pytest.fixture(scope="session")
+def photos(tmp_path_factory):
+    """Class folders of 600 small JPEGs."""
+    folder, rng = tmp_path_factory.mktemp("photos"), np.random.default_rng(0)
+    for number in range(600):
+        path = folder / f"class {number // 200}/{number:03}.jpg"
+        path.parent.mkdir(exist_ok=True)
+        Image.fromarray(rng.integers(256, size=(*rng.integers(60, 90, 2), 3), dtype="u1")).save(path)
+    return folder
 
 
 @pytest.fixture

@@ -1,0 +1,187 @@
+//! Reading over HTTP, from a server of the test's own. `tests/reference` does S3, with MinIO.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::{TcpListener, TcpStream};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
+
+use tch_feed::OnError;
+use tch_feed::images::{ImageReader, Listing, Pack};
+
+use crate::fixtures::archives::*;
+use crate::fixtures::*;
+
+const QUERY: &str = "?sig=made-up-secret";
+
+#[derive(Clone, Copy)]
+enum Answer {
+    Whole,
+    Unavailable,
+    CutShort,
+    Silence,
+}
+
+/// Serves a folder to requests that carry the query.
+struct Server {
+    port: u16,
+    requests: Arc<AtomicUsize>,
+}
+
+impl Server {
+    /// `answer` decides by the request's number.
+    fn start(folder: &Folder, answer: fn(usize) -> Answer) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let server = Self { port: listener.local_addr().unwrap().port(), requests: Arc::default() };
+        let root = folder.root().to_owned();
+        let requests = server.requests.clone();
+        std::thread::spawn(move || {
+            for stream in listener.incoming().flatten() {
+                let root = root.clone();
+                let answer = answer(requests.fetch_add(1, SeqCst));
+                std::thread::spawn(move || serve(stream, &root, answer));
+            }
+        });
+        server
+    }
+
+    fn url(&self, name: &str) -> String {
+        format!("http://127.0.0.1:{}/{name}{QUERY}", self.port)
+    }
+
+    fn listing(&self, name: &str, cache: &Folder) -> Listing {
+        Listing::new(self.url(name)).cache_folder(cache.root())
+    }
+}
+
+fn serve(mut stream: TcpStream, root: &Path, answer: Answer) -> std::io::Result<()> {
+    let lines: Vec<String> =
+        BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+    let target = lines.first().and_then(|line| line.split(' ').nth(1)).unwrap_or_default();
+    let file = target.strip_suffix(QUERY).map(|name| std::fs::read(root.join(&name[1..])));
+    let mut empty =
+        |status| write!(stream, "HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: 0\r\n\r\n");
+    let bytes = match (answer, file) {
+        (Answer::Unavailable, _) => return empty("503 Busy"),
+        (Answer::Silence, _) => {
+            std::thread::sleep(Duration::from_secs(3));
+            return Ok(());
+        }
+        (_, None) => return empty("403 Forbidden"),
+        (_, Some(Err(_))) => return empty("404 Not Found"),
+        (_, Some(Ok(bytes))) => bytes,
+    };
+    let range = lines.iter().find_map(|line| line.strip_prefix("range: bytes=")?.split_once('-'));
+    let (first, last): (usize, usize) =
+        range.map_or((0, bytes.len() - 1), |(first, last)| (first.parse().unwrap(), last.parse().unwrap()));
+    let body = &bytes[first..=last];
+    let status = if range.is_some() { "206 Partial" } else { "200 OK" };
+    write!(stream, "HTTP/1.1 {status}\r\nconnection: close\r\netag: \"{}\"\r\n", crc32fast::hash(&bytes))?;
+    write!(
+        stream,
+        "content-range: bytes {first}-{last}/{}\r\ncontent-length: {}\r\n\r\n",
+        bytes.len(),
+        body.len()
+    )?;
+    stream.write_all(if matches!(answer, Answer::CutShort) { &body[..body.len() / 2] } else { body })
+}
+
+/// The photos as loose files with a list, as shards and as a zip.
+fn served() -> Folder {
+    let photos = Folder::photos(3, 8);
+    let set = photos.set();
+    let members = tree(&set, "");
+    photos.write(
+        "list.txt",
+        members.iter().map(|(name, _)| format!("{name} {}\n", &name[1..2])).collect::<String>(),
+    );
+    photos.write("d.zip", zip(&members));
+    Pack::new(set, photos.path(".p")).keep_order(true).shard_size(10).run().unwrap();
+    photos
+}
+
+const SHARDS: &str = ".p/shard-{000000..000002}.tar";
+
+#[test]
+fn batches_stay_the_same_through_refusals_cuts_and_stalls() {
+    let folder = served();
+    let server = Server::start(&folder, |request| match request % 23 {
+        2 | 9 | 10 => Answer::Unavailable,
+        4 | 15 => Answer::CutShort,
+        20 => Answer::Silence,
+        _ => Answer::Whole,
+    });
+    for name in [SHARDS, "d.zip", "list.txt"] {
+        let set = server.listing(name, &Folder::new()).store_timeout(Duration::from_secs(1)).read().unwrap();
+        assert!(trained(set).equal(&trained(folder.set())), "{name}");
+    }
+}
+
+#[test]
+fn a_store_that_stays_down_fails_the_batch_with_no_skip_and_no_secret() {
+    let folder = served();
+    let answers: [fn(usize) -> Answer; 2] = [
+        |request| if request < 4 { Answer::Whole } else { Answer::Unavailable },
+        |request| if request < 4 { Answer::Whole } else { Answer::Silence },
+    ];
+    for answer in answers {
+        let server = Server::start(&folder, answer);
+        let listing = server.listing("d.zip", &Folder::new()).store_timeout(Duration::from_millis(500));
+        let loader =
+            ImageReader::train(listing.read().unwrap(), 4).loader().on_error(OnError::Skip).build().unwrap();
+        let error = refused(loader.epoch(0).next().unwrap(), &["d.zip", "cannot be read"]);
+        let shown = format!("{error} {listing:?} {loader:?} {}", loader.position().to_json());
+        assert!(!shown.contains("secret") && loader.stats().skipped == 0, "{shown}");
+    }
+    let unsigned = Server::start(&folder, |_| Answer::Whole).url("d.zip").replace(QUERY, "?sig=wrong-secret");
+    assert!(
+        !refused(Listing::new(unsigned).read(), &["d.zip", "refuses access"]).to_string().contains("secret")
+    );
+}
+
+#[test]
+fn an_object_that_changes_is_an_error_and_one_that_never_was_is_a_skip() {
+    let folder = served();
+    let server = Server::start(&folder, |_| Answer::Whole);
+    std::fs::remove_file(folder.path("c2/00.jpg")).unwrap();
+    let set = server.listing("list.txt", &Folder::new()).read().unwrap();
+    let loader = ImageReader::eval(set, 4).loader().on_error(OnError::Skip).build().unwrap();
+    assert_eq!(epoch(&loader, 0)[0].ids.size(), [23]);
+    std::fs::copy(folder.path("c0/00.jpg"), folder.path("c1/00.jpg")).unwrap();
+    refused(loader.epoch(0).next().unwrap(), &["c1/00.jpg", "changed"]);
+}
+
+fn files_under(folder: &Path) -> Vec<PathBuf> {
+    let paths = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    paths.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
+}
+
+#[test]
+fn the_disk_cache_spares_requests_keeps_its_budget_and_survives_damage() {
+    let folder = served();
+    let server = Server::start(&folder, |_| Answer::Whole);
+    let requests_of_an_epoch = |cache: &Folder, budget| {
+        let set = server.listing(SHARDS, cache).disk_cache_bytes(budget).read().unwrap();
+        let before = server.requests.load(SeqCst);
+        let loader =
+            ImageReader::train(set, 16).loader().batch_size(7).seed(3).overlap_epochs(false).build().unwrap();
+        assert!(joined(&epoch(&loader, 1)).equal(&trained(folder.set())));
+        server.requests.load(SeqCst) - before
+    };
+    let cache = Folder::new();
+    assert_eq!([(); 2].map(|()| requests_of_an_epoch(&cache, 1 << 30)), [24, 0]);
+    for file in files_under(cache.root()) {
+        let bytes = std::fs::read(&file).unwrap();
+        assert!(!bytes.windows(6).any(|word| word == b"secret"));
+        std::fs::write(&file, &bytes[..bytes.len() / 2]).unwrap();
+    }
+    assert_eq!([(); 2].map(|()| requests_of_an_epoch(&cache, 1 << 30)), [24, 0]);
+
+    let small = Folder::new();
+    let requests = [(); 2].map(|()| requests_of_an_epoch(&small, 80_000));
+    assert!((1..24).contains(&requests[1]), "{requests:?}");
+    assert!(
+        files_under(small.root()).iter().map(|file| file.metadata().unwrap().len()).sum::<u64>() <= 80_000
+    );
+}
