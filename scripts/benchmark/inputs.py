@@ -1,9 +1,12 @@
 """Builds the benchmark's inputs from public data, once."""
 
+import io
 import random
 import shutil
 import subprocess
+import sys
 import tarfile
+import zipfile
 from collections.abc import Callable
 from pathlib import Path
 
@@ -21,6 +24,53 @@ def link_photos(data: Path, out: Path, count: int) -> None:
     for i in range(count):
         (out / f"{i % 20:02}").mkdir(exist_ok=True)
         (out / f"{i % 20:02}" / f"{i:06}.jpg").symlink_to(files[i % len(files)])
+
+
+def containers(data: Path, out: Path) -> None:
+    """The same 2,672 photos as loose files, and in each container as its own library writes it."""
+    import datasets
+    import litdata.streaming
+    import webdataset
+
+    for name in "loose", "tar", "dali":
+        (out / name).mkdir()
+    files = photos(data) * 16
+    samples = [(file.read_bytes(), i * 20 // len(files)) for i, file in enumerate(files)]
+    random.Random(0).shuffle(samples)
+    chunks = litdata.streaming.Cache(str(out / "litdata"), chunk_bytes="64MB")
+    with (
+        webdataset.ShardWriter(f"{out}/tar/%03d.tar", maxcount=334, verbose=0) as shards,
+        zipfile.ZipFile(out / "stored.zip", "w") as archive,
+    ):
+        for i, (image, label) in enumerate(samples):
+            name = f"{label:02}/{i:06}.jpg"
+            (out / "loose" / name).parent.mkdir(exist_ok=True)
+            (out / "loose" / name).write_bytes(image)
+            shards.write({"__key__": f"{i:06}", "jpg": image, "cls": label})
+            archive.writestr(name, image)
+            chunks[i] = (image, label)
+    chunks.done()
+    chunks.merge()
+    indexer = [sys.executable, str(Path(sys.executable).with_name("wds2idx"))]
+    for shard in (out / "tar").iterdir():
+        subprocess.run([*indexer, shard, out / "dali" / shard.stem], check=True, stdout=subprocess.DEVNULL)
+    features = datasets.Features(image=datasets.Image(), label=datasets.ClassLabel(num_classes=20))
+    rows = [{"image": {"bytes": image, "path": None}, "label": label} for image, label in samples]
+    datasets.Dataset.from_list(rows, features=features).to_parquet(out / "train.parquet", batch_size=100)
+
+
+def tiny_shards(_: Path, out: Path) -> None:
+    """1.3 million samples of one pixel, in 130 shards and in 1,300. The shards of a folder are one file."""
+    for shards in 130, 1300:
+        (out / str(shards)).mkdir()
+        with tarfile.open(out / f"{shards}/0000.tar", "w", format=tarfile.USTAR_FORMAT) as archive:
+            for i in range(1_300_000 // shards):
+                for extension, contents in ("cls", b"%d" % (i % 1000)), ("pgm", b"P5 1 1 255 x"):
+                    member = tarfile.TarInfo(f"{i:09}.{extension}")
+                    member.size = len(contents)
+                    archive.addfile(member, io.BytesIO(contents))
+        for copy in range(1, shards):
+            (out / f"{shards}/{copy:04}.tar").hardlink_to(out / f"{shards}/0000.tar")
 
 
 def large(data: Path, out: Path) -> None:
@@ -94,6 +144,8 @@ def libsvm(_: Path, out: Path) -> None:
 MAKERS: dict[str, Callable[[Path, Path], None]] = {
     "photos": lambda data, out: link_photos(data, out, 668),
     "tenfold": lambda data, out: link_photos(data, out, 6680),
+    "containers": containers,
+    "tiny": tiny_shards,
     "large": large,
     "mini": mini,
     "omniglot": omniglot,

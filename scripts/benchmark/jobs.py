@@ -32,6 +32,16 @@ def slide_job(name: str, title: str, floor: str) -> Job:
     return Job(name, f"slide patches, {title}", "slide", ours, peers, f"{floor} @/slide/tiles")
 
 
+def container_job(name: str, title: str, path: str) -> Job:
+    peers = {
+        "DALI's webdataset reader": "dali shards @/containers",
+        "webdataset": "webdataset train @/containers",
+        "LitData": "litdata train @/containers",
+    }
+    ours = f"images @/containers/{path} --train --batch-size 64"
+    return Job(name, f"ImageNet training, {title}", "containers", ours, peers)
+
+
 TRAIN = "images @/photos --train --batch-size 64"
 EPISODES = "--train --batch-size 1 --episodes"
 ROWS = "--dim 22 --batch-size 1024"
@@ -103,6 +113,10 @@ JOBS = [
         {"scikit-learn": "sklearn eval @/libsvm/rows"},
         "numbers @/libsvm/rows",
     ),
+    container_job("loose", "loose files", "loose"),
+    container_job("tar", "tar shards", "tar"),
+    container_job("zip", "a stored zip", "stored.zip"),
+    container_job("parquet", "Parquet", "train.parquet"),
     Job("one-thread", "ImageNet training, one thread", "photos", f"{TRAIN} --threads 1"),
     Job("tenfold", "ImageNet training, ten times the files", "tenfold", TRAIN.replace("photos", "tenfold")),
     Job(

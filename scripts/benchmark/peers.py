@@ -25,11 +25,22 @@ Epoch = Callable[[], int]
 def dali(job: str, path: Path) -> Epoch:
     from nvidia.dali import fn, pipeline_def, types
 
+    reads_shards = job == "shards"
+    job = "train" if reads_shards else job
+
+    def read() -> Any:
+        if not reads_shards:
+            return fn.readers.file(file_root=str(path), random_shuffle=job == "train", initial_fill=64)
+        shards, indexes = (sorted(map(str, (path / name).iterdir())) for name in ("tar", "dali"))
+        return fn.readers.webdataset(
+            paths=shards, index_paths=indexes, ext=["jpg", "cls"], random_shuffle=True, initial_fill=256
+        )
+
     @pipeline_def(
         batch_size=BATCH if job != "large" else 8, num_threads=CORES, device_id=None, prefetch_queue_depth=2
     )
     def pipeline() -> Any:
-        files, labels = fn.readers.file(file_root=str(path), random_shuffle=job == "train", initial_fill=64)
+        files, labels = read()
         if job == "train":
             crops = fn.decoders.image_random_crop(files, random_area=[0.08, 1.0], num_attempts=10)
             images = fn.resize(crops, size=[224, 224], interp_type=types.INTERP_LINEAR)
@@ -46,7 +57,7 @@ def dali(job: str, path: Path) -> Epoch:
 
     pipe = pipeline()
     pipe.build()
-    steps = len(list(path.glob("*/*"))) // pipe.max_batch_size
+    steps = len(list(path.glob("loose/*/*" if reads_shards else "*/*"))) // pipe.max_batch_size
     return lambda: sum(len(pipe.run()[0]) for _ in range(steps))
 
 
@@ -99,6 +110,32 @@ def data_loader(job: str, path: Path, decoder: str) -> Epoch:
     loader = DataLoader(data, num_workers=CORES, persistent_workers=True, **batches)
     if job == "episodes":
         return lambda: sum(1 for _ in loader)
+    return lambda: sum(len(images) for images, _ in loader)
+
+
+def streamed(library: str, path: Path) -> Epoch:
+    """The training recipe with torchvision v2, which is its fastest form in Python."""
+    import litdata
+    import torch
+    import webdataset
+    from torchvision import io
+    from torchvision.transforms import v2
+
+    torch.set_num_threads(1)
+    to_floats = [v2.ToDtype(torch.float32, scale=True), v2.Normalize(MEAN, STD, inplace=True)]
+    recipe = v2.Compose([v2.RandomResizedCrop(224), v2.RandomHorizontalFlip(), *to_floats])
+
+    def prepare(sample: Any) -> Any:
+        encoded = torch.frombuffer(bytearray(sample[0]), dtype=torch.uint8)
+        return recipe(io.decode_image(encoded, "RGB")), int(sample[1])
+
+    settings: dict[str, Any] = {"batch_size": BATCH, "num_workers": CORES, "persistent_workers": True}
+    if library == "webdataset":
+        shards = webdataset.WebDataset(sorted(map(str, (path / "tar").iterdir())), shardshuffle=8)
+        data = shards.shuffle(256).to_tuple("jpg", "cls").map(prepare)
+    else:
+        data = litdata.StreamingDataset(str(path / "litdata"), shuffle=True, transform=prepare)
+    loader = torch.utils.data.DataLoader(data, **settings)
     return lambda: sum(len(images) for images, _ in loader)
 
 
@@ -186,6 +223,8 @@ def main() -> None:
     peer, job, path = sys.argv[1], sys.argv[2], Path(sys.argv[3])
     peers: dict[str, Callable[[], Epoch]] = {
         "dali": lambda: dali(job, path),
+        "webdataset": lambda: streamed(peer, path),
+        "litdata": lambda: streamed(peer, path),
         "cucim": lambda: slides(peer, path),
         "openslide": lambda: slides(peer, path),
         "affine": lambda: affine(path),

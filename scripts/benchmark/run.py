@@ -12,9 +12,10 @@ from typing import Any
 
 import inputs
 from jobs import JOBS, Job
+from storage import Storage
 
 # Measurements that are not a rate beside a peer.
-EXTRAS = ["load", "engine"]
+EXTRAS = ["load", "engine", "containers", "s3", "start"]
 
 
 @dataclass
@@ -172,6 +173,10 @@ def main() -> None:
         bench.load()
     if "engine" in wanted:
         bench.engine()
+    storage = Storage(args.programs / "tch-feed", args.data.resolve(), args.work, args.rounds)
+    for measurement in storage.containers, storage.s3, storage.start:
+        if measurement.__name__ in wanted:
+            measurement()
     if args.chart:
         bench.chart(jobs, args.chart)
     if args.device == "cuda":

@@ -1,6 +1,7 @@
 """A MinIO server, and a proxy before it that delays, counts and spoils answers. Both are on the loopback."""
 
 import contextlib
+import fcntl
 import os
 import socket
 import subprocess
@@ -118,13 +119,19 @@ class Proxy:
             server.shutdown(socket.SHUT_RDWR)
 
     def answer(self, server: socket.socket, client: socket.socket, cut: threading.Event) -> None:
-        buffer = memoryview(bytearray(1 << 18))
+        """The bytes stay in the kernel, so that the proxy takes little of the cores that are being timed."""
+        from_pipe, to_pipe = os.pipe()
         with contextlib.suppress(OSError):
-            while count := server.recv_into(buffer):
+            fcntl.fcntl(to_pipe, fcntl.F_SETPIPE_SZ, 1 << 20)
+        with contextlib.suppress(OSError):
+            while count := os.splice(server.fileno(), to_pipe, 1 << 20):
                 with self.lock:
                     self.bytes += count
                 if cut.is_set():
-                    client.sendall(buffer[: count - 20])
+                    client.sendall(os.read(from_pipe, count)[:-20])
                     break
-                client.sendall(buffer[:count])
+                while count:
+                    count -= os.splice(from_pipe, client.fileno(), count)
             client.shutdown(socket.SHUT_RDWR)
+        os.close(from_pipe)
+        os.close(to_pipe)

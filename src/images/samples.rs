@@ -28,9 +28,10 @@ impl ImageSamples {
         set.warn_of_doubts();
         let is_by_windows =
             settings.shuffle && settings.shuffle_by.unwrap_or(set.usual_shuffle()) == Shuffle::Window;
-        let takes_all_in_order = !settings.shuffle && settings.shard.world() == 1;
+        // One rank takes all of each block, and it is still in memory if the order is kept or the set is small.
+        let takes_whole_blocks = settings.shard.world() == 1 && (!settings.shuffle || set.fits_in_a_window());
         set.reads_in_blocks =
-            is_by_windows || (takes_all_in_order && set.single_reads() == SingleReads::Slow);
+            is_by_windows || (takes_whole_blocks && set.single_reads() == SingleReads::Slow);
         Ok(Self { pipeline: Pipeline::new(reader, settings)?, is_by_windows })
     }
 }

@@ -9,7 +9,7 @@ use super::store::{BLOCK_BUDGET, Files, ImageStore, SingleReads};
 use crate::error::{Error, Result, require};
 use crate::loader::ClassFacts;
 use crate::logging::warning;
-use crate::order::{Blocks, Digest, Shuffle, check_subset};
+use crate::order::{Blocks, Digest, Shuffle, WINDOW_BYTES, check_subset};
 use crate::pixels::MeanStd;
 use crate::pixels::data::ImageData;
 use crate::pixels::decode::Decoding;
@@ -242,6 +242,10 @@ impl ImageSet {
         self.store.blocks().map_or(SingleReads::Cheap, |blocks| blocks.single_reads)
     }
 
+    pub(super) fn fits_in_a_window(&self) -> bool {
+        self.picks.is_none() && self.store.blocks().is_some_and(|blocks| blocks.total_bytes <= WINDOW_BYTES)
+    }
+
     /// By windows only where a global shuffle would read the same blocks again and again.
     pub(super) fn usual_shuffle(&self) -> Shuffle {
         let is_large = self.store.blocks().is_some_and(|blocks| blocks.total_bytes > BLOCK_BUDGET);
@@ -331,6 +335,11 @@ impl Store for ImageSet {
 
     fn bytes(image: &ImageData) -> usize {
         image.len()
+    }
+
+    fn reads_in_bursts(&self) -> bool {
+        self.store.blocks().is_some()
+            && (self.reads_in_blocks || self.single_reads() == SingleReads::Wasteful)
     }
 }
 

@@ -32,6 +32,11 @@ pub(crate) trait Store: Send + Sync + 'static {
     fn read(&self, key: Self::Key) -> Result<Self::Item>;
 
     fn bytes(item: &Self::Item) -> usize;
+
+    /// Whether one read brings in many items. Most reads are then quick, and say nothing of the next.
+    fn reads_in_bursts(&self) -> bool {
+        false
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -164,7 +169,7 @@ impl<S: Store> Drop for Fetcher<S> {
 
 impl<S: Store> Shared<S> {
     fn is_slow(&self) -> bool {
-        Duration::from_micros(self.usual_wait.load(Relaxed)) > NOTABLE_WAIT
+        self.store.reads_in_bursts() || Duration::from_micros(self.usual_wait.load(Relaxed)) > NOTABLE_WAIT
     }
 
     /// Reads the item. If that had to wait, more threads take up the requests.

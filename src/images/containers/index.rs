@@ -23,8 +23,9 @@ pub(super) struct Header {
     pub selection: Selection,
     /// Whether its entries are all members, and not the samples' images.
     pub is_tree: bool,
-    /// Each different label.
-    pub labels: Vec<String>,
+    /// The different labels end to end, and where each ends.
+    pub labels: String,
+    label_ends: Vec<u32>,
     entries: usize,
 }
 
@@ -46,7 +47,8 @@ impl Index {
             version: object.stamp.version,
             selection: selection.clone(),
             is_tree,
-            labels: Vec::new(),
+            labels: String::new(),
+            label_ends: Vec::new(),
             entries: 0,
         };
         Self { header, entries: Vec::new(), names: Vec::new(), label_numbers: HashMap::new() }
@@ -58,14 +60,23 @@ impl Index {
             .map_err(|_| Error::data("the members' names are over the limit of 4 GiB"))?;
         let label = label.map_or(NO_LABEL, |label| {
             *self.label_numbers.entry(label.into()).or_insert_with(|| {
-                self.header.labels.push(label.into());
-                self.header.labels.len() as u32 - 1
+                self.header.labels += label;
+                self.header.label_ends.push(self.header.labels.len() as u32);
+                self.header.label_ends.len() as u32 - 1
             })
         });
         let [a, b, c, d] = span.to_words();
         self.entries.push([a, b, c, d, name_end, label]);
         self.header.entries += 1;
         Ok(())
+    }
+
+    /// Frees what was needed only to make it.
+    pub(super) fn finished(mut self) -> Self {
+        self.label_numbers = HashMap::new();
+        self.entries.shrink_to_fit();
+        self.names.shrink_to_fit();
+        self
     }
 
     pub(super) fn len(&self) -> usize {
@@ -84,15 +95,16 @@ impl Index {
 
     pub(super) fn label(&self, entry: usize) -> Option<&str> {
         let [.., label] = self.entries[entry];
-        self.header.labels.get(label as usize).map(String::as_str)
+        let ends = &self.header.label_ends;
+        let end = *ends.get(label as usize)?;
+        let start = label.checked_sub(1).map_or(0, |before| ends[before as usize]);
+        self.header.labels.get(start as usize..end as usize)
     }
 
     /// Frees all but the spans and names.
     pub(super) fn forget_labels(&mut self) {
-        self.header.labels = Vec::new();
-        self.label_numbers = HashMap::new();
-        self.entries.shrink_to_fit();
-        self.names.shrink_to_fit();
+        self.header.labels = String::new();
+        self.header.label_ends = Vec::new();
     }
 
     pub(super) fn to_bytes(&self) -> Vec<u8> {

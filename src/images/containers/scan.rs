@@ -85,7 +85,7 @@ pub(super) fn scan(object: &Object, selection: &Selection) -> Result<Index> {
     let mut index = Index::new(object, selection, is_tree);
     if is_tree {
         members.iter().try_for_each(|member| index.push(&member.name, member.span, None))?;
-        return Ok(index);
+        return Ok(index.finished());
     }
 
     for sample in &samples {
@@ -97,7 +97,7 @@ pub(super) fn scan(object: &Object, selection: &Selection) -> Result<Index> {
             (None, None) => {}
         }
     }
-    Ok(index)
+    Ok(index.finished())
 }
 
 fn image_of<'a>(sample: &[&'a Scanned], selection: &Selection) -> Result<Option<&'a Scanned>> {

@@ -21,7 +21,7 @@ use crate::table::{self, LabelColumn};
 
 /// These two decide the order of a shuffle by windows, so they never change.
 const LARGEST_BLOCK: u64 = 4 << 20;
-const FEWEST_BLOCKS: u64 = 1024;
+const FEWEST_BLOCKS: u64 = 128;
 
 struct Shards {
     shards: Vec<(Object, Index)>,
