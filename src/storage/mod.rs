@@ -15,6 +15,8 @@ mod open_files;
 mod output;
 mod places;
 mod read;
+#[cfg(feature = "object-store")]
+mod recycled;
 #[cfg_attr(not(feature = "object-store"), path = "no_remote.rs")]
 mod remote;
 mod signature;

@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use futures_util::TryStreamExt;
 use object_store::path::Path as Key;
 use object_store::{GetOptions, ObjectMeta, ObjectStore};
 
@@ -15,6 +16,7 @@ use super::access::Access;
 use super::client::{connect, wait_for};
 use super::disk_cache::DiskCache;
 use super::listing::{Contents, is_clutter};
+use super::recycled::Recycler;
 use super::stamp::{Stamp, changed};
 use super::url::Url;
 use crate::error::{Error, Result};
@@ -32,6 +34,7 @@ pub(super) struct Remote {
     /// since each of a batch's would take as long.
     outage: Mutex<Option<(Instant, String)>>,
     timeout: Duration,
+    buffers: Recycler,
 }
 
 impl Remote {
@@ -44,6 +47,7 @@ impl Remote {
             seen: Mutex::default(),
             outage: Mutex::default(),
             timeout: access.timeout,
+            buffers: Recycler::default(),
         })
     }
 
@@ -174,11 +178,19 @@ impl Remote {
         let options = GetOptions { range: range.map(Into::into), ..GetOptions::default() };
         let (meta, bytes) = self.request(path, |store, key| {
             let options = options.clone();
+            let buffers = self.buffers.clone();
             async move {
                 let answer = store.get_opts(&key, options).await?;
                 let meta = answer.meta.clone();
-                let bytes = if meta.size <= limit { Some(answer.bytes().await?) } else { None };
-                Ok((meta, bytes))
+                if meta.size > limit {
+                    return Ok((meta, None));
+                }
+                let mut buffer = buffers.take((answer.range.end - answer.range.start) as usize);
+                let mut pieces = answer.into_stream();
+                while let Some(piece) = pieces.try_next().await? {
+                    buffer.bytes.extend_from_slice(&piece);
+                }
+                Ok((meta, Some(buffer.into())))
             }
         })?;
         let stamp = self.first_seen(&meta);
