@@ -197,7 +197,7 @@ impl Pipeline {
     }
 
     fn change_and_pack(&self, draws: &Draws, scratch: &mut Scratch, out: &mut [u8]) -> Result<()> {
-        draws.changes.render(&mut scratch.image, &mut scratch.spare)?;
+        draws.changes.render(scratch)?;
         self.packer.write(&scratch.image, out);
         Ok(())
     }

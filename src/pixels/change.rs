@@ -1,35 +1,55 @@
 //! An augmentation with its random numbers drawn.
 
-use super::canvas::{Canvas, Rect, pixel};
-use super::{colour, warp};
+use super::canvas::{Rect, pixel};
+use super::colour;
+use super::motion::Motion;
+use super::scratch::Scratch;
+use super::sharpen::sharpen;
+use super::tone::{Curves, Tone};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Change {
-    FlipHorizontally,
-    FlipVertically,
-    HalfTurn,
-    Rotate { degrees: f64 },
-    Brightness(f32),
+    Motion(Motion),
+    Tone(Tone),
     Contrast(f32),
     Saturation(f32),
     Hue(f32),
+    Sharpness(f32),
+    Blur { kernel: usize, sigma: f64 },
     Paint(Rect, [u8; 3]),
+    Noise { area: Rect, seed: u64 },
     Stain { gain: [f64; 3], shift: [f64; 3] },
 }
 
 impl Change {
-    pub(super) fn render(self, image: &mut Canvas, spare: &mut Canvas) {
-        match self {
-            Self::FlipHorizontally => warp::flip_horizontally(image),
-            Self::FlipVertically => warp::flip_vertically(image),
-            Self::HalfTurn => image.pixels_mut().reverse(),
-            Self::Rotate { degrees } => warp::rotate(image, degrees, spare),
-            Self::Brightness(factor) => colour::brightness(image.pixels_mut(), factor),
-            Self::Contrast(factor) => colour::contrast(image.pixels_mut(), factor),
-            Self::Saturation(factor) => colour::saturation(image.pixels_mut(), factor),
-            Self::Hue(turns) => colour::hue(image.pixels_mut(), turns),
-            Self::Paint(area, colour) => image.rows_mut(area).for_each(|row| row.fill(pixel(colour))),
-            Self::Stain { gain, shift } => colour::stain(image.pixels_mut(), gain, shift),
+    pub(super) fn brightness(factor: f32) -> Self {
+        Self::Tone(Tone::Blend { grey: 0, factor })
+    }
+}
+
+/// Changes `scratch.image`.
+pub(super) fn render(changes: &[Change], scratch: &mut Scratch) {
+    let Scratch { image, spare, resizer, .. } = scratch;
+    let mut curves = Curves::default();
+    for &change in changes {
+        if !matches!(change, Change::Tone(_)) {
+            curves.apply(image.pixels_mut());
+        }
+        match change {
+            Change::Motion(motion) => motion.render(image, spare),
+            Change::Tone(tone) => curves.add(tone, image.pixels()),
+            Change::Contrast(factor) => {
+                let grey = colour::mean_grey(image.pixels());
+                curves.add(Tone::Blend { grey, factor }, image.pixels());
+            }
+            Change::Saturation(factor) => colour::saturation(image.pixels_mut(), factor),
+            Change::Hue(turns) => colour::hue(image.pixels_mut(), turns),
+            Change::Sharpness(factor) => sharpen(image, factor, spare),
+            Change::Blur { kernel, sigma } => resizer.blur(image, kernel, sigma),
+            Change::Paint(area, colour) => image.rows_mut(area).for_each(|row| row.fill(pixel(colour))),
+            Change::Noise { area, seed } => colour::noise(image, area, seed),
+            Change::Stain { gain, shift } => colour::stain(image.pixels_mut(), gain, shift),
         }
     }
+    curves.apply(image.pixels_mut());
 }

@@ -15,18 +15,22 @@ pub(crate) mod depth;
 mod format;
 mod geometry;
 pub(crate) mod jpeg;
+pub(crate) mod motion;
 pub(crate) mod pack;
 mod picture;
 mod recipe;
 pub(crate) mod resize;
 pub(crate) mod scratch;
+mod sharpen;
 mod tiff;
+mod tone;
 #[cfg(feature = "turbojpeg")]
 pub(crate) mod turbo;
 mod warp;
+mod wide;
 
-pub use augment::Augment;
 pub(crate) use augment::Augmentations;
+pub use augment::{Affine, Augment};
 pub use decode::jpeg_decoder;
 pub use format::{ChannelOrder, Layout, PixelFormat};
 pub(crate) use format::{IMAGENET, MeanStd, Packing};

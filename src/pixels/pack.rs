@@ -7,21 +7,15 @@ use tch::Kind;
 
 use super::canvas::{Pixel, luma};
 use super::format::{Layout, Packing};
+use super::wide::vectorised;
 
 pub(crate) fn write(packing: &Packing, kind: Kind, pixels: &[Pixel], out: &mut [u8]) {
-    #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx2") {
-        #[target_feature(enable = "avx2")]
-        fn wide(packing: &Packing, kind: Kind, pixels: &[Pixel], out: &mut [u8]) {
-            convert(packing, kind, pixels, out);
-        }
-        // SAFETY: the processor has AVX2.
-        return unsafe { wide(packing, kind, pixels, out) };
-    }
-    convert(packing, kind, pixels, out);
+    vectorised(
+        #[inline(always)]
+        || convert(packing, kind, pixels, out),
+    );
 }
 
-/// Plain loops that the compiler vectorises for whichever function they are inlined into.
 #[inline(always)]
 fn convert(packing: &Packing, kind: Kind, pixels: &[Pixel], out: &mut [u8]) {
     let float = |c: usize, value: u8| f32::from(value) * packing.scale[c] + packing.bias[c];

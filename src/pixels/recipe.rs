@@ -79,12 +79,12 @@ mod tests {
         recipe.augmentations.0 = vec![
             Augment::horizontal_flip(1.0),
             Augment::vertical_flip(0.0),
-            Augment::brightness(0.5..=0.5),
+            Augment::contrast(0.5..=0.5),
             Augment::custom(|_, _| unreachable!()),
             Augment::hue(0.1..=0.1),
         ];
         let draws = recipe.draw(Header { size: (45, 90), can_shrink: true }, Rng::new(0)).unwrap();
         assert_eq!(draws.shrink, 4);
-        assert_eq!(format!("{:?}", draws.changes), r#"[FlipHorizontally, Brightness(0.5), "custom"]"#);
+        assert_eq!(format!("{:?}", draws.changes), r#"[Motion(FlipHorizontally), Contrast(0.5), "custom"]"#);
     }
 }

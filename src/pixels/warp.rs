@@ -1,39 +1,146 @@
-//! Augmentations that move pixels.
+//! Affine maps of an image onto a canvas of its own size, sampled as Pillow samples them.
 
-use super::canvas::Canvas;
+use std::array;
 
-pub(super) fn flip_horizontally(image: &mut Canvas) {
-    let width = image.width;
-    image.pixels_mut().chunks_exact_mut(width).for_each(<[_]>::reverse);
+use super::canvas::{Canvas, Pixel};
+use super::resize::Filter;
+use super::wide::vectorised;
+
+/// Where in the source each pixel of the output lies, as x and y.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Warp {
+    /// For the centre of the first pixel.
+    first: [f64; 2],
+    /// The steps to the next column and to the next row.
+    across: [f64; 2],
+    down: [f64; 2],
 }
 
-pub(super) fn flip_vertically(image: &mut Canvas) {
-    let width = image.width;
-    let mut rows = image.pixels_mut().chunks_exact_mut(width);
-    while let (Some(top), Some(bottom)) = (rows.next(), rows.next_back()) {
-        top.swap_with_slice(bottom);
+impl Warp {
+    /// The output's point (x, y) comes from (a x + b y + c, d x + e y + f).
+    pub(super) fn of_matrix([a, b, c, d, e, f]: [f64; 6]) -> Self {
+        Self { first: [c + a * 0.5 + b * 0.5, f + d * 0.5 + e * 0.5], across: [a, d], down: [b, e] }
     }
-}
 
-/// Turns anticlockwise about the centre, on the same canvas, with nearest pixels and black corners.
-/// It works in 16.16 fixed point, as Pillow does.
-pub(super) fn rotate(image: &mut Canvas, degrees: f64, spare: &mut Canvas) {
-    std::mem::swap(image, spare);
-    let width = spare.width;
-    let height = spare.height;
-    let (sin, cos) = (-degrees.rem_euclid(360.0).to_radians()).sin_cos();
-    let fixed = |value: f64| (value * 65536.0 + 0.5).floor() as i64;
-    let middle_x = width as f64 / 2.0;
-    let middle_y = height as f64 / 2.0;
-    let first_x = fixed(middle_x + cos * (0.5 - middle_x) + sin * (0.5 - middle_y));
-    let first_y = fixed(middle_y - sin * (0.5 - middle_x) + cos * (0.5 - middle_y));
-    let source = spare.pixels();
-    let [cos, sin, minus_sin] = [cos, sin, -sin].map(fixed);
-    for (y, row) in (0..).zip(image.reshape(width, height).chunks_exact_mut(width)) {
-        for (x, pixel) in (0..).zip(row) {
-            let from_x = ((first_x + x * cos + y * sin) >> 16) as usize;
-            let from_y = ((first_y + x * minus_sin + y * cos) >> 16) as usize;
-            *pixel = if from_x < width && from_y < height { source[from_y * width + from_x] } else { 0 };
+    /// Anticlockwise about the centre.
+    pub(super) fn rotation(degrees: f64, (width, height): (usize, usize)) -> Self {
+        let (sin, cos) = (-degrees.rem_euclid(360.0).to_radians()).sin_cos();
+        let middle_x = width as f64 / 2.0;
+        let middle_y = height as f64 / 2.0;
+        let first_x = middle_x + cos * (0.5 - middle_x) + sin * (0.5 - middle_y);
+        let first_y = middle_y - sin * (0.5 - middle_x) + cos * (0.5 - middle_y);
+        Self { first: [first_x, first_y], across: [cos, -sin], down: [sin, cos] }
+    }
+
+    pub(super) fn render(self, source: &Canvas, filter: Filter, fill: Pixel, out: &mut Canvas) {
+        let out = out.reshape(source.width, source.height);
+        match filter {
+            Filter::Bilinear => vectorised(
+                #[inline(always)]
+                || self.interpolate::<2, 8>(source, fill, linear, out),
+            ),
+            Filter::Bicubic => vectorised(
+                #[inline(always)]
+                || self.interpolate::<4, 16>(source, fill, cubic, out),
+            ),
+            _ if self.across[1] == 0.0 && self.down[0] == 0.0 => self.nearest_upright(source, fill, out),
+            _ => self.nearest(source, fill, out),
         }
     }
+
+    /// In 16.16 fixed point.
+    fn nearest(self, source: &Canvas, fill: Pixel, out: &mut [Pixel]) {
+        let &Canvas { width, height, .. } = source;
+        let fixed = |value: f64| (value * 65536.0 + 0.5).floor() as i64;
+        let [first, across, down] = [self.first, self.across, self.down].map(|point| point.map(fixed));
+        let source = source.pixels();
+        for (y, row) in (0..).zip(out.chunks_exact_mut(width)) {
+            for (x, pixel) in (0..).zip(row) {
+                let from_x = ((first[0] + x * across[0] + y * down[0]) >> 16) as usize;
+                let from_y = ((first[1] + x * across[1] + y * down[1]) >> 16) as usize;
+                *pixel =
+                    if from_x < width && from_y < height { source[from_y * width + from_x] } else { fill };
+            }
+        }
+    }
+
+    /// Where rows stay rows, Pillow adds the steps up as floats.
+    fn nearest_upright(self, source: &Canvas, fill: Pixel, out: &mut [Pixel]) {
+        let positions = |first: f64, step: f64| {
+            let centres = std::iter::successors(Some(first), move |centre| Some(centre + step));
+            centres.map(|centre| if centre < 0.0 { usize::MAX } else { centre as usize })
+        };
+        let columns: Vec<usize> = positions(self.first[0], self.across[0]).take(source.width).collect();
+        for (to, y) in out.chunks_exact_mut(source.width).zip(positions(self.first[1], self.down[1])) {
+            let from = source.pixels().chunks_exact(source.width).nth(y).unwrap_or_default();
+            to.iter_mut().zip(&columns).for_each(|(to, &x)| *to = *from.get(x).unwrap_or(&fill));
+        }
+    }
+
+    /// Each row of `TAPS` neighbours is `BYTES` long, and is weighed as one vector.
+    #[inline(always)]
+    fn interpolate<const TAPS: usize, const BYTES: usize>(
+        self,
+        source: &Canvas,
+        fill: Pixel,
+        weights: impl Fn(f32) -> [f32; TAPS],
+        out: &mut [Pixel],
+    ) {
+        /// Results are truncated, so this keeps rounding from darkening a flat area.
+        const NUDGE: f32 = 1e-3;
+        let width = source.width as i32;
+        let height = source.height as i32;
+        let pixels = source.pixels();
+        for (y, row) in (0..).zip(out.chunks_exact_mut(source.width)) {
+            for (x, pixel) in (0..).zip(row) {
+                let from_x = self.first[0] + f64::from(x) * self.across[0] + f64::from(y) * self.down[0];
+                let from_y = self.first[1] + f64::from(x) * self.across[1] + f64::from(y) * self.down[1];
+                if !(0.0..f64::from(width)).contains(&from_x) || !(0.0..f64::from(height)).contains(&from_y) {
+                    *pixel = fill;
+                    continue;
+                }
+                let (left, right_share) = window::<TAPS>(from_x);
+                let (top, lower_share) = window::<TAPS>(from_y);
+                let mut columns = [0.0f32; BYTES];
+                for (y, weight) in (top..).zip(weights(lower_share)) {
+                    let line = &pixels[(y.clamp(0, height - 1) * width) as usize..][..source.width];
+                    let neighbours: [Pixel; TAPS] = match line
+                        .get(left as usize..)
+                        .and_then(<[_]>::first_chunk)
+                    {
+                        Some(inside) => *inside,
+                        None => array::from_fn(|tap| line[(left + tap as i32).clamp(0, width - 1) as usize]),
+                    };
+                    for (sum, &value) in columns.iter_mut().zip(bytemuck::cast_slice::<_, u8>(&neighbours)) {
+                        *sum += weight * f32::from(value);
+                    }
+                }
+                let mut sums = [NUDGE; 4];
+                for (column, weight) in columns.as_chunks::<4>().0.iter().zip(weights(right_share)) {
+                    sums.iter_mut().zip(column).for_each(|(sum, value)| *sum += weight * value);
+                }
+                *pixel = Pixel::from_le_bytes(sums.map(|sum| super::wide::level(sum) as u8));
+            }
+        }
+    }
+}
+
+/// The first of the pixels around a point, and how far the point is past the centre just before it.
+#[inline(always)]
+fn window<const TAPS: usize>(point: f64) -> (i32, f32) {
+    let after = (point + 0.5).floor();
+    (after as i32 - TAPS as i32 / 2, (point + 0.5 - after) as f32)
+}
+
+#[inline(always)]
+fn linear(share: f32) -> [f32; 2] {
+    [1.0 - share, share]
+}
+
+/// Pillow's transforms use a sharper cubic than its resizing does.
+#[inline(always)]
+fn cubic(share: f32) -> [f32; 4] {
+    let square = share * share;
+    let cube = square * share;
+    [2.0 * square - cube - share, 1.0 - 2.0 * square + cube, share + square - cube, cube - square]
 }

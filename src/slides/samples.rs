@@ -112,7 +112,7 @@ impl Indexed for PatchSamples {
         let write = |scratch: &mut Scratch| {
             self.slides.read(region, requests, scratch)?;
             scratch.stretch(self.output, self.reader.filter);
-            changes.render(&mut scratch.image, &mut scratch.spare)?;
+            changes.render(scratch)?;
             self.packer.write(&scratch.image, job.cell("images"));
             Result::<()>::Ok(())
         };

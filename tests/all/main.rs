@@ -2,6 +2,7 @@
 
 #[cfg(feature = "cli")]
 mod advice;
+mod augment_references;
 #[cfg(feature = "cli")]
 mod cli;
 #[cfg(feature = "cli")]

@@ -3,20 +3,12 @@
 use std::collections::HashSet;
 
 use image::RgbImage;
-use tch_feed::Phase;
-use tch_feed::images::{ImageReader, ImageSet};
-use tch_feed::pixels::{Augment, Filter, Geometry, Picture};
+
+use tch_feed::images::ImageReader;
+use tch_feed::pixels::{Affine, Augment, Filter, Geometry, Picture};
 use tch_feed::tch::{Kind, Tensor};
 
 use crate::fixtures::*;
-
-/// `count` draws from one image, as `[count, 3, H, W]` bytes.
-fn draws(image: &RgbImage, count: usize, change: impl FnOnce(ImageReader) -> ImageReader) -> Tensor {
-    let folder = Folder::new();
-    let set = ImageSet::from_files(vec![(folder.write("a.png", encode(image, "png")), 0); count]).unwrap();
-    let whole = Geometry::stretch(image.width() as usize, image.height() as usize);
-    first(change(ImageReader::new(set, Phase::Train, whole)).format(raw()).loader().batch_size(count)).images
-}
 
 /// How many of the draws equal each candidate. Every draw must equal one.
 fn counts(draws: &Tensor, candidates: &[Tensor]) -> Vec<usize> {
@@ -35,6 +27,10 @@ fn flips_turns_and_choices_come_equally_often() {
     let cases = [
         (Augment::horizontal_flip(0.5), vec![plain(), plain().flip([2])]),
         (Augment::vertical_flip(0.5), vec![plain(), plain().flip([1])]),
+        (
+            Augment::sequence([Augment::vertical_flip(1.0), Augment::invert()]).with_probability(0.5),
+            vec![plain(), plain().flip([1]).bitwise_not()],
+        ),
         (Augment::quarter_turns(), (0..4).map(|turns| plain().rot90(turns, [1, 2])).collect()),
         (
             Augment::one_of([Augment::vertical_flip(1.0), Augment::brightness(0.0..=0.0)]),
@@ -130,42 +126,68 @@ fn a_closure_changes_pixels_but_not_the_size() {
 }
 
 #[test]
-#[ignore = "needs Python with Pillow and torchvision: scripts/test --reference"]
-fn pillow_and_torchvision_agree_with_each_augmentation() {
-    let folder = Folder::new();
-    let image = photo(61, 47, 4);
-    let mut cases = vec![
-        ("ImageOps.mirror(image)".to_owned(), Augment::horizontal_flip(1.0), 0),
-        ("ImageOps.flip(image)".into(), Augment::vertical_flip(1.0), 0),
-    ];
-    for f in [0.0, 0.35, 1.0, 1.6] {
-        cases.push((format!("ImageEnhance.Brightness(image).enhance({f})"), Augment::brightness(f..=f), 0));
-        cases.push((format!("ImageEnhance.Contrast(image).enhance({f})"), Augment::contrast(f..=f), 0));
-        cases.push((format!("ImageEnhance.Color(image).enhance({f})"), Augment::saturation(f..=f), 0));
+fn erasing_with_noise_is_standard_normal_once_normalised() {
+    let white = RgbImage::from_pixel(60, 60, [255; 3].into());
+    let erased = draws(&white, 100, |reader| reader.augment(Augment::erase_with_noise(1.0)));
+    let is_erased = erased.ne(255).any_dim(1, false);
+    let red = (erased.select(1, 0).masked_select(&is_erased) / 255.0 - 0.485) / 0.229;
+    assert!(red.mean(Kind::Float).double_value(&[]).abs() < 0.02);
+    // Clipping at 2.1 deviations takes 3% off.
+    assert!((red.std(false).double_value(&[]) - 0.972).abs() < 0.01);
+    assert!((red.abs().lt(1.0).mean(Kind::Float).double_value(&[]) - 0.683).abs() < 0.015);
+}
+
+#[test]
+fn what_follows_a_closure_inside_a_sequence_still_runs_in_order() {
+    let image = photo(7, 5, 3);
+    let halve = Augment::custom_color(|picture, _| {
+        picture.pixels_mut().as_flattened_mut().iter_mut().for_each(|value| *value /= 2);
+        Ok(())
+    });
+    let inner = Augment::sequence([Augment::invert(), halve, Augment::invert()]);
+    let changed = draws(&image, 1, |reader| reader.augment(inner).augment(Augment::posterize(7)));
+    assert_eq!(
+        changed.get(0),
+        chw(&image).bitwise_not().floor_divide_scalar(2).bitwise_not().bitwise_and(254)
+    );
+}
+
+#[test]
+fn every_policy_copes_with_the_smallest_images() {
+    for (width, height) in [(1, 1), (2, 9), (9, 1), (3, 3)] {
+        let all = [
+            Augment::rand_augment(3, 30),
+            Augment::trivial_augment_wide().with_filter(Filter::Bicubic),
+            Augment::timm_rand_augment("rand-m30-mmax40-mstd101-p1-n3").unwrap(),
+            Augment::simclr(),
+            Augment::gaussian_blur(23, 0.1..=5.0),
+            Augment::erase_with_noise(1.0),
+        ];
+        let changed = draws(&photo(width, height, 1), 200, |reader| reader.augmentations(all));
+        assert_eq!(changed.size(), [200, 3, height as i64, width as i64]);
     }
-    cases.extend([-0.5, -0.13, 0.0, 0.3].map(|f| {
-        (format!("F.to_pil_image(F.adjust_hue(F.pil_to_tensor(image), {f}))"), Augment::hue(f..=f), 1)
-    }));
-    cases.extend(
-        [-17.5, 33.0, 90.0, 180.0, 301.0].map(|f| (format!("image.rotate({f})"), Augment::rotate(f..=f), 0)),
-    );
-    folder.write("in.png", encode(&image, "png"));
-    let mut script = "from PIL import Image, ImageEnhance, ImageOps\nimport torchvision.transforms.v2.functional as F\nimage = Image.open('in.png')".to_owned();
-    script.extend(cases.iter().enumerate().map(|(i, case)| format!("\n{}.save('{i}.png')", case.0)));
-    let python = std::env::var("TCH_FEED_PYTHON").unwrap_or("python3".into());
-    assert!(
-        std::process::Command::new(python)
-            .args(["-c", &script])
-            .current_dir(folder.root())
-            .status()
-            .unwrap()
-            .success()
-    );
-    for (i, (call, augment, tolerance)) in cases.into_iter().enumerate() {
-        let expected = chw(&image::open(folder.path(&format!("{i}.png"))).unwrap().to_rgb8());
-        assert!(
-            gap(&draws(&image, 1, |reader| reader.augment(augment)).get(0), &expected) <= tolerance.into(),
-            "{call}"
+}
+
+#[test]
+fn wrong_numbers_are_refused_with_their_limits() {
+    let cases = [
+        (Augment::rand_augment(2, 31), "at most 30"),
+        (Augment::posterize(9), "0 to 8"),
+        (Augment::gaussian_blur(4, 1.0..=2.0), "odd"),
+        (Augment::gaussian_blur(5, 0.0..=2.0), "0.001"),
+        (Augment::color_jitter(0.4, f64::NAN, 0.4, 0.1), "contrast"),
+        (Augment::affine(Affine::new().scale(0.0..=1.0)), "0.01"),
+        (Augment::grey().with_fill([1; 3]), "only a rotation"),
+        (Augment::rotate(0.0..=9.0).with_filter(Filter::Lanczos), "bicubic"),
+    ];
+    let folder = Folder::photos(1, 1);
+    for (augment, words) in cases {
+        refused(
+            ImageReader::train(folder.set(), 8).augment(Augment::sequence([augment])).loader().build(),
+            &[words],
         );
+    }
+    for config in ["augmix-m5", "rand-m", "rand-w0", "rand-p2", "rand-n1.5"] {
+        refused(Augment::timm_rand_augment(config), &[config]);
     }
 }

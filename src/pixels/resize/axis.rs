@@ -37,6 +37,20 @@ impl Axis {
         (centre, ((centre - reach + 0.5) as usize).min(end - 1)..end)
     }
 
+    /// The nearest source pixel to each one that is kept.
+    pub(crate) fn nearest(&self, filter: Filter) -> impl Iterator<Item = usize> + '_ {
+        // Pillow adds the step up pixel by pixel, and its rounding decides the ties.
+        let centres =
+            std::iter::successors(Some(self.origin + self.step * 0.5), |centre| Some(centre + self.step));
+        (0..self.kept.end).zip(centres).skip(self.kept.start).map(move |(pixel, centre)| {
+            let source = match filter {
+                Filter::TfNearest => (self.origin as f32 + pixel as f32 * self.step as f32) as usize,
+                _ => centre as usize,
+            };
+            self.bounds.start + source.min(self.bounds.len() - 1)
+        })
+    }
+
     /// The source pixels that the kept output depends on.
     pub(super) fn needs(&self, filter: Filter) -> Range<usize> {
         // TensorFlow's nearest can round to the pixel before the window.

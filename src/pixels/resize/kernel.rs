@@ -48,6 +48,36 @@ impl Kernel {
             Filter::Nearest | Filter::TfNearest => self.nearest(axis, filter, first),
             _ => self.smooth(axis, filter, first),
         }
+        self.quantise();
+    }
+
+    /// Weighs the neighbours of each of `len` pixels by `bell`, with mirrors at both ends.
+    pub(super) fn prepare_blur(&mut self, len: usize, bell: &[f32]) {
+        let radius = bell.len() / 2;
+        let period = (2 * len as isize - 2).max(1);
+        self.made_for = None;
+        self.taps = bell.len() + 1;
+        self.starts.clear();
+        self.counts.clear();
+        self.exact.clear();
+        self.exact.resize(len * self.taps, 0.0);
+        for (pixel, run) in self.exact.chunks_exact_mut(self.taps).enumerate() {
+            let window = pixel.saturating_sub(radius)..len.min(pixel + radius + 1);
+            self.starts.push(window.start as u32);
+            self.counts.push(window.len() as u32);
+            if window.len() == bell.len() {
+                run[..bell.len()].copy_from_slice(bell);
+                continue;
+            }
+            for (source, weight) in (pixel as isize - radius as isize..).zip(bell) {
+                let phase = source.rem_euclid(period);
+                run[phase.min(period - phase) as usize - window.start] += weight;
+            }
+        }
+        self.quantise();
+    }
+
+    fn quantise(&mut self) {
         // As many bits as the largest weight leaves room for.
         let largest = self.exact.iter().fold(0.0f32, |largest, w| largest.max(w.abs()));
         self.bits = (0..=22).rfind(|&bits| largest * (1u32 << bits) as f32 <= 32_767.0).unwrap_or(0);
@@ -76,19 +106,10 @@ impl Kernel {
 
     fn nearest(&mut self, axis: &Axis, filter: Filter, first: usize) {
         self.taps = 2;
-        // Pillow adds the step up pixel by pixel, and its rounding decides the ties.
-        let mut centre = axis.origin + axis.step * 0.5;
-        for pixel in 0..axis.kept.end {
-            let source = match filter {
-                Filter::TfNearest => (axis.origin as f32 + pixel as f32 * axis.step as f32) as usize,
-                _ => centre as usize,
-            };
-            centre += axis.step;
-            if pixel >= axis.kept.start {
-                self.starts.push((axis.bounds.start + source.min(axis.bounds.len() - 1) - first) as u32);
-                self.counts.push(1);
-                self.exact.extend([1.0, 0.0]);
-            }
+        for source in axis.nearest(filter) {
+            self.starts.push((source - first) as u32);
+            self.counts.push(1);
+            self.exact.extend([1.0, 0.0]);
         }
     }
 

@@ -50,19 +50,23 @@ pub(crate) struct Resizer {
 impl Resizer {
     /// `source` holds the area `held` of the image, which must cover what `how` needs.
     pub(crate) fn resize(&mut self, how: &Resampling, source: &Canvas, held: Rect, out: &mut Canvas) {
-        #[cfg(target_arch = "x86_64")]
-        if is_x86_feature_detected!("avx2") {
-            // SAFETY: the processor has AVX2.
-            return self.passes(
-                how,
-                source,
-                held,
-                out,
-                |k, s, w, o| unsafe { avx2::across(k, s, w, o) },
-                |k, s, w, o| unsafe { avx2::down(k, s, w, o) },
-            );
-        }
-        self.passes(how, source, held, out, kernel::across, kernel::down);
+        let [across, down] = fastest_passes();
+        self.passes(how, source, held, out, across, down);
+    }
+
+    /// torchvision's Gaussian blur, over at most `kernel` pixels each way.
+    pub(super) fn blur(&mut self, image: &mut Canvas, kernel: usize, sigma: f64) {
+        // What lies further out adds up to a fiftieth of a level.
+        let radius = (kernel / 2).min((4.0 * sigma) as usize + 1) as i32;
+        let heights = (-radius..=radius).map(|distance| (-0.5 * (f64::from(distance) / sigma).powi(2)).exp());
+        let sum: f64 = heights.clone().sum();
+        let bell: Vec<f32> = heights.map(|height| (height / sum) as f32).collect();
+        let &mut Canvas { width, height, .. } = image;
+        self.across.prepare_blur(width, &bell);
+        self.down.prepare_blur(height, &bell);
+        let [across, down] = fastest_passes();
+        across(&self.across, image.pixels(), width, self.between.reshape(width, height));
+        down(&self.down, self.between.pixels(), width, image.pixels_mut());
     }
 
     /// Resizes all of `source`.
@@ -98,6 +102,16 @@ impl Resizer {
 
 /// Takes the weights, the source's pixels and width, and the output.
 type Pass = fn(&Kernel, &[Pixel], usize, &mut [Pixel]);
+
+/// The one across, and the one down.
+fn fastest_passes() -> [Pass; 2] {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx2") {
+        // SAFETY: the processor has AVX2.
+        return unsafe { [|k, s, w, o| avx2::across(k, s, w, o), |k, s, w, o| avx2::down(k, s, w, o)] };
+    }
+    [kernel::across, kernel::down]
+}
 
 #[cfg(test)]
 mod tests {

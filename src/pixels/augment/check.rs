@@ -1,0 +1,80 @@
+//! What an augmentation's numbers must be.
+
+use super::operation::{Augment, Grouping, Operation, Plain, Ranged};
+use super::torchvision::{LARGEST_MAGNITUDE, Policy};
+use crate::error::{Result, require};
+use crate::pixels::resize::Filter;
+
+impl Augment {
+    pub(super) fn check(&self, size: (usize, usize)) -> Result<()> {
+        require!((0.0..=1.0).contains(&self.probability), "{self:?}: the probability must be from 0 to 1");
+        self.check_warping()?;
+        let within = |range: &std::ops::RangeInclusive<f64>, low: f64, high: f64| {
+            let fits = low <= *range.start() && *range.end() <= high && !range.is_empty();
+            require!(fits, "{self:?}: the range must rise, and lie within {low} to {high}");
+            Ok(())
+        };
+        let (width, height) = size;
+        match &self.operation {
+            Operation::Plain(Plain::QuarterTurns) => {
+                require!(
+                    width == height,
+                    "quarter turns need a square, but the images are {width} x {height}"
+                );
+            }
+            Operation::Ranged(Ranged::Rotate, range) => within(range, -360.0, 360.0)?,
+            Operation::Ranged(Ranged::Hue, range) => within(range, -0.5, 0.5)?,
+            Operation::Ranged(_, range) => within(range, 0.0, 255.0)?,
+            Operation::Affine(affine) => {
+                affine.limits().into_iter().try_for_each(|(range, [low, high])| within(range, low, high))?
+            }
+            Operation::Posterize(bits) => {
+                require!(*bits <= 8, "{self:?}: the bits must be from 0 to 8");
+            }
+            Operation::Blur { kernel, sigma } => {
+                require!(
+                    kernel.is_none_or(|kernel| kernel % 2 == 1 && kernel < 256),
+                    "{self:?}: the kernel must be odd, and at most 255"
+                );
+                within(sigma, 0.001, 1000.0)?;
+            }
+            Operation::Stain(strength) => {
+                require!((0.0..=1.0).contains(strength), "{self:?}: the strength must be from 0 to 1");
+            }
+            Operation::Policy(Policy::Rand { operations, magnitude }) => {
+                require!(
+                    *operations <= 100 && *magnitude <= LARGEST_MAGNITUDE,
+                    "{self:?}: there may be 100 operations, with a magnitude of at most {LARGEST_MAGNITUDE}"
+                );
+            }
+            Operation::Group(how, members) => {
+                require!(
+                    !(members.is_empty() && matches!(how, Grouping::OneOf)),
+                    "one_of needs at least one choice"
+                );
+                members.iter().try_for_each(|member| member.check(size))?;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn check_warping(&self) -> Result<()> {
+        let warps = matches!(
+            self.operation,
+            Operation::Ranged(Ranged::Rotate, _)
+                | Operation::Affine(_)
+                | Operation::Policy(_)
+                | Operation::Timm(_)
+        );
+        require!(
+            warps || (self.filter.is_none() && self.fill.is_none()),
+            "{self:?}: only a rotation, an affine map or a policy has a filter or a fill"
+        );
+        require!(
+            matches!(self.filter, None | Some(Filter::Nearest | Filter::Bilinear | Filter::Bicubic)),
+            "{self:?}: the filter must be nearest, bilinear or bicubic"
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,152 @@
+//! From augmentations to what they do to one image. The order of the draws is part of every released stream.
+
+use std::{array, fmt};
+
+use super::operation::{Augment, Closure, Grouping, Operation, Plain, Ranged};
+use crate::error::{Error, Result, bad_data};
+use crate::pixels::canvas::{Canvas, pixel};
+use crate::pixels::change::{self, Change};
+use crate::pixels::geometry::random_box;
+use crate::pixels::motion::{Motion, Warping};
+use crate::pixels::picture::Picture;
+use crate::pixels::resize::Filter;
+use crate::pixels::scratch::Scratch;
+use crate::pixels::tone::Tone;
+use crate::pixels::warp::Warp;
+use crate::random::Rng;
+
+/// What the augmentations do to one image.
+pub(crate) struct Changes<'a> {
+    drawn: Vec<Change>,
+    then: Option<Custom<'a>>,
+}
+
+/// A user's closure draws while it renders, so whatever follows it can only be drawn afterwards.
+struct Custom<'a> {
+    closure: &'a Closure,
+    rng: Rng,
+    later: Pending<'a>,
+}
+
+/// Augmentations that are still to be drawn, with the next one last.
+type Pending<'a> = Vec<&'a Augment>;
+
+impl<'a> Changes<'a> {
+    pub(super) fn draw(mut pending: Pending<'a>, size: (usize, usize), mut rng: Rng) -> Self {
+        let mut drawn = Vec::new();
+        while let Some(augment) = pending.pop() {
+            if !rng.chance(augment.probability) {
+                continue;
+            }
+            match &augment.operation {
+                Operation::Group(Grouping::OneOf, choices) => {
+                    pending.push(&choices[rng.below(choices.len())])
+                }
+                Operation::Group(Grouping::Sequence, steps) => pending.extend(steps.iter().rev()),
+                Operation::Group(Grouping::RandomOrder, steps) => {
+                    let first = pending.len();
+                    pending.extend(steps);
+                    rng.shuffle(&mut pending[first..]);
+                }
+                Operation::Policy(policy) => policy.draw(size, augment.warping(), &mut rng, &mut drawn),
+                Operation::Timm(policy) => {
+                    policy.draw(size, augment.filter, augment.fill, &mut rng, &mut drawn)
+                }
+                Operation::Custom { closure, .. } => {
+                    return Self { drawn, then: Some(Custom { closure: &**closure, rng, later: pending }) };
+                }
+                _ => drawn.extend(augment.draw_single(size, &mut rng)),
+            }
+        }
+        Self { drawn, then: None }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.drawn.is_empty() && self.then.is_none()
+    }
+
+    /// Changes `scratch.image`.
+    pub(crate) fn render(&self, scratch: &mut Scratch) -> Result<()> {
+        change::render(&self.drawn, scratch);
+        let Some(custom) = &self.then else { return Ok(()) };
+        custom.run(&mut scratch.image)?.render(scratch)
+    }
+}
+
+impl<'a> Custom<'a> {
+    /// Runs the closure, and draws what follows it.
+    fn run(&self, image: &mut Canvas) -> Result<Changes<'a>> {
+        let &mut Canvas { width, height, .. } = image;
+        let mut rng = self.rng.clone();
+        let mut picture = Picture::of(image);
+        (self.closure)(&mut picture, &mut rng).map_err(Error::callback)?;
+        if picture.width() != width || picture.height() != height {
+            bad_data!("a custom augmentation turned {width} x {height} pixels into a {picture:?}");
+        }
+        image.set_rgb(width, height, picture.pixels().as_flattened());
+        Ok(Changes::draw(self.later.clone(), (width, height), rng))
+    }
+}
+
+impl Augment {
+    fn warping(&self) -> Warping {
+        Warping { filter: self.filter.unwrap_or(Filter::Nearest), fill: self.fill.map_or(0, pixel) }
+    }
+
+    /// For an operation that makes at most one change.
+    fn draw_single(&self, size: (usize, usize), rng: &mut Rng) -> Option<Change> {
+        let warped = |warp| Change::Motion(Motion::Warp(warp, self.warping()));
+        Some(match &self.operation {
+            Operation::Plain(Plain::HorizontalFlip) => Change::Motion(Motion::FlipHorizontally),
+            Operation::Plain(Plain::VerticalFlip) => Change::Motion(Motion::FlipVertically),
+            Operation::Plain(Plain::QuarterTurns) => {
+                Change::Motion(Motion::quarter_turns(rng.below(4), size)?)
+            }
+            Operation::Plain(Plain::Grey) => Change::Saturation(0.0),
+            Operation::Plain(Plain::Invert) => Change::Tone(Tone::Invert),
+            Operation::Plain(Plain::Autocontrast) => Change::Tone(Tone::Autocontrast),
+            Operation::Plain(Plain::Equalize) => Change::Tone(Tone::Equalize),
+            Operation::Ranged(what, range) => {
+                let value = rng.uniform(*range.start(), *range.end());
+                match what {
+                    Ranged::Rotate => warped(Warp::rotation(value, size)),
+                    Ranged::Brightness => Change::brightness(value as f32),
+                    Ranged::Contrast => Change::Contrast(value as f32),
+                    Ranged::Saturation => Change::Saturation(value as f32),
+                    Ranged::Hue => Change::Hue(value as f32),
+                    Ranged::Sharpness => Change::Sharpness(value as f32),
+                }
+            }
+            Operation::Affine(affine) => warped(affine.draw(size, rng)),
+            Operation::Posterize(bits) => Change::Tone(Tone::Posterize { bits: *bits }),
+            Operation::Solarize(threshold) => {
+                Change::Tone(Tone::Solarize { threshold: f64::from(*threshold) })
+            }
+            Operation::Blur { kernel, sigma } => Change::Blur {
+                kernel: kernel.unwrap_or((size.0.min(size.1) / 10) | 1),
+                sigma: rng.uniform(*sigma.start(), *sigma.end()),
+            },
+            Operation::Erase(colour) => {
+                let area = random_box(size, &(0.02..=0.33), &(0.3..=3.3), rng)?;
+                colour.map_or_else(
+                    || Change::Noise { area, seed: rng.bits() },
+                    |colour| Change::Paint(area, colour),
+                )
+            }
+            Operation::Stain(strength) => {
+                let mut around =
+                    |centre: f64| array::from_fn(|_| rng.uniform(centre - strength, centre + strength));
+                Change::Stain { gain: around(1.0), shift: around(0.0) }
+            }
+            Operation::Policy(_) | Operation::Timm(_) | Operation::Group(..) | Operation::Custom { .. } => {
+                unreachable!("{self:?} may make several changes")
+            }
+        })
+    }
+}
+
+impl fmt::Debug for Changes<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(&self.drawn).entries(self.then.iter().map(|_| "custom")).finish()
+    }
+}

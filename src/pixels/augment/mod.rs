@@ -1,0 +1,15 @@
+//! Random changes to an image, after its geometry and before its normalisation.
+
+mod affine;
+mod check;
+mod constructors;
+mod draw;
+mod list;
+mod operation;
+mod timm;
+mod torchvision;
+
+pub use affine::Affine;
+pub(crate) use draw::Changes;
+pub(crate) use list::Augmentations;
+pub use operation::Augment;

@@ -1,0 +1,53 @@
+//! Changes that move pixels. Masks and boxes follow these, and no others.
+
+use super::canvas::{Canvas, Pixel};
+use super::resize::Filter;
+use super::warp::Warp;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Motion {
+    FlipHorizontally,
+    FlipVertically,
+    HalfTurn,
+    Warp(Warp, Warping),
+}
+
+/// How a warp samples, and what it leaves where there is no source.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Warping {
+    pub filter: Filter,
+    pub fill: Pixel,
+}
+
+impl Warping {
+    pub(super) const NEAREST_ON_BLACK: Self = Self { filter: Filter::Nearest, fill: 0 };
+}
+
+impl Motion {
+    /// Anticlockwise, for a square.
+    pub(crate) fn quarter_turns(turns: usize, size: (usize, usize)) -> Option<Self> {
+        match turns {
+            0 => None,
+            2 => Some(Self::HalfTurn),
+            _ => Some(Self::Warp(Warp::rotation(90.0 * turns as f64, size), Warping::NEAREST_ON_BLACK)),
+        }
+    }
+
+    pub(super) fn render(self, image: &mut Canvas, spare: &mut Canvas) {
+        let width = image.width;
+        match self {
+            Self::FlipHorizontally => image.pixels_mut().chunks_exact_mut(width).for_each(<[_]>::reverse),
+            Self::FlipVertically => {
+                let mut rows = image.pixels_mut().chunks_exact_mut(width);
+                while let (Some(top), Some(bottom)) = (rows.next(), rows.next_back()) {
+                    top.swap_with_slice(bottom);
+                }
+            }
+            Self::HalfTurn => image.pixels_mut().reverse(),
+            Self::Warp(warp, Warping { filter, fill }) => {
+                std::mem::swap(image, spare);
+                warp.render(spare, filter, fill, image);
+            }
+        }
+    }
+}

@@ -1,0 +1,36 @@
+//! Plain loops, compiled a second time for the processor's widest vectors.
+
+/// Runs `work`, which must be `#[inline(always)]` like all that it calls. Rust never fuses or reorders
+/// arithmetic, so both builds give the same bytes.
+#[inline(always)]
+pub(super) fn vectorised<T>(work: impl FnOnce() -> T) -> T {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx2") {
+        #[target_feature(enable = "avx2")]
+        fn with_avx2<T>(work: impl FnOnce() -> T) -> T {
+            work()
+        }
+        // SAFETY: the processor has AVX2.
+        return unsafe { with_avx2(work) };
+    }
+    work()
+}
+
+/// `value as u8`, which compilers do not vectorise.
+#[inline(always)]
+pub(super) fn level(value: f32) -> u32 {
+    /// Adding it leaves a small whole number in the lowest bits.
+    const SHIFT: f32 = (1 << 23) as f32;
+    (smaller(larger(value, 0.0), 255.0).trunc() + SHIFT).to_bits() & 255
+}
+
+/// One instruction, where `max` also looks for NaN.
+#[inline(always)]
+pub(super) fn larger(a: f32, b: f32) -> f32 {
+    if a > b { a } else { b }
+}
+
+#[inline(always)]
+pub(super) fn smaller(a: f32, b: f32) -> f32 {
+    if a < b { a } else { b }
+}
