@@ -1,9 +1,10 @@
-//! A batch of images, and the augmentations that mix its samples.
+//! A batch of images.
 
-use tch::{Kind, Tensor};
+use tch::Tensor;
 
-use crate::error::{Error, Result, require};
-use crate::pixels::{Layout, Packing, Picture};
+use super::mix::{LabelKind, Mix, Mixable};
+use crate::error::Result;
+use crate::pixels::{Packing, Picture};
 use crate::random::Rng;
 
 /// A batch of images, on the loader's device.
@@ -18,7 +19,7 @@ pub struct ImageBatch {
     /// `[n]`, i64: positions in the [`ImageSet`](super::ImageSet).
     pub ids: Tensor,
     pub(super) packing: Packing,
-    pub(super) classes: Option<usize>,
+    pub(super) label_kind: LabelKind,
 }
 
 impl ImageBatch {
@@ -31,55 +32,25 @@ impl ImageBatch {
     /// from Beta(alpha, alpha). Call it in a [`map`](crate::LoaderBuilder::map) hook, and train with
     /// `cross_entropy_loss`, which takes the soft labels.
     pub fn mixup(mut self, alpha: f64, rng: &mut Rng) -> Result<Self> {
-        require!(self.images.f_kind()? != Kind::Uint8, "Mixup needs float images, not Uint8");
-        let own = share(alpha, rng)?;
-        self.images = blend(&self.images, own)?;
-        self.with_labels_mixed(own)
+        self.mixable()?.mixup(alpha, rng)?;
+        Ok(self)
     }
 
     /// CutMix, as [`mixup`](Self::mixup): pastes one random box from the image before, and mixes
     /// the labels by the box's area.
     pub fn cutmix(mut self, alpha: f64, rng: &mut Rng) -> Result<Self> {
-        let reach = (1.0 - share(alpha, rng)?).sqrt() / 2.0;
-        let size = self.images.size4()?;
-        let axes = if self.packing.layout == Layout::Hwc {
-            [(1, size.1), (2, size.2)]
-        } else {
-            [(2, size.2), (3, size.3)]
-        };
-        let mut copy = self.images.f_empty_like()?;
-        copy.f_copy_(&self.images)?;
-        self.images = copy;
-        let mut area = self.images.shallow_clone();
-        let mut pasted = 1.0;
-        for (axis, len) in axes {
-            let centre = rng.below(len as usize) as i64;
-            let half = (reach * len as f64) as i64;
-            let start = (centre - half).max(0);
-            let end = (centre + half).min(len);
-            area = area.f_narrow(axis, start, end - start)?;
-            pasted *= (end - start) as f64 / len as f64;
-        }
-        area.f_copy_(&area.f_roll([1], [0])?)?;
-        self.with_labels_mixed(1.0 - pasted)
-    }
-
-    fn with_labels_mixed(mut self, own: f64) -> Result<Self> {
-        if self.labels.dim() == 1 {
-            let classes = self.classes.ok_or_else(|| Error::settings("Mixup and CutMix need labels"))?;
-            let all = Tensor::f_arange(classes as i64, (Kind::Int64, self.labels.device()))?;
-            self.labels = self.labels.f_unsqueeze(1)?.f_eq_tensor(&all)?.f_to_kind(Kind::Float)?;
-        }
-        self.labels = blend(&self.labels, own)?;
+        self.mixable()?.cutmix(alpha, rng)?;
         Ok(self)
     }
-}
 
-fn share(alpha: f64, rng: &mut Rng) -> Result<f64> {
-    require!((1e-6..=1e6).contains(&alpha), "alpha is {alpha}, but must be from 0.000001 to 1000000");
-    Ok(rng.symmetric_beta(alpha))
-}
+    /// Whichever of [`mixup`](Self::mixup) and [`cutmix`](Self::cutmix) the [`Mix`] draws, with its label smoothing.
+    pub fn mix(mut self, mix: Mix, rng: &mut Rng) -> Result<Self> {
+        mix.apply(self.mixable()?, rng)?;
+        Ok(self)
+    }
 
-fn blend(rows: &Tensor, own: f64) -> Result<Tensor> {
-    Ok(rows.f_lerp(&rows.f_roll([1], [0])?, 1.0 - own)?)
+    fn mixable(&mut self) -> Result<Mixable<'_>> {
+        let Self { images, labels, packing, label_kind, .. } = self;
+        Ok(Mixable { images, labels, layout: packing.layout, label_kind: *label_kind })
+    }
 }

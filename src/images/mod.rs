@@ -27,6 +27,7 @@ mod layout;
 mod list;
 mod listing;
 mod measure;
+pub(crate) mod mix;
 mod own;
 pub(crate) mod pipeline;
 mod reader;
@@ -41,6 +42,7 @@ mod whereabouts;
 pub use batch::ImageBatch;
 pub use containers::{Pack, Packed};
 pub use listing::{Indexes, Listing};
+pub use mix::Mix;
 pub use reader::ImageReader;
 pub use set::ImageSet;
 

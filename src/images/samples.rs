@@ -80,7 +80,7 @@ impl Indexed for ImageSamples {
             labels: tensors.take("labels"),
             ids: tensors.take("ids"),
             packing: self.pipeline.packer.packing,
-            classes: self.pipeline.set().is_labelled().then(|| self.pipeline.set().class_count()),
+            label_kind: self.pipeline.set().label_kind(),
         }
     }
 

@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::mix::LabelKind;
 use super::store::{BLOCK_BUDGET, Files, ImageStore, SingleReads};
 use crate::error::{Error, Result, require};
 use crate::loader::ClassFacts;
@@ -281,6 +282,10 @@ impl ImageSet {
 
     pub(crate) fn is_labelled(&self) -> bool {
         self.labels[0] != NO_LABEL
+    }
+
+    pub(super) fn label_kind(&self) -> LabelKind {
+        if self.is_labelled() { LabelKind::Classes(self.class_count) } else { LabelKind::None }
     }
 
     /// `base` with the set's own range of values.

@@ -3,7 +3,9 @@
 use tch::Tensor;
 
 use crate::error::Result;
+use crate::images::mix::{LabelKind, Mix, Mixable};
 use crate::pixels::{Packing, Picture};
+use crate::random::Rng;
 
 /// A batch of patches, on the loader's device.
 #[derive(Debug)]
@@ -20,11 +22,19 @@ pub struct PatchBatch {
     /// `[n]`, i64: positions in [`PatchSet::slides`](super::PatchSet::slides).
     pub slides: Tensor,
     pub(super) packing: Packing,
+    pub(super) label_kind: LabelKind,
 }
 
 impl PatchBatch {
     /// A contact sheet of the patches as a model sees them, with normalisation undone.
     pub fn preview(&self) -> Result<Picture> {
         self.packing.contact_sheet(&self.images)
+    }
+
+    /// As [`ImageBatch::mix`](crate::images::ImageBatch::mix).
+    pub fn mix(mut self, mix: Mix, rng: &mut Rng) -> Result<Self> {
+        let Self { images, labels, packing, label_kind, .. } = &mut self;
+        mix.apply(Mixable { images, labels, layout: packing.layout, label_kind: *label_kind }, rng)?;
+        Ok(self)
     }
 }

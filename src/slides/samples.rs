@@ -7,6 +7,7 @@ use super::set::PatchLabels;
 use super::tile_store::TileStore;
 use super::{PatchBatch, SlideReader};
 use crate::error::{Result, require};
+use crate::images::mix::LabelKind;
 use crate::loader::{ClassFacts, Field, Indexed, Job, LoaderBuilder, NamedTensors, Settings};
 use crate::logging::warning;
 use crate::order::{Digest, Fingerprint, Phase};
@@ -33,6 +34,7 @@ struct PatchSamples {
     output: (usize, usize),
     slides: RegionReader,
     packer: Packer,
+    class_count: usize,
 }
 
 impl PatchSamples {
@@ -60,7 +62,14 @@ impl PatchSamples {
         }
         let options = ReadOptions { budget: settings.cache_bytes, ..reader.options };
         let slides = RegionReader::new(resolved.slides, options, settings.fetch);
-        Ok(Self { reader, regions: resolved.regions, output: resolved.output, slides, packer })
+        Ok(Self {
+            class_count: reader.set.class_count(),
+            reader,
+            regions: resolved.regions,
+            output: resolved.output,
+            slides,
+            packer,
+        })
     }
 }
 
@@ -131,6 +140,11 @@ impl Indexed for PatchSamples {
             coords: tensors.take("coords"),
             slides: tensors.take("slides"),
             packing: self.packer.packing,
+            label_kind: match &*self.reader.set.labels {
+                PatchLabels::None => LabelKind::None,
+                PatchLabels::Classes(..) => LabelKind::Classes(self.class_count),
+                PatchLabels::Values(..) => LabelKind::Values,
+            },
         }
     }
 
@@ -156,7 +170,7 @@ impl Indexed for PatchSamples {
     }
 
     fn classes(&self) -> Option<ClassFacts> {
-        let count = self.reader.set.class_count();
+        let count = self.class_count;
         (count > 0).then(|| ClassFacts { count, ..ClassFacts::default() })
     }
 }

@@ -20,6 +20,7 @@ mod folders;
 mod images;
 mod lists;
 mod loader;
+mod mixing;
 mod mutation;
 mod omniglot;
 #[cfg(feature = "cli")]
