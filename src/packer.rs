@@ -72,6 +72,24 @@ impl Packing {
         let columns = (pictures.len as f64).sqrt().ceil() as usize;
         Picture::sheet(pictures.len, pictures.size, columns, None, |index| pictures.get(index))
     }
+
+    /// A row for each sample, with smaller views in the corner of their cells.
+    pub(crate) fn sheet_of_views(&self, groups: &[Tensor]) -> Result<Picture> {
+        let rows = groups[0].size5()?.0 as usize;
+        let groups = groups.iter().map(|group| self.pictures(group)).collect::<Result<Vec<_>>>()?;
+        let cell = groups
+            .iter()
+            .fold((0, 0), |(width, height), group| (group.size.0.max(width), group.size.1.max(height)));
+        let mut columns = Vec::new();
+        for group in &groups {
+            let count = group.len / rows.max(1);
+            columns.extend((0..count).map(|view| (group, count, view)));
+        }
+        Picture::sheet(rows * columns.len(), cell, columns.len(), None, |index| {
+            let (group, count, view) = columns[index % columns.len()];
+            group.get(index / columns.len() * count + view)
+        })
+    }
 }
 
 /// Images that are converted one at a time, since all of them as floats could take many times their memory.

@@ -17,6 +17,7 @@ pub(crate) enum Purpose {
     Split = 5,
     Pool = 6,
     User = 7,
+    View = 8,
 }
 
 /// A portable random generator, whose draws are the same in every release, and apart from

@@ -62,6 +62,7 @@ impl EpisodeSampler {
         let set = &reader.images.set;
         check_counts(&[("ways", shape.ways), ("shots", shape.shots), ("queries", shape.queries)])?;
         require!(shape.episodes > 0, "the number of episodes is 0, but must be at least 1");
+        require!(!reader.images.recipe.has_views(), "episodes cannot have views");
         require!(set.is_labelled(), "episodes need labels, but {} has none", set.origin.display());
         let mut classes = BTreeMap::<i64, Vec<usize>>::new();
         set.labels().enumerate().for_each(|(id, label)| classes.entry(label).or_default().push(id));

@@ -3,7 +3,7 @@
 use tch::Tensor;
 
 use super::mix::{LabelKind, Mix, Mixable};
-use crate::error::Result;
+use crate::error::{Result, require};
 use crate::pixels::{Packing, Picture};
 use crate::random::Rng;
 
@@ -13,6 +13,9 @@ use crate::random::Rng;
 pub struct ImageBatch {
     /// `[n, C, H, W]`, in the reader's [`PixelFormat`](crate::pixels::PixelFormat).
     pub images: Tensor,
+    /// `[n, views, C, H, W]` for each group of [`Views`](crate::pixels::Views), if the reader has any. `images`
+    /// is then the first view, in the same memory.
+    pub views: Vec<Tensor>,
     /// `[n]`, i64: class numbers, or -1 where there are no labels. After [`mixup`](Self::mixup) or
     /// [`cutmix`](Self::cutmix) it is `[n, classes]`, f32: each class's share.
     pub labels: Tensor,
@@ -23,9 +26,14 @@ pub struct ImageBatch {
 }
 
 impl ImageBatch {
-    /// A contact sheet of the images as a model sees them, with normalisation undone.
+    /// A contact sheet of the images as a model sees them, with normalisation undone. With views, each
+    /// sample has a row.
     pub fn preview(&self) -> Result<Picture> {
-        self.packing.contact_sheet(&self.images)
+        if self.views.is_empty() {
+            self.packing.contact_sheet(&self.images)
+        } else {
+            self.packing.sheet_of_views(&self.views)
+        }
     }
 
     /// Mixup, on the batch's device: blends each image with the one before it, by one share drawn
@@ -50,6 +58,7 @@ impl ImageBatch {
     }
 
     fn mixable(&mut self) -> Result<Mixable<'_>> {
+        require!(self.views.is_empty(), "views cannot be mixed");
         let Self { images, labels, packing, label_kind, .. } = self;
         Ok(Mixable { images, labels, layout: packing.layout, label_kind: *label_kind })
     }

@@ -30,6 +30,7 @@ mod measure;
 pub(crate) mod mix;
 mod own;
 pub(crate) mod pipeline;
+pub(crate) mod pixel_fields;
 mod reader;
 mod samples;
 mod set;

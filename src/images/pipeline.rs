@@ -10,11 +10,13 @@ use crate::logging::warning;
 use crate::order::Fingerprint;
 use crate::packer::Packer;
 use crate::pixels::cache::Cache;
-use crate::pixels::canvas::{Canvas, Pixel, Rect};
+use crate::pixels::canvas::{Canvas, Pixel};
+use crate::pixels::crop::Decoded;
 use crate::pixels::data::ImageData;
 use crate::pixels::decode::{Decoding, Header, Opened};
 use crate::pixels::depth::{Flat, ValueRange};
 use crate::pixels::scratch::Scratch;
+use crate::pixels::views::{Deliver, change_all, crop_all};
 use crate::pixels::{Draws, Recipe};
 use crate::random::Rng;
 use crate::stats::Stats;
@@ -88,26 +90,58 @@ impl Pipeline {
         requests: &Requests<ImageSet>,
         out: &mut [u8],
     ) -> Result<()> {
-        let write = |scratch: &mut Scratch| {
-            if let Some((kept, draws)) = self.look_up(id, &rng) {
-                self.hits.fetch_add(1, Relaxed);
-                return self.render_kept(&kept.pixels, &draws, scratch, out);
+        self.render(id, rng, requests, &mut |_, image| self.packer.write(image, out))
+    }
+
+    pub(crate) fn render(
+        &self,
+        id: usize,
+        rng: Rng,
+        requests: &Requests<ImageSet>,
+        deliver: Deliver,
+    ) -> Result<()> {
+        let render = |scratch: &mut Scratch| {
+            let Some((kept, draws)) = self.look_up(id, &rng) else {
+                self.misses.fetch_add(1, Relaxed);
+                let draws = self.read_and_crop(id, rng, requests, scratch)?;
+                return change_all(&draws.views, scratch, deliver);
+            };
+            self.hits.fetch_add(1, Relaxed);
+            if !self.recipe.has_fixed_crop() {
+                crop_all(&draws.views, Decoded::whole(&kept.pixels, draws.shrink), scratch);
+                return change_all(&draws.views, scratch, deliver);
             }
-            self.misses.fetch_add(1, Relaxed);
-            let data = self.fetcher.take(id, requests)?;
-            let warn: &dyn Fn(Flat) = &|flat| self.warn_of_flatness(id, flat);
-            let is_watching = !self.has_warned_of_flatness.load(Relaxed);
-            let opened = self.decoding.open(&data)?.reporting_flatness(is_watching.then_some(warn));
-            let draws = self.recipe.draw(opened.header, rng)?;
-            let turn = swells(&data, opened.header).then(|| lock(&self.swelling));
-            let decoded = self.decode_and_crop(id, &data, opened, &draws, scratch);
-            if let Some(_until_freed) = turn {
-                scratch.decoded = Canvas::default();
+            let changes = &draws.views[0].changes;
+            if changes.is_empty() {
+                deliver(0, &kept.pixels);
+            } else {
+                scratch.image.copy_from(&kept.pixels);
+                changes.render(scratch)?;
+                deliver(0, &scratch.image);
             }
-            decoded?;
-            self.change_and_pack(&draws, scratch, out)
+            Ok(())
         };
-        catch_panic(|| Scratch::with(write)).map_err(|e| e.at(&self.set().path(id)).of_sample(id))
+        catch_panic(|| Scratch::with(render)).map_err(|e| e.at(&self.set().path(id)).of_sample(id))
+    }
+
+    fn read_and_crop(
+        &self,
+        id: usize,
+        rng: Rng,
+        requests: &Requests<ImageSet>,
+        scratch: &mut Scratch,
+    ) -> Result<Draws<'_>> {
+        let data = self.fetcher.take(id, requests)?;
+        let warn: &dyn Fn(Flat) = &|flat| self.warn_of_flatness(id, flat);
+        let is_watching = !self.has_warned_of_flatness.load(Relaxed);
+        let opened = self.decoding.open(&data)?.reporting_flatness(is_watching.then_some(warn));
+        let draws = self.recipe.draw(opened.header, rng)?;
+        let turn = swells(&data, opened.header).then(|| lock(&self.swelling));
+        let decoded = self.decode_and_crop(id, &data, opened, &draws, scratch);
+        if let Some(_until_freed) = turn {
+            scratch.decoded = Canvas::default();
+        }
+        decoded.map(|()| draws)
     }
 
     fn warn_of_flatness(&self, id: usize, flat: Flat) {
@@ -121,7 +155,7 @@ impl Pipeline {
 
     /// A random geometry may want an image at several scales, each of which is kept on its own.
     fn key(&self, id: usize, shrink: usize) -> usize {
-        let scale = if self.recipe.geometry.is_random() { shrink.ilog2() as usize } else { 0 };
+        let scale = if self.recipe.has_fixed_crop() { 0 } else { shrink.ilog2() as usize };
         id * SHRINKS.len() + scale
     }
 
@@ -139,26 +173,7 @@ impl Pipeline {
         Some((kept, draws))
     }
 
-    fn render_kept(
-        &self,
-        pixels: &Canvas,
-        draws: &Draws,
-        scratch: &mut Scratch,
-        out: &mut [u8],
-    ) -> Result<()> {
-        let Scratch { image, spare, resizer, .. } = scratch;
-        if self.recipe.geometry.is_random() {
-            draws.crop.render(pixels, Rect::sized(pixels.width, pixels.height), resizer, spare, image);
-        } else if draws.changes.is_empty() {
-            self.packer.write(pixels, out);
-            return Ok(());
-        } else {
-            image.copy_from(pixels);
-        }
-        self.change_and_pack(draws, scratch, out)
-    }
-
-    /// Renders the crop into `scratch.image`, and offers the cache what can be used again.
+    /// Decodes once for all views, crops each, and offers the cache what can be used again.
     fn decode_and_crop<'a>(
         &self,
         id: usize,
@@ -167,38 +182,32 @@ impl Pipeline {
         draws: &Draws,
         scratch: &mut Scratch,
     ) -> Result<()> {
-        let Scratch { decoded, image, spare, resizer, .. } = scratch;
-        let Draws { shrink, ref crop, .. } = *draws;
+        let shrink = draws.shrink;
         let header = opened.header;
         let key = self.key(id, shrink);
-        let is_random = self.recipe.geometry.is_random();
-
+        let is_fixed = self.recipe.has_fixed_crop();
         let (width, height) = header.size;
         let whole_bytes = width.div_ceil(shrink) * height.div_ceil(shrink) * size_of::<Pixel>();
-        if is_random && self.cache.has_room(whole_bytes) {
+        if !is_fixed && self.cache.has_room(whole_bytes) {
             let mut pixels = Canvas::default();
-            if let Ok(held) = opened.decode(shrink, None, &mut pixels) {
-                crop.render(&pixels, held, resizer, spare, image);
+            if opened.decode(shrink, None, &mut pixels).is_ok() {
+                crop_all(&draws.views, Decoded::whole(&pixels, shrink), scratch);
                 self.cache.offer(key, whole_bytes, || Arc::new(Kept { header, pixels }));
                 return Ok(());
             }
             // The damage may lie outside the crop, and the sample must fare as it would with no cache.
             opened = self.decoding.open(data)?;
         }
-
-        let held = opened.decode(shrink, Some(crop.resampling.needs()), decoded)?;
-        crop.render(decoded, held, resizer, spare, image);
-        if !is_random {
+        let held = opened.decode(shrink, draws.needs(), &mut scratch.decoded)?;
+        let pixels = std::mem::take(&mut scratch.decoded);
+        crop_all(&draws.views, Decoded { pixels: &pixels, held, shrink }, scratch);
+        scratch.decoded = pixels;
+        if is_fixed {
+            let image = &scratch.crops[0];
             self.cache.offer(key, size_of_val(image.pixels()), || {
                 Arc::new(Kept { header, pixels: image.compact() })
             });
         }
-        Ok(())
-    }
-
-    fn change_and_pack(&self, draws: &Draws, scratch: &mut Scratch, out: &mut [u8]) -> Result<()> {
-        draws.changes.render(scratch)?;
-        self.packer.write(&scratch.image, out);
         Ok(())
     }
 

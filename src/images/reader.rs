@@ -4,7 +4,7 @@ use super::ImageSet;
 use crate::order::Phase;
 use crate::pixels::decode::Decoding;
 use crate::pixels::jpeg::JpegDecoder;
-use crate::pixels::{Augment, Filter, Geometry, IMAGENET, MeanStd, PixelFormat, Recipe};
+use crate::pixels::{Augment, Filter, Geometry, IMAGENET, MeanStd, PixelFormat, Recipe, Views};
 
 /// Reads an [`ImageSet`]. Start from a recipe, change what you need, then call
 /// [`loader`](Self::loader).
@@ -15,7 +15,7 @@ pub struct ImageReader {
     pub(crate) phase: Phase,
     /// The recipe's mean and std, for when neither the format nor the set has any.
     pub(crate) mean_std: MeanStd,
-    pub(super) recipe: Recipe,
+    pub(crate) recipe: Recipe,
     pub(super) format: PixelFormat,
     pub(super) decoding: Decoding,
 }
@@ -87,6 +87,13 @@ impl ImageReader {
     /// Replaces all augmentations, the recipe's included.
     pub fn augmentations(mut self, augments: impl IntoIterator<Item = Augment>) -> Self {
         self.recipe.augmentations.0 = augments.into_iter().collect();
+        self
+    }
+
+    /// Gives each sample several [views](super::ImageBatch::views), from one decode. Each takes its group's
+    /// geometry in place of the reader's, then the reader's augmentations, and then its group's.
+    pub fn views(mut self, groups: impl IntoIterator<Item = Views>) -> Self {
+        self.recipe.groups.0 = groups.into_iter().collect();
         self
     }
 

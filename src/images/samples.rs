@@ -1,6 +1,7 @@
 //! The image reader's place in the engine.
 
 use super::pipeline::Pipeline;
+use super::pixel_fields::PixelFields;
 use super::store::SingleReads;
 use super::{ImageBatch, ImageReader, ImageSet};
 use crate::error::Result;
@@ -19,6 +20,7 @@ impl ImageReader {
 
 struct ImageSamples {
     pipeline: Pipeline,
+    pixels: PixelFields,
     is_by_windows: bool,
 }
 
@@ -32,7 +34,10 @@ impl ImageSamples {
         let takes_whole_blocks = settings.shard.world() == 1 && (!settings.shuffle || set.fits_in_a_window());
         set.reads_in_blocks =
             is_by_windows || (takes_whole_blocks && set.single_reads() == SingleReads::Slow);
-        Ok(Self { pipeline: Pipeline::new(reader, settings)?, is_by_windows })
+        let pipeline = Pipeline::new(reader, settings)?;
+        let pixels =
+            PixelFields::new(&pipeline.packer, pipeline.recipe.geometry.size(), &pipeline.recipe.groups);
+        Ok(Self { pipeline, pixels, is_by_windows })
     }
 }
 
@@ -45,11 +50,9 @@ impl Indexed for ImageSamples {
     }
 
     fn fields(&self) -> Vec<Field> {
-        vec![
-            self.pipeline.field("images", &[]),
-            Field::new::<i64>("labels", &[]),
-            Field::new::<i64>("ids", &[]),
-        ]
+        let mut fields = self.pixels.fields.clone();
+        fields.extend([Field::new::<i64>("labels", &[]), Field::new::<i64>("ids", &[])]);
+        fields
     }
 
     fn blocks(&self) -> Option<Blocks> {
@@ -67,16 +70,21 @@ impl Indexed for ImageSamples {
     fn fill(&self, id: usize, rng: &mut Rng, requests: &Self::Requests, job: &mut Job) -> Result<()> {
         job.set("labels", self.pipeline.set().label(id));
         job.set("ids", id as i64);
-        self.pipeline.write(id, rng.clone(), requests, job.cell("images"))
+        let packer = &self.pipeline.packer;
+        self.pipeline.render(id, rng.clone(), requests, &mut |view, pixels| {
+            self.pixels.write(packer, view, pixels, job)
+        })
     }
 
     fn finish(&self, tensors: &mut NamedTensors) -> Result<()> {
-        tensors.update("images", |images| self.pipeline.packer.finish(images))
+        self.pixels.finish(&self.pipeline.packer, tensors)
     }
 
     fn batch(&self, mut tensors: NamedTensors) -> ImageBatch {
+        let (images, views) = self.pixels.take(&mut tensors);
         ImageBatch {
-            images: tensors.take("images"),
+            images,
+            views,
             labels: tensors.take("labels"),
             ids: tensors.take("ids"),
             packing: self.pipeline.packer.packing,

@@ -40,6 +40,7 @@ struct Choices {
     shuffle: bool,
     shuffle_by: Option<Shuffle>,
     sampling: Option<Sampling>,
+    repeats: usize,
     drop_last: bool,
     shard: Shard,
     on_error: OnError,
@@ -72,6 +73,7 @@ impl<B: 'static> LoaderBuilder<B> {
             shuffle: phase == Phase::Train,
             shuffle_by: None,
             sampling: None,
+            repeats: 1,
             drop_last: false,
             shard: Shard::WHOLE,
             on_error: OnError::Fail,
@@ -153,6 +155,14 @@ impl<B: 'static> LoaderBuilder<B> {
     /// [`weighted`](Self::weighted), so that every class comes equally often.
     pub fn balanced(mut self) -> Self {
         self.choices.sampling = Some(Sampling::Balanced);
+        self
+    }
+
+    /// Repeated augmentation: each sample of the order takes so many positions in a row, with new draws in
+    /// each, so ranks share its copies. An epoch keeps its length, and so holds fewer different samples. The
+    /// default is 1, and DeiT uses 3. For shuffled training only.
+    pub fn repeats(mut self, times: usize) -> Self {
+        self.choices.repeats = times;
         self
     }
 
@@ -279,6 +289,7 @@ impl<B: 'static> LoaderBuilder<B> {
             !drop_last || phase == Phase::Train,
             "evaluation keeps every sample, so it cannot drop the last batch"
         );
+        require!(self.choices.repeats > 0, "the number of repeats is 0, but must be at least 1");
         device::check(device)?;
         let threads = WorkerThreads::start(self.choices.threads)?;
         let settings = Settings {
@@ -295,6 +306,7 @@ impl<B: 'static> LoaderBuilder<B> {
             device,
             fetch,
             shuffle_by: self.choices.shuffle_by,
+            repeats: self.choices.repeats,
             fused: self.choices.fused && !device.is_cuda(),
             workers: threads.workers(),
         };

@@ -58,6 +58,10 @@ impl<D: Indexed> Epochs<D> {
                 || matches!(order, Order::Windows(_)),
             "only the image reader shuffles by windows, and not with weights"
         );
+        require!(
+            settings.repeats == 1 || (settings.phase == Phase::Train && !matches!(order, Order::Sequential)),
+            "repeats are for training on samples in a random order"
+        );
         let fields: Arc<[Field]> = data.fields().into();
         check_batch_bytes(batch_bytes(&fields, settings.batch_size.min(len)), settings.max_batch_bytes)?;
         let epochs = Self { data, fields, order, settings: settings.clone() };
@@ -100,7 +104,7 @@ impl<D: Indexed> Epochs<D> {
     /// The index of the sample at a position, and its generator.
     fn sample(&self, epoch: u64, position: u64) -> (usize, Rng) {
         let seed = self.settings.seed;
-        let index = self.order.index(self.data.len(), seed, epoch, position);
+        let index = self.order.index(self.data.len(), seed, epoch, position / self.settings.repeats as u64);
         let keys = match self.settings.phase {
             Phase::Train => [seed, epoch, position],
             Phase::Eval => [seed, 0, index as u64],
@@ -157,6 +161,9 @@ impl<D: Indexed> Schedule for Epochs<D> {
 
     fn fingerprint(&self, fingerprint: &mut Fingerprint) {
         fingerprint.set("order", self.order.describe());
+        if self.settings.repeats > 1 {
+            fingerprint.set("repeats", self.settings.repeats);
+        }
         self.data.fingerprint(fingerprint);
     }
 

@@ -63,7 +63,8 @@ impl<B> Loader<B> {
     /// Goes back to a saved position, and returns the epoch to go on with.
     ///
     /// The world size, threads, caches and device may differ from when it was saved, and so may the
-    /// batch size except for a provider. Other data, seed or settings are refused with the reason.
+    /// batch size except for a provider, and at an epoch's end the size of images. Other data, seed or
+    /// settings are refused with the reason.
     pub fn resume(&self, position: &Position) -> Result<u64> {
         let cursor = position.cursor(self.engine.settings.seed, &self.fingerprint)?;
         let mut ledger = lock(&self.ledger);

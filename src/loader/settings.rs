@@ -29,6 +29,7 @@ pub(crate) struct Settings {
     pub shuffle: bool,
     /// `None` leaves it to the data.
     pub shuffle_by: Option<Shuffle>,
+    pub repeats: usize,
     pub drop_last: bool,
     pub shard: Shard,
     pub on_error: OnError,

@@ -7,7 +7,7 @@ mod split;
 mod windows;
 
 pub use position::Position;
-pub(crate) use position::{Cursor, Digest, Fingerprint};
+pub(crate) use position::{ANY_SIZE, Cursor, Digest, Fingerprint};
 pub use shard::Shard;
 pub use split::Split;
 pub(crate) use split::check_subset;

@@ -68,25 +68,53 @@ impl Display for Digest {
 ///
 /// Users store these texts. Never reword one, and leave a new setting out at its default.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Fingerprint(BTreeMap<String, String>);
+#[serde(transparent)]
+pub(crate) struct Fingerprint {
+    entries: BTreeMap<String, String>,
+    /// For an entry that holds the size of images, its text with [`ANY_SIZE`] in place of each size.
+    #[serde(skip)]
+    patterns: BTreeMap<String, String>,
+}
+
+pub(crate) const ANY_SIZE: &str = "#";
 
 impl Fingerprint {
     pub(crate) fn set(&mut self, name: &str, value: impl Display) {
-        self.0.insert(name.into(), value.to_string());
+        self.entries.insert(name.into(), value.to_string());
+    }
+
+    pub(crate) fn set_sized(&mut self, name: &str, value: impl Display, pattern: String) {
+        self.set(name, value);
+        self.patterns.insert(name.into(), pattern);
+    }
+
+    /// This one, with `other`'s entries wherever they differ only in sizes.
+    fn with_sizes_of(&self, other: &Self) -> Self {
+        let mut resized = self.clone();
+        for (name, pattern) in &self.patterns {
+            let Some(theirs) = other.entries.get(name) else { continue };
+            let [wanted, words] = [pattern, theirs].map(|text| text.split(' ').collect::<Vec<_>>());
+            if wanted.len() == words.len()
+                && wanted.iter().zip(words).all(|(&wanted, word)| wanted == word || wanted == ANY_SIZE)
+            {
+                resized.set(name, theirs);
+            }
+        }
+        resized
     }
 
     /// The first entry that differs, with its value in each. The reader comes before its settings.
     pub(crate) fn difference<'a>(&'a self, other: &'a Self) -> Option<(&'a str, [&'a str; 2])> {
-        let names = self.0.keys().chain(other.0.keys()).map(String::as_str);
+        let names = self.entries.keys().chain(other.entries.keys()).map(String::as_str);
         ["reader"].into_iter().chain(names).find_map(|name| {
-            let values = [self, other].map(|entries| entries.0.get(name).map_or("none", String::as_str));
+            let values = [self, other].map(|each| each.entries.get(name).map_or("none", String::as_str));
             (values[0] != values[1]).then_some((name, values))
         })
     }
 
     #[cfg(feature = "slides")]
     pub(crate) fn digest(&self) -> Digest {
-        self.0.iter().fold(Digest::default(), |digest, (name, value)| {
+        self.entries.iter().fold(Digest::default(), |digest, (name, value)| {
             digest.bytes(name.as_bytes()).bytes(value.as_bytes())
         })
     }
@@ -110,6 +138,7 @@ struct Saved {
 
 impl Position {
     pub(crate) fn new(seed: u64, Cursor { epoch, delivered }: Cursor, fingerprint: Fingerprint) -> Self {
+        let fingerprint = Fingerprint { patterns: BTreeMap::new(), ..fingerprint };
         Self(Saved { version: VERSION, seed, epoch, delivered, fingerprint })
     }
 
@@ -160,10 +189,19 @@ impl Position {
             "the position was saved with seed {}, but this loader has seed {seed}",
             self.0.seed
         );
-        if let Some((name, [then, now])) = self.0.fingerprint.difference(own) {
-            let message =
-                format!("the position was saved with other {name} ({then}) than this loader has ({now})");
-            return Err(Error::settings(message));
+        let saved = &self.0.fingerprint;
+        let resized = own.with_sizes_of(saved);
+        let is_between_epochs = self.0.delivered == 0;
+        if let Some((name, [then, now])) = saved.difference(if is_between_epochs { &resized } else { own }) {
+            let error = Error::settings(format!(
+                "the position was saved with other {name} ({then}) than this loader has ({now})"
+            ));
+            let only_sizes_differ = saved.difference(&resized).is_none();
+            return Err(if only_sizes_differ {
+                error.hint("the size may change only at an epoch's end")
+            } else {
+                error
+            });
         }
         Ok(Cursor { epoch: self.0.epoch, delivered: self.0.delivered })
     }

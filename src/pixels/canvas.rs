@@ -32,6 +32,15 @@ impl Rect {
     pub(crate) fn sized(width: usize, height: usize) -> Self {
         Self { x: 0, y: 0, width, height }
     }
+
+    /// The smallest that holds both.
+    pub(crate) fn hull(self, other: Self) -> Self {
+        let x = self.x.min(other.x);
+        let y = self.y.min(other.y);
+        let right = (self.x + self.width).max(other.x + other.width);
+        let bottom = (self.y + self.height).max(other.y + other.height);
+        Self { x, y, width: right - x, height: bottom - y }
+    }
 }
 
 #[derive(Clone, Default)]

@@ -3,9 +3,11 @@
 use std::fmt;
 use std::ops::RangeInclusive;
 
-use super::canvas::{Canvas, Rect};
-use super::resize::{Axis, Filter, Resampling, Resizer};
+use super::canvas::Rect;
+use super::crop::Crop;
+use super::resize::{Axis, Filter, Resampling};
 use crate::error::{Result, bad_data, require};
+use crate::order::ANY_SIZE;
 use crate::random::Rng;
 
 /// The longest side of an image or patch in a batch.
@@ -175,61 +177,32 @@ pub(super) fn random_box(
     })
 }
 
-// Saved positions hold this text.
+// Saved positions hold this text. The alternate form leaves its sizes open.
 impl fmt::Display for Geometry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let are_open = f.alternate();
+        let sizes = |sizes: &[&usize]| {
+            sizes
+                .iter()
+                .map(|size| if are_open { ANY_SIZE.into() } else { size.to_string() })
+                .collect::<Vec<_>>()
+                .join(" ")
+        };
         match &self.0 {
-            Framing::Stretch { width, height } => write!(f, "stretch {width} {height}"),
-            Framing::CenterCrop { resize, size } => write!(f, "center_crop {resize} {size}"),
+            Framing::Stretch { width, height } => write!(f, "stretch {}", sizes(&[width, height])),
+            Framing::CenterCrop { resize, size } => write!(f, "center_crop {}", sizes(&[resize, size])),
             Framing::RandomResizedCrop { size, area, ratio } => {
                 write!(
                     f,
-                    "random_resized_crop {size} {} {} {} {}",
+                    "random_resized_crop {} {} {} {} {}",
+                    sizes(&[size]),
                     area.start(),
                     area.end(),
                     ratio.start(),
                     ratio.end()
                 )
             }
-            Framing::PadCrop { size, padding } => write!(f, "pad_crop {size} {padding}"),
-        }
-    }
-}
-
-/// A geometry with its random numbers drawn, for one image.
-#[derive(Debug)]
-pub(crate) struct Crop {
-    pub resampling: Resampling,
-    /// Where the resampled part lies in the output. The rest is padding.
-    corner: (usize, usize),
-    size: (usize, usize),
-}
-
-impl Crop {
-    /// Switches to the smallest DCT scale that leaves nothing to be enlarged, and returns it.
-    pub(crate) fn shrink(&mut self) -> usize {
-        let Resampling { across, down, .. } = &mut self.resampling;
-        let shrink =
-            [8, 4, 2].into_iter().find(|&shrink| across.step.min(down.step) >= shrink as f64).unwrap_or(1);
-        *across = across.shrunk(shrink);
-        *down = down.shrunk(shrink);
-        shrink
-    }
-
-    /// `source` holds the area `held` of the image.
-    pub(crate) fn render(
-        &self,
-        source: &Canvas,
-        held: Rect,
-        resizer: &mut Resizer,
-        spare: &mut Canvas,
-        out: &mut Canvas,
-    ) {
-        resizer.resize(&self.resampling, source, held, out);
-        if (out.width, out.height) != self.size {
-            std::mem::swap(out, spare);
-            out.reshape(self.size.0, self.size.1).fill(0);
-            out.paste(self.corner.0, self.corner.1, spare, Rect::sized(spare.width, spare.height));
+            Framing::PadCrop { size, padding } => write!(f, "pad_crop {}", sizes(&[size, padding])),
         }
     }
 }

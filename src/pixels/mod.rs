@@ -9,6 +9,7 @@ pub(crate) mod cache;
 pub(crate) mod canvas;
 mod change;
 mod colour;
+pub(crate) mod crop;
 pub(crate) mod data;
 pub(crate) mod decode;
 pub(crate) mod depth;
@@ -26,6 +27,7 @@ mod tiff;
 mod tone;
 #[cfg(feature = "turbojpeg")]
 pub(crate) mod turbo;
+pub(crate) mod views;
 mod warp;
 mod wide;
 
@@ -39,3 +41,4 @@ pub(crate) use geometry::check_size;
 pub use picture::Picture;
 pub(crate) use recipe::{Draws, Recipe};
 pub use resize::Filter;
+pub use views::Views;

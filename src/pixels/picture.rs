@@ -88,7 +88,7 @@ impl Picture {
         }
     }
 
-    /// Lays `count` pictures of one size out in rows of `columns`, with a wider gap before the column
+    /// Lays `count` pictures of at most one size out in rows of `columns`, with a wider gap before the column
     /// `divide`.
     pub(crate) fn sheet(
         count: usize,
@@ -113,7 +113,8 @@ impl Picture {
         let mut sheet = Self { width, height, bytes: vec![96; 3 * width * height] };
         for index in 0..count {
             let corner = top(index / columns) * width + left(index % columns);
-            for (y, row) in picture(index)?.pixels().chunks(each_width).enumerate() {
+            let picture = picture(index)?;
+            for (y, row) in picture.pixels().chunks(picture.width).enumerate() {
                 sheet.pixels_mut()[corner + y * width..][..row.len()].copy_from_slice(row);
             }
         }

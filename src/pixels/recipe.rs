@@ -1,9 +1,11 @@
 //! The draw step: every random choice for one image, made from its size alone.
 
-use super::augment::{Augmentations, Changes};
+use super::augment::Augmentations;
+use super::canvas::Rect;
 use super::decode::Header;
-use super::geometry::{Crop, Geometry};
+use super::geometry::Geometry;
 use super::resize::Filter;
+use super::views::{View, ViewGroups};
 use crate::error::{Result, require};
 use crate::order::Fingerprint;
 use crate::random::Rng;
@@ -15,14 +17,22 @@ pub(crate) struct Recipe {
     pub filter: Filter,
     pub dct_downscale: bool,
     pub augmentations: Augmentations,
+    /// If there are any, their geometries stand in for the recipe's.
+    pub groups: ViewGroups,
 }
 
-/// What becomes of one image. It is decoded at `1 / shrink` of its size, cropped, and changed.
+/// What becomes of one image. It is decoded at `1 / shrink` of its size, and each view is cropped and changed.
 #[derive(Debug)]
 pub(crate) struct Draws<'a> {
     pub shrink: usize,
-    pub crop: Crop,
-    pub changes: Changes<'a>,
+    pub views: Vec<View<'a>>,
+}
+
+impl Draws<'_> {
+    /// The area that has to be decoded.
+    pub(crate) fn needs(&self) -> Option<Rect> {
+        self.views.iter().map(|view| view.crop.resampling(self.shrink).needs()).reduce(Rect::hull)
+    }
 }
 
 impl Recipe {
@@ -32,12 +42,16 @@ impl Recipe {
             filter: Filter::default(),
             dct_downscale: false,
             augmentations: Augmentations::default(),
+            groups: ViewGroups::default(),
         }
     }
 
     pub(crate) fn check(&self) -> Result<()> {
-        self.geometry.check()?;
-        self.augmentations.check(self.geometry.size())?;
+        if !self.has_views() {
+            self.geometry.check()?;
+            self.augmentations.check(self.geometry.size())?;
+        }
+        self.groups.check(&self.augmentations)?;
         require!(
             !self.dct_downscale || cfg!(feature = "turbojpeg"),
             "DCT downscaling needs the turbojpeg feature"
@@ -45,21 +59,38 @@ impl Recipe {
         Ok(())
     }
 
+    pub(crate) fn has_views(&self) -> bool {
+        !self.groups.0.is_empty()
+    }
+
+    /// Whether an image has one crop, which is the same every time.
+    pub(crate) fn has_fixed_crop(&self) -> bool {
+        !self.has_views() && !self.geometry.is_random()
+    }
+
     /// Whether an image can come out differently from one time to the next.
     pub(crate) fn is_random(&self) -> bool {
-        self.geometry.is_random() || !self.augmentations.0.is_empty()
+        !self.has_fixed_crop() || !self.augmentations.0.is_empty()
     }
 
     /// The order of the draws is part of every released stream.
     pub(crate) fn draw(&self, header: Header, mut rng: Rng) -> Result<Draws<'_>> {
-        let mut crop = self.geometry.draw(header.size, self.filter, &mut rng)?;
-        let shrink = if self.dct_downscale && header.can_shrink { crop.shrink() } else { 1 };
-        let changes = self.augmentations.draw(self.geometry.size(), rng);
-        Ok(Draws { shrink, crop, changes })
+        let views = if self.has_views() {
+            self.groups.draw(&self.augmentations, header.size, self.filter, rng)?
+        } else {
+            let crop = self.geometry.draw(header.size, self.filter, &mut rng)?;
+            vec![View { crop, changes: self.augmentations.draw(self.geometry.size(), rng) }]
+        };
+        let may_shrink = self.dct_downscale && header.can_shrink;
+        let shrink =
+            views.iter().map(|view| view.crop.most_shrink()).min().filter(|_| may_shrink).unwrap_or(1);
+        Ok(Draws { shrink, views })
     }
 
     pub(crate) fn fingerprint(&self, fingerprint: &mut Fingerprint) {
-        fingerprint.set("geometry", format!("{} {}", self.geometry, self.filter));
+        let Self { geometry, filter, .. } = self;
+        fingerprint.set_sized("geometry", format!("{geometry} {filter}"), format!("{geometry:#} {filter}"));
+        self.groups.fingerprint(fingerprint);
         self.augmentations.fingerprint(fingerprint);
         if self.dct_downscale {
             fingerprint.set("dct_downscale", "on");
@@ -85,6 +116,9 @@ mod tests {
         ];
         let draws = recipe.draw(Header { size: (45, 90), can_shrink: true }, Rng::new(0)).unwrap();
         assert_eq!(draws.shrink, 4);
-        assert_eq!(format!("{:?}", draws.changes), r#"[Motion(FlipHorizontally), Contrast(0.5), "custom"]"#);
+        assert_eq!(
+            format!("{:?}", draws.views[0].changes),
+            r#"[Motion(FlipHorizontally), Contrast(0.5), "custom"]"#
+        );
     }
 }

@@ -11,6 +11,8 @@ pub(crate) struct Scratch {
     pub decoded: Canvas,
     pub image: Canvas,
     pub spare: Canvas,
+    /// One for each view, between its crop and its changes.
+    pub crops: Vec<Canvas>,
     pub resizer: Resizer,
 }
 
@@ -30,9 +32,8 @@ impl Scratch {
         thread_local!(static SCRATCH: Cell<Option<Box<Scratch>>> = const { Cell::new(None) });
         let mut scratch = SCRATCH.take().unwrap_or_default();
         let result = work(&mut scratch);
-        if scratch.stream.capacity() + scratch.decoded.bytes() + scratch.image.bytes() + scratch.spare.bytes()
-            <= MOST_KEPT
-        {
+        let canvases = scratch.crops.iter().chain([&scratch.decoded, &scratch.image, &scratch.spare]);
+        if scratch.stream.capacity() + canvases.map(Canvas::bytes).sum::<usize>() <= MOST_KEPT {
             SCRATCH.set(Some(scratch));
         }
         result

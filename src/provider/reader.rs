@@ -217,6 +217,7 @@ impl<S: Schema> ProviderReader<S> {
     pub fn loader(self) -> LoaderBuilder<ProviderBatch> {
         let builder = LoaderBuilder::new(self.phase, |settings, sampling| {
             require!(sampling.is_none(), "a provider is a stream, so it cannot be sampled by weight");
+            require!(settings.repeats == 1, "a provider is a stream, so it cannot repeat its samples");
             require!(settings.shuffle_by.is_none(), "a provider is a stream, so it shuffles within its pool");
             let provider = Arc::new(self.open(settings)?);
             let specs = provider.specs.clone();

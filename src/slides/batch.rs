@@ -2,7 +2,7 @@
 
 use tch::Tensor;
 
-use crate::error::Result;
+use crate::error::{Result, require};
 use crate::images::mix::{LabelKind, Mix, Mixable};
 use crate::pixels::{Packing, Picture};
 use crate::random::Rng;
@@ -13,6 +13,9 @@ use crate::random::Rng;
 pub struct PatchBatch {
     /// `[n, C, H, W]`, in the reader's [`PixelFormat`](crate::pixels::PixelFormat).
     pub images: Tensor,
+    /// `[n, views, C, H, W]` for each group of [`Views`](crate::pixels::Views), if the reader has any. `images`
+    /// is then the first view, in the same memory.
+    pub views: Vec<Tensor>,
     /// `[n]`, i64 for classes and -1 where there are no labels, or `[n, ..shape]`, f32 for values.
     pub labels: Tensor,
     /// `[n]`, i64: positions in the [`PatchSet`](super::PatchSet).
@@ -28,11 +31,16 @@ pub struct PatchBatch {
 impl PatchBatch {
     /// A contact sheet of the patches as a model sees them, with normalisation undone.
     pub fn preview(&self) -> Result<Picture> {
-        self.packing.contact_sheet(&self.images)
+        if self.views.is_empty() {
+            self.packing.contact_sheet(&self.images)
+        } else {
+            self.packing.sheet_of_views(&self.views)
+        }
     }
 
     /// As [`ImageBatch::mix`](crate::images::ImageBatch::mix).
     pub fn mix(mut self, mix: Mix, rng: &mut Rng) -> Result<Self> {
+        require!(self.views.is_empty(), "views cannot be mixed");
         let Self { images, labels, packing, label_kind, .. } = &mut self;
         mix.apply(Mixable { images, labels, layout: packing.layout, label_kind: *label_kind }, rng)?;
         Ok(self)

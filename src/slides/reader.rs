@@ -3,9 +3,10 @@
 use super::PatchSet;
 use super::region::ReadOptions;
 use crate::error::Result;
-use crate::order::{Digest, Fingerprint, Phase};
+use crate::order::{ANY_SIZE, Digest, Fingerprint, Phase};
 use crate::pixels::jpeg::JpegDecoder;
-use crate::pixels::{Augment, Augmentations, Filter, IMAGENET, Packing, PixelFormat};
+use crate::pixels::views::ViewGroups;
+use crate::pixels::{Augment, Augmentations, Filter, IMAGENET, Packing, PixelFormat, Views};
 
 /// Reads a [`PatchSet`].
 ///
@@ -23,6 +24,7 @@ pub struct SlideReader {
     pub(super) options: ReadOptions,
     pub(super) filter: Filter,
     pub(super) augmentations: Augmentations,
+    pub(super) groups: ViewGroups,
     format: PixelFormat,
 }
 
@@ -45,6 +47,7 @@ impl SlideReader {
             options: ReadOptions::default(),
             filter: Filter::default(),
             augmentations: Augmentations::default(),
+            groups: ViewGroups::default(),
             format: PixelFormat::default(),
         }
     }
@@ -82,6 +85,13 @@ impl SlideReader {
     /// Adds an augmentation after those that are there. See [`Augment::stain`].
     pub fn augment(mut self, augment: Augment) -> Self {
         self.augmentations.0.push(augment);
+        self
+    }
+
+    /// As [`ImageReader::views`](crate::images::ImageReader::views). The views are taken from the patch, at the
+    /// size that it would else be delivered in.
+    pub fn views(mut self, groups: impl IntoIterator<Item = Views>) -> Self {
+        self.groups.0 = groups.into_iter().collect();
         self
     }
 
@@ -124,13 +134,14 @@ impl SlideReader {
         let mpp = self.mpp.unwrap_or(0.0);
         let resize = self.resize.unwrap_or(0);
         let ReadOptions { snap, background, .. } = self.options;
-        fingerprint.set(
-            "geometry",
+        let geometry = |resize: &str| {
             format!(
                 "size {} level {} mpp {mpp} resize {resize} snap {snap} {}",
                 self.size, self.level, self.filter
-            ),
-        );
+            )
+        };
+        fingerprint.set_sized("geometry", geometry(&resize.to_string()), geometry(ANY_SIZE));
+        self.groups.fingerprint(fingerprint);
         background.inspect(|[r, g, b]| fingerprint.set("background", format!("{r} {g} {b}")));
         self.augmentations.fingerprint(fingerprint);
         packing.fingerprint(fingerprint);

@@ -8,11 +8,14 @@ use super::tile_store::TileStore;
 use super::{PatchBatch, SlideReader};
 use crate::error::{Result, require};
 use crate::images::mix::LabelKind;
+use crate::images::pixel_fields::PixelFields;
 use crate::loader::{ClassFacts, Field, Indexed, Job, LoaderBuilder, NamedTensors, Settings};
 use crate::logging::warning;
 use crate::order::{Digest, Fingerprint, Phase};
 use crate::packer::Packer;
+use crate::pixels::crop::Decoded;
 use crate::pixels::scratch::Scratch;
+use crate::pixels::views::{Deliver, change_all, crop_all};
 use crate::random::Rng;
 use crate::stats::Stats;
 use crate::storage::Requests;
@@ -34,6 +37,7 @@ struct PatchSamples {
     output: (usize, usize),
     slides: RegionReader,
     packer: Packer,
+    pixels: PixelFields,
     class_count: usize,
 }
 
@@ -50,6 +54,8 @@ impl PatchSamples {
         let packer = Packer::new(reader.packing()?, settings.fused, settings.device)?;
         let mut resolved = Resolved::new(&reader, settings.workers.count())?;
         reader.augmentations.check(resolved.output)?;
+        reader.groups.check(&reader.augmentations)?;
+        let pixels = PixelFields::new(&packer, resolved.output, &reader.groups);
         let (width, height) = resolved.output;
         let size = reader.size;
         if reader.resize.is_none() && width != size {
@@ -69,7 +75,23 @@ impl PatchSamples {
             output: resolved.output,
             slides,
             packer,
+            pixels,
         })
+    }
+
+    /// From the patch in `scratch.image`.
+    fn render(&self, rng: Rng, scratch: &mut Scratch, deliver: Deliver) -> Result<()> {
+        let SlideReader { augmentations, groups, filter, .. } = &self.reader;
+        if groups.0.is_empty() {
+            augmentations.draw(self.output, rng).render(scratch)?;
+            deliver(0, &scratch.image);
+            return Ok(());
+        }
+        let views = groups.draw(augmentations, self.output, *filter, rng)?;
+        let patch = std::mem::take(&mut scratch.image);
+        crop_all(&views, Decoded::whole(&patch, 1), scratch);
+        scratch.image = patch;
+        change_all(&views, scratch, deliver)
     }
 }
 
@@ -86,13 +108,14 @@ impl Indexed for PatchSamples {
             PatchLabels::Values(_, shape) => Field::new::<f32>("labels", shape),
             _ => Field::new::<i64>("labels", &[]),
         };
-        vec![
-            Field::of_kind("images", self.packer.host_kind(), &self.packer.host_shape(self.output)),
+        let mut fields = self.pixels.fields.clone();
+        fields.extend([
             labels,
             Field::new::<i64>("ids", &[]),
             Field::new::<i64>("coords", &[2]),
             Field::new::<i64>("slides", &[]),
-        ]
+        ]);
+        fields
     }
 
     fn samples_ahead(&self) -> usize {
@@ -117,24 +140,25 @@ impl Indexed for PatchSamples {
         job.set("ids", id as i64);
         job.cell("coords").copy_from_slice(&[region.x, region.y].map(i64::from));
         job.set("slides", set.entries[id].slide.into());
-        let changes = self.reader.augmentations.draw(self.output, rng.clone());
         let write = |scratch: &mut Scratch| {
             self.slides.read(region, requests, scratch)?;
             scratch.stretch(self.output, self.reader.filter);
-            changes.render(scratch)?;
-            self.packer.write(&scratch.image, job.cell("images"));
-            Result::<()>::Ok(())
+            self.render(rng.clone(), scratch, &mut |view, pixels| {
+                self.pixels.write(&self.packer, view, pixels, job)
+            })
         };
         Scratch::with(write).map_err(|e| e.at(&self.slides.info(region.slide).path))
     }
 
     fn finish(&self, tensors: &mut NamedTensors) -> Result<()> {
-        tensors.update("images", |images| self.packer.finish(images))
+        self.pixels.finish(&self.packer, tensors)
     }
 
     fn batch(&self, mut tensors: NamedTensors) -> PatchBatch {
+        let (images, views) = self.pixels.take(&mut tensors);
         PatchBatch {
-            images: tensors.take("images"),
+            images,
+            views,
             labels: tensors.take("labels"),
             ids: tensors.take("ids"),
             coords: tensors.take("coords"),

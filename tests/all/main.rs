@@ -43,3 +43,4 @@ mod sources;
 mod stores;
 mod tables;
 mod threads;
+mod views;

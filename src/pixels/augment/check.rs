@@ -6,7 +6,7 @@ use crate::error::{Result, require};
 use crate::pixels::resize::Filter;
 
 impl Augment {
-    pub(super) fn check(&self, size: (usize, usize)) -> Result<()> {
+    pub(crate) fn check(&self, size: (usize, usize)) -> Result<()> {
         require!((0.0..=1.0).contains(&self.probability), "{self:?}: the probability must be from 0 to 1");
         self.check_warping()?;
         let within = |range: &std::ops::RangeInclusive<f64>, low: f64, high: f64| {

@@ -32,7 +32,15 @@ struct Custom<'a> {
 type Pending<'a> = Vec<&'a Augment>;
 
 impl<'a> Changes<'a> {
-    pub(super) fn draw(mut pending: Pending<'a>, size: (usize, usize), mut rng: Rng) -> Self {
+    pub(crate) fn of(
+        augments: impl DoubleEndedIterator<Item = &'a Augment>,
+        size: (usize, usize),
+        rng: Rng,
+    ) -> Self {
+        Self::draw(augments.rev().collect(), size, rng)
+    }
+
+    fn draw(mut pending: Pending<'a>, size: (usize, usize), mut rng: Rng) -> Self {
         let mut drawn = Vec::new();
         while let Some(augment) = pending.pop() {
             if !rng.chance(augment.probability) {

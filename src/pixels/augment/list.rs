@@ -16,7 +16,7 @@ impl Augmentations {
     }
 
     pub(crate) fn draw(&self, size: (usize, usize), rng: Rng) -> Changes<'_> {
-        Changes::draw(self.0.iter().rev().collect(), size, rng)
+        Changes::of(self.0.iter(), size, rng)
     }
 
     pub(crate) fn fingerprint(&self, fingerprint: &mut Fingerprint) {

@@ -1,0 +1,55 @@
+//! The fields of a batch that hold pixels: the images, or one for each group of views.
+
+use tch::Tensor;
+
+use crate::error::Result;
+use crate::loader::{Field, Job, NamedTensors};
+use crate::packer::Packer;
+use crate::pixels::canvas::Canvas;
+use crate::pixels::views::ViewGroups;
+
+const IMAGES: &str = "images";
+
+pub(crate) struct PixelFields {
+    pub fields: Vec<Field>,
+    /// For each view, its field and its place in that.
+    places: Vec<(usize, usize)>,
+}
+
+impl PixelFields {
+    /// `size` is that of the images, where there are no views.
+    pub(crate) fn new(packer: &Packer, size: (usize, usize), groups: &ViewGroups) -> Self {
+        let field = |name: &str, axes: &[usize], size| {
+            Field::of_kind(name, packer.host_kind(), &[axes, &packer.host_shape(size)].concat())
+        };
+        if groups.0.is_empty() {
+            return Self { fields: vec![field(IMAGES, &[], size)], places: vec![(0, 0)] };
+        }
+        let mut fields = Vec::new();
+        let mut places = Vec::new();
+        for (number, group) in groups.0.iter().enumerate() {
+            fields.push(field(&format!("views.{number}"), &[group.count], group.geometry.size()));
+            places.extend((0..group.count).map(|place| (number, place)));
+        }
+        Self { fields, places }
+    }
+
+    pub(crate) fn write(&self, packer: &Packer, view: usize, pixels: &Canvas, job: &mut Job) {
+        let (field, place) = self.places[view];
+        let len = pixels.pixels().len() * packer.packing.channels() * packer.host_kind().elt_size_in_bytes();
+        packer.write(pixels, &mut job.cell(&self.fields[field].name)[place * len..][..len]);
+    }
+
+    pub(crate) fn finish(&self, packer: &Packer, tensors: &mut NamedTensors) -> Result<()> {
+        self.fields.iter().try_for_each(|field| tensors.update(&field.name, |pixels| packer.finish(pixels)))
+    }
+
+    /// A batch's images and its views.
+    pub(crate) fn take(&self, tensors: &mut NamedTensors) -> (Tensor, Vec<Tensor>) {
+        if *self.fields[0].name == *IMAGES {
+            return (tensors.take(IMAGES), Vec::new());
+        }
+        let views: Vec<_> = self.fields.iter().map(|field| tensors.take(&field.name)).collect();
+        (views[0].select(1, 0), views)
+    }
+}

@@ -1,0 +1,56 @@
+//! A geometry with its random numbers drawn.
+
+use super::canvas::{Canvas, Rect};
+use super::resize::{Resampling, Resizer};
+
+/// The area `held` of an image at `1 / shrink` of its size.
+#[derive(Clone, Copy)]
+pub(crate) struct Decoded<'a> {
+    pub pixels: &'a Canvas,
+    pub held: Rect,
+    pub shrink: usize,
+}
+
+impl<'a> Decoded<'a> {
+    pub(crate) fn whole(pixels: &'a Canvas, shrink: usize) -> Self {
+        Self { pixels, held: Rect::sized(pixels.width, pixels.height), shrink }
+    }
+}
+
+/// A geometry with its random numbers drawn, for one image.
+#[derive(Debug)]
+pub(crate) struct Crop {
+    pub(super) resampling: Resampling,
+    /// Where the resampled part lies in the output. The rest is padding.
+    pub(super) corner: (usize, usize),
+    pub(super) size: (usize, usize),
+}
+
+impl Crop {
+    /// The smallest DCT scale that leaves nothing to be enlarged.
+    pub(crate) fn most_shrink(&self) -> usize {
+        let step = self.resampling.across.step.min(self.resampling.down.step);
+        [8, 4, 2].into_iter().find(|&shrink| step >= shrink as f64).unwrap_or(1)
+    }
+
+    /// Its resampling of an image that was decoded at `1 / shrink` of its size.
+    pub(crate) fn resampling(&self, shrink: usize) -> Resampling {
+        let Resampling { across, down, filter } = &self.resampling;
+        Resampling { across: across.shrunk(shrink), down: down.shrunk(shrink), filter: *filter }
+    }
+
+    pub(crate) fn render(
+        &self,
+        source: Decoded,
+        resizer: &mut Resizer,
+        spare: &mut Canvas,
+        out: &mut Canvas,
+    ) {
+        resizer.resize(&self.resampling(source.shrink), source.pixels, source.held, out);
+        if (out.width, out.height) != self.size {
+            std::mem::swap(out, spare);
+            out.reshape(self.size.0, self.size.1).fill(0);
+            out.paste(self.corner.0, self.corner.1, spare, Rect::sized(spare.width, spare.height));
+        }
+    }
+}
