@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::layout::TableSettings;
-use super::list::{self, Rows};
+use super::list;
+use super::rows::Rows;
 use super::set::ImageSet;
 use crate::error::{Error, Result};
 use crate::storage::{Storage, TextFile};
@@ -50,9 +51,12 @@ pub(super) fn read_table(table: &Path, settings: &TableSettings) -> Result<Image
 /// One JSON object on each line, as in Hugging Face's image folders.
 fn read_json_lines(path: &Path, settings: &TableSettings) -> Result<ImageSet> {
     let path_key = settings.path_column.as_deref().unwrap_or("file_name");
-    let label_key = settings.label_column.as_deref().unwrap_or("label");
+    let mut label_keys: Vec<_> = settings.label_columns().collect();
+    if label_keys.is_empty() {
+        label_keys.push("label");
+    }
     let mut table = Table::headerless(&settings.storage.text_file(path)?, None, 1)?;
-    let mut rows = Rows::new(settings);
+    let mut rows = Rows::with_columns(settings, label_keys.iter().map(|&key| key.into()));
     while let Some(row) = table.next()? {
         let object: Value =
             serde_json::from_str(row.text(0)?).map_err(|e| row.error(format!("this is not JSON: {e}")))?;
@@ -62,11 +66,11 @@ fn read_json_lines(path: &Path, settings: &TableSettings) -> Result<ImageSet> {
             other => Ok(other.to_string()),
         };
         let image = text(path_key, "name the key with Listing::path_column")?;
-        let label = settings
-            .wants_labels()
-            .then(|| text(label_key, "name the key with Listing::label_column"))
-            .transpose()?;
-        rows.push(&image, label.as_deref(), &row)?;
+        let wanted_keys = label_keys.iter().filter(|_| settings.wants_labels());
+        let labels = wanted_keys
+            .map(|key| text(key, "name the key with Listing::label_column"))
+            .collect::<Result<Vec<_>>>()?;
+        rows.push(&image, &labels.iter().map(String::as_str).collect::<Vec<_>>(), &row)?;
     }
     rows.into_set(path)
 }
@@ -95,7 +99,7 @@ pub(super) fn read_cub(
         let split =
             is_training.as_ref().map(|flags| flags.get(id).ok_or_else(|| missing("split"))).transpose()?;
         if split.map(|flag| flag == "1") == for_training {
-            rows.push(row.text(1)?, Some(label), &row)?;
+            rows.push(row.text(1)?, &[label], &row)?;
         }
     }
     let set = rows.into_set(&images)?.with_first_label(1)?;

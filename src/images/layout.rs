@@ -8,7 +8,7 @@ use super::whereabouts;
 use crate::error::{Error, Result, require};
 use crate::logging::warning;
 use crate::storage::{self, Storage, TextFile};
-use crate::table::{self, Line, Number, SEPARATORS, SPACES, Table, TableRow};
+use crate::table::{self, Line, Number, SEPARATORS, SPACES, Table, TableRow, Targets};
 
 const PATH: &[&str] = &[
     "path",
@@ -45,7 +45,10 @@ pub(crate) enum MissingFiles {
 pub(crate) struct TableSettings {
     pub root: Option<PathBuf>,
     pub path_column: Option<String>,
+    /// The first of the columns of labels, and the others.
     pub label_column: Option<String>,
+    pub more_label_columns: Vec<String>,
+    pub targets: Targets,
     pub extension: Option<String>,
     pub is_unlabelled: bool,
     pub missing: MissingFiles,
@@ -62,6 +65,14 @@ impl TableSettings {
 
     pub(super) fn wants_labels(&self) -> bool {
         !self.is_unlabelled
+    }
+
+    pub(super) fn wants_vectors(&self) -> bool {
+        self.wants_labels() && self.targets != Targets::Class
+    }
+
+    pub(super) fn label_columns(&self) -> impl Iterator<Item = &str> {
+        self.label_column.iter().chain(&self.more_label_columns).map(String::as_str)
     }
 
     /// The folders in which relative paths may start.
@@ -140,7 +151,11 @@ pub(super) fn top_folder(storage: &Storage, archive: &Path) -> Option<PathBuf> {
     Some(top).filter(|_| !has_images)
 }
 
-fn named_as_image(text: &str) -> bool {
+pub(super) fn is_index(column: &str) -> bool {
+    table::is_one_of(column, INDEX) || column.to_lowercase().starts_with("unnamed:")
+}
+
+pub(super) fn named_as_image(text: &str) -> bool {
     storage::has_extension(Path::new(text), &EXTENSIONS)
 }
 
@@ -217,8 +232,6 @@ impl<'a> Top<'a> {
             let path =
                 table.column(PATH).map_err(|e| e.hint("choose one with Listing::path_column"))?.unwrap_or(0);
             let label = self.usual_label(&table)?;
-            let is_index =
-                |name: &str| table::is_one_of(name, INDEX) || name.to_lowercase().starts_with("unnamed:");
             let others: Vec<_> = (0..)
                 .zip(table.header())
                 .filter(|&(column, name)| column != path && !is_index(name))

@@ -14,6 +14,7 @@ use super::{conventions, list};
 use crate::error::{Result, require};
 use crate::order::Phase;
 use crate::storage::{self, Access, Storage};
+use crate::table::Targets;
 
 /// Lists an [`ImageSet`] from whatever a path is:
 ///
@@ -101,8 +102,22 @@ impl Listing {
 
     /// A table's column of labels: its name, or its number from 1. In shards it is `cls`, `txt` or a key
     /// of the `.json` member, for NumPy an array's name, and for CIFAR-100 `fine` or `coarse`.
-    pub fn label_column(mut self, column: impl Into<String>) -> Self {
-        self.tables.label_column = Some(column.into());
+    pub fn label_column(self, column: impl Into<String>) -> Self {
+        self.label_columns([column])
+    }
+
+    /// As [`label_column`](Self::label_column), for [`targets`](Self::targets) that have a column each. The default
+    /// is a table's usual column of labels, or else all but its paths and ids.
+    pub fn label_columns(mut self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        let mut columns = columns.into_iter().map(Into::into);
+        self.tables.label_column = columns.next();
+        self.tables.more_label_columns = columns.collect();
+        self
+    }
+
+    /// What a label is. The default is one class. The others need a table, shards, Parquet or arrays.
+    pub fn targets(mut self, targets: Targets) -> Self {
+        self.tables.targets = targets;
         self
     }
 
@@ -161,6 +176,10 @@ impl Listing {
     /// Lists the set. It decodes no image, but makes the index of any tar file that has none.
     pub fn read(&self) -> Result<ImageSet> {
         let (path, mut tables) = self.connect()?;
+        require!(
+            tables.more_label_columns.is_empty() || tables.targets != Targets::Class,
+            "several columns of labels give no single class; set Listing::targets to multi-label or values"
+        );
         let wanted = Wanted { split: self.split.as_deref(), phase: self.phase, test_may_validate: false };
         let mut set = match containers::open(&path, wanted, &mut tables)? {
             Content::Set(set) => *set,
@@ -169,6 +188,12 @@ impl Listing {
                 self.read_tree(&past_top_folder(path, &tables.storage)?, split, &tables)?
             }
         };
+        require!(
+            !tables.wants_vectors() || set.vector_width().is_some(),
+            "{}: it has no {} targets; give a table that has them, and name its columns with Listing::label_columns",
+            set.origin.display(),
+            tables.targets
+        );
         if tables.is_unlabelled && self.split.is_some() {
             set.remove_labels();
         }

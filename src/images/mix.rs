@@ -93,6 +93,7 @@ impl Mix {
 pub(crate) enum LabelKind {
     None,
     Classes(usize),
+    MultiLabel,
     Values,
 }
 
@@ -164,6 +165,7 @@ impl Mixable<'_> {
             LabelKind::Values => {
                 return Err(Error::settings("label smoothing is for classes, but the labels are values"));
             }
+            LabelKind::MultiLabel => 2,
             _ => self.labels.size2()?.1,
         };
         *self.labels = self.labels.f_mul_scalar(1.0 - share)?.f_add_scalar(share / outcomes as f64)?;

@@ -19,6 +19,7 @@
 
 mod array;
 mod batch;
+mod blocks;
 mod constructors;
 mod containers;
 mod conventions;
@@ -32,12 +33,16 @@ mod own;
 pub(crate) mod pipeline;
 pub(crate) mod pixel_fields;
 mod reader;
+mod rows;
 mod samples;
 mod set;
 mod siblings;
 mod split_names;
 mod splits;
 mod store;
+mod targets;
+mod vector_table;
+mod vectors;
 mod whereabouts;
 
 pub use batch::ImageBatch;
@@ -48,3 +53,5 @@ pub use reader::ImageReader;
 pub use set::ImageSet;
 
 pub(crate) use store::EXTENSIONS;
+
+pub use crate::table::Targets;

@@ -51,7 +51,11 @@ impl Indexed for ImageSamples {
 
     fn fields(&self) -> Vec<Field> {
         let mut fields = self.pixels.fields.clone();
-        fields.extend([Field::new::<i64>("labels", &[]), Field::new::<i64>("ids", &[])]);
+        fields.push(match self.pipeline.set().vector_width() {
+            Some(width) => Field::new::<f32>("labels", &[width]),
+            None => Field::new::<i64>("labels", &[]),
+        });
+        fields.push(Field::new::<i64>("ids", &[]));
         fields
     }
 
@@ -68,7 +72,11 @@ impl Indexed for ImageSamples {
     }
 
     fn fill(&self, id: usize, rng: &mut Rng, requests: &Self::Requests, job: &mut Job) -> Result<()> {
-        job.set("labels", self.pipeline.set().label(id));
+        let set = self.pipeline.set();
+        match set.vector_width() {
+            Some(_) => set.write_vector(id, job.cell("labels")),
+            None => job.set("labels", set.label(id)),
+        }
         job.set("ids", id as i64);
         let packer = &self.pipeline.packer;
         self.pipeline.render(id, rng.clone(), requests, &mut |view, pixels| {
@@ -95,6 +103,8 @@ impl Indexed for ImageSamples {
     fn fingerprint(&self, fingerprint: &mut Fingerprint) {
         fingerprint.set("reader", "images");
         self.pipeline.fingerprint(fingerprint);
+        let set = self.pipeline.set();
+        set.targets.fingerprint(set.class_count(), fingerprint);
     }
 
     fn report(&self, stats: &mut Stats) {

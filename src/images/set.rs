@@ -6,17 +6,17 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::mix::LabelKind;
-use super::store::{BLOCK_BUDGET, Files, ImageStore, SingleReads};
+use super::store::{Files, ImageStore};
+use super::targets::SampleTargets;
 use crate::error::{Error, Result, require};
 use crate::loader::ClassFacts;
 use crate::logging::warning;
-use crate::order::{Blocks, Digest, Shuffle, WINDOW_BYTES, check_subset};
+use crate::order::{Digest, check_subset};
 use crate::pixels::MeanStd;
-use crate::pixels::data::ImageData;
 use crate::pixels::decode::Decoding;
 use crate::pixels::depth::ValueRange;
-use crate::storage::{Names, Storage, Store};
-use crate::table::{self, LARGEST_LABEL};
+use crate::storage::{Names, Storage};
+use crate::table::{self, LARGEST_LABEL, Labels, Vectors};
 
 pub(super) const NO_LABEL: i32 = -1;
 
@@ -27,11 +27,12 @@ pub(super) const NO_LABEL: i32 = -1;
 pub struct ImageSet {
     /// The folder or list that it came from, for messages.
     pub(crate) origin: PathBuf,
-    store: Arc<dyn ImageStore>,
+    pub(super) store: Arc<dyn ImageStore>,
     /// For a subset, the index in the store of each sample.
-    picks: Option<Arc<[usize]>>,
+    pub(super) picks: Option<Arc<[usize]>>,
     pub(super) reads_in_blocks: bool,
     labels: Arc<Vec<i32>>,
+    pub(super) targets: SampleTargets,
     classes: Arc<[String]>,
     class_count: usize,
     pub(super) doubts: Doubts,
@@ -64,7 +65,7 @@ impl ImageSet {
         }
 
         labels.shrink_to_fit();
-        let class_count = classes.len().max(labels.iter().max().map_or(0, |&largest| (largest + 1) as usize));
+        let class_count = classes.len().max(count_of(&labels));
 
         Ok(Self {
             origin: origin.into(),
@@ -77,7 +78,51 @@ impl ImageSet {
             class_count,
             mean_std: None,
             value_range: None,
+            targets: SampleTargets::default(),
         })
+    }
+
+    pub(super) fn labelled(origin: &Path, store: impl ImageStore + 'static, labels: Labels) -> Result<Self> {
+        match labels {
+            Labels::Single(numbers, names) => Self::new(origin, store, numbers, names),
+            Labels::Several(vectors, names) => {
+                Self::new(origin, store, vec![NO_LABEL; vectors.len()], Vec::new())?
+                    .with_vectors(vectors, names)
+            }
+        }
+    }
+
+    /// Puts these in place of its labels.
+    pub(super) fn with_vectors(mut self, vectors: Vectors, names: Vec<String>) -> Result<Self> {
+        require!(
+            vectors.len() == self.len(),
+            "there are {} images, but {} labels",
+            self.len(),
+            vectors.len()
+        );
+        self.remove_labels();
+        self.targets.vectors = Some(Arc::new(vectors));
+        self.class_count = names.len().max(count_of(self.class_numbers()));
+        self.doubts.are_sorted = !names.is_empty();
+        self.classes = names.into();
+        Ok(self)
+    }
+
+    /// Every class number that any sample has.
+    pub(super) fn class_numbers(&self) -> &[i32] {
+        match self.targets.vectors.as_deref() {
+            Some(Vectors::Classes(lists)) => &lists.items,
+            _ => &self.labels,
+        }
+    }
+
+    /// Gives each of the [`class_numbers`](Self::class_numbers) a new value, which settles all doubts.
+    fn renumbered(mut self, numbers: Vec<i32>, names: Vec<String>) -> Self {
+        match self.targets.vectors.as_mut().map(Arc::make_mut) {
+            Some(Vectors::Classes(lists)) => lists.items = numbers,
+            _ => self.labels = Arc::new(numbers),
+        }
+        Self { classes: names.into(), doubts: Doubts::default(), ..self }
     }
 
     /// Files with their class numbers, in the order given.
@@ -109,7 +154,8 @@ impl ImageSet {
         self.store.path(self.index(id))
     }
 
-    /// The class of a sample, or -1 if the set has no labels. Panics if `id` is out of range.
+    /// The class of a sample, or -1 if the set has no labels or has [vectors](Self::label_vector).
+    /// Panics if `id` is out of range.
     pub fn label(&self, id: usize) -> i64 {
         self.labels[id].into()
     }
@@ -138,7 +184,7 @@ impl ImageSet {
     pub fn with_classes(mut self, names: &[impl AsRef<str>]) -> Result<Self> {
         let names = names.iter().map(|name| name.as_ref().into()).collect();
         let (labels, names) =
-            match (table::renumber(&self.labels, &self.classes, names), self.doubts.no_classes) {
+            match (table::renumber(self.class_numbers(), &self.classes, names), &self.doubts.no_classes) {
                 (Ok(renumbered), _) => renumbered,
                 (Err(_), Some(why)) => return Err(Error::data(why)),
                 (Err(error), None) => return Err(error.at(&self.origin)),
@@ -146,7 +192,7 @@ impl ImageSet {
         if !names.is_empty() {
             self.class_count = names.len();
         }
-        Ok(Self { labels: Arc::new(labels), classes: names.into(), doubts: Doubts::default(), ..self })
+        Ok(self.renumbered(labels, names))
     }
 
     /// As [`with_classes`](Self::with_classes), where a plain number is always a position in `names`.
@@ -176,18 +222,11 @@ impl ImageSet {
                 .map(|class| class as i32)
                 .ok_or_else(wrong)
         };
-        if !self.is_labelled() {
+        if self.class_count == 0 || self.class_numbers().contains(&NO_LABEL) {
             return Ok(self);
         }
-        let labels: Vec<i32> = self.labels.iter().map(class).collect::<Result<_>>()?;
-        let class_count = labels.iter().max().map_or(0, |&largest| largest as usize + 1);
-        Ok(Self {
-            labels: Arc::new(labels),
-            classes: Arc::default(),
-            class_count,
-            doubts: Doubts::default(),
-            ..self
-        })
+        let labels: Vec<i32> = self.class_numbers().iter().map(class).collect::<Result<_>>()?;
+        Ok(Self { class_count: count_of(&labels), ..self.renumbered(labels, Vec::new()) })
     }
 
     /// Gives the number of classes, where the set lacks the last ones. It is the width of mixed labels.
@@ -223,6 +262,7 @@ impl ImageSet {
         Ok(Self {
             picks: Some(ids.iter().map(|&id| self.index(id)).collect()),
             labels: Arc::new(ids.iter().map(|&id| self.labels[id]).collect()),
+            targets: self.targets.subset(ids),
             ..self.clone()
         })
     }
@@ -231,49 +271,13 @@ impl ImageSet {
         self.labels = Arc::new(vec![NO_LABEL; self.len()]);
         self.classes = Arc::default();
         self.class_count = 0;
+        self.targets.vectors = None;
         self.doubts = Doubts::default();
     }
 
-    fn index(&self, id: usize) -> usize {
+    pub(super) fn index(&self, id: usize) -> usize {
         assert!(id < self.len(), "there is no sample {id} among {}", self.len());
         self.picks.as_ref().map_or(id, |picks| picks[id])
-    }
-
-    pub(super) fn single_reads(&self) -> SingleReads {
-        self.store.blocks().map_or(SingleReads::Cheap, |blocks| blocks.single_reads)
-    }
-
-    pub(super) fn fits_in_a_window(&self) -> bool {
-        self.picks.is_none() && self.store.blocks().is_some_and(|blocks| blocks.total_bytes <= WINDOW_BYTES)
-    }
-
-    /// By windows only where a global shuffle would read the same blocks again and again.
-    pub(super) fn usual_shuffle(&self) -> Shuffle {
-        let is_large = self.store.blocks().is_some_and(|blocks| blocks.total_bytes > BLOCK_BUDGET);
-        if is_large && self.single_reads() == SingleReads::Wasteful {
-            Shuffle::Window
-        } else {
-            Shuffle::Global
-        }
-    }
-
-    pub(super) fn blocks(&self) -> Blocks {
-        /// Where the store has no blocks, neighbours are still likely to lie close together.
-        const NEIGHBOURS: usize = 32;
-        let stored = self.store.blocks();
-        let block_of =
-            |id| stored.map_or(self.index(id) / NEIGHBOURS, |blocks| blocks.block_of(self.index(id)));
-        let samples = self.picks.as_ref().filter(|picks| !picks.is_sorted()).map(|picks| {
-            let mut ids: Vec<usize> = (0..picks.len()).collect();
-            ids.sort_by_key(|&id| picks[id]);
-            ids
-        });
-        let block_at = |place: usize| block_of(samples.as_ref().map_or(place, |ids| ids[place]));
-        let is_border =
-            |&place: &usize| place == 0 || place == self.len() || block_at(place - 1) != block_at(place);
-        let borders = (0..=self.len()).filter(is_border).collect();
-        let bytes = stored.map_or(0, |blocks| blocks.total_bytes / (blocks.borders.len() - 1) as u64);
-        Blocks { borders, samples, bytes }
     }
 
     pub(super) fn is_in_memory(&self) -> bool {
@@ -285,7 +289,12 @@ impl ImageSet {
     }
 
     pub(super) fn label_kind(&self) -> LabelKind {
-        if self.is_labelled() { LabelKind::Classes(self.class_count) } else { LabelKind::None }
+        match self.targets.vectors.as_deref() {
+            Some(Vectors::Classes(_)) => LabelKind::MultiLabel,
+            Some(Vectors::Values(_)) => LabelKind::Values,
+            None if self.is_labelled() => LabelKind::Classes(self.class_count),
+            None => LabelKind::None,
+        }
     }
 
     /// `base` with the set's own range of values.
@@ -329,23 +338,8 @@ impl ImageSet {
     }
 }
 
-impl Store for ImageSet {
-    type Key = usize;
-    type Item = ImageData;
-
-    fn read(&self, id: usize) -> Result<ImageData> {
-        let index = self.index(id);
-        if self.reads_in_blocks { self.store.read_in_block(index) } else { self.store.read(index) }
-    }
-
-    fn bytes(image: &ImageData) -> usize {
-        image.len()
-    }
-
-    fn reads_in_bursts(&self) -> bool {
-        self.store.blocks().is_some()
-            && (self.reads_in_blocks || self.single_reads() == SingleReads::Wasteful)
-    }
+fn count_of(class_numbers: &[i32]) -> usize {
+    class_numbers.iter().max().map_or(0, |&largest| (largest + 1) as usize)
 }
 
 impl fmt::Debug for ImageSet {

@@ -31,7 +31,7 @@ pub(super) fn other_numbering(
     };
     let mut training = training().inspect_err(unknown).ok()??;
     let known: HashSet<String> = training.names.iter().map(|name| normalised(name).into()).collect();
-    let used: HashSet<i64> = set.labels().collect();
+    let used: HashSet<i32> = set.class_numbers().iter().copied().collect();
     let own = (0..).zip(set.classes()).filter(|(label, _)| used.contains(label)).map(|(_, name)| name);
     let (shared, extra): (Vec<_>, Vec<_>) = own.partition(|name| known.contains(&*normalised(name)));
     if shared.is_empty() {

@@ -8,6 +8,8 @@ use crate::error::{Error, Result};
 
 pub(crate) const LARGEST_LABEL: i64 = i32::MAX as i64 - 1;
 
+pub(crate) const SEVERAL_LABELS: &str = "for several labels an image, set Listing::targets to multi-label";
+
 /// What spreadsheets and data frames write where a value is missing.
 const MISSING: [&str; 8] = ["na", "n/a", "#n/a", "nan", "null", "none", "-", "?"];
 
@@ -27,6 +29,20 @@ impl LabelColumn {
             *self.numbers.entry(text_key.into()).or_insert(self.texts.len() as i32 - 1)
         });
         self.rows.push(number);
+    }
+
+    /// Each different text, with the line that first had it.
+    pub(super) fn texts(&self) -> impl Iterator<Item = (&str, u64)> {
+        self.texts.iter().map(|(text, line)| (text.as_str(), *line))
+    }
+
+    /// What `parse` makes of each row. It sees each different text once.
+    pub(super) fn map_cells<T: Clone>(
+        &self,
+        mut parse: impl FnMut(&str, u64) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let parsed = self.texts().map(|(text, line)| parse(text, line)).collect::<Result<Vec<_>>>()?;
+        Ok(self.rows.iter().map(|&text| parsed[text as usize].clone()).collect())
     }
 
     /// Whether they are meant as numbers. Gaps and stray words must not turn a column of numbers
@@ -58,7 +74,7 @@ impl LabelColumn {
                 let message = format!(
                     "the label {text:?} is a list of numbers, so the row has several labels, but a sample has one class"
                 );
-                Err(Error::data(message).on_line(*line))
+                Err(Error::data(message).on_line(*line).hint(SEVERAL_LABELS))
             }
             None => Ok(()),
         }
@@ -118,7 +134,7 @@ impl LabelColumn {
 }
 
 /// The items of a cell, if it is a list.
-fn parts(text: &str) -> impl Iterator<Item = &str> {
+pub(super) fn parts(text: &str) -> impl Iterator<Item = &str> {
     let ends_an_item = |c: char| c.is_whitespace() || ",;|[](){}'\"".contains(c);
     text.split(ends_an_item).filter(|part| !part.is_empty())
 }
@@ -136,6 +152,6 @@ pub(crate) fn doubt_word_lists(names: &[String]) -> Option<String> {
     let punctuated = long.iter().find(|name| name.starts_with('[') || name.contains(['|', ';']));
     let example = punctuated.or(long.first().filter(|_| 2 * evidence > words().count()))?;
     Some(format!(
-        "labels such as {example:?} look like lists of several labels, but each different one is taken as one class"
+        "labels such as {example:?} look like lists of several labels, but each different one is taken as one class; {SEVERAL_LABELS}"
     ))
 }

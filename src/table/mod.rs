@@ -2,17 +2,25 @@
 
 mod class_list;
 mod labels;
+mod names;
 mod number;
+mod ragged;
 mod records;
+mod targets;
 
 use std::fmt::Display;
 use std::path::PathBuf;
 
 pub(crate) use class_list::{COUNT_FROM_ONE, is_numbered, normalised, renumber};
 use csv::StringRecord;
-pub(crate) use labels::{LARGEST_LABEL, LabelColumn, doubt_word_lists};
+pub(crate) use labels::{LARGEST_LABEL, LabelColumn, SEVERAL_LABELS, doubt_word_lists};
+pub(crate) use names::is_one_of;
+use names::plain;
 pub(crate) use number::Number;
+pub(crate) use ragged::Ragged;
 use records::Records;
+pub use targets::Targets;
+pub(crate) use targets::{Labels, Vectors, labels_of};
 
 use crate::error::{Error, Result};
 use crate::storage::TextFile;
@@ -83,15 +91,6 @@ pub(crate) fn reads_back(text: &str) -> bool {
 /// A path as this system spells it.
 pub(crate) fn path_text(text: &str) -> std::borrow::Cow<'_, str> {
     if text.contains('\\') { text.replace('\\', "/").into() } else { text.into() }
-}
-
-/// Column names match whatever their case, spaces, hyphens and underscores.
-fn plain(name: &str) -> impl Iterator<Item = char> {
-    name.chars().filter(|c| !c.is_whitespace() && !matches!(c, '_' | '-')).flat_map(char::to_lowercase)
-}
-
-pub(crate) fn is_one_of(name: &str, names: &[&str]) -> bool {
-    names.iter().any(|other| plain(name).eq(plain(other)))
 }
 
 pub(crate) struct Table {

@@ -19,6 +19,8 @@ const PHRASES: &[(&str, &str)] = &[
     ("with Listing::extension", "with --extension"),
     ("set Listing::path_column to", "give --path-column"),
     ("with Listing::path_column", "with --path-column"),
+    ("set Listing::targets to", "give --targets"),
+    ("with Listing::label_columns", "with --label-column A,B"),
     ("with Listing::label_column", "with --label-column"),
     ("with ImageSet::with_value_range", "with --value-range LOW,HIGH"),
     ("set Listing::anonymous", "give --anonymous"),

@@ -13,6 +13,7 @@ use crate::images::set::{ImageSet, NO_LABEL};
 use crate::logging::warning;
 use crate::memory;
 use crate::storage::{self, Storage};
+use crate::table::{SEVERAL_LABELS, Targets};
 
 /// A larger .npy file is read image by image.
 const LARGEST_IN_MEMORY: u64 = 256 << 20;
@@ -69,11 +70,36 @@ pub(super) fn read(images: &Path, tables: &TableSettings) -> Result<ImageSet> {
     let storage = &tables.storage;
     let array = read_images(images, storage).map_err(|e| e.at(images))?;
     let len = array.shape.len;
-    let labels = match find_labels(images, tables)? {
-        Some(file) => read_labels(&file, len, storage).map_err(|e| e.at(&file))?,
-        None => vec![NO_LABEL; len],
+    let Some(file) = find_labels(images, tables)? else {
+        return ImageSet::new(images, array, vec![NO_LABEL; len], Vec::new());
     };
-    ImageSet::new(images, array, labels, Vec::new())
+    require!(
+        tables.more_label_columns.is_empty(),
+        "{}: its labels are one array, which may have several columns",
+        images.display()
+    );
+    let labelled = || {
+        let (values, width) = read_labels(&file, len, tables)?;
+        let rows = || values.chunks(width);
+        if tables.targets == Targets::Class {
+            return ImageSet::new(
+                images,
+                array,
+                class_numbers(values.iter().map(|&label| label as i64))?,
+                Vec::new(),
+            );
+        }
+        let set = ImageSet::new(images, array, vec![NO_LABEL; len], Vec::new())?;
+        match tables.targets {
+            Targets::Values => set.with_values(rows().map(|row| row.iter().map(|&value| value as f32))),
+            _ => set
+                .with_multi_labels(
+                    rows().map(|row| (0..).zip(row).filter(|flag| *flag.1 == 1.0).map(|flag| flag.0)),
+                )?
+                .with_class_count(width),
+        }
+    };
+    labelled().map_err(|e| e.at(&file))
 }
 
 fn find_labels(images: &Path, tables: &TableSettings) -> Result<Option<PathBuf>> {
@@ -169,15 +195,22 @@ fn read_images(path: &Path, storage: &Storage) -> Result<PixelArray> {
     Ok(PixelArray { name: path.into(), bytes, shape, start, gap: 0 })
 }
 
-fn read_labels(path: &Path, len: usize, storage: &Storage) -> Result<Vec<i32>> {
-    let bytes = storage.read(path, LONGEST_HEADER + 1024 * len as u64)?;
+/// The numbers row by row, and how many a row has.
+fn read_labels(path: &Path, len: usize, tables: &TableSettings) -> Result<(Vec<f64>, usize)> {
+    let bytes = tables.storage.read(path, memory::room() as u64 / 16)?;
     let (header, start) = parse_header(&bytes)?;
-    if ![&[len as u64][..], &[len as u64, 1]].contains(&header.shape()) {
-        bad_data!(
-            "the labels are {:?}, but must be one class number for each of the {len} images",
+    let width = match *header.shape() {
+        [rows] | [rows, 1] if rows == len as u64 => 1,
+        [rows, width @ (1..)]
+            if rows == len as u64 && width < bytes.len() as u64 && tables.wants_vectors() =>
+        {
+            width as usize
+        }
+        _ => bad_data!(
+            "the labels are {:?}, but must be one class number for each of the {len} images; {SEVERAL_LABELS}",
             header.shape()
-        );
-    }
+        ),
+    };
     fn values<T: npyz::Deserialize>(
         header: &NpyHeader,
         bytes: &[u8],
@@ -189,13 +222,22 @@ fn read_labels(path: &Path, len: usize, storage: &Storage) -> Result<Vec<i32>> {
     macro_rules! first_of {
         ($($number:ty),*) => { None$(.or_else(|| values(&header, &bytes[start..], |value: $number| value as f64)))* };
     }
+    let (is_sound, wanted): (fn(&f64) -> bool, _) = match tables.targets {
+        Targets::Class => (|label| label.fract() == 0.0, "whole numbers"),
+        Targets::MultiLabel => (|&label| label == 0.0 || label == 1.0, "0 or 1"),
+        Targets::Values => (|label| label.is_finite(), "finite"),
+    };
     let labels = first_of!(i64, u8, i32, i16, i8, u16, u32, u64, f32, f64)
-        .filter(|labels| labels.iter().all(|label| label.fract() == 0.0));
-    let labels = labels.ok_or_else(|| {
-        Error::data(format!(
-            "the labels are {} and not all whole numbers, or are cut short",
-            header.dtype().descr()
-        ))
-    })?;
-    class_numbers(labels.into_iter().map(|label| label as i64))
+        .or_else(|| values(&header, &bytes[start..], |flag: bool| f64::from(flag)))
+        .filter(|labels| labels.iter().all(is_sound))
+        .ok_or_else(|| {
+            Error::data(format!(
+                "the labels are {} and not all {wanted}, or are cut short",
+                header.dtype().descr()
+            ))
+        })?;
+    if header.order() == Order::C {
+        return Ok((labels, width));
+    }
+    Ok(((0..labels.len()).map(|at| labels[at % width * len + at / width]).collect(), width))
 }

@@ -164,7 +164,7 @@ fn open_tars(
         return Ok(Content::Tree { has_chosen_split: chosen.has_splits });
     }
     require_split(path, &chosen, wanted)?;
-    let set = shards::read(path, opened, tables.wants_labels())?;
+    let set = shards::read(path, opened, tables)?;
     let set = match manifest.filter(|_| set.is_labelled()) {
         Some(Manifest { classes, class_count, .. }) if classes.is_empty() => {
             set.with_class_count(class_count)?
@@ -172,7 +172,9 @@ fn open_tars(
         Some(Manifest { classes, class_count, .. }) => {
             set.with_class_list(classes)?.with_class_count(class_count)?
         }
-        None => beside_training(set, &chosen.training, || shards::read(path, open(&chosen.training)?, true))?,
+        None => {
+            beside_training(set, &chosen.training, || shards::read(path, open(&chosen.training)?, tables))?
+        }
     };
     Ok(Content::Set(Box::new(set)))
 }

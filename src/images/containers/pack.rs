@@ -143,6 +143,10 @@ impl Pack {
             !storage::is_url(&self.folder),
             "shards are written to a folder on the disk; upload it afterwards"
         );
+        require!(
+            self.set.targets.is_empty(),
+            "a packed sample has one class, so the set's other targets would be lost"
+        );
         self.max_side.map_or(Ok(()), |side| check_size("longest side", side))?;
         self.set.warn_of_doubts();
         let order = match self.set.usual_shuffle() {

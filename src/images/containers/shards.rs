@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 use bytes::Bytes;
 
 use super::index::Index;
-use crate::error::{Error, Result, bad_data};
+use crate::error::{Error, Result, bad_data, require};
+use crate::images::layout::TableSettings;
 use crate::images::set::{ImageSet, NO_LABEL};
 use crate::images::store::{BLOCK_BUDGET, ImageStore, SingleReads, StoreBlocks};
 use crate::logging::warning;
@@ -17,7 +18,7 @@ use crate::pixels::data::ImageData;
 use crate::pixels::decode::LARGEST_FILE;
 use crate::storage::tar::Span;
 use crate::storage::{BlockCache, Object};
-use crate::table::{self, LabelColumn};
+use crate::table::{self, LabelColumn, Labels, Targets};
 
 /// These two decide the order of a shuffle by windows, so they never change.
 const LARGEST_BLOCK: u64 = 4 << 20;
@@ -36,11 +37,24 @@ fn member_path(shard: &Object, name: &[u8]) -> PathBuf {
     OsStr::from_bytes(&[shard.path.as_os_str().as_bytes(), b"/", name].concat()).into()
 }
 
-pub(super) fn read(origin: &Path, mut shards: Vec<(Object, Index)>, wants_labels: bool) -> Result<ImageSet> {
+pub(super) fn read(
+    origin: &Path,
+    mut shards: Vec<(Object, Index)>,
+    tables: &TableSettings,
+) -> Result<ImageSet> {
+    require!(
+        tables.more_label_columns.is_empty(),
+        "{}: a label in a shard is one member or key, which may hold a list",
+        origin.display()
+    );
+    let wants_labels = tables.wants_labels();
     let len: usize = shards.iter().map(|(_, index)| index.len()).sum();
     let has_labels = shards.iter().any(|(_, index)| !index.header.labels.is_empty());
-    let (labels, classes) =
-        if has_labels && wants_labels { read_labels(&shards)? } else { (vec![NO_LABEL; len], Vec::new()) };
+    let labels = if has_labels && wants_labels {
+        read_labels(&shards, tables.targets)?
+    } else {
+        Labels::Single(vec![NO_LABEL; len], Vec::new())
+    };
     if let Some(label) = shards[0].1.header.selection.label.as_ref().filter(|_| wants_labels && !has_labels) {
         return Err(Error::data(format!(
             "no sample has a .{label} member, or the key {label:?} in a .json member"
@@ -55,7 +69,7 @@ pub(super) fn read(origin: &Path, mut shards: Vec<(Object, Index)>, wants_labels
     }
     shards.iter_mut().for_each(|(_, index)| index.forget_labels());
 
-    let mut set = ImageSet::new(origin, Shards::new(shards), labels, classes)?;
+    let mut set = ImageSet::labelled(origin, Shards::new(shards), labels)?;
     let are_captions = len > 20 && set.classes().len() > len / 2;
     let captions = are_captions.then(|| {
         format!(
@@ -63,12 +77,12 @@ pub(super) fn read(origin: &Path, mut shards: Vec<(Object, Index)>, wants_labels
             set.classes().len()
         )
     });
-    let doubt = captions.or_else(|| table::doubt_word_lists(set.classes()));
+    let doubt = captions.or_else(|| table::doubt_word_lists(set.classes())).filter(|_| set.is_labelled());
     set.doubts.warnings.extend(doubt.map(|doubt| format!("{}: {doubt}", origin.display())));
     Ok(set)
 }
 
-fn read_labels(shards: &[(Object, Index)]) -> Result<(Vec<i32>, Vec<String>)> {
+fn read_labels(shards: &[(Object, Index)], targets: Targets) -> Result<Labels> {
     let samples =
         || shards.iter().flat_map(|(shard, index)| (0..index.len()).map(move |entry| (shard, index, entry)));
     let mut column = LabelColumn::default();
@@ -79,9 +93,11 @@ fn read_labels(shards: &[(Object, Index)]) -> Result<(Vec<i32>, Vec<String>)> {
         };
         column.push(label, id);
     }
-    column.into_classes().map_err(|error| match samples().nth(error.line().unwrap_or(0) as usize) {
-        Some((shard, index, entry)) => error.moved_to(&member_path(shard, index.name(entry))),
-        None => error,
+    table::labels_of(vec![(String::new(), column)], targets).map_err(|error| {
+        match samples().nth(error.line().unwrap_or(0) as usize) {
+            Some((shard, index, entry)) => error.moved_to(&member_path(shard, index.name(entry))),
+            None => error,
+        }
     })
 }
 

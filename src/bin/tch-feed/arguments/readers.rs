@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
+use tch_feed::images::Targets;
 
 use clap::{Args, Subcommand};
 use tch_feed::pixels::{ChannelOrder, Filter};
@@ -76,9 +77,12 @@ pub struct Set {
     /// A table's column of paths, by name or by number from 1
     #[arg(long, value_name = "NAME")]
     pub path_column: Option<String>,
-    /// A table's column of labels, by name or by number from 1
-    #[arg(long, value_name = "NAME")]
-    pub label_column: Option<String>,
+    /// A table's columns of labels, by name or by number from 1
+    #[arg(long, value_name = "NAME[,NAME...]", value_delimiter = ',')]
+    pub label_column: Vec<String>,
+    /// What a label is: class, multi-label or values
+    #[arg(long, default_value = "class")]
+    pub targets: Targets,
     /// The extension that a table's paths lack, such as jpg
     #[arg(long, value_name = "EXT")]
     pub extension: Option<String>,

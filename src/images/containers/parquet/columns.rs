@@ -1,5 +1,6 @@
 //! A Parquet file's footer, and the values of one column in one row group.
 
+use parquet::schema::types::ColumnDescriptor;
 use std::io::Cursor;
 use std::sync::Arc;
 
@@ -64,7 +65,7 @@ impl ChunkReader for Fetched {
     }
 }
 
-/// Each row's value, which is `None` for a null. Numbers come as text.
+/// Each row's value, which is `None` for a null. Numbers come as text, and lists as JSON.
 pub(super) fn read_chunk(
     file: &Object,
     chunk: &ColumnChunkMetaData,
@@ -74,20 +75,18 @@ pub(super) fn read_chunk(
         let (start, len) = chunk.byte_range();
         let fetched = Fetched { start, bytes: file.read(start..start.saturating_add(len))? };
         let pages = SerializedPageReader::new(Arc::new(fetched), chunk, rows, None).map_err(damaged)?;
-        let present = chunk.column_descr().max_def_level();
+        let column = chunk.column_descr();
         fn text(value: impl ToString) -> Bytes {
             value.to_string().into()
         }
         match get_column_reader(chunk.column_descr_ptr(), Box::new(pages)) {
-            ColumnReader::ByteArrayColumnReader(reader) => {
-                read_rows(reader, rows, present, Bytes::from_owner)
-            }
-            ColumnReader::Int64ColumnReader(reader) => read_rows(reader, rows, present, text),
-            ColumnReader::Int32ColumnReader(reader) => read_rows(reader, rows, present, text),
-            ColumnReader::DoubleColumnReader(reader) => read_rows(reader, rows, present, text),
-            ColumnReader::FloatColumnReader(reader) => read_rows(reader, rows, present, text),
+            ColumnReader::ByteArrayColumnReader(reader) => read_rows(reader, rows, column, Bytes::from_owner),
+            ColumnReader::Int64ColumnReader(reader) => read_rows(reader, rows, column, text),
+            ColumnReader::Int32ColumnReader(reader) => read_rows(reader, rows, column, text),
+            ColumnReader::DoubleColumnReader(reader) => read_rows(reader, rows, column, text),
+            ColumnReader::FloatColumnReader(reader) => read_rows(reader, rows, column, text),
             ColumnReader::BoolColumnReader(reader) => {
-                read_rows(reader, rows, present, |value| text(u8::from(value)))
+                read_rows(reader, rows, column, |value| text(u8::from(value)))
             }
             _ => bad_data!("the column {} holds neither numbers nor text", chunk.column_path()),
         }
@@ -95,20 +94,20 @@ pub(super) fn read_chunk(
     values.map_err(|e| e.at(&file.path))
 }
 
-/// `present` is the definition level of a value that is not null.
 fn read_rows<T: DataType>(
     mut reader: ColumnReaderImpl<T>,
     rows: usize,
-    present: i16,
+    column: &ColumnDescriptor,
     convert: impl Fn(T::T) -> Bytes,
 ) -> Result<Vec<Option<Bytes>>> {
     const AT_ONCE: usize = 4096;
     let mut levels = Vec::new();
+    let mut repetitions = Vec::new();
     let mut values = Vec::new();
     let mut done = 0;
     while done < rows {
         match reader
-            .read_records(AT_ONCE.min(rows - done), Some(&mut levels), None, &mut values)
+            .read_records(AT_ONCE.min(rows - done), Some(&mut levels), Some(&mut repetitions), &mut values)
             .map_err(damaged)?
         {
             (0, ..) => bad_data!("a row group has {done} of the {rows} rows that the footer says"),
@@ -116,7 +115,21 @@ fn read_rows<T: DataType>(
         }
     }
     let mut values = values.into_iter().map(convert);
-    Ok((0..rows)
-        .map(|row| if present == 0 || levels[row] == present { values.next() } else { None })
-        .collect())
+    // The definition level of a value that is not null.
+    let present = column.max_def_level();
+    if column.max_rep_level() == 0 {
+        return Ok((0..rows)
+            .map(|row| if present == 0 || levels[row] == present { values.next() } else { None })
+            .collect());
+    }
+    let empty = column.repeated_ancestor_def_level() - 1;
+    let entries: Vec<(i16, i16)> = repetitions.into_iter().zip(levels).collect();
+    let lists = entries.chunk_by(|_, &(repetition, _)| repetition > 0).map(|list| {
+        let count = list.iter().filter(|&&(_, level)| level == present).count();
+        let items: Vec<String> =
+            values.by_ref().take(count).map(|item| String::from_utf8_lossy(&item).into()).collect();
+        let is_whole = count == list.len() || list[0].1 == empty;
+        is_whole.then(|| serde_json::json!(items).to_string().into())
+    });
+    Ok(lists.collect())
 }

@@ -17,7 +17,7 @@ use crate::order::Digest;
 use crate::parallel;
 use crate::pixels::data::ImageData;
 use crate::storage::{BlockCache, Object};
-use crate::table::LabelColumn;
+use crate::table::{self, LabelColumn, Targets};
 use columns::{LARGEST_CHUNK, read_chunk, read_footer};
 use schema::{ChosenColumns, choose_columns};
 
@@ -38,8 +38,8 @@ struct ParquetFiles {
     cache: BlockCache<Vec<Option<Bytes>>>,
 }
 
-/// One file's row groups, each with its chunk of labels.
-type Groups = Vec<(RowGroup, Option<ColumnChunkMetaData>)>;
+/// One file's row groups, each with its chunks of labels.
+type Groups = Vec<(RowGroup, Vec<ColumnChunkMetaData>)>;
 
 fn open(number: usize, path: &Path, tables: &TableSettings) -> Result<(Object, ChosenColumns, Groups)> {
     let file = tables.storage.object(path)?;
@@ -60,7 +60,7 @@ fn open(number: usize, path: &Path, tables: &TableSettings) -> Result<(Object, C
         let rows = group.num_rows() as usize;
         groups.push((
             RowGroup { file: number, first_row, rows, images },
-            columns.label.map(|label| group.column(label).clone()),
+            columns.labels.iter().map(|&label| group.column(label).clone()).collect(),
         ));
         first_row += rows;
     }
@@ -70,15 +70,15 @@ fn open(number: usize, path: &Path, tables: &TableSettings) -> Result<(Object, C
 pub(super) fn read(origin: &Path, paths: &[PathBuf], tables: &TableSettings) -> Result<ImageSet> {
     let open = |(number, path): (usize, &PathBuf)| open(number, path, tables).map_err(|e| e.at(path));
     let opened = parallel::try_map(parallel::cores(), paths.iter().enumerate(), open)?;
-    let ChosenColumns { label, classes, others, .. } = &opened[0].1;
+    let ChosenColumns { labels, classes, others, .. } = &opened[0].1;
     if let Some((file, ..)) =
-        opened.iter().find(|(_, own, _)| own.classes != *classes || own.label.is_some() != label.is_some())
+        opened.iter().find(|(_, own, _)| own.classes != *classes || own.labels.len() != labels.len())
     {
         return Err(
             Error::data(format!("its classes are not those of {}", paths[0].display())).at(&file.path)
         );
     }
-    if label.is_none() && tables.wants_labels() && !others.is_empty() {
+    if labels.is_empty() && tables.wants_labels() && !others.is_empty() {
         warning!(
             "{}: the images have no labels; if one of the columns {others:?} has them, {NAME_THE_LABEL}",
             origin.display()
@@ -90,9 +90,29 @@ pub(super) fn read(origin: &Path, paths: &[PathBuf], tables: &TableSettings) -> 
         opened.into_iter().map(|(file, _, groups)| (file, groups)).unzip();
     let (groups, label_chunks): (Vec<_>, Vec<_>) = groups.into_iter().flatten().unzip();
     let store = ParquetFiles::new(files, groups);
-    let (labels, classes) = store.read_labels(&label_chunks)?;
-    let set = ImageSet::new(origin, store, labels, classes)?;
-    if named_classes.is_empty() || !set.is_labelled() { Ok(set) } else { set.with_class_list(named_classes) }
+    let mut columns = Vec::new();
+    for position in 0..label_chunks.first().map_or(0, Vec::len) {
+        let name = tables.label_columns().nth(position).unwrap_or_default();
+        let chunks: Vec<_> = label_chunks.iter().map(|chunks| &chunks[position]).collect();
+        match store.read_labels(&chunks, tables.targets)? {
+            None if tables.wants_vectors() => {
+                return Err(
+                    Error::data(format!("the column {} is empty", chunks[0].column_path())).at(origin)
+                );
+            }
+            column => columns.extend(column.map(|column| (name.to_owned(), column))),
+        }
+    }
+    if columns.is_empty() {
+        let len = store.blocks.borders[store.groups.len()];
+        return ImageSet::new(origin, store, vec![NO_LABEL; len], Vec::new());
+    }
+    let labels = table::labels_of(columns, tables.targets).map_err(|error| {
+        let path = store.path(error.line().unwrap_or(0) as usize);
+        error.moved_to(&path)
+    })?;
+    let set = ImageSet::labelled(origin, store, labels)?;
+    if named_classes.is_empty() { Ok(set) } else { set.with_class_list(named_classes) }
 }
 
 impl ParquetFiles {
@@ -106,26 +126,22 @@ impl ParquetFiles {
         Self { files, groups, blocks, cache: BlockCache::new(BLOCK_BUDGET) }
     }
 
-    fn read_labels(&self, chunks: &[Option<ColumnChunkMetaData>]) -> Result<(Vec<i32>, Vec<String>)> {
+    /// It is `None` if no row has one.
+    fn read_labels(&self, chunks: &[&ColumnChunkMetaData], targets: Targets) -> Result<Option<LabelColumn>> {
         /// So that few labels are held as text at a time.
         const GROUPS_AT_ONCE: usize = 512;
         let mut column = LabelColumn::default();
         let mut first_without = None;
         let mut len = 0;
         let mut labelled = 0;
-        let groups: Vec<_> = self
-            .groups
-            .iter()
-            .zip(chunks)
-            .filter_map(|(group, chunk)| Some((group, chunk.as_ref()?)))
-            .collect();
+        let groups: Vec<_> = self.groups.iter().zip(chunks.iter().copied()).collect();
         for groups in groups.chunks(GROUPS_AT_ONCE) {
             let read = |(group, chunk): &(&RowGroup, &ColumnChunkMetaData)| {
                 read_chunk(&self.files[group.file], chunk, group.rows)
             };
             for label in parallel::try_map(parallel::cores(), groups, read)?.into_iter().flatten() {
                 // `datasets` writes -1 where a test split hides its labels.
-                match label.filter(|label| !matches!(&label[..], b"-1" | b"")) {
+                match label.filter(|label| targets != Targets::Class || !matches!(&label[..], b"-1" | b"")) {
                     Some(label) => {
                         column.push(&String::from_utf8_lossy(&label), len as u64);
                         labelled += 1;
@@ -136,12 +152,9 @@ impl ParquetFiles {
             }
         }
         match first_without {
-            _ if labelled == 0 => Ok((vec![NO_LABEL; self.blocks.borders[self.groups.len()]], Vec::new())),
+            _ if labelled == 0 => Ok(None),
             Some(row) => Err(Error::data("the row has no label, but others have").at(&self.path(row))),
-            None => column.into_classes().map_err(|error| {
-                let path = self.path(error.line().unwrap_or(0) as usize);
-                error.moved_to(&path)
-            }),
+            None => Ok(Some(column)),
         }
     }
 }

@@ -8,11 +8,12 @@ use serde_json::Value;
 use crate::error::{Error, Result, bad_data};
 use crate::images::layout::{LABEL, NAME_THE_LABEL, TableSettings};
 use crate::table::is_one_of;
+use crate::table::{SEVERAL_LABELS, Targets};
 
 /// Positions among the file's leaf columns.
 pub(super) struct ChosenColumns {
     pub image: usize,
-    pub label: Option<usize>,
+    pub labels: Vec<usize>,
     /// The names that Hugging Face's metadata gives the class numbers.
     pub classes: Vec<String>,
     /// The columns that are neither.
@@ -54,38 +55,57 @@ pub(super) fn choose_columns(footer: &ParquetMetaData, tables: &TableSettings) -
     };
 
     let features = features(footer);
-    let is_class_label = |column: &ColumnDescriptor| features[top_name(column)]["_type"] == "ClassLabel";
-    let labels = match tables.label_column.as_deref() {
-        _ if !tables.wants_labels() => Vec::new(),
-        Some(name) => match matching(&|column| {
-            is_one_of(&column.path().string(), &[name]) || is_one_of(top_name(column), &[name])
-        }) {
-            found if found.is_empty() => bad_data!("there is no column {name:?} among {all:?}"),
-            found => found,
-        },
-        None => Some(matching(&|column| is_one_of(top_name(column), LABEL)))
+    // A list's items are described one level down, in either of two ways.
+    let feature = |column: &ColumnDescriptor| {
+        let top = &features[top_name(column)];
+        top.get("feature").or(top.get(0)).unwrap_or(top)
+    };
+    let named = |name: &str| match matching(&|column| {
+        is_one_of(&column.path().string(), &[name]) || is_one_of(top_name(column), &[name])
+    }) {
+        found if found.is_empty() => bad_data!("there is no column {name:?} among {all:?}"),
+        found => Ok(found),
+    };
+    let usual = || {
+        let is_class_label = |column: &ColumnDescriptor| {
+            feature(column)["_type"] == "ClassLabel"
+                && (column.max_rep_level() == 0 || tables.wants_vectors())
+        };
+        Some(matching(&|column| is_one_of(top_name(column), LABEL)))
             .filter(|found| !found.is_empty())
-            .unwrap_or_else(|| matching(&is_class_label)),
+            .unwrap_or_else(|| matching(&is_class_label))
     };
-    let label = match labels[..] {
-        [] => None,
-        [leaf] if columns[leaf].max_rep_level() > 0 => bad_data!(
-            "the column {:?} holds lists, so a row has several labels, but a sample has one class",
-            top_name(&columns[leaf])
-        ),
-        [leaf] if columns[leaf].physical_type() == Type::BYTE_ARRAY && is_binary(&columns[leaf]) => {
-            bad_data!("the column {:?} holds bytes, and no labels", top_name(&columns[leaf]))
-        }
-        [leaf] => Some(leaf),
-        _ => {
-            let paths: Vec<_> = labels.iter().map(|&leaf| columns[leaf].path().string()).collect();
-            bad_data!("each of the columns {paths:?} could be the label; {NAME_THE_LABEL}")
-        }
+    let candidates = match tables.label_column {
+        _ if !tables.wants_labels() => Vec::new(),
+        Some(_) => tables.label_columns().map(named).collect::<Result<_>>()?,
+        None => vec![usual()],
     };
-    let classes = label
-        .and_then(|leaf| serde_json::from_value(features[top_name(&columns[leaf])]["names"].clone()).ok());
+    let mut labels = Vec::new();
+    for leaves in candidates {
+        match leaves[..] {
+            [] => {}
+            [leaf] if columns[leaf].max_rep_level() > i16::from(tables.wants_vectors()) => bad_data!(
+                "the column {:?} holds lists, so a row has several labels, but a sample has one class; {SEVERAL_LABELS}",
+                top_name(&columns[leaf])
+            ),
+            [leaf] if is_binary(&columns[leaf]) => {
+                bad_data!("the column {:?} holds bytes, and no labels", top_name(&columns[leaf]))
+            }
+            [leaf] => labels.push(leaf),
+            _ => {
+                let paths: Vec<_> = leaves.iter().map(|&leaf| columns[leaf].path().string()).collect();
+                bad_data!("each of the columns {paths:?} could be the label; {NAME_THE_LABEL}")
+            }
+        }
+    }
+    let classes = match labels[..] {
+        [leaf] if tables.targets != Targets::Values => {
+            serde_json::from_value(feature(&columns[leaf])["names"].clone()).ok()
+        }
+        _ => None,
+    };
     let others = all.into_iter().filter(|name| *name != top_name(&columns[image])).map(Into::into).collect();
-    Ok(ChosenColumns { image, label, classes: classes.unwrap_or_default(), others })
+    Ok(ChosenColumns { image, labels, classes: classes.unwrap_or_default(), others })
 }
 
 /// What `datasets` says of each column.

@@ -1,0 +1,127 @@
+//! A set while its list is read, and the search for its files.
+
+use std::path::{Path, PathBuf};
+
+use super::layout::{MissingFiles, TableSettings};
+use super::set::{ImageSet, NO_LABEL};
+use super::store::Files;
+use super::whereabouts;
+use crate::error::{Error, Result};
+use crate::logging::warning;
+use crate::storage::Names;
+use crate::table::{self, LabelColumn, Labels, SEPARATORS, TableRow};
+
+/// When a list is read, files are looked for until one is found: this many at its start, and as many
+/// again spread over all of it.
+const PROBES: usize = 256;
+
+pub(super) struct Rows<'a> {
+    settings: &'a TableSettings,
+    paths: Names,
+    /// With their names.
+    columns: Vec<(String, LabelColumn)>,
+    /// Whether the first row has a label.
+    is_labelled: Option<bool>,
+}
+
+impl<'a> Rows<'a> {
+    pub(super) fn new(settings: &'a TableSettings) -> Self {
+        Self::with_columns(settings, [String::new()])
+    }
+
+    pub(super) fn with_columns(settings: &'a TableSettings, names: impl IntoIterator<Item = String>) -> Self {
+        let columns = names.into_iter().map(|name| (name, LabelColumn::default())).collect();
+        Self { settings, paths: Names::default(), columns, is_labelled: None }
+    }
+
+    pub(super) fn push(&mut self, path: &str, labels: &[&str], row: &TableRow) -> Result<()> {
+        let has_label = !labels.is_empty() && self.settings.wants_labels();
+        if *self.is_labelled.get_or_insert(has_label) != has_label {
+            let [this, first] = if has_label { ["a", "none"] } else { ["no", "one"] };
+            return Err(row.error(format!("the row has {this} label, but the first row has {first}")));
+        }
+        self.paths.push(&*self.settings.file(path));
+        if has_label {
+            self.columns.iter_mut().zip(labels).for_each(|((_, column), label)| column.push(label, row.line));
+        }
+        Ok(())
+    }
+
+    pub(super) fn into_set(mut self, list: &Path) -> Result<ImageSet> {
+        let labels = match self.is_labelled {
+            Some(true) => table::labels_of(std::mem::take(&mut self.columns), self.settings.targets)
+                .map_err(|e| e.at(list))?,
+            _ => Labels::Single(vec![NO_LABEL; self.paths.len()], Vec::new()),
+        };
+        let root = self.find_root(list)?;
+        let mut set = ImageSet::labelled(list, Files::new(root, self.paths, &self.settings.storage), labels)?;
+        let doubt = table::doubt_word_lists(set.classes()).filter(|_| set.is_labelled());
+        set.doubts.warnings.extend(doubt.map(|doubt| format!("{}: {doubt}", list.display())));
+        Ok(set)
+    }
+
+    /// The first of the roots that has one of the files.
+    fn find_root(&mut self, list: &Path) -> Result<PathBuf> {
+        let roots = self.settings.roots(list);
+        let len = self.paths.len();
+        if len == 0 || self.settings.missing == MissingFiles::Ignored {
+            return Ok(roots[0].clone());
+        }
+        let probes = || (0..len.min(PROBES)).chain((PROBES..len).step_by(len.div_ceil(PROBES)));
+        let root_with = |spell: fn(&Path) -> &Path| {
+            for (row, root) in probes().flat_map(|row| roots.iter().map(move |root| (row, root))) {
+                if self.settings.storage.is_file(&root.join(spell(self.paths.get(row))))? {
+                    return Ok(Some(root.clone()));
+                }
+            }
+            Result::<_>::Ok(None)
+        };
+        if let Some(root) = root_with(|path| path)? {
+            return Ok(root);
+        }
+        // Places365 writes `/a/field/1.jpg` for a file under the root.
+        if self.paths.get(0).has_root()
+            && let Some(root) = root_with(without_leading_slash)?
+        {
+            let mut relative = Names::default();
+            relative.extend(self.paths.iter().map(without_leading_slash));
+            self.paths = relative;
+            return Ok(root);
+        }
+
+        let first = self.paths.get(0);
+        let which = if len > PROBES { "the files that were looked for" } else { "its files" };
+        let message = format!(
+            "none of {which} is there, such as {}; {}",
+            roots[0].join(first).display(),
+            self.advise(&roots)
+        );
+        if self.settings.missing == MissingFiles::Refused {
+            return Err(Error::data(message).at(list));
+        }
+        warning!("{}: {message}", list.display());
+        Ok(roots[0].clone())
+    }
+
+    fn advise(&self, roots: &[PathBuf]) -> String {
+        let first = self.paths.get(0).to_string_lossy();
+        let fields = |separator| first.split(char::from(separator)).filter(|field| !field.is_empty()).count();
+        let starts_with_number = first.split(' ').next().is_some_and(|word| word.parse::<f64>().is_ok());
+        let mut separators = SEPARATORS.into_iter().chain(starts_with_number.then_some(table::SPACES));
+        if let Some(last) = separators.find(|&separator| fields(separator) > 1).map(fields)
+            && self.is_labelled == Some(false)
+        {
+            return format!(
+                "the path is not the first field, so set Listing::path_column to {last}, and give the label's number with Listing::label_column"
+            );
+        }
+        let names: Vec<String> =
+            self.paths.iter().take(3).map(|path| path.to_string_lossy().into()).collect();
+        whereabouts::advise(&names, roots, &self.settings.storage)
+            .unwrap_or_else(|| "give the folder where its paths start with Listing::root".into())
+    }
+}
+
+fn without_leading_slash(path: &Path) -> &Path {
+    path.strip_prefix("/").unwrap_or(path)
+}

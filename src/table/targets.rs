@@ -1,0 +1,208 @@
+//! From columns of cells to one class, several classes or some numbers for each row.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde_json::Value;
+
+use super::labels::{LabelColumn, parts};
+use super::names::is_one_of;
+use super::number::Number;
+use super::ragged::Ragged;
+use crate::error::{Error, Result, require};
+
+/// What a sample's label is. It parses from and prints as `class`, `multi-label` or `values`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Targets {
+    /// One class. A batch's labels are `[n]`, i64.
+    #[default]
+    Class,
+    /// Any number of classes: a list in one cell, or a column of 0 and 1 for each. Labels are `[n, classes]`, f32.
+    MultiLabel,
+    /// Numbers, as for regression: a column for each, or a list in one cell. Labels are `[n, k]`, f32.
+    Values,
+}
+
+const NAMES: [(Targets, &str); 3] =
+    [(Targets::Class, "class"), (Targets::MultiLabel, "multi-label"), (Targets::Values, "values")];
+
+impl FromStr for Targets {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let found = NAMES.iter().find(|(_, name)| is_one_of(text, &[name]));
+        found.map(|entry| entry.0).ok_or_else(|| {
+            Error::settings(format!("the targets {text:?} are not class, multi-label or values"))
+        })
+    }
+}
+
+impl fmt::Display for Targets {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(NAMES[*self as usize].1)
+    }
+}
+
+/// Labels of which a row has several.
+#[derive(Clone)]
+pub(crate) enum Vectors {
+    Classes(Ragged<i32>),
+    /// The rows are of one length.
+    Values(Ragged<f32>),
+}
+
+impl Vectors {
+    pub(crate) fn len(&self) -> usize {
+        match self {
+            Self::Classes(lists) => lists.len(),
+            Self::Values(rows) => rows.len(),
+        }
+    }
+}
+
+/// Each row's label, and the names of the classes if they have any.
+pub(crate) enum Labels {
+    Single(Vec<i32>, Vec<String>),
+    Several(Vectors, Vec<String>),
+}
+
+/// Each column comes with its name.
+pub(crate) fn labels_of(mut columns: Vec<(String, LabelColumn)>, targets: Targets) -> Result<Labels> {
+    if columns.len() > 1 {
+        return match targets {
+            Targets::MultiLabel => flags(columns),
+            _ => values_by_column(&columns),
+        };
+    }
+    let (_, column) = columns.remove(0);
+    match targets {
+        Targets::Class => column.into_classes().map(|(numbers, names)| Labels::Single(numbers, names)),
+        Targets::MultiLabel => lists(&column),
+        Targets::Values => values_by_cell(&column),
+    }
+}
+
+fn wrong(name: &str, text: &str, line: u64, why: &str) -> Error {
+    Error::data(format!("{name} is {text:?}, which {why}")).on_line(line)
+}
+
+fn value(name: &str, text: &str, line: u64) -> Result<f32> {
+    let value = Number::parse(text).real().map_err(|why| wrong(name, text, line, &why))? as f32;
+    if value.is_finite() { Ok(value) } else { Err(wrong(name, text, line, "is too large for an f32")) }
+}
+
+fn values_by_column(columns: &[(String, LabelColumn)]) -> Result<Labels> {
+    let parse =
+        |(name, column): &(String, LabelColumn)| column.map_cells(|text, line| value(name, text, line));
+    let parsed = columns.iter().map(parse).collect::<Result<Vec<_>>>()?;
+    let rows = (0..parsed[0].len()).map(|row| parsed.iter().map(move |column| column[row]));
+    Ok(Labels::Several(Vectors::Values(rows.collect()), Vec::new()))
+}
+
+fn values_by_cell(column: &LabelColumn) -> Result<Labels> {
+    let mut width = None;
+    let rows = column.map_cells(|text, line| {
+        let is_single = Number::parse(text) != Number::Text || parts(text).next().is_none();
+        let items: Vec<_> = match text.contains(['|', ';']) {
+            true => text.split(['|', ';']).map(str::trim).collect(),
+            false if is_single => vec![text],
+            false => parts(text).collect(),
+        };
+        let width = *width.get_or_insert(items.len());
+        if items.len() != width {
+            return Err(wrong(
+                "the label",
+                text,
+                line,
+                &format!("has {} values, but the first has {width}", items.len()),
+            ));
+        }
+        items.into_iter().map(|item| value("the label", item, line)).collect::<Result<Vec<_>>>()
+    })?;
+    Ok(Labels::Several(Vectors::Values(rows.into_iter().collect()), Vec::new()))
+}
+
+/// A column for each class.
+fn flags(columns: Vec<(String, LabelColumn)>) -> Result<Labels> {
+    let number = |text: &str| match &*text.to_lowercase() {
+        "true" | "yes" => Some(1.0),
+        "false" | "no" => Some(0.0),
+        _ => Number::parse(text).real().ok(),
+    };
+    // Beside a 0, -1 means uncertain, as in CheXpert. With none it means absent, as in CelebA.
+    let has_zero =
+        columns.iter().any(|(_, column)| column.texts().any(|(text, _)| number(text) == Some(0.0)));
+    let parse = |(name, column): &(String, LabelColumn)| {
+        column.map_cells(|text, line| match number(text) {
+            Some(1.0) => Ok(true),
+            Some(0.0) => Ok(false),
+            Some(-1.0) if !has_zero => Ok(false),
+            _ => Err(wrong(name, text, line, "is neither 0 nor 1")
+                .hint("mend it, or choose the columns with Listing::label_columns")),
+        })
+    };
+    let parsed = &columns.iter().map(parse).collect::<Result<Vec<_>>>()?;
+    let rows = (0..parsed[0].len())
+        .map(|row| (0..).zip(parsed).filter(move |(_, column)| column[row]).map(|(class, _)| class));
+    let names: Vec<_> = columns.into_iter().map(|(name, _)| name).collect();
+    let twice = names.iter().enumerate().find(|&(position, name)| names[..position].contains(name));
+    require!(twice.is_none(), "the column {:?} is there twice", twice.map_or("", |(_, name)| name));
+    Ok(Labels::Several(Vectors::Classes(rows.collect()), names))
+}
+
+/// What separates the items of a column's lists. Names may hold spaces, and even commas, if something else does.
+fn list_separator(column: &LabelColumn) -> Option<char> {
+    ['|', ';', ','].into_iter().find(|&separator| column.texts().any(|(text, _)| text.contains(separator)))
+}
+
+fn items(text: &str, separator: Option<char>) -> Vec<String> {
+    if let Ok(items) = serde_json::from_str::<Vec<Value>>(text) {
+        return items.iter().map(|item| item.as_str().map_or(item.to_string(), Into::into)).collect();
+    }
+    let inner = [('[', ']'), ('(', ')'), ('{', '}')]
+        .into_iter()
+        .find_map(|(open, close)| text.strip_prefix(open)?.strip_suffix(close));
+    let pieces: Vec<&str> = match (inner, separator) {
+        // As Python and NumPy print them.
+        (Some(inner), _) if inner.starts_with('\'') && !inner.contains('"') => {
+            inner.split('\'').skip(1).step_by(2).collect()
+        }
+        (_, Some(separator)) => inner
+            .unwrap_or(text)
+            .split(separator)
+            .map(|piece| piece.trim().trim_matches(['\'', '"']))
+            .collect(),
+        (_, None) => inner.unwrap_or(text).split_whitespace().collect(),
+    };
+    pieces.into_iter().filter(|piece| !piece.is_empty()).map(Into::into).collect()
+}
+
+/// A list of classes in each cell.
+fn lists(column: &LabelColumn) -> Result<Labels> {
+    let separator = list_separator(column);
+    let mut all = LabelColumn::default();
+    let mut len = 0;
+    let mut may_be_flags = true;
+    let mut width = None;
+    let spans = column.map_cells(|text, line| {
+        let items = items(text, separator);
+        let is_flag = |item: &String| matches!(Number::parse(item), Number::Value(0.0 | 1.0));
+        may_be_flags &=
+            items.len() > 1 && items.len() == *width.get_or_insert(items.len()) && items.iter().all(is_flag);
+        items.iter().for_each(|item| all.push(item, line));
+        len += items.len();
+        Ok(len - items.len()..len)
+    })?;
+    if may_be_flags {
+        let error = Error::data(
+            "each label is as many zeros and ones, which could be class numbers or a flag for each class",
+        );
+        return Err(error.hint("give flags a column each, and name those with Listing::label_columns"));
+    }
+    let (numbers, names) = all.into_classes()?;
+    Ok(Labels::Several(
+        Vectors::Classes(spans.into_iter().map(|span| numbers[span].to_vec()).collect()),
+        names,
+    ))
+}
