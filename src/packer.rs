@@ -66,11 +66,18 @@ impl Packing {
         Ok(Pictures { packing: *self, images, len, size: (width, height) })
     }
 
-    /// A sheet of the images that is about square.
-    pub(crate) fn contact_sheet(&self, images: &Tensor) -> Result<Picture> {
+    /// A sheet of the images that is about square. `mark` may draw on each, and is given its position.
+    pub(crate) fn contact_sheet(
+        &self,
+        images: &Tensor,
+        mark: impl Fn(usize, &mut Picture) -> Result<()>,
+    ) -> Result<Picture> {
         let pictures = self.pictures(images)?;
         let columns = (pictures.len as f64).sqrt().ceil() as usize;
-        Picture::sheet(pictures.len, pictures.size, columns, None, |index| pictures.get(index))
+        Picture::sheet(pictures.len, pictures.size, columns, None, |index| {
+            let mut picture = pictures.get(index)?;
+            mark(index, &mut picture).map(|()| picture)
+        })
     }
 
     /// A row for each sample, with smaller views in the corner of their cells.

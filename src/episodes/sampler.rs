@@ -63,6 +63,7 @@ impl EpisodeSampler {
         check_counts(&[("ways", shape.ways), ("shots", shape.shots), ("queries", shape.queries)])?;
         require!(shape.episodes > 0, "the number of episodes is 0, but must be at least 1");
         require!(!reader.images.recipe.has_views(), "episodes cannot have views");
+        require!(!set.has_other_targets(), "an image in an episode has one class, and no other targets");
         require!(set.is_labelled(), "episodes need labels, but {} has none", set.origin.display());
         let mut classes = BTreeMap::<i64, Vec<usize>>::new();
         set.labels().enumerate().for_each(|(id, label)| classes.entry(label).or_default().push(id));

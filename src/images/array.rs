@@ -60,6 +60,10 @@ impl ImageStore for PixelArray {
         format!("{}[{index}]", self.name.display()).into()
     }
 
+    fn has_names(&self) -> bool {
+        false
+    }
+
     fn digest(&self, digest: Digest, index: usize) -> Digest {
         // Enough to tell two data sets apart, without a pass over gigabytes.
         const MOST_HASHED: usize = 1024;

@@ -2,7 +2,9 @@
 
 use tch::Tensor;
 
+use super::boxes::Boxes;
 use super::mix::{LabelKind, Mix, Mixable};
+use super::overlay;
 use crate::error::{Result, require};
 use crate::pixels::{Packing, Picture};
 use crate::random::Rng;
@@ -17,23 +19,33 @@ pub struct ImageBatch {
     /// is then the first view, in the same memory.
     pub views: Vec<Tensor>,
     /// `[n]`, i64: class numbers, or -1 where there are no labels. After [`mixup`](Self::mixup) or
-    /// [`cutmix`](Self::cutmix) it is `[n, classes]`, f32: each class's share.
+    /// [`cutmix`](Self::cutmix) it is `[n, classes]`, f32: each class's share. For other
+    /// [`Targets`](super::Targets) it is `[n, k]`, f32.
     pub labels: Tensor,
     /// `[n]`, i64: positions in the [`ImageSet`](super::ImageSet).
     pub ids: Tensor,
+    /// `[n, H, W]`, i64, if the set has [`Masks`](super::Masks). Padding has their ignored id.
+    pub masks: Option<Tensor>,
+    /// If the set has boxes. They are clipped to the image, and those with nothing left are dropped.
+    pub boxes: Option<Boxes>,
+    pub(crate) ignored_id: i64,
     pub(super) packing: Packing,
     pub(super) label_kind: LabelKind,
 }
 
 impl ImageBatch {
-    /// A contact sheet of the images as a model sees them, with normalisation undone. With views, each
-    /// sample has a row.
+    /// A contact sheet of the images as a model sees them, with normalisation undone. Masks and boxes are
+    /// drawn over them. With views, each sample has a row.
     pub fn preview(&self) -> Result<Picture> {
-        if self.views.is_empty() {
-            self.packing.contact_sheet(&self.images)
-        } else {
-            self.packing.sheet_of_views(&self.views)
+        if !self.views.is_empty() {
+            return self.packing.sheet_of_views(&self.views);
         }
+        self.packing.contact_sheet(&self.images, |index, picture| {
+            if let Some(masks) = &self.masks {
+                overlay::draw_mask(picture, &masks.f_get(index as i64)?, self.ignored_id)?;
+            }
+            self.boxes.iter().try_for_each(|boxes| overlay::draw_boxes(picture, boxes, index))
+        })
     }
 
     /// Mixup, on the batch's device: blends each image with the one before it, by one share drawn
@@ -59,6 +71,10 @@ impl ImageBatch {
 
     fn mixable(&mut self) -> Result<Mixable<'_>> {
         require!(self.views.is_empty(), "views cannot be mixed");
+        require!(
+            self.masks.is_none() && self.boxes.is_none(),
+            "masks and boxes cannot follow Mixup or CutMix"
+        );
         let Self { images, labels, packing, label_kind, .. } = self;
         Ok(Mixable { images, labels, layout: packing.layout, label_kind: *label_kind })
     }

@@ -66,6 +66,14 @@ pub(super) fn read(root: &Path, depth: usize, empty: EmptyClass, tables: &TableS
         "{}: a root, columns and an extension are for a table, but this folder is read without one",
         root.display()
     );
+    let has_wrapper = || {
+        folders
+            .iter()
+            .any(|folder| is_wrapper_name(&folder.file_name().unwrap_or_default().to_string_lossy()))
+    };
+    if tables.are_labels_optional && (loose > 0 || wrapper.is_some() || has_wrapper()) {
+        return read_unlabelled(root, storage);
+    }
     match (folders.len(), loose) {
         (0, 0) => return Err(Error::data("the folder has no class folders and no images").at(root)),
         (0, _) => {

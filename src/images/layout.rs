@@ -51,6 +51,8 @@ pub(crate) struct TableSettings {
     pub targets: Targets,
     pub extension: Option<String>,
     pub is_unlabelled: bool,
+    /// Where masks or boxes are the targets, a folder needs no classes.
+    pub are_labels_optional: bool,
     pub missing: MissingFiles,
     pub storage: Storage,
 }
@@ -65,6 +67,10 @@ impl TableSettings {
 
     pub(super) fn wants_labels(&self) -> bool {
         !self.is_unlabelled
+    }
+
+    pub(super) fn needs_labels(&self) -> bool {
+        self.wants_labels() && !self.are_labels_optional
     }
 
     pub(super) fn wants_vectors(&self) -> bool {
@@ -237,7 +243,7 @@ impl<'a> Top<'a> {
                 .filter(|&(column, name)| column != path && !is_index(name))
                 .map(|other| other.1)
                 .collect();
-            if label.is_none() && !others.is_empty() && self.settings.wants_labels() {
+            if label.is_none() && !others.is_empty() && self.settings.needs_labels() {
                 let message = format!(
                     "none of the columns {others:?} is called label; {NAME_THE_LABEL}, or read this table without labels, with Listing::unlabelled"
                 );
@@ -382,7 +388,7 @@ impl<'a> Top<'a> {
 
     fn fields(&self, table: Table, path: usize, label: Option<usize>, width: usize) -> (Table, Columns) {
         let columns = table.header().len().max(width);
-        if label.is_none() && columns > 1 && self.settings.wants_labels() {
+        if label.is_none() && columns > 1 && self.settings.needs_labels() {
             let others: Vec<_> = (0..columns)
                 .filter(|&column| column != path)
                 .map(|column| table.header().get(column).cloned().unwrap_or((column + 1).to_string()))

@@ -7,10 +7,11 @@ use std::time::Duration;
 use super::containers::{self, Content, Wanted};
 use super::folder::{self, EmptyClass};
 use super::layout::{MissingFiles, TableSettings, top_folder};
+use super::masks::{MaskSource, Masks};
 use super::set::ImageSet;
 use super::siblings::number_as_training;
 use super::splits::Splits;
-use super::{conventions, list};
+use super::{coco, conventions, list};
 use crate::error::{Result, require};
 use crate::order::Phase;
 use crate::storage::{self, Access, Storage};
@@ -50,6 +51,8 @@ pub struct Listing {
     first_label: Option<i64>,
     tables: TableSettings,
     access: Access,
+    masks: Option<Masks>,
+    boxes: Option<PathBuf>,
 }
 
 impl Listing {
@@ -63,6 +66,8 @@ impl Listing {
             classes: None,
             first_label: None,
             access: Access::default(),
+            masks: None,
+            boxes: None,
             tables,
         }
     }
@@ -140,6 +145,21 @@ impl Listing {
         self
     }
 
+    /// Gives each image its mask. A folder then needs no classes, and masks that lie among its images are no samples.
+    pub fn masks(mut self, masks: Masks) -> Self {
+        self.masks = Some(masks);
+        self.tables.are_labels_optional = true;
+        self
+    }
+
+    /// Gives each image its boxes from a file of COCO's JSON, apart from those marked `iscrowd`. A folder then needs
+    /// no classes. Images that the file does not list are left out, with a warning.
+    pub fn boxes(mut self, coco_json: impl AsRef<Path>) -> Self {
+        self.boxes = Some(coco_json.as_ref().into());
+        self.tables.are_labels_optional = true;
+        self
+    }
+
     /// Whether to send no credentials, as a public bucket wants. The default is to use the store's usual ones.
     pub fn anonymous(mut self, anonymous: bool) -> Self {
         self.access.is_anonymous = anonymous;
@@ -175,12 +195,45 @@ impl Listing {
 
     /// Lists the set. It decodes no image, but makes the index of any tar file that has none.
     pub fn read(&self) -> Result<ImageSet> {
+        let mut set = self.read_images()?;
+        if let Some(masks) = &self.masks {
+            let files = self.mask_files(masks)?;
+            set = masks.pair(masks.remove_from(set, &files)?, &files)?;
+        }
+        if let Some(boxes) = &self.boxes {
+            let mut storage = Storage::new(self.access.clone());
+            let path = storage.admit(boxes)?;
+            containers::mount_around(&path, &mut storage)?;
+            set = coco::attach(&set, &path, &storage).map_err(|e| e.at(&path))?;
+        }
+        Ok(set)
+    }
+
+    /// Every file that may be a mask. Those in folders are of all splits.
+    fn mask_files(&self, masks: &Masks) -> Result<ImageSet> {
+        let path = match &masks.source {
+            MaskSource::Set(set) => return Ok((**set).clone()),
+            MaskSource::Path(path) => path,
+        };
+        let (path, mut tables) =
+            Self { access: self.access.clone(), ..Self::new(path).unlabelled() }.connect()?;
+        match containers::open(&path, self.wanted(), &mut tables)? {
+            Content::Set(set) => Ok(*set),
+            Content::Tree { .. } => folder::read_unlabelled(&path, &tables.storage),
+        }
+    }
+
+    fn wanted(&self) -> Wanted<'_> {
+        Wanted { split: self.split.as_deref(), phase: self.phase, test_may_validate: false }
+    }
+
+    fn read_images(&self) -> Result<ImageSet> {
         let (path, mut tables) = self.connect()?;
         require!(
             tables.more_label_columns.is_empty() || tables.targets != Targets::Class,
             "several columns of labels give no single class; set Listing::targets to multi-label or values"
         );
-        let wanted = Wanted { split: self.split.as_deref(), phase: self.phase, test_may_validate: false };
+        let wanted = self.wanted();
         let mut set = match containers::open(&path, wanted, &mut tables)? {
             Content::Set(set) => *set,
             Content::Tree { has_chosen_split } => {
@@ -266,6 +319,13 @@ impl Listing {
             return (splits.are_there() || splits.has("predict")).then_some("predict");
         }
         splits.are_there().then_some(if self.phase == Phase::Train { "train" } else { "val" })
+    }
+}
+
+impl ImageSet {
+    /// Gives each image its mask. [`Listing::masks`] does so too, with its settings for stores.
+    pub fn with_masks(self, masks: Masks) -> Result<Self> {
+        masks.pair(self, &Listing::new("").mask_files(&masks)?)
     }
 }
 

@@ -1,4 +1,4 @@
-//! Image classification, from class folders, list files, tensors or a source of your own.
+//! Images with classes, values, masks or boxes, from class folders, list files, tensors or a source of your own.
 //! [`Listing`] reads tar, zip, Parquet and array files too, on the disk or in an object store.
 //!
 //! ```
@@ -20,16 +20,23 @@
 mod array;
 mod batch;
 mod blocks;
+mod boxes;
+mod by_name;
+mod coco;
 mod constructors;
 mod containers;
 mod conventions;
 mod folder;
+mod followers;
 mod layout;
 mod list;
 mod listing;
+mod masks;
 mod measure;
 pub(crate) mod mix;
+mod overlay;
 mod own;
+mod paired_masks;
 pub(crate) mod pipeline;
 pub(crate) mod pixel_fields;
 mod reader;
@@ -46,8 +53,10 @@ mod vectors;
 mod whereabouts;
 
 pub use batch::ImageBatch;
+pub use boxes::Boxes;
 pub use containers::{Pack, Packed};
 pub use listing::{Indexes, Listing};
+pub use masks::Masks;
 pub use mix::Mix;
 pub use reader::ImageReader;
 pub use set::ImageSet;

@@ -100,6 +100,10 @@ impl<F: Fn(usize) -> anyhow::Result<ImageData> + Send + Sync> ImageStore for Own
         format!("{SOURCE}[{index}]").into()
     }
 
+    fn has_names(&self) -> bool {
+        false
+    }
+
     fn digest(&self, digest: Digest, index: usize) -> Digest {
         digest.number(index as u64)
     }

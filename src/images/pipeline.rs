@@ -15,7 +15,9 @@ use crate::pixels::crop::Decoded;
 use crate::pixels::data::ImageData;
 use crate::pixels::decode::{Decoding, Header, Opened};
 use crate::pixels::depth::{Flat, ValueRange};
+use crate::pixels::motion::Motion;
 use crate::pixels::scratch::Scratch;
+use crate::pixels::trail::Trail;
 use crate::pixels::views::{Deliver, change_all, crop_all};
 use crate::pixels::{Draws, Recipe};
 use crate::random::Rng;
@@ -90,38 +92,55 @@ impl Pipeline {
         requests: &Requests<ImageSet>,
         out: &mut [u8],
     ) -> Result<()> {
-        self.render(id, rng, requests, &mut |_, image| self.packer.write(image, out))
+        self.render(id, rng, requests, &mut |_, image| self.packer.write(image, out)).map(drop)
     }
 
+    /// Gives the trail of the last view.
     pub(crate) fn render(
         &self,
         id: usize,
         rng: Rng,
         requests: &Requests<ImageSet>,
         deliver: Deliver,
-    ) -> Result<()> {
+    ) -> Result<Trail> {
         let render = |scratch: &mut Scratch| {
-            let Some((kept, draws)) = self.look_up(id, &rng) else {
-                self.misses.fetch_add(1, Relaxed);
-                let draws = self.read_and_crop(id, rng, requests, scratch)?;
-                return change_all(&draws.views, scratch, deliver);
+            let (mut draws, motions) = match self.look_up(id, &rng) {
+                Some((kept, draws)) => {
+                    self.hits.fetch_add(1, Relaxed);
+                    let motions = self.render_kept(&kept.pixels, &draws, scratch, deliver)?;
+                    (draws, motions)
+                }
+                None => {
+                    self.misses.fetch_add(1, Relaxed);
+                    let draws = self.read_and_crop(id, rng, requests, scratch)?;
+                    let motions = change_all(&draws.views, scratch, deliver)?;
+                    (draws, motions)
+                }
             };
-            self.hits.fetch_add(1, Relaxed);
-            if !self.recipe.has_fixed_crop() {
-                crop_all(&draws.views, Decoded::whole(&kept.pixels, draws.shrink), scratch);
-                return change_all(&draws.views, scratch, deliver);
-            }
-            let changes = &draws.views[0].changes;
-            if changes.is_empty() {
-                deliver(0, &kept.pixels);
-            } else {
-                scratch.image.copy_from(&kept.pixels);
-                changes.render(scratch)?;
-                deliver(0, &scratch.image);
-            }
-            Ok(())
+            let last = draws.views.pop().expect("a recipe has a view");
+            Ok(Trail { size: draws.size, crop: last.crop, motions })
         };
         catch_panic(|| Scratch::with(render)).map_err(|e| e.at(&self.set().path(id)).of_sample(id))
+    }
+
+    fn render_kept(
+        &self,
+        pixels: &Canvas,
+        draws: &Draws,
+        scratch: &mut Scratch,
+        deliver: Deliver,
+    ) -> Result<Vec<Motion>> {
+        if !self.recipe.has_fixed_crop() {
+            crop_all(&draws.views, Decoded::whole(pixels, draws.shrink), scratch);
+            return change_all(&draws.views, scratch, deliver);
+        }
+        let changes = &draws.views[0].changes;
+        if changes.is_empty() {
+            deliver(0, pixels);
+            return Ok(Vec::new());
+        }
+        scratch.image.copy_from(pixels);
+        changes.render(scratch).inspect(|_| deliver(0, &scratch.image))
     }
 
     fn read_and_crop(

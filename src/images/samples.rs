@@ -1,5 +1,7 @@
 //! The image reader's place in the engine.
 
+use super::followers::Followers;
+use super::paired_masks::PairedMasks;
 use super::pipeline::Pipeline;
 use super::pixel_fields::PixelFields;
 use super::store::SingleReads;
@@ -21,6 +23,7 @@ impl ImageReader {
 struct ImageSamples {
     pipeline: Pipeline,
     pixels: PixelFields,
+    followers: Followers,
     is_by_windows: bool,
 }
 
@@ -34,16 +37,23 @@ impl ImageSamples {
         let takes_whole_blocks = settings.shard.world() == 1 && (!settings.shuffle || set.fits_in_a_window());
         set.reads_in_blocks =
             is_by_windows || (takes_whole_blocks && set.single_reads() == SingleReads::Slow);
-        let pipeline = Pipeline::new(reader, settings)?;
+        let mut settings = settings.clone();
+        if set.targets.masks.is_some() {
+            // Images and masks share the budget.
+            settings.fetch.bytes /= 2;
+            settings.fetch.threads = settings.fetch.threads.div_ceil(2);
+        }
+        let followers = Followers::new(&reader, &settings)?;
+        let pipeline = Pipeline::new(reader, &settings)?;
         let pixels =
             PixelFields::new(&pipeline.packer, pipeline.recipe.geometry.size(), &pipeline.recipe.groups);
-        Ok(Self { pipeline, pixels, is_by_windows })
+        Ok(Self { pipeline, pixels, followers, is_by_windows })
     }
 }
 
 impl Indexed for ImageSamples {
     type Batch = ImageBatch;
-    type Requests = Requests<ImageSet>;
+    type Requests = (Requests<ImageSet>, Requests<PairedMasks>);
 
     fn len(&self) -> usize {
         self.pipeline.set().len()
@@ -56,6 +66,7 @@ impl Indexed for ImageSamples {
             None => Field::new::<i64>("labels", &[]),
         });
         fields.push(Field::new::<i64>("ids", &[]));
+        fields.extend(self.followers.fields());
         fields
     }
 
@@ -64,11 +75,12 @@ impl Indexed for ImageSamples {
     }
 
     fn samples_ahead(&self) -> usize {
-        self.pipeline.images_ahead()
+        self.pipeline.images_ahead().max(self.followers.samples_ahead())
     }
 
     fn fetch(&self, id: usize, _: Rng) -> Self::Requests {
-        self.pipeline.fetch([id])
+        let is_worth_it = self.pipeline.images_ahead() > 0;
+        (self.pipeline.fetch(is_worth_it.then_some(id)), self.followers.fetch(id))
     }
 
     fn fill(&self, id: usize, rng: &mut Rng, requests: &Self::Requests, job: &mut Job) -> Result<()> {
@@ -79,12 +91,15 @@ impl Indexed for ImageSamples {
         }
         job.set("ids", id as i64);
         let packer = &self.pipeline.packer;
-        self.pipeline.render(id, rng.clone(), requests, &mut |view, pixels| {
+        let (image, mask) = requests;
+        let trail = self.pipeline.render(id, rng.clone(), image, &mut |view, pixels| {
             self.pixels.write(packer, view, pixels, job)
-        })
+        })?;
+        self.followers.write(id, &trail, mask, job).map_err(|e| e.at(&set.path(id)))
     }
 
     fn finish(&self, tensors: &mut NamedTensors) -> Result<()> {
+        self.followers.finish(tensors)?;
         self.pixels.finish(&self.pipeline.packer, tensors)
     }
 
@@ -95,6 +110,9 @@ impl Indexed for ImageSamples {
             views,
             labels: tensors.take("labels"),
             ids: tensors.take("ids"),
+            masks: self.followers.take_masks(&mut tensors),
+            boxes: self.followers.take_boxes(&mut tensors),
+            ignored_id: self.followers.ignored_id(),
             packing: self.pipeline.packer.packing,
             label_kind: self.pipeline.set().label_kind(),
         }

@@ -288,6 +288,10 @@ impl ImageSet {
         self.labels[0] != NO_LABEL
     }
 
+    pub(crate) fn has_other_targets(&self) -> bool {
+        !self.targets.is_empty()
+    }
+
     pub(super) fn label_kind(&self) -> LabelKind {
         match self.targets.vectors.as_deref() {
             Some(Vectors::Classes(_)) => LabelKind::MultiLabel,

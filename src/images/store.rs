@@ -25,6 +25,11 @@ pub(super) trait ImageStore: Send + Sync {
     /// Takes in what tells this image from others, wherever the store is moved to.
     fn digest(&self, digest: Digest, index: usize) -> Digest;
 
+    /// Whether its paths tell its images apart by more than their position.
+    fn has_names(&self) -> bool {
+        true
+    }
+
     /// Its runs of images that are read together, if it has any.
     fn blocks(&self) -> Option<&StoreBlocks> {
         None

@@ -2,17 +2,39 @@
 
 use std::sync::Arc;
 
+use super::paired_masks::PairedMasks;
 use crate::order::{Digest, Fingerprint};
-use crate::table::Vectors;
+use crate::table::{Ragged, Vectors};
 
 #[derive(Clone, Default)]
 pub(super) struct SampleTargets {
     pub vectors: Option<Arc<Vectors>>,
+    pub masks: Option<PairedMasks>,
+    pub boxes: Option<Arc<SampleBoxes>>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct LabelledBox {
+    /// Left, top, right and bottom.
+    pub corners: [f32; 4],
+    pub label: u32,
+}
+
+pub(super) struct SampleBoxes {
+    pub boxes: Ragged<LabelledBox>,
+    /// The size of each image on which they were drawn, if that is known.
+    pub stated_sizes: Vec<Option<(usize, usize)>>,
+    pub classes: Arc<[String]>,
 }
 
 impl SampleTargets {
     pub(super) fn is_empty(&self) -> bool {
-        self.vectors.is_none()
+        self.vectors.is_none() && !self.have_places()
+    }
+
+    /// Whether any are tied to places in the image.
+    pub(super) fn have_places(&self) -> bool {
+        self.masks.is_some() || self.boxes.is_some()
     }
 
     pub(super) fn subset(&self, ids: &[usize]) -> Self {
@@ -20,7 +42,16 @@ impl SampleTargets {
             Vectors::Classes(lists) => Vectors::Classes(lists.subset(ids)),
             Vectors::Values(rows) => Vectors::Values(rows.subset(ids)),
         });
-        Self { vectors: vectors.map(Arc::new) }
+        let boxes = self.boxes.as_deref().map(|all| SampleBoxes {
+            boxes: all.boxes.subset(ids),
+            stated_sizes: ids.iter().map(|&id| all.stated_sizes[id]).collect(),
+            classes: all.classes.clone(),
+        });
+        Self {
+            vectors: vectors.map(Arc::new),
+            masks: self.masks.as_ref().map(|masks| masks.subset(ids)),
+            boxes: boxes.map(Arc::new),
+        }
     }
 
     pub(super) fn fingerprint(&self, class_count: usize, fingerprint: &mut Fingerprint) {
@@ -32,6 +63,18 @@ impl SampleTargets {
             Some(Vectors::Values(rows)) => fingerprint
                 .set("targets", format!("values {}", digest_rows(rows.rows().map(bytemuck::cast_slice)))),
             None => {}
+        }
+        if let Some(masks) = &self.masks {
+            fingerprint.set("masks", masks.describe());
+        }
+        if let Some(all) = &self.boxes {
+            let add_box = |digest: Digest, each: &LabelledBox| {
+                digest.bytes(bytemuck::bytes_of(&each.corners)).number(each.label.into())
+            };
+            let add_row = |digest: Digest, row: &[LabelledBox]| {
+                row.iter().fold(digest.number(row.len() as u64), add_box)
+            };
+            fingerprint.set("boxes", all.boxes.rows().fold(Digest::default(), add_row));
         }
     }
 }

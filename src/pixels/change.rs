@@ -25,6 +25,10 @@ impl Change {
     pub(super) fn brightness(factor: f32) -> Self {
         Self::Tone(Tone::Blend { grey: 0, factor })
     }
+
+    pub(super) fn motion(&self) -> Option<Motion> {
+        if let Self::Motion(motion) = self { Some(*motion) } else { None }
+    }
 }
 
 /// Changes `scratch.image`.

@@ -1,6 +1,6 @@
 //! A geometry with its random numbers drawn.
 
-use super::canvas::{Canvas, Rect};
+use super::canvas::{Canvas, Pixel, Rect};
 use super::resize::{Resampling, Resizer};
 
 /// The area `held` of an image at `1 / shrink` of its size.
@@ -24,9 +24,16 @@ pub(crate) struct Crop {
     /// Where the resampled part lies in the output. The rest is padding.
     pub(super) corner: (usize, usize),
     pub(super) size: (usize, usize),
+    pub(super) padding: Pixel,
 }
 
 impl Crop {
+    /// The part of the output that is not padding.
+    pub(super) fn covered(&self) -> Rect {
+        let (x, y) = self.corner;
+        Rect { x, y, width: self.resampling.across.kept.len(), height: self.resampling.down.kept.len() }
+    }
+
     /// The smallest DCT scale that leaves nothing to be enlarged.
     pub(crate) fn most_shrink(&self) -> usize {
         let step = self.resampling.across.step.min(self.resampling.down.step);
@@ -49,7 +56,7 @@ impl Crop {
         resizer.resize(&self.resampling(source.shrink), source.pixels, source.held, out);
         if (out.width, out.height) != self.size {
             std::mem::swap(out, spare);
-            out.reshape(self.size.0, self.size.1).fill(0);
+            out.reshape(self.size.0, self.size.1).fill(self.padding);
             out.paste(self.corner.0, self.corner.1, spare, Rect::sized(spare.width, spare.height));
         }
     }

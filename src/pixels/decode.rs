@@ -68,7 +68,7 @@ pub(crate) struct Opened<'a> {
     pub header: Header,
 }
 
-fn undecodable(error: ImageError) -> Error {
+pub(super) fn undecodable(error: ImageError) -> Error {
     match error {
         ImageError::IoError(e) if e.kind() == std::io::ErrorKind::UnexpectedEof => {
             Error::data("the image data ends early")

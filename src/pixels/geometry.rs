@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::RangeInclusive;
 
-use super::canvas::Rect;
+use super::canvas::{Rect, pixel};
 use super::crop::Crop;
 use super::resize::{Axis, Filter, Resampling};
 use crate::error::{Result, bad_data, require};
@@ -31,6 +31,7 @@ enum Framing {
     CenterCrop { resize: usize, size: usize },
     RandomResizedCrop { size: usize, area: RangeInclusive<f64>, ratio: RangeInclusive<f64> },
     PadCrop { size: usize, padding: usize },
+    Letterbox { width: usize, height: usize, fill: [u8; 3] },
 }
 
 impl Geometry {
@@ -67,10 +68,16 @@ impl Geometry {
         Self(Framing::PadCrop { size, padding })
     }
 
+    /// Resizes the whole image to fit `width` by `height` in its own proportions, and centres it on `fill`, which
+    /// for YOLO is `[114; 3]`. It loses no box.
+    pub fn letterbox(width: usize, height: usize, fill: [u8; 3]) -> Self {
+        Self(Framing::Letterbox { width, height, fill })
+    }
+
     /// The output's width and height.
     pub(crate) fn size(&self) -> (usize, usize) {
         match self.0 {
-            Framing::Stretch { width, height } => (width, height),
+            Framing::Stretch { width, height } | Framing::Letterbox { width, height, .. } => (width, height),
             Framing::CenterCrop { size, .. }
             | Framing::RandomResizedCrop { size, .. }
             | Framing::PadCrop { size, .. } => (size, size),
@@ -88,7 +95,7 @@ impl Geometry {
             *range.start() > 0.0 && range.end().is_finite() && !range.is_empty()
         };
         match &self.0 {
-            Framing::Stretch { .. } => {}
+            Framing::Stretch { .. } | Framing::Letterbox { .. } => {}
             Framing::CenterCrop { resize, size } => {
                 require!(
                     resize >= size,
@@ -117,9 +124,18 @@ impl Geometry {
         rng: &mut Rng,
     ) -> Result<Crop> {
         let mut corner = (0, 0);
+        let mut padding = 0;
         let (across, down) = match self.0 {
             Framing::Stretch { width: to_width, height: to_height } => {
                 (Axis::new(0..width, to_width), Axis::new(0..height, to_height))
+            }
+            Framing::Letterbox { width: to_width, height: to_height, fill } => {
+                let scale = (to_width as f64 / width as f64).min(to_height as f64 / height as f64);
+                let [across, down] = [width, height]
+                    .map(|len| Axis::new(0..len, ((len as f64 * scale).round_ties_even() as usize).max(1)));
+                corner = ((to_width - across.kept.len()) / 2, (to_height - down.kept.len()) / 2);
+                padding = pixel(fill);
+                (across, down)
             }
             Framing::CenterCrop { resize, size } => {
                 let axis = |len: usize| {
@@ -157,7 +173,7 @@ impl Geometry {
                 (across, down)
             }
         };
-        Ok(Crop { resampling: Resampling { across, down, filter }, corner, size: self.size() })
+        Ok(Crop { resampling: Resampling { across, down, filter }, corner, size: self.size(), padding })
     }
 }
 
@@ -201,6 +217,9 @@ impl fmt::Display for Geometry {
                     ratio.start(),
                     ratio.end()
                 )
+            }
+            Framing::Letterbox { width, height, fill: [r, g, b] } => {
+                write!(f, "letterbox {} {r} {g} {b}", sizes(&[width, height]))
             }
             Framing::PadCrop { size, padding } => write!(f, "pad_crop {}", sizes(&[size, padding])),
         }

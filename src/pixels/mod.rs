@@ -16,6 +16,7 @@ pub(crate) mod depth;
 mod format;
 mod geometry;
 pub(crate) mod jpeg;
+pub(crate) mod mask;
 pub(crate) mod motion;
 pub(crate) mod pack;
 mod picture;
@@ -25,6 +26,7 @@ pub(crate) mod scratch;
 mod sharpen;
 mod tiff;
 mod tone;
+pub(crate) mod trail;
 #[cfg(feature = "turbojpeg")]
 pub(crate) mod turbo;
 pub(crate) mod views;

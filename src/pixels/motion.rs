@@ -33,6 +33,16 @@ impl Motion {
         }
     }
 
+    /// Where a point of an image of this size goes.
+    pub(super) fn destination(self, [x, y]: [f64; 2], (width, height): (usize, usize)) -> [f64; 2] {
+        match self {
+            Self::FlipHorizontally => [width as f64 - x, y],
+            Self::FlipVertically => [x, height as f64 - y],
+            Self::HalfTurn => [width as f64 - x, height as f64 - y],
+            Self::Warp(warp, _) => warp.destination([x, y]),
+        }
+    }
+
     pub(super) fn render(self, image: &mut Canvas, spare: &mut Canvas) {
         let width = image.width;
         match self {

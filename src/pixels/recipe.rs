@@ -24,6 +24,7 @@ pub(crate) struct Recipe {
 /// What becomes of one image. It is decoded at `1 / shrink` of its size, and each view is cropped and changed.
 #[derive(Debug)]
 pub(crate) struct Draws<'a> {
+    pub size: (usize, usize),
     pub shrink: usize,
     pub views: Vec<View<'a>>,
 }
@@ -84,7 +85,7 @@ impl Recipe {
         let may_shrink = self.dct_downscale && header.can_shrink;
         let shrink =
             views.iter().map(|view| view.crop.most_shrink()).min().filter(|_| may_shrink).unwrap_or(1);
-        Ok(Draws { shrink, views })
+        Ok(Draws { size: header.size, shrink, views })
     }
 
     pub(crate) fn fingerprint(&self, fingerprint: &mut Fingerprint) {

@@ -68,6 +68,25 @@ impl Tiff {
         image.map(DynamicImage::ImageRgb8).ok_or_else(ends_early)
     }
 
+    /// A mask's samples as they are stored, and how many a pixel has.
+    pub(super) fn ids(&self) -> Result<(Vec<u16>, usize)> {
+        let layout = self.directory().raster_layout().map_err(undecodable)?;
+        let bytes = self.0.read_image_bytes(0).map_err(undecodable)?;
+        fn narrowed<T: Pod + TryInto<u16>>(bytes: &[u8]) -> Option<Vec<u16>> {
+            pod_collect_to_vec::<_, T>(bytes).into_iter().map(|id| id.try_into().ok()).collect()
+        }
+        let ids = match (layout.sample_format, layout.bytes_per_sample) {
+            (UNSIGNED, 1) => narrowed::<u8>(&bytes),
+            (UNSIGNED, 2) => narrowed::<u16>(&bytes),
+            (SIGNED, 2) => narrowed::<i16>(&bytes),
+            (UNSIGNED | SIGNED, 4) => narrowed::<i32>(&bytes),
+            _ => None,
+        };
+        let ids =
+            ids.ok_or_else(|| Error::data("the mask's values are not all integers from 0 to 65,535"))?;
+        Ok((ids, layout.samples_per_pixel))
+    }
+
     /// Integers of other than 8 or 16 unsigned bits come as floats, and only if the user gave their range.
     pub(super) fn decode(&self, has_value_range: bool) -> Result<DynamicImage> {
         let RasterLayout {

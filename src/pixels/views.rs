@@ -6,6 +6,7 @@ use super::augment::{Augment, Augmentations, Changes};
 use super::canvas::Canvas;
 use super::crop::{Crop, Decoded};
 use super::geometry::Geometry;
+use super::motion::Motion;
 use super::resize::Filter;
 use super::scratch::Scratch;
 use crate::error::{Result, require};
@@ -104,15 +105,16 @@ pub(crate) fn crop_all(views: &[View], source: Decoded, scratch: &mut Scratch) {
 /// Takes a view's number among all groups, and its finished pixels.
 pub(crate) type Deliver<'a> = &'a mut dyn FnMut(usize, &Canvas);
 
-/// Changes and delivers what [`crop_all`] left.
-pub(crate) fn change_all(views: &[View], scratch: &mut Scratch, deliver: Deliver) -> Result<()> {
+/// Changes and delivers what [`crop_all`] left. Gives the last view's motions.
+pub(crate) fn change_all(views: &[View], scratch: &mut Scratch, deliver: Deliver) -> Result<Vec<Motion>> {
+    let mut motions = Vec::new();
     for (number, view) in views.iter().enumerate() {
         std::mem::swap(&mut scratch.image, &mut scratch.crops[number]);
-        view.changes.render(scratch)?;
+        motions = view.changes.render(scratch)?;
         deliver(number, &scratch.image);
         std::mem::swap(&mut scratch.image, &mut scratch.crops[number]);
     }
-    Ok(())
+    Ok(motions)
 }
 
 /// A reader's groups of views. `shared` is its own augmentations, which come first in every view.

@@ -32,6 +32,14 @@ impl Warp {
         Self { first: [first_x, first_y], across: [cos, -sin], down: [sin, cos] }
     }
 
+    /// Where a point of the source goes.
+    pub(super) fn destination(self, point: [f64; 2]) -> [f64; 2] {
+        let cross = |a: [f64; 2], b: [f64; 2]| a[0] * b[1] - a[1] * b[0];
+        let offset = [point[0] - self.first[0], point[1] - self.first[1]];
+        let area = cross(self.across, self.down);
+        [cross(offset, self.down) / area + 0.5, cross(self.across, offset) / area + 0.5]
+    }
+
     pub(super) fn render(self, source: &Canvas, filter: Filter, fill: Pixel, out: &mut Canvas) {
         let out = out.reshape(source.width, source.height);
         match filter {

@@ -32,7 +32,7 @@ impl PatchBatch {
     /// A contact sheet of the patches as a model sees them, with normalisation undone.
     pub fn preview(&self) -> Result<Picture> {
         if self.views.is_empty() {
-            self.packing.contact_sheet(&self.images)
+            self.packing.contact_sheet(&self.images, |_, _| Ok(()))
         } else {
             self.packing.sheet_of_views(&self.views)
         }

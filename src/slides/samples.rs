@@ -91,7 +91,7 @@ impl PatchSamples {
         let patch = std::mem::take(&mut scratch.image);
         crop_all(&views, Decoded::whole(&patch, 1), scratch);
         scratch.image = patch;
-        change_all(&views, scratch, deliver)
+        change_all(&views, scratch, deliver).map(drop)
     }
 }
 

@@ -144,7 +144,7 @@ impl Pack {
             "shards are written to a folder on the disk; upload it afterwards"
         );
         require!(
-            self.set.targets.is_empty(),
+            !self.set.has_other_targets(),
             "a packed sample has one class, so the set's other targets would be lost"
         );
         self.max_side.map_or(Ok(()), |side| check_size("longest side", side))?;

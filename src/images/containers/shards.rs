@@ -61,7 +61,7 @@ pub(super) fn read(
         ))
         .at(origin));
     }
-    if wants_labels && !has_labels && len > 0 {
+    if tables.needs_labels() && !has_labels && len > 0 {
         warning!(
             "{}: the images have no labels, since no .cls, .txt or .json member with a \"label\" has their key; name another key with Listing::label_column",
             origin.display()

@@ -59,6 +59,15 @@ impl Augment {
         Ok(())
     }
 
+    /// Whether it may move pixels in a way that only a user's closure knows.
+    pub(crate) fn hides_motion(&self) -> bool {
+        match &self.operation {
+            Operation::Custom { may_move, .. } => *may_move,
+            Operation::Group(_, members) => members.iter().any(Self::hides_motion),
+            _ => false,
+        }
+    }
+
     fn check_warping(&self) -> Result<()> {
         let warps = matches!(
             self.operation,

@@ -73,11 +73,14 @@ impl<'a> Changes<'a> {
         self.drawn.is_empty() && self.then.is_none()
     }
 
-    /// Changes `scratch.image`.
-    pub(crate) fn render(&self, scratch: &mut Scratch) -> Result<()> {
+    /// Changes `scratch.image`, and gives the changes that moved its pixels.
+    pub(crate) fn render(&self, scratch: &mut Scratch) -> Result<Vec<Motion>> {
         change::render(&self.drawn, scratch);
-        let Some(custom) = &self.then else { return Ok(()) };
-        custom.run(&mut scratch.image)?.render(scratch)
+        let mut motions: Vec<_> = self.drawn.iter().filter_map(Change::motion).collect();
+        if let Some(custom) = &self.then {
+            motions.extend(custom.run(&mut scratch.image)?.render(scratch)?);
+        }
+        Ok(motions)
     }
 }
 

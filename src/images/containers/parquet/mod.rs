@@ -78,7 +78,7 @@ pub(super) fn read(origin: &Path, paths: &[PathBuf], tables: &TableSettings) -> 
             Error::data(format!("its classes are not those of {}", paths[0].display())).at(&file.path)
         );
     }
-    if labels.is_empty() && tables.wants_labels() && !others.is_empty() {
+    if labels.is_empty() && tables.needs_labels() && !others.is_empty() {
         warning!(
             "{}: the images have no labels; if one of the columns {others:?} has them, {NAME_THE_LABEL}",
             origin.display()
@@ -184,6 +184,10 @@ impl ImageStore for ParquetFiles {
             group.first_row + index - self.blocks.borders[block]
         )
         .into()
+    }
+
+    fn has_names(&self) -> bool {
+        false
     }
 
     fn digest(&self, digest: Digest, index: usize) -> Digest {

@@ -1,0 +1,167 @@
+//! Where a set's masks are, and how they are paired with its images.
+
+use std::collections::HashSet;
+use std::path::{self, Path, PathBuf};
+use std::sync::Arc;
+
+use super::by_name::ByName;
+use super::paired_masks::PairedMasks;
+use super::set::ImageSet;
+use crate::error::{Error, Result, require};
+use crate::storage;
+
+/// Masks for segmentation: PNG, TIFF, GIF or BMP files whose palette indices or grey levels are ids, of up to 16 bits.
+///
+/// An image has the mask with its stem, and of several the one in folders of the same names. Sources that have no
+/// names, such as arrays, are paired by position.
+///
+/// ```no_run
+/// use tch_feed::images::{Listing, Masks};
+///
+/// let masks = Masks::new("cityscapes/gtFine").suffix("_gtFine_labelTrainIds").image_suffix("_leftImg8bit");
+/// let set = Listing::new("cityscapes/leftImg8bit").masks(masks).read()?;
+/// # anyhow::Ok(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Masks {
+    pub(super) source: MaskSource,
+    suffix: String,
+    image_suffix: String,
+    ignore: i32,
+    remapped: Vec<(u16, i32)>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum MaskSource {
+    Path(PathBuf),
+    Set(Box<ImageSet>),
+}
+
+fn stem(path: &Path) -> String {
+    path.file_stem().unwrap_or_default().to_string_lossy().into()
+}
+
+impl Masks {
+    /// The masks under a folder, at any depth, or in anything else that a [`Listing`](super::Listing) reads.
+    pub fn new(path: impl AsRef<Path>) -> Self {
+        Self::of(MaskSource::Path(path.as_ref().into()))
+    }
+
+    /// The images of a set as masks, such as those of [a source of your own](ImageSet::from_bytes).
+    pub fn from_set(set: ImageSet) -> Self {
+        Self::of(MaskSource::Set(Box::new(set)))
+    }
+
+    fn of(source: MaskSource) -> Self {
+        Self { source, suffix: String::new(), image_suffix: String::new(), ignore: 255, remapped: Vec::new() }
+    }
+
+    /// What a mask's stem has at its end and its image's has not, such as `_mask`. Other files are no masks.
+    pub fn suffix(mut self, suffix: impl Into<String>) -> Self {
+        self.suffix = suffix.into();
+        self
+    }
+
+    /// What an image's stem has at its end and its mask's has not.
+    pub fn image_suffix(mut self, suffix: impl Into<String>) -> Self {
+        self.image_suffix = suffix.into();
+        self
+    }
+
+    /// The id of padding, which validation does not count. The default is 255.
+    pub fn ignore(mut self, id: i32) -> Self {
+        self.ignore = id;
+        self
+    }
+
+    /// Gives some ids new values, such as `[(255, 1)]` for masks in black and white. The others stay.
+    pub fn remap(mut self, pairs: impl IntoIterator<Item = (u16, i32)>) -> Self {
+        self.remapped.extend(pairs);
+        self
+    }
+
+    /// The files among `files` that are masks, each with its id there and the stem that it is for.
+    fn among(&self, files: &ImageSet) -> Result<Vec<(usize, PathBuf, String)>> {
+        let named = |id: usize| {
+            let path = files.path(id);
+            let name = stem(&path).strip_suffix(&self.suffix)?.to_owned();
+            Some((id, path, name)).filter(|(_, path, _)| !storage::has_extension(path, &["jpg", "jpeg"]))
+        };
+        let masks: Vec<_> = (0..files.len()).filter_map(named).collect();
+        require!(
+            !masks.is_empty(),
+            "{}: there is no mask whose stem ends in {:?}, other than JPEG files, which do not keep ids",
+            files.origin.display(),
+            self.suffix
+        );
+        Ok(masks)
+    }
+
+    /// The set without the masks that lie among its images.
+    pub(super) fn remove_from(&self, images: ImageSet, files: &ImageSet) -> Result<ImageSet> {
+        if !files.store.has_names() {
+            return Ok(images);
+        }
+        let absolute = |path: PathBuf| path::absolute(&path).unwrap_or(path);
+        let masks: HashSet<_> = self.among(files)?.into_iter().map(|(_, path, _)| absolute(path)).collect();
+        let others: Vec<_> =
+            (0..images.len()).filter(|&id| !masks.contains(&absolute(images.path(id)))).collect();
+        require!(
+            !others.is_empty(),
+            "{}: every image is among the masks; tell the masks apart with Masks::suffix",
+            images.origin.display()
+        );
+        if others.len() == images.len() { Ok(images) } else { images.subset(&others) }
+    }
+
+    pub(super) fn pair(&self, mut images: ImageSet, files: &ImageSet) -> Result<ImageSet> {
+        let ids = if images.store.has_names() && files.store.has_names() {
+            self.pair_by_name(&images, files)?
+        } else {
+            require!(
+                images.len() == files.len(),
+                "{}: there are {} masks for {} images",
+                files.origin.display(),
+                files.len(),
+                images.len()
+            );
+            (0..files.len()).map(Some).collect()
+        };
+        let mut new_ids: Vec<i32> =
+            (0..self.remapped.iter().map(|&(id, _)| i32::from(id) + 1).max().unwrap_or(0)).collect();
+        self.remapped.iter().for_each(|&(id, new)| new_ids[usize::from(id)] = new);
+        images.targets.masks = Some(PairedMasks {
+            store: files.store.clone(),
+            origin: files.origin.clone(),
+            indices: ids.into_iter().map(|id| Some(files.index(id?))).collect(),
+            ignore: self.ignore,
+            new_ids: Arc::from(new_ids),
+        });
+        Ok(images)
+    }
+
+    fn pair_by_name(&self, images: &ImageSet, files: &ImageSet) -> Result<Vec<Option<usize>>> {
+        let mut masks = ByName::default();
+        self.among(files)?.into_iter().for_each(|(id, path, name)| masks.insert(&name, id, path));
+        let mut ids = Vec::new();
+        for image in (0..images.len()).map(|id| images.path(id)) {
+            let stem = stem(&image);
+            let id = masks.take(stem.strip_suffix(&self.image_suffix).unwrap_or(&stem), &image)?;
+            if id.is_some_and(|id| files.path(id) == image) {
+                return Err(Error::data("the image would be its own mask").at(&image));
+            }
+            ids.push(id);
+        }
+        if ids.iter().all(Option::is_none) {
+            let message = format!(
+                "no mask has the stem of an image: they are like {} and {}",
+                files.path(0).display(),
+                images.path(0).display()
+            );
+            return Err(Error::data(message)
+                .hint("give the ends that differ with Masks::suffix and Masks::image_suffix"));
+        }
+        Ok(ids)
+    }
+}

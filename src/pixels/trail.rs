@@ -1,0 +1,82 @@
+//! Where an image's pixels went, so that its mask and its boxes can follow.
+
+use super::canvas::{Pixel, Rect};
+use super::crop::Crop;
+use super::mask::Mask;
+use super::motion::{Motion, Warping};
+use super::resize::{Axis, Filter, Resampling};
+use super::scratch::Scratch;
+
+/// In a rendered mask, a pixel that the image does not cover.
+pub(crate) const UNCOVERED: Pixel = Pixel::MAX;
+
+pub(crate) struct Trail {
+    /// The image's own width and height.
+    pub size: (usize, usize),
+    pub crop: Crop,
+    pub motions: Vec<Motion>,
+}
+
+/// Left, top, right and bottom.
+type Corners = [f64; 4];
+
+fn clipped([left, top, right, bottom]: Corners, to: Rect) -> Option<Corners> {
+    let left = left.max(to.x as f64);
+    let top = top.max(to.y as f64);
+    let right = right.min((to.x + to.width) as f64);
+    let bottom = bottom.min((to.y + to.height) as f64);
+    // Rounding can leave a sliver of a box that only touches the edge.
+    const SLIVER: f64 = 1e-3;
+    (right - left > SLIVER && bottom - top > SLIVER).then_some([left, top, right, bottom])
+}
+
+impl Trail {
+    /// Leaves an id for each pixel in `scratch.image`.
+    pub(crate) fn render_mask(&self, mask: &Mask, scratch: &mut Scratch) {
+        let Scratch { image, spare, .. } = scratch;
+        let Resampling { across, down, filter } = &self.crop.resampling;
+        let columns: Vec<usize> = across.nearest(*filter).collect();
+        image.reshape(self.crop.size.0, self.crop.size.1).fill(UNCOVERED);
+        for (to, y) in image.rows_mut(self.crop.covered()).zip(down.nearest(*filter)) {
+            let from = &mask.ids[y * mask.width..][..mask.width];
+            to.iter_mut().zip(&columns).for_each(|(to, &x)| *to = from[x].into());
+        }
+        for &motion in &self.motions {
+            match motion {
+                Motion::Warp(warp, _) => {
+                    Motion::Warp(warp, Warping { filter: Filter::Nearest, fill: UNCOVERED })
+                }
+                flip => flip,
+            }
+            .render(image, spare);
+        }
+    }
+
+    /// The upright box around what is left of this one, if anything is.
+    pub(crate) fn follow_box(&self, corners: [f32; 4]) -> Option<[f32; 4]> {
+        let Resampling { across, down, .. } = &self.crop.resampling;
+        let covered = self.crop.covered();
+        let moved = |axis: &Axis, at: f32, corner: usize| {
+            (f64::from(at) - axis.bounds.start as f64 - axis.origin) / axis.step - axis.kept.start as f64
+                + corner as f64
+        };
+        let [left, top, right, bottom] = corners;
+        let cropped = [
+            moved(across, left, covered.x),
+            moved(down, top, covered.y),
+            moved(across, right, covered.x),
+            moved(down, bottom, covered.y),
+        ];
+        let mut corners = clipped(cropped, covered)?;
+        let (width, height) = self.crop.size;
+        for motion in &self.motions {
+            let [left, top, right, bottom] = corners;
+            let points = [[left, top], [right, top], [left, bottom], [right, bottom]]
+                .map(|point| motion.destination(point, self.crop.size));
+            let least = |axis: usize| points.iter().map(|point| point[axis]).fold(f64::MAX, f64::min);
+            let most = |axis: usize| points.iter().map(|point| point[axis]).fold(f64::MIN, f64::max);
+            corners = clipped([least(0), least(1), most(0), most(1)], Rect::sized(width, height))?;
+        }
+        Some(corners.map(|value| value as f32))
+    }
+}
