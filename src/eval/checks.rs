@@ -38,12 +38,28 @@ pub(super) struct FirstOutput {
 impl FirstOutput {
     pub(super) fn of(logits: &Tensor) -> Result<Self> {
         let tolerance = if matches!(logits.f_kind()?, Kind::Half | Kind::BFloat16) { 2e-2 } else { 1e-3 };
+        // One image's scores for each pixel are evidence enough.
+        let logits = if logits.dim() > 2 { logits.f_narrow(0, 0, 1)? } else { logits.shallow_clone() };
         let values = logits.f_to_device(Device::Cpu)?.f_to_kind(Kind::Float)?.f_nan_to_num(0.0, 0.0, 0.0)?;
         Ok(Self { values, tolerance })
     }
 
     pub(super) fn differs_from(&self, other: &Self) -> Result<bool> {
         Ok(largest(&self.values.f_sub(&other.values)?)? > self.tolerance * largest(&self.values)?)
+    }
+
+    pub(super) fn has_one_channel(&self) -> bool {
+        self.values.size()[1] == 1
+    }
+
+    /// For outputs that each get a sigmoid of their own.
+    pub(super) fn warn_of_sigmoid(&self) -> Result<()> {
+        if self.values.numel() >= 16 && largest(&self.values.f_sub_scalar(0.5)?)? <= 0.5 {
+            warning!(
+                "the model's outputs look like probabilities, but are taken as logits, so every answer is yes; leave out its last sigmoid"
+            );
+        }
+        Ok(())
     }
 
     /// Whether each row is a softmax's, or one sigmoid's beside the 0 that stands for the other class.

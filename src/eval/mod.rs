@@ -20,17 +20,35 @@
 //! # anyhow::Ok(())
 //! ```
 
+mod batches;
 mod checks;
+mod class_count;
+mod classify;
+mod collector;
+mod episode_report;
+mod exact;
 mod model;
+mod multi_label;
 mod origin;
+mod ranking;
+mod regression;
 mod report;
+mod scored;
+mod segmentation;
 mod tally;
+mod totals;
 mod validation;
 
+pub use batches::{Classifiable, Segmentable};
+pub use class_count::ClassCount;
+pub use episode_report::EpisodeReport;
 pub use model::Model;
-pub use report::{ClassCount, EpisodeReport, Prediction, Report};
+pub use multi_label::MultiLabelReport;
+pub use regression::RegressionReport;
+pub use report::{Prediction, Report};
+pub use segmentation::SegmentationReport;
 use tch::Tensor;
-pub use validation::{Classifiable, Validation};
+pub use validation::Validation;
 
 use crate::episodes::EpisodeBatch;
 use crate::error::Result;
@@ -44,6 +62,30 @@ pub fn classify<B: Classifiable>(
     model: impl FnMut(&Tensor) -> anyhow::Result<Tensor>,
 ) -> Result<Report> {
     Validation::new().classify(loader, model)
+}
+
+/// [`Validation::multi_label`] with the default settings.
+pub fn multi_label<B: Classifiable>(
+    loader: &Loader<B>,
+    model: impl FnMut(&Tensor) -> anyhow::Result<Tensor>,
+) -> Result<MultiLabelReport> {
+    Validation::new().multi_label(loader, model)
+}
+
+/// [`Validation::regress`] with the default settings.
+pub fn regress<B: Classifiable>(
+    loader: &Loader<B>,
+    model: impl FnMut(&Tensor) -> anyhow::Result<Tensor>,
+) -> Result<RegressionReport> {
+    Validation::new().regress(loader, model)
+}
+
+/// [`Validation::segment`] with the default settings.
+pub fn segment<B: Segmentable>(
+    loader: &Loader<B>,
+    model: impl FnMut(&Tensor) -> anyhow::Result<Tensor>,
+) -> Result<SegmentationReport> {
+    Validation::new().segment(loader, model)
 }
 
 /// [`Validation::episodes`] with the default settings.

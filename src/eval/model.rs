@@ -4,8 +4,13 @@ use std::path::{Path, PathBuf};
 
 use tch::{CModule, Device, IValue, Tensor, TrainableCModule};
 
-use super::report::{EpisodeReport, Report};
-use super::validation::{Classifiable, Validation};
+use super::batches::{Classifiable, Segmentable};
+use super::episode_report::EpisodeReport;
+use super::multi_label::MultiLabelReport;
+use super::regression::RegressionReport;
+use super::report::Report;
+use super::segmentation::SegmentationReport;
+use super::validation::Validation;
 use crate::episodes::EpisodeBatch;
 use crate::error::{ErrorKind, Result};
 use crate::loader::Loader;
@@ -78,6 +83,23 @@ impl Model {
     /// As [`Validation::classify`].
     pub fn classify<B: Classifiable>(&mut self, loader: &Loader<B>) -> Result<Report> {
         self.evaluate(|model| model.validation.classify(loader, |input| Ok(model.call(&tensors(&[input]))?)))
+    }
+
+    /// As [`Validation::multi_label`].
+    pub fn multi_label<B: Classifiable>(&mut self, loader: &Loader<B>) -> Result<MultiLabelReport> {
+        self.evaluate(|model| {
+            model.validation.multi_label(loader, |input| Ok(model.call(&tensors(&[input]))?))
+        })
+    }
+
+    /// As [`Validation::regress`].
+    pub fn regress<B: Classifiable>(&mut self, loader: &Loader<B>) -> Result<RegressionReport> {
+        self.evaluate(|model| model.validation.regress(loader, |input| Ok(model.call(&tensors(&[input]))?)))
+    }
+
+    /// As [`Validation::segment`].
+    pub fn segment<B: Segmentable>(&mut self, loader: &Loader<B>) -> Result<SegmentationReport> {
+        self.evaluate(|model| model.validation.segment(loader, |input| Ok(model.call(&tensors(&[input]))?)))
     }
 
     /// As [`Validation::episodes`].

@@ -1,8 +1,10 @@
 //! What a report was made from, so that ranks do not merge reports of different things.
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, Result};
+use crate::distributed::Group;
+use crate::error::{Error, ErrorKind, Result};
 use crate::loader::Loader;
 use crate::logging::warning;
 use crate::order::Fingerprint;
@@ -43,12 +45,32 @@ impl Origin {
     }
 }
 
+/// Every rank's part of a report, once they are known to be shares of one whole.
+pub(super) fn gather<T: Serialize + DeserializeOwned>(
+    own: T,
+    origin: Option<Origin>,
+    group: &mut Group,
+) -> Result<Vec<T>> {
+    let garbled = |e| Error::new(ErrorKind::Distributed, format!("a rank's report is unreadable: {e}"));
+    let mut parts = Vec::new();
+    let mut origins = Vec::new();
+    for message in group.all_gather(serde_json::to_vec(&(own, origin)).map_err(garbled)?)? {
+        let (part, origin): (T, Option<Origin>) = serde_json::from_slice(&message).map_err(garbled)?;
+        parts.push(part);
+        origins.push(origin);
+    }
+    compare(&origins.iter().map(Option::as_ref).collect::<Vec<_>>())?;
+    Ok(parts)
+}
+
+pub(super) const NOT_MERGED: &str = "the ranks' reports were not merged";
+
 /// Checks that the ranks' reports are shares of one whole. A rank whose report is itself a merge has
 /// no origin, and is taken on trust.
 ///
 /// Loaders that are not sharded over the group may read what the user has divided, so their
 /// differences only get a warning.
-pub(super) fn compare(origins: &[Option<&Origin>]) -> Result<()> {
+fn compare(origins: &[Option<&Origin>]) -> Result<()> {
     let known: Vec<(usize, &Origin)> =
         (0..).zip(origins).filter_map(|(rank, own)| Some((rank, (*own)?))).collect();
     let Some((&(first_rank, first), others)) = known.split_first() else { return Ok(()) };

@@ -1,4 +1,4 @@
-//! What a validation found. Reports hold exact counts, so merging them loses nothing.
+//! What a classifier's validation found. Reports hold exact counts, so merging them loses nothing.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -8,9 +8,11 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::origin::{self, Origin};
+use super::class_count::ClassCount;
+use super::origin::{NOT_MERGED, Origin, gather};
+use super::ranking::{Scores, macro_average};
 use crate::distributed::Group;
-use crate::error::{Error, ErrorKind, Result, require};
+use crate::error::{Result, require};
 use crate::storage;
 
 /// One sample's result.
@@ -25,18 +27,6 @@ pub struct Prediction {
     pub prediction: i64,
     /// The softmax probability of that class, or 0 if the logits hold NaN.
     pub probability: f32,
-}
-
-/// One class's results.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct ClassCount {
-    /// The samples with this label.
-    pub samples: u64,
-    /// Those of them that were predicted correctly.
-    pub correct: u64,
-    /// The samples of any label that were predicted to be of this class.
-    pub predicted: u64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -65,9 +55,11 @@ pub(super) struct Counts {
 /// Fractions are of the samples that have a label, and are NaN if none has.
 #[derive(Clone)]
 pub struct Report {
-    counts: Counts,
+    pub(super) counts: Counts,
+    /// They do not count for equality, since their last bits may depend on the batch size.
+    scores: Option<Scores>,
     /// `None` for a merge.
-    origin: Option<Origin>,
+    pub(super) origin: Option<Origin>,
 }
 
 impl PartialEq for Report {
@@ -77,13 +69,13 @@ impl PartialEq for Report {
 }
 
 impl Report {
-    pub(super) fn new(mut counts: Counts, origin: Option<Origin>) -> Self {
+    pub(super) fn new(mut counts: Counts, scores: Option<Scores>, origin: Option<Origin>) -> Self {
         if let Some(predictions) = &mut counts.predictions {
             predictions.sort_unstable_by_key(|&(id, label, class, probability)| {
                 (id, label, class, probability.to_bits())
             });
         }
-        Self { counts, origin }
+        Self { counts, scores, origin }
     }
 
     fn labelled(&self) -> f64 {
@@ -118,9 +110,27 @@ impl Report {
     /// The counts of each class that the model scores.
     pub fn per_class(&self) -> Vec<ClassCount> {
         let Counts { labels, correct, predicted, .. } = &self.counts;
-        (0..labels.len())
-            .map(|c| ClassCount { samples: labels[c], correct: correct[c], predicted: predicted[c] })
-            .collect()
+        ClassCount::of_each(labels, correct, predicted)
+    }
+
+    /// The mean recall of the classes that have samples.
+    pub fn balanced_accuracy(&self) -> f64 {
+        macro_average(self.per_class().iter().map(ClassCount::recall))
+    }
+
+    /// The mean F1 of the classes that have samples or predictions. For one class's, see [`per_class`](Self::per_class).
+    pub fn f1(&self) -> f64 {
+        if self.labelled() == 0.0 {
+            f64::NAN
+        } else {
+            macro_average(self.per_class().iter().map(ClassCount::f1))
+        }
+    }
+
+    /// The area under the ROC curve of each class against the rest, as a mean over those that have samples. It is NaN
+    /// unless two have, and if there were [too many scores](super::Validation::max_scores).
+    pub fn auroc(&self) -> f64 {
+        macro_average(self.scores.iter().flat_map(Scores::aurocs))
     }
 
     /// The confusion matrix, as `[label][prediction]`. It is kept for up to 4,096 classes.
@@ -167,22 +177,31 @@ impl Report {
         })
     }
 
-    /// One line of JSON with `samples`, `skipped`, `top1`, `top5`, `loss` and `random`. NaN is `null`.
+    /// One line of JSON with `samples`, `skipped`, `top1`, `top5`, `loss`, `balanced_accuracy`, `f1`,
+    /// `auroc` and `random`. NaN is `null`.
     pub fn to_json(&self) -> String {
-        let samples = self.samples();
-        let skipped = self.skipped();
-        let random = self.is_random();
-        json!({ "samples": samples, "skipped": skipped, "top1": self.top1(), "top5": self.top_k(5), "loss": self.loss(), "random": random })
-            .to_string()
+        json!({
+            "samples": self.samples(),
+            "skipped": self.skipped(),
+            "top1": self.top1(),
+            "top5": self.top_k(5),
+            "loss": self.loss(),
+            "balanced_accuracy": self.balanced_accuracy(),
+            "f1": self.f1(),
+            "auroc": self.auroc(),
+            "random": self.is_random(),
+        })
+        .to_string()
     }
 
     /// The report of both sets of samples together. Fails if they differ in their number of classes.
     pub fn merge(self, other: Self) -> Result<Self> {
-        let (mut sum, part) =
-            if self.samples() == 0 { (other.counts, self.counts) } else { (self.counts, other.counts) };
+        let (whole, other) = if self.samples() == 0 { (other, self) } else { (self, other) };
+        let mut sum = whole.counts;
+        let part = other.counts;
         sum.skipped += part.skipped;
         if part.samples == 0 {
-            return Ok(Self::new(sum, None));
+            return Ok(Self::new(sum, whole.scores, None));
         }
         let shapes = [&sum, &part].map(|counts| (counts.labels.len(), counts.queries));
         require!(
@@ -205,31 +224,25 @@ impl Report {
         sum.samples += part.samples;
         sum.squares += part.squares;
         sum.random |= part.random;
-        Ok(Self::new(sum, None))
+        Ok(Self::new(sum, Scores::merge(whole.scores, other.scores), None))
     }
 
     /// Merges the reports of all ranks. Every rank calls it, and every rank gets the whole.
     ///
     /// It fails if the ranks' loaders are shards of different data or settings, or the same shard.
     pub fn merge_across(self, group: &mut Group) -> Result<Self> {
-        self.gather(group).map_err(|e| e.context("the ranks' reports were not merged"))
+        let merge = |parts: Vec<_>| {
+            let mut reports = parts.into_iter().map(|(counts, scores)| Self { counts, scores, origin: None });
+            reports.try_fold(Self::new(Counts::default(), None, None), Self::merge)
+        };
+        gather((self.counts, self.scores), self.origin, group)
+            .and_then(merge)
+            .map_err(|e| e.context(NOT_MERGED))
     }
+}
 
-    fn gather(self, group: &mut Group) -> Result<Self> {
-        let garbled = |e| Error::new(ErrorKind::Distributed, format!("a rank's report is unreadable: {e}"));
-        let own = serde_json::to_vec(&(self.counts, self.origin)).map_err(garbled)?;
-        let mut reports = Vec::new();
-        for message in group.all_gather(own)? {
-            let (counts, origin) = serde_json::from_slice(&message).map_err(garbled)?;
-            reports.push(Self { counts, origin });
-        }
-        origin::compare(&reports.iter().map(|report| report.origin.as_ref()).collect::<Vec<_>>())?;
-        reports.into_iter().try_fold(Self::new(Counts::default(), None), Self::merge)
-    }
-
-    fn warn(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.is_random() { write!(f, "\nwarning   the model is random in eval mode") } else { Ok(()) }
-    }
+pub(super) fn warn_if_random(is_random: bool, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    if is_random { write!(f, "\nwarning   the model is random in eval mode") } else { Ok(()) }
 }
 
 impl fmt::Display for Report {
@@ -243,109 +256,17 @@ impl fmt::Display for Report {
                 100.0 * self.top_k(5),
                 self.loss()
             )?;
+            write!(f, "\nbalanced  {:.2}%\nF1        {:.4}", 100.0 * self.balanced_accuracy(), self.f1())?;
         }
-        self.warn(f)
+        if let auroc @ 0.0.. = self.auroc() {
+            write!(f, "\nAUROC     {auroc:.4}")?;
+        }
+        warn_if_random(self.is_random(), f)
     }
 }
 
 impl fmt::Debug for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Report({})", self.to_json())
-    }
-}
-
-/// The result of validating on episodes. Printing it gives a summary.
-#[derive(Clone, PartialEq)]
-pub struct EpisodeReport(Report);
-
-impl EpisodeReport {
-    pub(super) fn new(mut report: Report) -> Self {
-        if let Some(origin) = &mut report.origin {
-            origin.seed_picks_samples = true;
-        }
-        Self(report)
-    }
-
-    /// The episodes scored.
-    pub fn episodes(&self) -> u64 {
-        self.0.samples()
-    }
-
-    /// The episodes that the loader skipped.
-    pub fn skipped(&self) -> u64 {
-        self.0.skipped()
-    }
-
-    /// The mean over episodes of the fraction of queries answered correctly.
-    pub fn accuracy(&self) -> f64 {
-        self.0.top1()
-    }
-
-    /// Half the width of the accuracy's 95% interval: `1.96 * σ / sqrt(episodes)`, with the
-    /// population σ of the episodes' accuracies.
-    pub fn ci95(&self) -> f64 {
-        let Counts { squares, queries, .. } = &self.0.counts;
-        let episodes = self.episodes() as f64;
-        let variance = *squares as f64 / (queries * queries) as f64 / episodes - self.accuracy().powi(2);
-        1.96 * (variance.max(0.0) / episodes).sqrt()
-    }
-
-    /// The mean cross-entropy of a query.
-    pub fn loss(&self) -> f64 {
-        self.0.loss()
-    }
-
-    /// As [`Report::is_random`].
-    pub fn is_random(&self) -> bool {
-        self.0.is_random()
-    }
-
-    /// As [`Report::predictions`], with one for each query.
-    pub fn predictions(&self) -> impl Iterator<Item = Prediction> + '_ {
-        self.0.predictions()
-    }
-
-    /// As [`Report::save_predictions`].
-    pub fn save_predictions(&self, path: impl AsRef<Path>) -> Result<()> {
-        self.0.save_predictions(path)
-    }
-
-    /// One line of JSON with `episodes`, `skipped`, `accuracy`, `ci95`, `loss` and `random`.
-    pub fn to_json(&self) -> String {
-        let episodes = self.episodes();
-        let skipped = self.skipped();
-        let random = self.is_random();
-        json!({ "episodes": episodes, "skipped": skipped, "accuracy": self.accuracy(), "ci95": self.ci95(), "loss": self.loss(), "random": random })
-            .to_string()
-    }
-
-    /// As [`Report::merge`].
-    pub fn merge(self, other: Self) -> Result<Self> {
-        self.0.merge(other.0).map(Self)
-    }
-
-    /// As [`Report::merge_across`].
-    pub fn merge_across(self, group: &mut Group) -> Result<Self> {
-        self.0.merge_across(group).map(Self)
-    }
-}
-
-impl fmt::Display for EpisodeReport {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "episodes  {} ({} skipped)", self.episodes(), self.skipped())?;
-        write!(
-            f,
-            "accuracy  {:.2}% ± {:.2}%\nloss      {:.4}",
-            100.0 * self.accuracy(),
-            100.0 * self.ci95(),
-            self.loss()
-        )?;
-        self.0.warn(f)
-    }
-}
-
-impl fmt::Debug for EpisodeReport {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "EpisodeReport({})", self.to_json())
     }
 }

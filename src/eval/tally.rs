@@ -1,14 +1,15 @@
-//! The running sums of a validation.
+//! The running sums of a classification.
 //!
-//! The device boils each batch down to five numbers an answer, in about a dozen kernels. Those come
-//! down in large groups without holding up the host, which counts them.
+//! The device boils each batch down to five numbers an answer, in about a dozen kernels. The host counts them.
 
 use std::collections::BTreeMap;
 
 use tch::{Kind, Tensor};
 
+use super::collector::Collector;
+use super::ranking::Scores;
 use super::report::Counts;
-use crate::device::Downloads;
+use super::scored::Scored;
 use crate::error::{Error, Result};
 use crate::logging::warning;
 use crate::table::COUNT_FROM_ONE;
@@ -18,21 +19,8 @@ const LARGEST_CONFUSION: usize = 4096;
 /// Each loss is rounded to a multiple of 2^-20. Sums of those are exact, so they do not depend on
 /// how the samples were cut into batches and ranks.
 const LOSS_UNITS: f64 = (1 << 20) as f64;
-/// The batches whose answers come down together.
-const GROUP: usize = 256;
-
-/// A model's answers to one batch.
-pub(super) struct Scored {
-    /// `[samples * queries, classes]`.
-    pub logits: Tensor,
-    /// `[samples, queries]`. Outside episodes a sample is one query.
-    pub labels: Tensor,
-    /// `[samples * queries]`.
-    pub ids: Tensor,
-}
-
 /// All that the metrics need of one query.
-struct Answer {
+struct Answer<'a> {
     id: i64,
     label: i64,
     predicted: usize,
@@ -42,28 +30,47 @@ struct Answer {
     top_logit: f32,
     log_probability_of_label: f32,
     log_probability_of_predicted: f32,
+    /// Of every class, if the scores are kept.
+    log_probabilities: &'a [f32],
+}
+
+impl<'a> Answer<'a> {
+    fn of(whole_numbers: &[i64], floats: &'a [f32]) -> Self {
+        Self {
+            id: whole_numbers[0],
+            label: whole_numbers[1],
+            predicted: whole_numbers[2] as usize,
+            place: whole_numbers[3] as usize,
+            top_logit: floats[0],
+            log_probability_of_label: floats[1],
+            log_probability_of_predicted: floats[2],
+            log_probabilities: &floats[3..],
+        }
+    }
 }
 
 pub(super) struct Tally {
     /// `[classes]`: 0, 1, 2 and so on.
     class_numbers: Tensor,
-    /// For each batch that is still on the device, the two halves of its answers.
-    whole_numbers: Vec<Tensor>,
-    floats: Vec<Tensor>,
-    downloads: Downloads,
+    sends_scores: bool,
+    collector: Collector,
     sums: Sums,
 }
 
 impl Tally {
-    pub(super) fn new(first: &Scored, predictions: bool) -> Result<Self> {
+    /// It keeps the scores until they are more than `most_scores`.
+    pub(super) fn new(first: &Scored, predictions: bool, most_scores: usize) -> Result<Self> {
         let classes = first.logits.size2()?.1;
         let device = first.labels.device();
         Ok(Self {
             class_numbers: Tensor::f_arange(classes, (Kind::Int64, device))?,
-            whole_numbers: Vec::new(),
-            floats: Vec::new(),
-            downloads: Downloads::new(device)?,
-            sums: Sums::new(classes as usize, first.labels.size2()?.1 as u64, predictions),
+            sends_scores: most_scores > 0,
+            collector: Collector::new(device)?,
+            sums: Sums {
+                scores: (most_scores > 0).then(|| Scores::new(classes as usize)),
+                most_scores,
+                ..Sums::new(classes as usize, first.labels.size2()?.1 as u64, predictions)
+            },
         })
     }
 
@@ -92,57 +99,24 @@ impl Tally {
         let log_probabilities = logits.f_log_softmax(1, Kind::Float)?;
         let of_label = log_probabilities.f_gather(1, &truth, false)?;
         let of_predicted = log_probabilities.f_gather(1, &predicted, false)?;
-        self.whole_numbers.push(Tensor::f_cat(&[ids, labels, predicted, place], 1)?);
-        self.floats.push(Tensor::f_cat(&[top_logit, of_label, of_predicted], 1)?);
-
-        if self.floats.len() == GROUP {
-            self.send_down()?;
-        }
-        while let Some(group) = self.downloads.poll()? {
-            self.count(&group)?;
-        }
-        Ok(())
+        let whole_numbers = Tensor::f_cat(&[ids, labels, predicted, place], 1)?;
+        let mut floats = vec![top_logit, of_label, of_predicted];
+        floats.extend(self.sends_scores.then_some(log_probabilities));
+        self.collector.push(whole_numbers, Tensor::f_cat(&floats, 1)?, &mut |whole, floats| {
+            self.sums.add(Answer::of(whole, floats))
+        })
     }
 
-    fn send_down(&mut self) -> Result<()> {
-        let whole_numbers = Tensor::f_cat(&std::mem::take(&mut self.whole_numbers), 0)?;
-        let floats = Tensor::f_cat(&std::mem::take(&mut self.floats), 0)?;
-        self.downloads.start(vec![whole_numbers, floats])
-    }
-
-    fn count(&mut self, group: &[Tensor]) -> Result<()> {
-        let whole_numbers = Vec::<i64>::try_from(group[0].f_view([-1])?)?;
-        let floats = Vec::<f32>::try_from(group[1].f_view([-1])?)?;
-        for (whole, floats) in whole_numbers.as_chunks().0.iter().zip(floats.as_chunks().0) {
-            let &[id, label, predicted, place] = whole;
-            let &[top_logit, log_probability_of_label, log_probability_of_predicted] = floats;
-            self.sums.add(Answer {
-                id,
-                label,
-                predicted: predicted as usize,
-                place: place as usize,
-                top_logit,
-                log_probability_of_label,
-                log_probability_of_predicted,
-            });
-        }
-        Ok(())
-    }
-
-    pub(super) fn into_counts(mut self, began_as_probabilities: bool) -> Result<Counts> {
-        if !self.floats.is_empty() {
-            self.send_down()?;
-        }
-        while let Some(group) = self.downloads.wait()? {
-            self.count(&group)?;
-        }
+    pub(super) fn finish(mut self, began_as_probabilities: bool) -> Result<(Counts, Option<Scores>)> {
+        self.collector.finish(&mut |whole, floats| self.sums.add(Answer::of(whole, floats)))?;
         if began_as_probabilities && !self.sums.has_top_beyond_probability {
             warning!(
                 "the model's outputs look like probabilities, but are taken as logits, so the loss and the predicted \
                  probabilities are wrong, and from a single output the classes too; leave out its last softmax or sigmoid"
             );
         }
-        self.sums.finish()
+        let scores = self.sums.scores.take();
+        Ok((self.sums.finish()?, scores))
     }
 }
 
@@ -150,6 +124,8 @@ impl Tally {
 #[derive(Default)]
 struct Sums {
     counts: Counts,
+    scores: Option<Scores>,
+    most_scores: usize,
     answers: u64,
     correct_in_sample: u64,
     /// In [`LOSS_UNITS`].
@@ -181,6 +157,7 @@ impl Sums {
         self.counts.predicted[answer.predicted] += 1;
         if (0..self.counts.labels.len() as i64).contains(&answer.label) {
             self.add_labelled(&answer);
+            self.add_scores(&answer);
         }
         if let Some(predictions) = &mut self.counts.predictions {
             let probability = answer.log_probability_of_predicted.exp();
@@ -209,6 +186,20 @@ impl Sums {
         if answer.predicted == label {
             counts.correct[label] += 1;
             self.correct_in_sample += 1;
+        }
+    }
+
+    fn add_scores(&mut self, answer: &Answer) {
+        self.scores.take_if(|scores| scores.len() + answer.log_probabilities.len() > self.most_scores);
+        let Some(scores) = &mut self.scores else { return };
+        for (class, &own) in answer.log_probabilities.iter().enumerate() {
+            // The odds of one of two classes rank as its probability does, and never round to a tie at 1.
+            let score = if answer.log_probabilities.len() == 2 {
+                own - answer.log_probabilities[1 - class]
+            } else {
+                own
+            };
+            scores.push(score, class as i64 == answer.label);
         }
     }
 

@@ -30,6 +30,8 @@ const PHRASES: &[(&str, &str)] = &[
     ("Masks::remap", "--mask-remap"),
     ("Masks::ignore", "--mask-ignore"),
     ("ImageReader::exif_orientation", "--exif-orientation"),
+    ("Validation::max_scores", "--max-scores"),
+    ("with Listing::targets", "with --targets"),
     ("raise max_pixels", "raise --max-pixels"),
     ("use cache_bytes in place of on_device", "give --cache-mb in place of --on-device"),
     ("a root, columns and an extension are", "--root, --path-column, --label-column and --extension are"),

@@ -1,0 +1,36 @@
+//! One class's counts, and the shares that follow from them.
+
+/// One class's results. In segmentation it counts pixels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ClassCount {
+    /// The samples with this label.
+    pub samples: u64,
+    /// Those of them that were predicted correctly.
+    pub correct: u64,
+    /// The samples of any label that were predicted to be of this class.
+    pub predicted: u64,
+}
+
+impl ClassCount {
+    pub(super) fn of_each(samples: &[u64], correct: &[u64], predicted: &[u64]) -> Vec<Self> {
+        (0..samples.len())
+            .map(|c| Self { samples: samples[c], correct: correct[c], predicted: predicted[c] })
+            .collect()
+    }
+
+    /// The share of its samples that were found. It is NaN if it has none.
+    pub fn recall(&self) -> f64 {
+        self.correct as f64 / self.samples as f64
+    }
+
+    /// F1, which for pixels is Dice's coefficient. It is NaN if the class neither occurs nor was predicted.
+    pub fn f1(&self) -> f64 {
+        2.0 * self.correct as f64 / (self.samples + self.predicted) as f64
+    }
+
+    /// Intersection over union. It is NaN where [`f1`](Self::f1) is.
+    pub fn iou(&self) -> f64 {
+        self.correct as f64 / (self.samples + self.predicted - self.correct) as f64
+    }
+}

@@ -1,0 +1,159 @@
+//! What classification asks of a model for each kind of batch.
+
+use tch::{Kind, Tensor};
+
+use super::batches::Classifiable;
+use super::checks::{FirstOutput, check_classes};
+use super::episode_report::EpisodeReport;
+use super::origin::Origin;
+use super::report::{Counts, Report};
+use super::scored::{Scored, wrong_shape};
+use super::tally::Tally;
+use super::validation::{Lend, Pass, Validation};
+use crate::episodes::EpisodeBatch;
+use crate::error::{Error, Result, require};
+use crate::kinds;
+use crate::loader::Loader;
+use crate::omniglot::OmniglotBatch;
+use crate::provider::ProviderBatch;
+
+impl Validation {
+    /// Scores a classifier, which maps a batch of `n` inputs to `[n, classes]`. With two classes, one
+    /// logit a sample will do.
+    pub fn classify<B: Classifiable>(
+        &self,
+        loader: &Loader<B>,
+        mut model: impl FnMut(&Tensor) -> anyhow::Result<Tensor>,
+    ) -> Result<Report> {
+        let has_one_class = loader.classes().is_some_and(|facts| facts.count == 1);
+        self.run(loader, true, |batch, lend| {
+            let mut score = || {
+                let labels = batch.labels()?;
+                let logits = model(&lend(batch.input()?)?)?;
+                let logits = if has_one_class { logits } else { with_both_classes(logits, labels.numel())? };
+                anyhow::Ok(classified(logits, labels, batch.ids()?)?)
+            };
+            score().map_err(Error::callback)
+        })
+    }
+
+    /// Scores a classifier on a provider's batches. The slot named `label` holds each sample's class:
+    /// an `Index`, or a `Dense` of one whole number, and the model returns `[n, classes]`. With two
+    /// classes, one logit a sample will do, and -1 counts as 0 as in libsvm's ±1.
+    pub fn provider(
+        &self,
+        loader: &Loader<ProviderBatch>,
+        label: &str,
+        mut model: impl FnMut(&ProviderBatch) -> anyhow::Result<Tensor>,
+    ) -> Result<Report> {
+        self.run(loader, true, |batch, lend| {
+            let logits = model(&batch.map_slots(lend)?).map_err(Error::callback)?;
+            let logits = with_both_classes(logits, batch.samples)?;
+            let labels = batch.classes(label, logits.size().last() == Some(&2))?;
+            classified(logits, &labels, &batch.ids)
+        })
+    }
+
+    /// Scores a model of (support, support labels, query), in the shapes of an [`EpisodeBatch`]. It
+    /// returns N logits for each query: `[B, N, Q, N]`, `[B, N * Q, N]` or `[B * N * Q, N]`.
+    pub fn episodes(
+        &self,
+        loader: &Loader<EpisodeBatch>,
+        mut model: impl FnMut(&Tensor, &Tensor, &Tensor) -> anyhow::Result<Tensor>,
+    ) -> Result<EpisodeReport> {
+        let report = self.run(loader, false, |batch, lend| {
+            let logits = model(&lend(&batch.support)?, &lend(&batch.support_labels)?, &lend(&batch.query)?)
+                .map_err(Error::callback)?;
+            let labels = batch.query_labels.f_flatten(1, -1)?;
+            let (episodes, queries) = labels.size2()?;
+            let ways = batch.ways as i64;
+            let shapes = [
+                &[episodes, ways, queries / ways, ways][..],
+                &[episodes, queries, ways],
+                &[episodes * queries, ways],
+            ];
+            if !shapes.contains(&&logits.size()[..]) {
+                return Err(wrong_shape(&logits, format!("{:?} or {:?}", shapes[0], shapes[1])));
+            }
+            Ok(Scored {
+                logits: logits.f_reshape([-1, ways])?,
+                labels,
+                ids: batch.query_ids.f_flatten(0, -1)?,
+            })
+        });
+        report.map(EpisodeReport::new)
+    }
+
+    /// Scores a model of (x, y, single_eval_pos), where the position is S - 1. It returns
+    /// `[1, B, N]` for the query, or `[S, B, N]` for every row.
+    pub fn omniglot(
+        &self,
+        loader: &Loader<OmniglotBatch>,
+        mut model: impl FnMut(&Tensor, &Tensor, i64) -> anyhow::Result<Tensor>,
+    ) -> Result<EpisodeReport> {
+        let report = self.run(loader, false, |batch, lend| {
+            let (steps, episodes) = batch.y.size2()?;
+            let ways = batch.ways as i64;
+            let logits = model(&lend(&batch.x)?, &lend(&batch.y)?, steps - 1).map_err(Error::callback)?;
+            if ![[1, episodes, ways], [steps, episodes, ways]].iter().any(|shape| logits.size() == shape) {
+                return Err(wrong_shape(
+                    &logits,
+                    format!("[1, {episodes}, {ways}] or [{steps}, {episodes}, {ways}]"),
+                ));
+            }
+            let last = |rows: &Tensor| rows.f_select(0, -1);
+            Ok(Scored {
+                logits: last(&logits)?,
+                labels: last(&batch.target)?.f_unsqueeze(1)?,
+                ids: last(&batch.ids)?,
+            })
+        });
+        report.map(EpisodeReport::new)
+    }
+
+    /// `ranks` is whether to keep the scores, for AUROC.
+    fn run<B>(
+        &self,
+        loader: &Loader<B>,
+        ranks: bool,
+        score: impl FnMut(&B, Lend) -> Result<Scored>,
+    ) -> Result<Report> {
+        let facts = loader.classes().unwrap_or_default();
+        if let Some(why) = &facts.no_classes {
+            return Err(Error::data(format!("there are no classes to score: {why}")));
+        }
+        let mut are_probabilities = false;
+        let start = |first: &Scored, output: &FirstOutput| {
+            check_classes(first.logits.size2()?.1 as usize, &facts)?;
+            are_probabilities = output.are_probabilities()?;
+            let most_scores =
+                if ranks && self.has_room_for_scores(loader, first) { self.max_scores } else { 0 };
+            Tally::new(first, self.predictions, most_scores)
+        };
+        let Pass { tally, skipped, random } = self.pass(loader, score, start, Tally::add)?;
+        let (counts, scores) =
+            tally.map(|tally| tally.finish(are_probabilities)).transpose()?.unwrap_or_default();
+        Ok(Report::new(Counts { skipped, random, ..counts }, scores, Some(Origin::of(loader))))
+    }
+}
+
+/// One logit for each sample is that of class 1, against 0 for class 0.
+fn with_both_classes(logits: Tensor, samples: usize) -> Result<Tensor> {
+    if logits.dim() > 2 || logits.numel() != samples {
+        return Ok(logits);
+    }
+    Ok(logits.f_reshape([-1, 1])?.f_constant_pad_nd([1, 0])?)
+}
+
+fn classified(logits: Tensor, labels: &Tensor, ids: &Tensor) -> Result<Scored> {
+    let kind = labels.f_kind()?;
+    let size = labels.size();
+    require!(
+        kinds::is_integer(kind) && size.len() == 1,
+        "classification needs one class number a sample, but the labels are {kind:?} of shape {size:?}"
+    );
+    if !matches!(logits.size()[..], [rows, classes] if rows == size[0] && classes > 0) {
+        return Err(wrong_shape(&logits, format!("[{}, classes]", size[0])));
+    }
+    Ok(Scored { logits, labels: labels.f_to_kind(Kind::Int64)?.f_unsqueeze(1)?, ids: ids.shallow_clone() })
+}

@@ -1,0 +1,117 @@
+//! Validation where a sample has any number of classes.
+
+use std::fmt;
+use std::path::Path;
+
+use serde_json::json;
+use tch::{Kind, Reduction, Tensor};
+
+use super::batches::{Classifiable, score_vectors};
+use super::checks::FirstOutput;
+use super::class_count::ClassCount;
+use super::exact;
+use super::ranking::{Scores, macro_average};
+use super::report::warn_if_random;
+use super::scored::Scored;
+use super::totals::{Task, Totals, report_methods};
+use super::validation::Validation;
+use crate::error::{Error, Result};
+use crate::loader::Loader;
+
+impl Validation {
+    /// Scores a model that gives a logit for each class, `[n, classes]`, against labels of 0 and 1.
+    pub fn multi_label<B: Classifiable>(
+        &self,
+        loader: &Loader<B>,
+        mut model: impl FnMut(&Tensor) -> anyhow::Result<Tensor>,
+    ) -> Result<MultiLabelReport> {
+        let task = Task { sums: &sums, check_first: FirstOutput::warn_of_sigmoid, ranks: true };
+        let totals = self.total(loader, task, |batch, lend| {
+            let mut score = || score_vectors(batch, model(&lend(batch.input()?)?)?);
+            score().map_err(Error::callback)
+        });
+        totals.map(MultiLabelReport)
+    }
+}
+
+/// The loss, and then for each class its samples, those that were found, and its predictions.
+fn sums(Scored { logits, labels, .. }: &Scored) -> Result<Tensor> {
+    let losses = logits.f_binary_cross_entropy_with_logits::<Tensor>(labels, None, None, Reduction::None)?;
+    let loss = exact::bins(&losses.f_mean_dim(1, true, Kind::Float)?)?;
+    let is_true = labels.f_ge(0.5)?;
+    let is_predicted = logits.f_gt(0.0)?;
+    let is_found = is_true.f_logical_and(&is_predicted)?;
+    let counts =
+        Tensor::f_cat(&[is_true, is_found, is_predicted], 1)?.f_sum_dim_intlist(0, true, Kind::Int64)?;
+    Ok(Tensor::f_cat(&[loss, counts], 1)?)
+}
+
+/// The result of validating with several classes a sample. Printing it gives a summary.
+#[derive(Clone)]
+pub struct MultiLabelReport(Totals);
+
+report_methods!(MultiLabelReport);
+
+impl MultiLabelReport {
+    /// Each class's average precision, as in scikit-learn. It is NaN for one with no sample. There are none if
+    /// there were [too many scores](Validation::max_scores).
+    pub fn average_precisions(&self) -> Vec<f64> {
+        self.0.scores.iter().flat_map(Scores::average_precisions).collect()
+    }
+
+    /// The mean of those that are not NaN.
+    pub fn mean_average_precision(&self) -> f64 {
+        macro_average(self.average_precisions())
+    }
+
+    /// The mean area under the ROC curve of the classes that some samples have and some lack.
+    pub fn auroc(&self) -> f64 {
+        macro_average(self.0.scores.iter().flat_map(Scores::aurocs))
+    }
+
+    /// Each class's counts, where a probability above one half is a prediction.
+    pub fn per_class(&self) -> Vec<ClassCount> {
+        let counts = self.0.sums.get(exact::BINS..).unwrap_or_default();
+        let [samples, correct, predicted] =
+            [0, 1, 2].map(|part| &counts[part * self.0.width..][..self.0.width]);
+        ClassCount::of_each(samples, correct, predicted)
+    }
+
+    /// The mean F1 of the classes that have samples or predictions.
+    pub fn f1(&self) -> f64 {
+        macro_average(self.per_class().iter().map(ClassCount::f1))
+    }
+
+    /// The mean binary cross-entropy.
+    pub fn loss(&self) -> f64 {
+        self.0.sums.get(..exact::BINS).map_or(0.0, exact::total) / self.samples() as f64
+    }
+
+    /// Writes `id,label_0,…,probability_0,…` as CSV, atomically, if [`Validation::predictions`] kept them.
+    pub fn save_predictions(&self, path: impl AsRef<Path>) -> Result<()> {
+        self.0.save_rows(path.as_ref(), "probability", |logit| 1.0 / (1.0 + (-logit).exp()))
+    }
+
+    /// One line of JSON with `samples`, `skipped`, `map`, `auroc`, `f1`, `loss` and `random`. NaN is `null`.
+    pub fn to_json(&self) -> String {
+        json!({
+            "samples": self.samples(),
+            "skipped": self.skipped(),
+            "map": self.mean_average_precision(),
+            "auroc": self.auroc(),
+            "f1": self.f1(),
+            "loss": self.loss(),
+            "random": self.is_random(),
+        })
+        .to_string()
+    }
+}
+
+impl fmt::Display for MultiLabelReport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "samples   {} ({} skipped)", self.samples(), self.skipped())?;
+        writeln!(f, "mAP       {:.2}%", 100.0 * self.mean_average_precision())?;
+        write!(f, "AUROC     {:.4}\nF1        {:.4}\nloss      {:.4}", self.auroc(), self.f1(), self.loss())?;
+        warn_if_random(self.is_random(), f)
+    }
+}

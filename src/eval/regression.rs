@@ -1,0 +1,97 @@
+//! Validation where labels are numbers.
+
+use std::fmt;
+use std::path::Path;
+
+use serde_json::json;
+use tch::Tensor;
+
+use super::batches::{Classifiable, score_vectors};
+use super::exact;
+use super::report::warn_if_random;
+use super::scored::Scored;
+use super::totals::{Task, Totals, report_methods};
+use super::validation::Validation;
+use crate::error::{Error, Result};
+use crate::loader::Loader;
+
+impl Validation {
+    /// Scores a model whose output has the shape of the labels, `[n, k]`. With one value `[n]` will do.
+    pub fn regress<B: Classifiable>(
+        &self,
+        loader: &Loader<B>,
+        mut model: impl FnMut(&Tensor) -> anyhow::Result<Tensor>,
+    ) -> Result<RegressionReport> {
+        let task = Task { sums: &sums, check_first: |_| Ok(()), ranks: false };
+        let totals = self.total(loader, task, |batch, lend| {
+            let mut score = || score_vectors(batch, model(&lend(batch.input()?)?)?);
+            score().map_err(Error::callback)
+        });
+        totals.map(RegressionReport)
+    }
+}
+
+/// Each value's errors, and then their squares.
+fn sums(scored: &Scored) -> Result<Tensor> {
+    let errors = scored.logits.f_sub(&scored.labels)?;
+    exact::bins(&Tensor::f_cat(&[&errors, &errors.f_square()?], 1)?)
+}
+
+/// The result of validating a regression. Printing it gives a summary.
+///
+/// An output that is infinite or NaN makes its errors NaN.
+#[derive(Clone)]
+pub struct RegressionReport(Totals);
+
+report_methods!(RegressionReport);
+
+impl RegressionReport {
+    fn means(&self) -> impl Iterator<Item = f64> {
+        self.0.sums.chunks(exact::BINS).map(|bins| exact::total(bins) / self.samples() as f64)
+    }
+
+    /// The mean absolute error of each of the k values.
+    pub fn maes(&self) -> Vec<f64> {
+        self.means().take(self.0.width).collect()
+    }
+
+    /// The root mean square error of each of the k values.
+    pub fn rmses(&self) -> Vec<f64> {
+        self.means().skip(self.0.width).map(f64::sqrt).collect()
+    }
+
+    /// The mean of [`maes`](Self::maes).
+    pub fn mae(&self) -> f64 {
+        self.maes().iter().sum::<f64>() / self.0.width as f64
+    }
+
+    /// The mean of [`rmses`](Self::rmses), as in scikit-learn.
+    pub fn rmse(&self) -> f64 {
+        self.rmses().iter().sum::<f64>() / self.0.width as f64
+    }
+
+    /// Writes `id,label_0,…,prediction_0,…` as CSV, atomically, if [`Validation::predictions`] kept them.
+    pub fn save_predictions(&self, path: impl AsRef<Path>) -> Result<()> {
+        self.0.save_rows(path.as_ref(), "prediction", |output| output)
+    }
+
+    /// One line of JSON with `samples`, `skipped`, `mae`, `rmse` and `random`. NaN is `null`.
+    pub fn to_json(&self) -> String {
+        json!({
+            "samples": self.samples(),
+            "skipped": self.skipped(),
+            "mae": self.mae(),
+            "rmse": self.rmse(),
+            "random": self.is_random(),
+        })
+        .to_string()
+    }
+}
+
+impl fmt::Display for RegressionReport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "samples   {} ({} skipped)", self.samples(), self.skipped())?;
+        write!(f, "MAE       {}\nRMSE      {}", self.mae() as f32, self.rmse() as f32)?;
+        warn_if_random(self.is_random(), f)
+    }
+}

@@ -1,0 +1,176 @@
+//! Validation with a class for each pixel.
+
+use std::cell::Cell;
+use std::fmt;
+
+use serde_json::json;
+use tch::{Kind, Tensor};
+
+use super::batches::Segmentable;
+use super::checks::FirstOutput;
+use super::class_count::ClassCount;
+use super::ranking::macro_average;
+use super::report::warn_if_random;
+use super::scored::{Scored, wrong_shape};
+use super::totals::{Task, Totals, report_methods};
+use super::validation::Validation;
+use crate::error::{Error, Result, require};
+use crate::kinds;
+use crate::loader::Loader;
+use crate::logging::warning;
+
+/// After the classes come a bin for an id that is none of them or an output of NaN, and one for what is ignored.
+const EXTRA_BINS: usize = 2;
+
+impl Validation {
+    /// Scores a model that gives `[n, classes, H, W]` logits at the masks' size. With two classes, one
+    /// logit a pixel will do. No predictions are kept.
+    pub fn segment<B: Segmentable>(
+        &self,
+        loader: &Loader<B>,
+        mut model: impl FnMut(&Tensor) -> anyhow::Result<Tensor>,
+    ) -> Result<SegmentationReport> {
+        let ignored = Cell::new(0);
+        let task = Task { sums: &|scored| sums(scored, ignored.get()), check_first, ranks: false };
+        let totals = self.predictions(false).total(loader, task, |batch, lend| {
+            ignored.set(batch.ignored_id());
+            let (images, masks) = batch.images_and_masks().map_err(Error::callback)?;
+            scored(model(&lend(images)?).map_err(Error::callback)?, masks)
+        })?;
+        let report = SegmentationReport(totals);
+        report.check(ignored.get())?;
+        Ok(report)
+    }
+}
+
+fn check_first(output: &FirstOutput) -> Result<()> {
+    if output.has_one_channel() { output.warn_of_sigmoid() } else { Ok(()) }
+}
+
+fn scored(logits: Tensor, masks: &Tensor) -> Result<Scored> {
+    let kind = masks.f_kind()?;
+    require!(
+        kinds::is_integer(kind) && masks.dim() == 3,
+        "the masks are {kind:?} {:?}, but must be integers of shape [n, H, W]",
+        masks.size()
+    );
+    let (samples, height, width) = masks.size3()?;
+    let logits = if logits.dim() == 3 { logits.f_unsqueeze(1)? } else { logits };
+    if !matches!(logits.size()[..], [n, (1..), h, w] if [n, h, w] == [samples, height, width]) {
+        return Err(wrong_shape(&logits, format!("[{samples}, classes, {height}, {width}]")));
+    }
+    Ok(Scored {
+        logits: logits.f_to_device(masks.device())?,
+        labels: masks.f_to_kind(Kind::Int64)?,
+        ids: Tensor::new(),
+    })
+}
+
+/// For each bin: its pixels, those that were found, and its predictions.
+fn sums(Scored { logits, labels, .. }: &Scored, ignored: i64) -> Result<Tensor> {
+    let (_, channels, _, width) = logits.size4()?;
+    let strange = channels.max(2);
+    let uncounted = strange + 1;
+    let (top, predicted) = logits.f_max_dim(1, false)?;
+    let predicted = if channels == 1 { top.f_gt(0.0)?.f_to_kind(Kind::Int64)? } else { predicted };
+
+    let is_ignored = labels.f_eq(ignored)?;
+    let truth =
+        labels.f_clamp(-1, strange)?.f_remainder(strange + 1)?.f_masked_fill(&is_ignored, uncounted)?;
+    let is_uncounted = is_ignored.f_logical_or(&predicted.f_eq(ignored)?)?;
+    let predicted =
+        predicted.f_masked_fill(&is_uncounted, uncounted)?.f_masked_fill(&top.f_isnan()?, strange)?;
+    let found = truth.f_masked_fill(&truth.f_ne_tensor(&predicted)?, uncounted)?;
+
+    // Each row of pixels has bins of its own, so that a GPU's threads do not queue for one.
+    let bins = Tensor::f_stack(&[truth, found, predicted], 0)?.f_view([3, -1, width])?;
+    let options = (Kind::Int64, bins.device());
+    let mut counts = Tensor::f_zeros([3, bins.size3()?.1, uncounted + 1], options)?;
+    let ones = Tensor::f_ones([1], options)?.f_expand_as(&bins)?;
+    Ok(counts.f_scatter_add_(2, &bins, &ones)?.f_sum_dim_intlist(1, false, Kind::Int64)?)
+}
+
+/// The result of validating a segmentation. Printing it gives a summary.
+///
+/// Pixels are counted over the whole set. Means are of the classes that occur or were predicted.
+#[derive(Clone)]
+pub struct SegmentationReport(Totals);
+
+report_methods!(SegmentationReport);
+
+impl SegmentationReport {
+    fn bins(&self) -> Vec<ClassCount> {
+        let len = self.0.sums.len() / 3;
+        let [pixels, correct, predicted] = [0, 1, 2].map(|part| &self.0.sums[part * len..][..len]);
+        ClassCount::of_each(pixels, correct, predicted)
+    }
+
+    fn check(&self, ignored: i64) -> Result<()> {
+        let bins = self.bins();
+        let [classes @ .., strange, uncounted] = &bins[..] else { return Ok(()) };
+        if strange.samples > 0 {
+            let message = format!(
+                "the model scores {} classes, but {} pixels of the masks have other ids",
+                classes.len(),
+                strange.samples
+            );
+            return Err(Error::model(message)
+                .hint("change those with Masks::remap, or leave one out with Masks::ignore"));
+        }
+        if strange.predicted > 0 {
+            warning!("the model's output holds NaN for {} pixels, which count as wrong", strange.predicted);
+        }
+        if uncounted.samples > 0 && classes[1..].iter().all(|class| class.samples == 0) {
+            warning!(
+                "the masks hold only 0 and the ignored {ignored}; if that is a class, give it a number with Masks::remap"
+            );
+        }
+        Ok(())
+    }
+
+    /// Each class's pixels.
+    pub fn per_class(&self) -> Vec<ClassCount> {
+        let mut bins = self.bins();
+        bins.truncate(bins.len().saturating_sub(EXTRA_BINS));
+        bins
+    }
+
+    /// The mean intersection over union.
+    pub fn mean_iou(&self) -> f64 {
+        macro_average(self.per_class().iter().map(ClassCount::iou))
+    }
+
+    /// The mean of Dice's coefficient, with the background as a class like any other.
+    pub fn dice(&self) -> f64 {
+        macro_average(self.per_class().iter().map(ClassCount::f1))
+    }
+
+    /// The share of the counted pixels that were right.
+    pub fn pixel_accuracy(&self) -> f64 {
+        let classes = self.per_class();
+        classes.iter().map(|class| class.correct).sum::<u64>() as f64
+            / classes.iter().map(|class| class.samples).sum::<u64>() as f64
+    }
+
+    /// One line of JSON with `samples`, `skipped`, `miou`, `dice`, `pixel_accuracy` and `random`. NaN is `null`.
+    pub fn to_json(&self) -> String {
+        json!({
+            "samples": self.samples(),
+            "skipped": self.skipped(),
+            "miou": self.mean_iou(),
+            "dice": self.dice(),
+            "pixel_accuracy": self.pixel_accuracy(),
+            "random": self.is_random(),
+        })
+        .to_string()
+    }
+}
+
+impl fmt::Display for SegmentationReport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "samples   {} ({} skipped)", self.samples(), self.skipped())?;
+        writeln!(f, "mIoU      {:.2}%\nDice      {:.4}", 100.0 * self.mean_iou(), self.dice())?;
+        write!(f, "pixels    {:.2}%", 100.0 * self.pixel_accuracy())?;
+        warn_if_random(self.is_random(), f)
+    }
+}
