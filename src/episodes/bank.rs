@@ -43,7 +43,7 @@ pub(super) fn warm(pipeline: &Pipeline, settings: &Settings) -> Result<()> {
         let mut aligned = vec![0u32; bytes.div_ceil(4)];
         pipeline.write(
             id,
-            Rng::new(0),
+            Rng::new(0).into(),
             &Requests::default(),
             &mut bytemuck::cast_slice_mut(&mut aligned)[..bytes],
         )
@@ -66,7 +66,7 @@ impl ImageBank {
         // SAFETY: the tensor is contiguous, zeroed and ours alone, and outlives the slice's last use.
         let bytes = unsafe { std::slice::from_raw_parts_mut(host.data_ptr().cast::<u8>(), host.numel()) };
         let rows = bytes.chunks_mut(field.item_bytes()).enumerate();
-        let read = |(id, out)| pipeline.write(id, Rng::new(0), &Requests::default(), out);
+        let read = |(id, out)| pipeline.write(id, Rng::new(0).into(), &Requests::default(), out);
         let outcomes = parallel::map_waiting(settings.workers.count(), rows, read);
         Ok(Self {
             unreadable: triage(outcomes, settings)?,
@@ -82,4 +82,15 @@ impl ImageBank {
     pub(super) fn gather(&self, ids: &Tensor) -> Result<Tensor> {
         Ok(self.images.get().f_index_select(0, &ids.f_view([-1])?)?.f_unflatten(0, ids.size())?)
     }
+}
+
+/// Turns each way of `[B, N, images, ..]` by its `[B, N]` right angles. `axes` are those of the height and width.
+pub(super) fn turn_ways(images: &Tensor, turns: &Tensor, axes: [i64; 2]) -> Result<Tensor> {
+    let (episodes, ways) = turns.size2()?;
+    let turns = turns.f_view([episodes, ways, 1, 1, 1, 1])?;
+    let mut turned = images.shallow_clone();
+    for count in 1..4 {
+        turned = turned.f_where_self(&turns.f_ne(count)?, &images.f_rot90(count, axes)?)?;
+    }
+    Ok(turned.f_contiguous()?)
 }

@@ -15,6 +15,7 @@ const MINI_IMAGENET_MEAN: [f64; 3] = [120.157_199_37, 114.719_305_99, 102.781_86
 pub struct EpisodeReader {
     pub(super) images: ImageReader,
     pub(super) shape: Shape,
+    pub(super) rotations: bool,
     pub(super) on_device: bool,
     pub(super) skip_small_classes: bool,
 }
@@ -32,7 +33,7 @@ impl EpisodeReader {
     /// Takes the set, the phase and everything about pixels from an image reader.
     pub fn new(images: ImageReader) -> Self {
         let shape = Shape { ways: 5, shots: 5, queries: 15, episodes: 600, shuffle_queries: false };
-        Self { images, shape, on_device: false, skip_small_classes: false }
+        Self { images, shape, rotations: false, on_device: false, skip_small_classes: false }
     }
 
     /// Training episodes of images stretched to a square of `size`, with no augmentation.
@@ -82,6 +83,13 @@ impl EpisodeReader {
     /// their label away. The default is no.
     pub fn shuffle_queries(mut self, shuffle: bool) -> Self {
         self.shape.shuffle_queries = shuffle;
+        self
+    }
+
+    /// Whether each class turned by one, two and three right angles makes three more classes, as is usual for
+    /// prototypical networks on Omniglot. Images must be square. The default is no.
+    pub fn rotations(mut self, add: bool) -> Self {
+        self.rotations = add;
         self
     }
 

@@ -13,6 +13,7 @@ use crate::images::ImageSet;
 use crate::images::pipeline::Pipeline;
 use crate::loader::{Field, Indexed, Job, LoaderBuilder, NamedTensors, Settings};
 use crate::order::Fingerprint;
+use crate::pixels::{Chance, Layout};
 use crate::random::{Purpose, Rng};
 use crate::stats::Stats;
 use crate::storage::Requests;
@@ -27,6 +28,7 @@ struct Side {
 const SUPPORT: Side = Side { images: "support", labels: "support_labels", ids: "support_ids" };
 const QUERY: Side = Side { images: "query", labels: "query_labels", ids: "query_ids" };
 const QUERY_ORDER: &str = "query_order";
+const TURNS: &str = "turns";
 
 /// Stands in place of an image's id, for the generator that picks a way's images.
 const PICKER: usize = usize::MAX;
@@ -50,6 +52,8 @@ struct EpisodeSampler {
     bank: Option<ImageBank>,
     /// The ids in each class.
     classes: Vec<Vec<usize>>,
+    /// In how many ways each class is turned: 1 or 4.
+    turns: usize,
     shape: Shape,
     on_device: bool,
     settings: Settings,
@@ -70,7 +74,14 @@ impl EpisodeSampler {
         let name = |label: i64| {
             set.classes().get(label as usize).cloned().unwrap_or_else(|| format!("class {label}"))
         };
-        let sizes: Vec<_> = classes.iter().map(|(&label, ids)| (name(label), ids.len())).collect();
+        let turns = if reader.rotations { 4 } else { 1 };
+        let (width, height) = reader.images.recipe.geometry.size();
+        require!(
+            turns == 1 || width == height,
+            "rotations need a square, but the images are {width} x {height}"
+        );
+        let sizes: Vec<_> =
+            classes.iter().flat_map(|(&label, ids)| vec![(name(label), ids.len()); turns]).collect();
         check_classes(
             shape.ways,
             shape.shots + shape.queries,
@@ -97,12 +108,17 @@ impl EpisodeSampler {
             (true, false) => Some(ImageBank::load(&pipeline, settings)?),
             (false, _) => None,
         };
-        Ok(Self { pipeline, bank, classes, shape, on_device, settings: settings.clone() })
+        Ok(Self { pipeline, bank, classes, turns, shape, on_device, settings: settings.clone() })
     }
 
-    /// The images of one way of an episode, in the order in which they are tried. `picker` is the way's own.
+    fn turns_on_device(&self) -> bool {
+        self.bank.is_some() && self.turns > 1
+    }
+
+    /// The images of one way of an episode, in the order in which they are tried. `picker` is the way's own,
+    /// and `class` counts the turned classes too.
     fn candidates<'a>(&'a self, class: usize, picker: &'a mut Rng) -> impl Iterator<Item = usize> + 'a {
-        let members = &self.classes[class];
+        let members = &self.classes[class / self.turns];
         picker.distinct(members.len()).map(|member| members[member])
     }
 }
@@ -125,6 +141,9 @@ impl Indexed for EpisodeSampler {
                 fields.push(self.pipeline.field(side.images, &[ways, count]));
             }
         }
+        if self.turns_on_device() {
+            fields.push(Field::new::<i64>(TURNS, &[ways]));
+        }
         if self.shape.shuffle_queries {
             fields.push(Field::new::<i64>(QUERY_ORDER, &[ways, queries]));
         }
@@ -144,7 +163,7 @@ impl Indexed for EpisodeSampler {
         let Shape { ways, shots, queries, .. } = self.shape;
         let key = rng.bits();
         let mut ids = Vec::new();
-        for (way, class) in rng.distinct(self.classes.len()).take(ways).enumerate() {
+        for (way, class) in rng.distinct(self.classes.len() * self.turns).take(ways).enumerate() {
             ids.extend(self.candidates(class, &mut generator(key, way, PICKER)).take(shots + queries));
         }
         self.pipeline.fetch(ids)
@@ -154,7 +173,11 @@ impl Indexed for EpisodeSampler {
         let Shape { ways, shots, queries, .. } = self.shape;
         let way = job.part;
         let key = rng.bits();
-        let class = rng.distinct(self.classes.len()).nth(way).unwrap_or(0);
+        let class = rng.distinct(self.classes.len() * self.turns).nth(way).unwrap_or(0);
+        let quarter_turns = class % self.turns;
+        if self.turns_on_device() {
+            job.set(TURNS, quarter_turns as i64);
+        }
         let mut picker = generator(key, way, PICKER);
         let mut candidates = self.candidates(class, &mut picker);
         for (side, count) in [(SUPPORT, shots), (QUERY, queries)] {
@@ -166,7 +189,7 @@ impl Indexed for EpisodeSampler {
                         let len = cell.len() / count;
                         self.pipeline.write(
                             id,
-                            generator(key, way, id),
+                            Chance { rng: generator(key, way, id), quarter_turns },
                             requests,
                             &mut cell[slot * len..][..len],
                         )
@@ -188,6 +211,13 @@ impl Indexed for EpisodeSampler {
         if let Some(bank) = &self.bank {
             for side in [SUPPORT, QUERY] {
                 tensors.insert(side.images, bank.gather(tensors.get(side.ids))?);
+            }
+        }
+        if self.turns_on_device() {
+            let turns = tensors.take(TURNS);
+            let axes = if self.pipeline.packer.packing.layout == Layout::Chw { [-2, -1] } else { [-3, -2] };
+            for side in [SUPPORT, QUERY] {
+                tensors.update(side.images, |images| bank::turn_ways(images, &turns, axes))?;
             }
         }
         if self.shape.shuffle_queries {
@@ -221,6 +251,9 @@ impl Indexed for EpisodeSampler {
                 "{episodes} of {ways} ways, {shots} shots, {queries} queries, shuffled {shuffle_queries}"
             ),
         );
+        if self.turns > 1 {
+            fingerprint.set("rotations", "on");
+        }
         self.pipeline.fingerprint(fingerprint);
     }
 

@@ -19,8 +19,7 @@ use crate::pixels::motion::Motion;
 use crate::pixels::scratch::Scratch;
 use crate::pixels::trail::Trail;
 use crate::pixels::views::{Deliver, change_all, crop_all};
-use crate::pixels::{Draws, Recipe};
-use crate::random::Rng;
+use crate::pixels::{Chance, Draws, Recipe};
 use crate::stats::Stats;
 use crate::storage::{FetchLimits, Fetcher, Requests};
 use crate::sync::lock;
@@ -88,23 +87,23 @@ impl Pipeline {
     pub(crate) fn write(
         &self,
         id: usize,
-        rng: Rng,
+        chance: Chance,
         requests: &Requests<ImageSet>,
         out: &mut [u8],
     ) -> Result<()> {
-        self.render(id, rng, requests, &mut |_, image| self.packer.write(image, out)).map(drop)
+        self.render(id, chance, requests, &mut |_, image| self.packer.write(image, out)).map(drop)
     }
 
     /// Gives the trail of the last view.
     pub(crate) fn render(
         &self,
         id: usize,
-        rng: Rng,
+        chance: Chance,
         requests: &Requests<ImageSet>,
         deliver: Deliver,
     ) -> Result<Trail> {
         let render = |scratch: &mut Scratch| {
-            let (mut draws, motions) = match self.look_up(id, &rng) {
+            let (mut draws, motions) = match self.look_up(id, &chance) {
                 Some((kept, draws)) => {
                     self.hits.fetch_add(1, Relaxed);
                     let motions = self.render_kept(&kept.pixels, &draws, scratch, deliver)?;
@@ -112,7 +111,7 @@ impl Pipeline {
                 }
                 None => {
                     self.misses.fetch_add(1, Relaxed);
-                    let draws = self.read_and_crop(id, rng, requests, scratch)?;
+                    let draws = self.read_and_crop(id, chance, requests, scratch)?;
                     let motions = change_all(&draws.views, scratch, deliver)?;
                     (draws, motions)
                 }
@@ -146,7 +145,7 @@ impl Pipeline {
     fn read_and_crop(
         &self,
         id: usize,
-        rng: Rng,
+        chance: Chance,
         requests: &Requests<ImageSet>,
         scratch: &mut Scratch,
     ) -> Result<Draws<'_>> {
@@ -154,7 +153,7 @@ impl Pipeline {
         let warn: &dyn Fn(Flat) = &|flat| self.warn_of_flatness(id, flat);
         let is_watching = !self.has_warned_of_flatness.load(Relaxed);
         let opened = self.decoding.open(&data)?.reporting_flatness(is_watching.then_some(warn));
-        let draws = self.recipe.draw(opened.header, rng)?;
+        let draws = self.recipe.draw(opened.header, chance)?;
         let turn = swells(&data, opened.header).then(|| lock(&self.swelling));
         let decoded = self.decode_and_crop(id, &data, opened, &draws, scratch);
         if let Some(_until_freed) = turn {
@@ -185,9 +184,9 @@ impl Pipeline {
     }
 
     /// The draws, if the cache has the pixels that they need.
-    fn look_up(&self, id: usize, rng: &Rng) -> Option<(Arc<Kept>, Draws<'_>)> {
+    fn look_up(&self, id: usize, chance: &Chance) -> Option<(Arc<Kept>, Draws<'_>)> {
         let kept = self.kept(id)?;
-        let draws = self.recipe.draw(kept.header, rng.clone()).ok()?;
+        let draws = self.recipe.draw(kept.header, chance.clone()).ok()?;
         let kept = if self.recipe.dct_downscale { self.cache.get(self.key(id, draws.shrink))? } else { kept };
         Some((kept, draws))
     }

@@ -92,7 +92,7 @@ impl Indexed for ImageSamples {
         job.set("ids", id as i64);
         let packer = &self.pipeline.packer;
         let (image, mask) = requests;
-        let trail = self.pipeline.render(id, rng.clone(), image, &mut |view, pixels| {
+        let trail = self.pipeline.render(id, rng.clone().into(), image, &mut |view, pixels| {
             self.pixels.write(packer, view, pixels, job)
         })?;
         self.followers.write(id, &trail, mask, job).map_err(|e| e.at(&set.path(id)))

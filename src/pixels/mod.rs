@@ -41,6 +41,6 @@ pub(crate) use format::{IMAGENET, MeanStd, Packing};
 pub use geometry::Geometry;
 pub(crate) use geometry::check_size;
 pub use picture::Picture;
-pub(crate) use recipe::{Draws, Recipe};
+pub(crate) use recipe::{Chance, Draws, Recipe};
 pub use resize::Filter;
 pub use views::Views;

@@ -4,6 +4,7 @@ use super::augment::Augmentations;
 use super::canvas::Rect;
 use super::decode::Header;
 use super::geometry::Geometry;
+use super::motion::Motion;
 use super::resize::Filter;
 use super::views::{View, ViewGroups};
 use crate::error::{Result, require};
@@ -19,6 +20,20 @@ pub(crate) struct Recipe {
     pub augmentations: Augmentations,
     /// If there are any, their geometries stand in for the recipe's.
     pub groups: ViewGroups,
+}
+
+/// What one image's draws are made from, apart from its size.
+#[derive(Clone)]
+pub(crate) struct Chance {
+    pub rng: Rng,
+    /// Anticlockwise, between the crop and the augmentations.
+    pub quarter_turns: usize,
+}
+
+impl From<Rng> for Chance {
+    fn from(rng: Rng) -> Self {
+        Self { rng, quarter_turns: 0 }
+    }
 }
 
 /// What becomes of one image. It is decoded at `1 / shrink` of its size, and each view is cropped and changed.
@@ -75,12 +90,20 @@ impl Recipe {
     }
 
     /// The order of the draws is part of every released stream.
-    pub(crate) fn draw(&self, header: Header, mut rng: Rng) -> Result<Draws<'_>> {
+    pub(crate) fn draw(
+        &self,
+        header: Header,
+        Chance { mut rng, quarter_turns }: Chance,
+    ) -> Result<Draws<'_>> {
         let views = if self.has_views() {
             self.groups.draw(&self.augmentations, header.size, self.filter, rng)?
         } else {
             let crop = self.geometry.draw(header.size, self.filter, &mut rng)?;
-            vec![View { crop, changes: self.augmentations.draw(self.geometry.size(), rng) }]
+            let mut changes = self.augmentations.draw(self.geometry.size(), rng);
+            if let Some(turn) = Motion::quarter_turns(quarter_turns, self.geometry.size()) {
+                changes.begin_with(turn);
+            }
+            vec![View { crop, changes }]
         };
         let may_shrink = self.dct_downscale && header.can_shrink;
         let shrink =
@@ -115,7 +138,7 @@ mod tests {
             Augment::custom(|_, _| unreachable!()),
             Augment::hue(0.1..=0.1),
         ];
-        let draws = recipe.draw(Header { size: (45, 90), can_shrink: true }, Rng::new(0)).unwrap();
+        let draws = recipe.draw(Header { size: (45, 90), can_shrink: true }, Rng::new(0).into()).unwrap();
         assert_eq!(draws.shrink, 4);
         assert_eq!(
             format!("{:?}", draws.views[0].changes),

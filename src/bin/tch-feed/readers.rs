@@ -121,6 +121,7 @@ impl Context {
             .episodes(flags.episodes)
             .shuffle_queries(flags.shuffle_queries)
             .own_jpeg_decoder(!flags.pixels.no_own_jpeg)
+            .rotations(flags.rotations)
             .on_device(flags.on_device)
             .skip_small_classes(flags.skip_small_classes)
             .with(flags.pixels.filter, EpisodeReader::filter)

@@ -69,6 +69,10 @@ impl<'a> Changes<'a> {
         Self { drawn, then: None }
     }
 
+    pub(crate) fn begin_with(&mut self, motion: Motion) {
+        self.drawn.insert(0, Change::Motion(motion));
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.drawn.is_empty() && self.then.is_none()
     }

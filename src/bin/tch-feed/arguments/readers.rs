@@ -166,6 +166,9 @@ pub struct Episodes {
     /// Put each episode's queries in a random order
     #[arg(long)]
     pub shuffle_queries: bool,
+    /// Take each class turned by 90, 180 and 270 degrees as three more
+    #[arg(long)]
+    pub rotations: bool,
     /// Decode the whole set once and keep it on the device
     #[arg(long)]
     pub on_device: bool,
