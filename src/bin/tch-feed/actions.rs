@@ -1,23 +1,22 @@
 //! What each action does with a loader.
 
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Context as _, Result, bail, ensure};
 use serde_json::json;
-use tch_feed::eval::{Model, Validation};
-use tch_feed::provider::ProviderBatch;
-use tch_feed::tch::{Cuda, Tensor};
+use tch_feed::eval::Model;
+use tch_feed::tch::Cuda;
 use tch_feed::{Device, Loader, Phase, images};
 
 #[cfg(feature = "slides")]
 use crate::arguments::Slides;
-use crate::arguments::{Action, Bench, Command, DeviceFlag, Eval, Pack, Preview, Reader};
+use crate::arguments::{Action, Bench, Command, DeviceFlag, Pack, Preview, Reader};
 use crate::context::Context;
 use crate::output::print;
 use crate::readers::Any;
 use crate::with::With;
-use crate::{destination, doctor, dump, self_test};
+use crate::{destination, doctor, dump, eval, self_test};
 
 fn required<'a>(flag: &str, value: &'a Option<PathBuf>) -> Result<&'a Path> {
     value.as_deref().with_context(|| format!("--{flag} is required"))
@@ -65,7 +64,10 @@ pub fn run(command: Command) -> Result<()> {
             print(doctor::report())?;
             if flags.test { self_test::run(flags.device) } else { Ok(()) }
         }
-        Command::Eval(Action { reader, own, common }) => eval(&Context::new(common)?, &reader, &own),
+        Command::Eval(Action { reader, own, common }) => {
+            let context = Context::new(common)?;
+            eval::run(&context, &reader, &own, || model(&own.model, &own.output, &context))
+        }
         Command::Dump(Action { reader, own, common }) => {
             let out = required("out", &own.out)?;
             dump::save(&Context::new(common)?.open(&reader)?, &own, out)
@@ -103,46 +105,11 @@ pub fn run(command: Command) -> Result<()> {
     }
 }
 
-fn eval(context: &Context, reader: &Reader, flags: &Eval) -> Result<()> {
-    // A share that `--shard` picked is reported by itself.
-    let merges = context.flags.shard.is_none();
-    let leads = !merges || context.launch.shard().rank() == 0;
-    let launch = context.launch.clone().timeout(Duration::from_secs(flags.rank_timeout));
-    let mut group = merges.then(|| launch.connect()).transpose()?;
-    let validation = Validation::new().predictions(flags.predictions.is_some()).progress(leads);
-    let mut model = model(&flags.model, &flags.output, context)?.validation(validation);
-    // The two kinds of report have the same methods, but no trait that users would have to import.
-    macro_rules! deliver {
-        ($report:expr) => {{
-            let report = $report?;
-            let report = if let Some(group) = &mut group { report.merge_across(group)? } else { report };
-            if leads {
-                // The file first, since whoever reads our output may stop at its first line.
-                let saved = flags.predictions.iter().try_for_each(|path| report.save_predictions(path));
-                let printed = print(if flags.json { report.to_json() } else { report.to_string() });
-                saved?;
-                printed?;
-            }
-        }};
-    }
-    match context.open(reader)? {
-        Any::Images(loader) => deliver!(model.classify(&loader)),
-        #[cfg(feature = "slides")]
-        Any::Slides(loader) => deliver!(model.classify(&loader)),
-        Any::Episodes(loader) => deliver!(model.episodes(&loader)),
-        Any::Omniglot(loader) => deliver!(model.omniglot(&loader)),
-        Any::Libsvm(loader) => {
-            deliver!(model.provider(&loader, "labels", |batch| dense_features(batch, context)))
-        }
-    }
-    Ok(())
-}
-
 fn pack(context: &Context, reader: &Reader, flags: &Pack) -> Result<()> {
     let Reader::Images(images) = reader else { bail!("pack is for images only") };
     let out = required("out", &flags.out)?;
     destination::check_folder(out)?;
-    let packed = images::Pack::new(context.set(&images.set, Phase::Train)?, out)
+    let packed = images::Pack::new(context.image_set(images, Phase::Train)?, out)
         .seed(context.flags.seed)
         .keep_order(flags.keep_order)
         .on_error(context.on_error())
@@ -151,21 +118,6 @@ fn pack(context: &Context, reader: &Reader, flags: &Pack) -> Result<()> {
         .with(context.flags.threads, images::Pack::threads)
         .run()?;
     print(format!("{}: {packed}", out.display()))
-}
-
-fn dense_features(batch: &ProviderBatch, context: &Context) -> Result<Vec<Tensor>> {
-    let features = &batch["features"];
-    let bytes = batch
-        .samples
-        .saturating_mul(features.dim())
-        .saturating_mul(context.flags.dtype.kind().elt_size_in_bytes());
-    let limit = context.max_batch_bytes();
-    ensure!(
-        bytes <= limit,
-        "as the dense tensor that the model gets, a batch would take {bytes} bytes, over the limit of {limit}; \
-         lower --batch-size or raise --max-batch-mb"
-    );
-    Ok(vec![features.to_dense()?])
 }
 
 fn preview(context: &Context, reader: &Reader, flags: &Preview) -> Result<()> {

@@ -60,6 +60,7 @@ impl Context {
             .seed(flags.seed)
             .on_error(self.on_error())
             .with(flags.shuffle.map(Into::into), LoaderBuilder::shuffle_by)
+            .with(flags.repeats, LoaderBuilder::repeats)
             .with(flags.batch_size, LoaderBuilder::batch_size)
             .with(flags.threads, LoaderBuilder::threads)
             .with(flags.prefetch, LoaderBuilder::prefetch)

@@ -16,18 +16,33 @@ const LARGEST: usize = (1 << 32) - (1 << 20);
 pub fn save(loader: &Any, flags: &Dump, out: &Path) -> Result<()> {
     let tensors = match loader {
         Any::Images(loader) => {
-            collect(loader, flags, |b| Ok(vec![("images", b.images), ("labels", b.labels), ("ids", b.ids)]))?
+            let mut offsets = Offsets::default();
+            collect(loader, flags, |b| {
+                let mut parts = pixels(b.images, b.views);
+                parts.extend(named([("labels", b.labels), ("ids", b.ids)]));
+                parts.extend(named(b.masks.map(|masks| ("masks", masks))));
+                if let Some(boxes) = b.boxes {
+                    let offsets = offsets.continued(&boxes.offsets, &boxes.labels)?;
+                    parts.extend(named([
+                        ("boxes.values", boxes.values),
+                        ("boxes.labels", boxes.labels),
+                        ("boxes.offsets", offsets),
+                    ]));
+                }
+                Ok(parts)
+            })?
         }
         #[cfg(feature = "slides")]
         Any::Slides(loader) => {
             let parts = |b: tch_feed::slides::PatchBatch| {
-                Ok(vec![
-                    ("images", b.images),
+                let mut parts = pixels(b.images, b.views);
+                parts.extend(named([
                     ("coords", b.coords),
                     ("ids", b.ids),
                     ("slides", b.slides),
                     ("labels", b.labels),
-                ])
+                ]));
+                Ok(parts)
             };
             let mut tensors = collect(loader, flags, parts)?;
             let is_none = |labels: &Tensor| labels.kind() == Kind::Int64 && labels.max().int64_value(&[]) < 0;
@@ -35,37 +50,30 @@ pub fn save(loader: &Any, flags: &Dump, out: &Path) -> Result<()> {
             tensors
         }
         Any::Episodes(loader) => collect(loader, flags, |b| {
-            let support = [
+            Ok(named([
                 ("support", b.support),
                 ("support_labels", b.support_labels),
                 ("support_ids", b.support_ids),
-            ];
-            Ok(support
-                .into_iter()
-                .chain([("query", b.query), ("query_labels", b.query_labels), ("query_ids", b.query_ids)])
-                .collect())
+                ("query", b.query),
+                ("query_labels", b.query_labels),
+                ("query_ids", b.query_ids),
+            ]))
         })?,
         Any::Omniglot(loader) => collect(loader, flags, |b| {
-            Ok(vec![("x", b.x), ("y", b.y), ("target", b.target), ("ids", b.ids)])
+            Ok(named([("x", b.x), ("y", b.y), ("target", b.target), ("ids", b.ids)]))
         })?,
         Any::Libsvm(loader) => {
-            let mut entries = None;
+            let mut offsets = Offsets::default();
             collect(loader, flags, |batch| {
                 let features = &batch["features"];
-                let before = entries;
-                entries = Some(before.unwrap_or(0) + features.columns()?.size1()?);
-                Ok(vec![
-                    (
-                        "features.offsets",
-                        features.offsets()?.f_slice(0, i64::from(before.is_some()), None, 1)?
-                            + before.unwrap_or(0),
-                    ),
+                Ok(named([
+                    ("features.offsets", offsets.continued(features.offsets()?, features.columns()?)?),
                     ("features.columns", features.columns()?.shallow_clone()),
                     ("features.values", features.values()?.shallow_clone()),
                     ("labels", batch["labels"].data()?.f_view([-1])?),
                     ("qid", batch["qid"].data()?.shallow_clone()),
                     ("ids", batch.ids.shallow_clone()),
-                ])
+                ]))
             })?
         }
     };
@@ -73,10 +81,35 @@ pub fn save(loader: &Any, flags: &Dump, out: &Path) -> Result<()> {
     Ok(tch_feed::write_atomically(out, |partial| npz::write(partial, &tensors, axis))?)
 }
 
+type Parts = Vec<(String, Tensor)>;
+
+fn named(parts: impl IntoIterator<Item = (&'static str, Tensor)>) -> Parts {
+    parts.into_iter().map(|(name, tensor)| (name.into(), tensor)).collect()
+}
+
+fn pixels(images: Tensor, views: Vec<Tensor>) -> Parts {
+    if views.is_empty() {
+        return named([("images", images)]);
+    }
+    (0..).zip(views).map(|(group, views)| (format!("views.{group}"), views)).collect()
+}
+
+/// The items in the batches so far, if there was any batch.
+#[derive(Default)]
+struct Offsets(Option<i64>);
+
+impl Offsets {
+    /// A batch's offsets into its `items`, as they go on from those of the batches before.
+    fn continued(&mut self, offsets: &Tensor, items: &Tensor) -> Result<Tensor> {
+        let before = self.0.replace(self.0.unwrap_or(0) + items.size1()?);
+        Ok(offsets.f_slice(0, i64::from(before.is_some()), None, 1)?.f_add_scalar(before.unwrap_or(0))?)
+    }
+}
+
 fn collect<B>(
     loader: &Loader<B>,
     flags: &Dump,
-    mut parts: impl FnMut(B) -> Result<Vec<(&'static str, Tensor)>>,
+    mut parts: impl FnMut(B) -> Result<Parts>,
 ) -> Result<Vec<Array>> {
     let most_batches = flags.batches.map_or(usize::MAX, |count| count as usize);
     let mut arrays = Vec::new();

@@ -7,6 +7,7 @@ mod context;
 mod destination;
 mod doctor;
 mod dump;
+mod eval;
 mod npz;
 mod output;
 mod readers;

@@ -11,7 +11,7 @@ use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipWriter};
 
 pub struct Array {
-    pub name: &'static str,
+    pub name: String,
     /// On the CPU. There is at least one.
     pub pieces: Vec<Tensor>,
 }

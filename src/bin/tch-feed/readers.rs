@@ -55,8 +55,11 @@ impl Context {
         })
     }
 
-    pub fn set(&self, flags: &Set, phase: Phase) -> Result<ImageSet> {
-        let listing = flags.listing().phase(phase);
+    pub fn image_set(&self, flags: &Images, phase: Phase) -> Result<ImageSet> {
+        self.read(flags.places.add_to(flags.set.listing()).phase(phase), &flags.set)
+    }
+
+    fn read(&self, listing: Listing, flags: &Set) -> Result<ImageSet> {
         let listing = match self.flags.split.as_deref() {
             Some(name) if name.eq_ignore_ascii_case("predict") => listing.unlabelled(),
             split => listing.with(split, Listing::split),
@@ -65,7 +68,7 @@ impl Context {
     }
 
     fn images(&self, flags: &Images) -> Result<ImageReader> {
-        let set = self.set(&flags.set, self.phase())?;
+        let set = self.image_set(flags, self.phase())?;
         let size = flags.size;
         let reader = match self.phase() {
             phase if flags.paddlehub => ImageReader::paddlehub(set, phase, size, size),
@@ -76,6 +79,9 @@ impl Context {
         self.check_resize(flags)?;
         Ok(reader
             .with(flags.stretch.then(|| Geometry::stretch(size, size)), ImageReader::geometry)
+            .with(flags.letterbox.then(|| Geometry::letterbox(size, size, [114; 3])), ImageReader::geometry)
+            .with(flags.recipe.augment(), ImageReader::augment)
+            .views(flags.recipe.views()?)
             .with(flags.pixels.filter, ImageReader::filter)
             .with(flags.max_pixels, ImageReader::max_pixels)
             .format(self.format(&flags.pixels)?)
@@ -87,7 +93,11 @@ impl Context {
     fn check_resize(&self, flags: &Images) -> Result<()> {
         let size = flags.size;
         let usual = size.saturating_add(size / 7);
-        let crops_centre = !(self.flags.train || flags.stretch || flags.paddlehub);
+        let crops_centre = !(self.flags.train
+            || flags.stretch
+            || flags.paddlehub
+            || flags.letterbox
+            || flags.recipe.has_views());
         match flags.resize {
             Some(_) if self.flags.train => {
                 log::warn!("--resize has no effect with --train, which crops at random")
@@ -108,7 +118,7 @@ impl Context {
     }
 
     fn episodes(&self, flags: &Episodes) -> Result<EpisodeReader> {
-        let set = self.set(&flags.set, self.phase())?;
+        let set = self.read(flags.set.listing().phase(self.phase()), &flags.set)?;
         let reader = match self.phase() {
             phase if flags.mini_imagenet => EpisodeReader::mini_imagenet(set, phase, flags.subtract_mean),
             Phase::Train => EpisodeReader::train(set, flags.size),

@@ -80,6 +80,8 @@ impl Slides {
             .with(self.mpp, SlideReader::mpp)
             .with(self.resize, SlideReader::resize)
             .with(self.stain.map(Augment::stain), SlideReader::augment)
+            .with(self.recipe.augment(), SlideReader::augment)
+            .views(self.recipe.views()?)
             .with(self.pixels.filter, SlideReader::filter)
             .own_jpeg_decoder(!self.pixels.no_own_jpeg)
             .direct(!self.no_direct)
@@ -97,6 +99,7 @@ impl Slides {
     }
 
     pub fn extract(&self, context: &Context, mut encoder: Model, folder: &Path) -> Result<()> {
+        ensure!(!self.recipe.has_views(), "a patch has one row of features, so it cannot have views");
         let shard = context.launch.shard();
         let extraction = Extraction::new(self.reader(context)?, folder).shard(shard);
         let done =

@@ -1,6 +1,7 @@
 //! The flags. Every action takes the same readers, each with its own options after its path.
 
 mod readers;
+mod recipes;
 
 use std::path::PathBuf;
 
@@ -94,6 +95,9 @@ pub struct Eval {
     /// Write id,label,prediction,probability
     #[arg(long, global = true, value_name = "F.csv")]
     pub predictions: Option<PathBuf>,
+    /// The most scores to keep for AUROC and average precision [default: 16777216]
+    #[arg(long, global = true, value_name = "N")]
+    pub max_scores: Option<usize>,
     /// Under a launcher: how long another rank may give no sign of life
     #[arg(long, global = true, value_name = "SECONDS", default_value_t = 60)]
     pub rank_timeout: u64,
@@ -176,6 +180,9 @@ pub struct Common {
     /// Shuffle all samples at once, or blocks of images by windows [default with --train: by the data]
     #[arg(long, global = true, ignore_case = true)]
     pub shuffle: Option<ShuffleFlag>,
+    /// With --train: give each sample this many places in a row, each with its own draws
+    #[arg(long, global = true, value_name = "N")]
+    pub repeats: Option<usize>,
     /// The split to read where PATH holds several, such as train, val, test or predict
     #[arg(long, global = true, value_name = "NAME")]
     pub split: Option<String>,

@@ -7,9 +7,11 @@ use tch_feed::images::Targets;
 use clap::{Args, Subcommand};
 use tch_feed::pixels::{ChannelOrder, Filter};
 
+use super::recipes::{Places, Recipe};
+
 #[derive(Subcommand)]
 pub enum Reader {
-    /// Classification images
+    /// Images with classes, values, masks or boxes
     Images(Images),
     /// Whole-slide patches
     #[cfg(feature = "slides")]
@@ -26,9 +28,10 @@ impl Reader {
     /// The files and folders that its flags name.
     pub fn inputs(&self) -> Vec<&Path> {
         let paths: Vec<&PathBuf> = match self {
-            Self::Images(Images { set, .. }) | Self::Episodes(Episodes { set, .. }) => {
-                set.classes.iter().chain([&set.path]).collect()
+            Self::Images(Images { set, places, .. }) => {
+                set.classes.iter().chain(&places.masks).chain(&places.boxes).chain([&set.path]).collect()
             }
+            Self::Episodes(Episodes { set, .. }) => set.classes.iter().chain([&set.path]).collect(),
             #[cfg(feature = "slides")]
             Self::Slides(flags) => {
                 flags.slide.iter().chain(&flags.annotations).chain([&flags.path]).collect()
@@ -117,11 +120,14 @@ pub struct Images {
     #[arg(long, default_value_t = 224)]
     pub size: usize,
     /// The shorter side before the centre crop [default: 256]
-    #[arg(long, conflicts_with_all = ["stretch", "paddlehub"])]
+    #[arg(long, conflicts_with_all = ["stretch", "paddlehub", "letterbox", "views"])]
     pub resize: Option<usize>,
     /// Resize straight to the size, with no crop
-    #[arg(long)]
+    #[arg(long, conflicts_with = "views")]
     pub stretch: bool,
+    /// Fit the whole image into the size, on grey
+    #[arg(long, conflicts_with_all = ["stretch", "views"])]
+    pub letterbox: bool,
     /// Use PaddleHub's recipe: stretch with Lanczos, to values from 0 to 1
     #[arg(long)]
     pub paddlehub: bool,
@@ -134,6 +140,10 @@ pub struct Images {
     /// Refuse a larger image [default: 134217728]
     #[arg(long, value_name = "N")]
     pub max_pixels: Option<usize>,
+    #[command(flatten)]
+    pub recipe: Recipe,
+    #[command(flatten)]
+    pub places: Places,
     #[command(flatten)]
     pub pixels: Pixels,
 }
@@ -287,6 +297,8 @@ pub struct Slides {
     /// Above level 0, move patches to whole pixels, which changes them slightly
     #[arg(long, conflicts_with = "no_direct")]
     pub snap_to_level: bool,
+    #[command(flatten)]
+    pub recipe: Recipe,
     #[command(flatten)]
     pub pixels: Pixels,
 }

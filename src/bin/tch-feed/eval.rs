@@ -1,0 +1,108 @@
+//! The `eval` action: the validation that suits the reader's flags.
+
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+use tch_feed::eval::{Model, Validation};
+use tch_feed::images::Targets;
+use tch_feed::provider::ProviderBatch;
+use tch_feed::tch::Tensor;
+
+use crate::arguments::{Eval, Reader};
+use crate::context::Context;
+use crate::output::print;
+use crate::readers::Any;
+use crate::with::With;
+
+enum ImageTask {
+    Classify,
+    MultiLabel,
+    Regress,
+    Segment,
+}
+
+fn image_task(reader: &Reader, flags: &Eval) -> Result<ImageTask> {
+    const VIEWS: &str = "eval scores one view of each sample, so it takes no --views";
+    Ok(match reader {
+        #[cfg(feature = "slides")]
+        Reader::Slides(slides) if slides.recipe.has_views() => bail!(VIEWS),
+        Reader::Images(images) if images.recipe.has_views() => bail!(VIEWS),
+        Reader::Images(images) if images.places.boxes.is_some() => bail!("eval has no metrics for --boxes"),
+        Reader::Images(images) if images.places.masks.is_some() => {
+            ensure!(
+                flags.predictions.is_none(),
+                "--predictions has a row for each sample, so it cannot hold masks"
+            );
+            ImageTask::Segment
+        }
+        Reader::Images(images) if images.set.targets == Targets::MultiLabel => ImageTask::MultiLabel,
+        Reader::Images(images) if images.set.targets == Targets::Values => ImageTask::Regress,
+        _ => ImageTask::Classify,
+    })
+}
+
+pub fn run(
+    context: &Context,
+    reader: &Reader,
+    flags: &Eval,
+    load: impl FnOnce() -> Result<Model>,
+) -> Result<()> {
+    let task = image_task(reader, flags)?;
+    // A share that `--shard` picked is reported by itself.
+    let merges = context.flags.shard.is_none();
+    let leads = !merges || context.launch.shard().rank() == 0;
+    let launch = context.launch.clone().timeout(Duration::from_secs(flags.rank_timeout));
+    let mut group = merges.then(|| launch.connect()).transpose()?;
+    let validation = Validation::new()
+        .predictions(flags.predictions.is_some())
+        .progress(leads)
+        .with(flags.max_scores, Validation::max_scores);
+    let mut model = load()?.validation(validation);
+
+    // The reports have the same methods, but no trait that users would have to import.
+    macro_rules! deliver {
+        ($report:expr $(, $save:ident)?) => {{
+            let report = $report?;
+            let report = if let Some(group) = &mut group { report.merge_across(group)? } else { report };
+            if leads {
+                // The file first, since whoever reads our output may stop at its first line.
+                let saved = Ok::<_, tch_feed::Error>(())$(.and(flags.predictions.iter().try_for_each(|path| report.$save(path))))?;
+                let printed = print(if flags.json { report.to_json() } else { report.to_string() });
+                saved?;
+                printed?;
+            }
+        }};
+    }
+    match context.open(reader)? {
+        Any::Images(loader) => match task {
+            ImageTask::Classify => deliver!(model.classify(&loader), save_predictions),
+            ImageTask::MultiLabel => deliver!(model.multi_label(&loader), save_predictions),
+            ImageTask::Regress => deliver!(model.regress(&loader), save_predictions),
+            ImageTask::Segment => deliver!(model.segment(&loader)),
+        },
+        #[cfg(feature = "slides")]
+        Any::Slides(loader) => deliver!(model.classify(&loader), save_predictions),
+        Any::Episodes(loader) => deliver!(model.episodes(&loader), save_predictions),
+        Any::Omniglot(loader) => deliver!(model.omniglot(&loader), save_predictions),
+        Any::Libsvm(loader) => deliver!(
+            model.provider(&loader, "labels", |batch| dense_features(batch, context)),
+            save_predictions
+        ),
+    }
+    Ok(())
+}
+
+fn dense_features(batch: &ProviderBatch, context: &Context) -> Result<Vec<Tensor>> {
+    let features = &batch["features"];
+    let bytes = batch
+        .samples
+        .saturating_mul(features.dim())
+        .saturating_mul(context.flags.dtype.kind().elt_size_in_bytes());
+    let limit = context.max_batch_bytes();
+    ensure!(
+        bytes <= limit,
+        "as the dense tensor that the model gets, a batch would take {bytes} bytes, over the limit of {limit}; \
+         lower --batch-size or raise --max-batch-mb"
+    );
+    Ok(vec![features.to_dense()?])
+}
