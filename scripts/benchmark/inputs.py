@@ -22,8 +22,18 @@ def link_photos(data: Path, out: Path, count: int) -> None:
     """20 class folders of links to the same photos."""
     files = photos(data)
     for i in range(count):
-        (out / f"{i % 20:02}").mkdir(exist_ok=True)
+        (out / f"{i % 20:02}").mkdir(parents=True, exist_ok=True)
         (out / f"{i % 20:02}" / f"{i:06}.jpg").symlink_to(files[i % len(files)])
+
+
+def masked(data: Path, out: Path) -> None:
+    """Palette masks of 21 classes, whose regions follow each photo's coarse colours."""
+    link_photos(data, out / "images", 668)
+    (out / "masks").mkdir()
+    for file in (out / "images").glob("*/*"):
+        with Image.open(file) as photo:
+            coarse = photo.convert("RGB").resize((6, 6)).resize(photo.size, Image.Resampling.BICUBIC)
+        coarse.quantize(21).save(out / "masks" / f"{file.stem}.png", bits=8)
 
 
 def containers(data: Path, out: Path) -> None:
@@ -144,6 +154,7 @@ def libsvm(_: Path, out: Path) -> None:
 MAKERS: dict[str, Callable[[Path, Path], None]] = {
     "photos": lambda data, out: link_photos(data, out, 668),
     "tenfold": lambda data, out: link_photos(data, out, 6680),
+    "masked": masked,
     "containers": containers,
     "tiny": tiny_shards,
     "large": large,

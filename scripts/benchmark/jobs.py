@@ -42,6 +42,13 @@ def container_job(name: str, title: str, path: str) -> Job:
     return Job(name, f"ImageNet training, {title}", "containers", ours, peers)
 
 
+def recipe_job(name: str, title: str, inputs: str, flags: str) -> Job:
+    peers = {"torchvision v2": "torchvision", "Albumentations": "albumentations"}
+    commands = {peer: f"{library} {name} @/{inputs}" for peer, library in peers.items()}
+    folder = "masked/images" if inputs == "masked" else inputs
+    return Job(name, title, inputs, f"images @/{folder} --train --batch-size 64 {flags}", commands)
+
+
 TRAIN = "images @/photos --train --batch-size 64"
 EPISODES = "--train --batch-size 1 --episodes"
 ROWS = "--dim 22 --batch-size 1024"
@@ -72,6 +79,9 @@ JOBS = [
         image_peers("large", "large") | {"Pillow with draft": "draft large @/large"},
         "eighth @/large",
     ),
+    recipe_job("rand", "RandAugment", "photos", "--augment rand"),
+    recipe_job("simclr", "two SimCLR views", "photos", "--augment simclr --views 2x224"),
+    recipe_job("masks", "image and mask", "masked", "--masks @/masked/masks"),
     slide_job("random", "random", "corners"),
     slide_job("grid", "grid off the tiles", "whole"),
     slide_job("aligned", "tile-aligned", "whole"),

@@ -113,6 +113,16 @@ def data_loader(job: str, path: Path, decoder: str) -> Epoch:
     return lambda: sum(len(images) for images, _ in loader)
 
 
+def recipe_loader(library: str, job: str, path: Path) -> Epoch:
+    import recipes
+    import torch
+
+    torch.set_num_threads(1)
+    data: Any = recipes.Samples(library, job, path)
+    loader = torch.utils.data.DataLoader(data, BATCH, True, num_workers=CORES, persistent_workers=True)
+    return lambda: sum(len(batch[0]) for batch in loader)
+
+
 def streamed(library: str, path: Path) -> Epoch:
     """The training recipe with torchvision v2, which is its fastest form in Python."""
     import litdata
@@ -225,6 +235,8 @@ def main() -> None:
         "dali": lambda: dali(job, path),
         "webdataset": lambda: streamed(peer, path),
         "litdata": lambda: streamed(peer, path),
+        "torchvision": lambda: recipe_loader(peer, job, path),
+        "albumentations": lambda: recipe_loader(peer, job, path),
         "cucim": lambda: slides(peer, path),
         "openslide": lambda: slides(peer, path),
         "affine": lambda: affine(path),

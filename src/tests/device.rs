@@ -6,9 +6,9 @@ use super::fixtures::cuda::{on_each_device, waiting_at_most};
 use super::fixtures::*;
 use crate::dataset::{DatasetReader, Tensors};
 use crate::episodes::EpisodeReader;
-use crate::images::ImageReader;
+use crate::images::{ImageReader, ImageSet, Masks, Mix};
 use crate::omniglot::{OmniglotReader, OmniglotSet};
-use crate::pixels::{ChannelOrder, Layout, PixelFormat};
+use crate::pixels::{ChannelOrder, Layout, Picture, PixelFormat, Views};
 use crate::provider::{Index, Libsvm, ProviderReader, Seq, Sparse};
 use crate::{LoaderBuilder, OnError};
 
@@ -59,12 +59,15 @@ fn every_reader_equals_the_fused_path(device: Device) {
                     |b| vec![b.images, b.labels, b.ids],
                 );
             }
+            let views = ImageReader::train(photos.set(), 9).views(Views::dino(9, 3, 5)).format(format);
+            compare(device, || views.clone().loader(), |b| b.views.into_iter().chain([b.images]).collect());
             for on_device in [false, true] {
                 let reader = EpisodeReader::train(photos.set(), 9)
                     .ways(2)
                     .shots(1)
                     .queries(2)
                     .episodes(7)
+                    .rotations(on_device && kind != Kind::Float)
                     .shuffle_queries(true);
                 compare(
                     device,
@@ -87,6 +90,7 @@ fn every_reader_equals_the_fused_path(device: Device) {
         )
         .unwrap();
         compare(device, || SlideReader::eval(set.clone(), 30).loader(), |b| vec![b.images, b.coords]);
+        compare(device, || SlideReader::eval(set.clone(), 30).views(Views::simclr(9)).loader(), |b| b.views);
     }
     let sample = |i: usize| Ok((vec![vec![i; i % 3]; i % 4], vec![(i, 0.5); i % 2]));
     let provider = || {
@@ -107,6 +111,26 @@ fn every_reader_equals_the_fused_path(device: Device) {
         ImageReader::train(photos.set(), 8).loader().map(|b, rng| Ok(b.cutmix(1.0, rng)?.mixup(1.0, rng)?))
     };
     compare(device, mixed, |b| vec![b.images, b.labels]);
+    let mix = Mix::new().mixup(0.8).cutmix(1.0).label_smoothing(0.1);
+    let lists = photos.set().with_multi_labels((0..15).map(|id| 0..id % 3)).unwrap();
+    for set in [photos.set(), lists] {
+        let mixed = || ImageReader::train(set.clone(), 8).loader().map(move |b, rng| Ok(b.mix(mix, rng)?));
+        compare(device, mixed, |b| vec![b.images, b.labels]);
+    }
+
+    let grey =
+        ImageSet::from_pixels([0; 12], |id| Ok(Picture::from_fn(9, 7, |x, y| [(id + x * y) as u8; 3])))
+            .unwrap();
+    let boxes = (0..12).map(|id| vec![([1.0, 2.0, 6.0, 5.0], 4); id / 10]);
+    let set = grey.clone().with_masks(Masks::from_set(grey)).unwrap().with_boxes(boxes).unwrap();
+    compare(
+        device,
+        || ImageReader::eval(set.clone(), 8).loader(),
+        |b| {
+            let boxes = b.boxes.unwrap();
+            vec![b.masks.unwrap(), boxes.values, boxes.labels, boxes.offsets]
+        },
+    );
 }
 
 #[test]

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use tch_feed::episodes::EpisodeReader;
 use tch_feed::images::ImageReader;
 use tch_feed::pixels::{Augment, Geometry};
+use tch_feed::tch::Tensor;
 use tch_feed::{OnError, Phase, Rng};
 
 use crate::fixtures::*;
@@ -137,4 +138,29 @@ fn impossible_episodes_are_refused_with_the_numbers() {
     folder.write("few/1.jpg", "");
     refused(reader().loader().build(), &["need 4 images", "few with 1"]);
     assert!(ints(&first(reader().skip_small_classes(true).loader()).support_ids).iter().all(|&id| id < 12));
+}
+
+#[test]
+fn rotations_make_four_classes_of_each() {
+    let folder = Folder::photos(2, 3);
+    let stretched = tch_feed::pixels::Geometry::stretch(6, 6);
+    let upright = first(
+        tch_feed::images::ImageReader::new(folder.set(), Phase::Eval, stretched).format(raw()).loader(),
+    )
+    .images;
+    let reader = EpisodeReader::train(folder.set(), 6).shots(1).queries(2).rotations(true).format(raw());
+    for on_device in [false, true] {
+        let batch = first(reader.clone().ways(8).on_device(on_device).loader());
+        let images = Tensor::cat(&[batch.support, batch.query], 2).flatten(0, 1).unbind(0);
+        let ids = Tensor::cat(&[batch.support_ids, batch.query_ids], 2).flatten(0, 1).unbind(0);
+        let class_and_turns = |(images, ids): (&Tensor, &Tensor)| {
+            let turns = (0..4).find(|&turns| upright.index_select(0, ids).rot90(turns, [2, 3]) == *images);
+            4 * (ints(ids)[0] / 3) + turns.unwrap()
+        };
+        for episode in images.iter().zip(&ids).map(class_and_turns).collect::<Vec<_>>().chunks_mut(8) {
+            episode.sort();
+            assert_eq!(episode, [0, 1, 2, 3, 4, 5, 6, 7]);
+        }
+    }
+    refused(reader.ways(9).loader().build(), &["9-way", "has 8"]);
 }

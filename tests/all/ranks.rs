@@ -12,15 +12,24 @@ fn three_ranks_print_one_report_equal_to_a_single_process() {
     let folder = Folder::photos(3, 5);
     save_model(&folder);
     folder.write("c2/01.jpg", "");
-    let eval = |name| format!("eval images . --model m.pt --batch-size 2 --skip-errors --predictions {name}");
-    let alone = json(&folder, "", &eval("alone.csv"));
+    let alone = merged_as_alone(&folder, ". --skip-errors");
     assert_eq!((&alone["samples"], &alone["skipped"], &alone["top5"]), (&14.into(), &1.into(), &1.0.into()));
+
+    folder.write("t.csv", "path,a,b,c\nc0/00.jpg,1,0,1\nc0/01.jpg,0,1,1\nc1/00.jpg,0,0,0\nc1/01.jpg,1,1,0");
+    assert!(merged_as_alone(&folder, "t.csv --targets multi-label")["map"].is_f64());
+    assert!(merged_as_alone(&folder, "t.csv --targets values")["rmse"].is_f64());
+}
+
+/// The report, once three ranks have given the same one and the same predictions.
+fn merged_as_alone(folder: &Folder, data: &str) -> Value {
+    let eval = |name| format!("eval images {data} --model m.pt --batch-size 2 --predictions {name}");
+    let alone = json(folder, "", &eval("alone.csv"));
     let port = free_port();
     let rank = |rank| {
         let variables = format!(
             "export SLURM_PROCID={rank} SLURM_STEP_NUM_TASKS=3 MASTER_ADDR=127.0.0.1 MASTER_PORT={port}"
         );
-        run(&folder, &variables, &eval("merged.csv --json"))
+        run(folder, &variables, &eval("merged.csv --json"))
     };
     let printed = std::thread::scope(|scope| {
         [0, 1, 2].map(|number| scope.spawn(move || rank(number))).map(|thread| thread.join().unwrap())
@@ -30,6 +39,7 @@ fn three_ranks_print_one_report_equal_to_a_single_process() {
         std::fs::read(folder.path("merged.csv")).unwrap(),
         std::fs::read(folder.path("alone.csv")).unwrap()
     );
+    alone
 }
 
 const EVAL: &str = "eval images . --model m.pt --json";
