@@ -174,7 +174,12 @@ fn a_position_of_other_data_or_settings_is_refused_with_the_reason() {
         0
     );
     refused(train(&photos, 16).seed(1).build().unwrap().resume(&position), &["seed 0", "seed 1"]);
-    refused(train(&photos, 18).build().unwrap().resume(&position), &["geometry", "crop 16", "crop 18"]);
+    let within_an_epoch =
+        Position::from_json(&position.to_json().replace("\"delivered\": 0", "\"delivered\": 2")).unwrap();
+    refused(
+        train(&photos, 18).build().unwrap().resume(&within_an_epoch),
+        &["geometry", "crop 16", "crop 18"],
+    );
     refused(train(&photos, 16).balanced().build().unwrap().resume(&position), &["order", "shuffled"]);
     refused(train(&Folder::photos(3, 2), 16).build().unwrap().resume(&position), &["other data", "6 images"]);
     refused(counting(1).loader().build().unwrap().resume(&position), &["reader", "images", "provider"]);
