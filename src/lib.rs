@@ -31,7 +31,7 @@
 //! | data | module |
 //! |---|---|
 //! | images in folders, lists, tar, zip, Parquet, arrays and object stores | [`images`] |
-//! | whole-slide patches | `slides`, with the feature of that name |
+//! | whole-slide patches, and bags of their features | `slides` and `bags`, with the feature `slides` |
 //! | N-way K-shot episodes | [`episodes`] |
 //! | Omniglot sequences | [`omniglot`] |
 //! | sequences and sparse features | [`provider`] |
@@ -64,6 +64,8 @@
 #![warn(clippy::undocumented_unsafe_blocks)]
 #![allow(clippy::needless_doctest_main)]
 
+#[cfg(feature = "slides")]
+pub mod bags;
 pub mod dataset;
 mod device;
 pub mod distributed;

@@ -96,3 +96,10 @@ impl Segmentable for ImageBatch {
         self.ignored_id
     }
 }
+
+#[cfg(feature = "slides")]
+impl Segmentable for crate::slides::PatchBatch {
+    fn images_and_masks(&self) -> anyhow::Result<(&Tensor, &Tensor)> {
+        Ok((&self.images, self.masks.as_ref().context("the patches have no masks")?))
+    }
+}

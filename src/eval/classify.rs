@@ -10,6 +10,8 @@ use super::report::{Counts, Report};
 use super::scored::{Scored, wrong_shape};
 use super::tally::Tally;
 use super::validation::{Lend, Pass, Validation};
+#[cfg(feature = "slides")]
+use crate::bags::BagBatch;
 use crate::episodes::EpisodeBatch;
 use crate::error::{Error, Result, require};
 use crate::kinds;
@@ -34,6 +36,23 @@ impl Validation {
                 anyhow::Ok(classified(logits, labels, batch.ids()?)?)
             };
             score().map_err(Error::callback)
+        })
+    }
+
+    /// Scores a classifier of bags, which returns `[n, classes]`, or one logit a bag for two classes.
+    #[cfg(feature = "slides")]
+    pub fn bags(
+        &self,
+        loader: &Loader<BagBatch>,
+        mut model: impl FnMut(&BagBatch) -> anyhow::Result<Tensor>,
+    ) -> Result<Report> {
+        self.run(loader, true, |batch, lend| {
+            let mut logits = model(&batch.map(lend)?).map_err(Error::callback)?;
+            let bags = batch.ids.numel();
+            if bags == 1 && logits.dim() == 1 {
+                logits = logits.f_unsqueeze(0)?;
+            }
+            classified(with_both_classes(logits, bags)?, &batch.labels, &batch.ids)
         })
     }
 

@@ -50,6 +50,8 @@ pub use segmentation::SegmentationReport;
 use tch::Tensor;
 pub use validation::Validation;
 
+#[cfg(feature = "slides")]
+use crate::bags::BagBatch;
 use crate::episodes::EpisodeBatch;
 use crate::error::Result;
 use crate::loader::Loader;
@@ -86,6 +88,15 @@ pub fn segment<B: Segmentable>(
     model: impl FnMut(&Tensor) -> anyhow::Result<Tensor>,
 ) -> Result<SegmentationReport> {
     Validation::new().segment(loader, model)
+}
+
+/// [`Validation::bags`] with the default settings.
+#[cfg(feature = "slides")]
+pub fn bags(
+    loader: &Loader<BagBatch>,
+    model: impl FnMut(&BagBatch) -> anyhow::Result<Tensor>,
+) -> Result<Report> {
+    Validation::new().bags(loader, model)
 }
 
 /// [`Validation::episodes`] with the default settings.

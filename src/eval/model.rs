@@ -11,6 +11,8 @@ use super::regression::RegressionReport;
 use super::report::Report;
 use super::segmentation::SegmentationReport;
 use super::validation::Validation;
+#[cfg(feature = "slides")]
+use crate::bags::BagBatch;
 use crate::episodes::EpisodeBatch;
 use crate::error::{ErrorKind, Result};
 use crate::loader::Loader;
@@ -100,6 +102,29 @@ impl Model {
     /// As [`Validation::segment`].
     pub fn segment<B: Segmentable>(&mut self, loader: &Loader<B>) -> Result<SegmentationReport> {
         self.evaluate(|model| model.validation.segment(loader, |input| Ok(model.call(&tensors(&[input]))?)))
+    }
+
+    /// As [`Validation::bags`]. A `forward` whose second argument is called `mask` or `offsets` gets the batch's. Any
+    /// other gets only the features, and so needs batches of one bag.
+    #[cfg(feature = "slides")]
+    pub fn bags(&mut self, loader: &Loader<BagBatch>) -> Result<Report> {
+        self.evaluate(|model| {
+            let second = model.script.arguments()?.into_iter().nth(1).map(|argument| argument.name);
+            model.validation.bags(loader, |batch| {
+                let extents = match (second.as_deref(), &batch.mask) {
+                    (Some("mask"), Some(mask)) => Some(mask),
+                    (Some("offsets"), None) => Some(&batch.offsets),
+                    _ => None,
+                };
+                anyhow::ensure!(
+                    extents.is_some() || batch.ids.numel() == 1,
+                    "the model cannot tell a batch's bags apart; use a batch size of 1, or give its forward a second \
+                     argument, called mask for padded bags or offsets for others"
+                );
+                let inputs: Vec<&Tensor> = [&batch.features].into_iter().chain(extents).collect();
+                Ok(model.call(&tensors(&inputs))?)
+            })
+        })
     }
 
     /// As [`Validation::episodes`].

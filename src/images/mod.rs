@@ -34,7 +34,7 @@ mod listing;
 mod masks;
 mod measure;
 pub(crate) mod mix;
-mod overlay;
+pub(crate) mod overlay;
 mod own;
 mod paired_masks;
 pub(crate) mod pipeline;

@@ -28,7 +28,7 @@ fn on_host<T: Element + Copy>(tensor: &Tensor) -> Result<Vec<T>> {
 }
 
 /// Tints each id but 0 with its colour, and stripes what is ignored.
-pub(super) fn draw_mask(picture: &mut Picture, mask: &Tensor, ignored: i64) -> Result<()> {
+pub(crate) fn draw_mask(picture: &mut Picture, mask: &Tensor, ignored: i64) -> Result<()> {
     let width = picture.width();
     let ids: Vec<i64> = on_host(&mask.f_to_kind(Kind::Int64)?)?;
     require!(ids.len() == picture.pixels().len(), "the masks no longer have the size of the images");

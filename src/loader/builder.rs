@@ -114,6 +114,11 @@ impl<B: 'static> LoaderBuilder<B> {
         self
     }
 
+    #[cfg(feature = "slides")]
+    pub(crate) fn skips_errors(&self) -> bool {
+        self.choices.on_error == OnError::Skip
+    }
+
     /// The samples in a batch, on each rank. The default is 32.
     pub fn batch_size(mut self, samples: usize) -> Self {
         self.choices.batch_size = samples;

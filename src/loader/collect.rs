@@ -3,11 +3,11 @@
 use tch::{Kind, Tensor};
 
 use super::engine::Engine;
-use super::field::{Field, batch_bytes, check_batch_bytes};
+use super::field::{Field, Stacking, batch_bytes, check_batch_bytes};
 use super::job::Remarks;
 use super::named::{NamedTensors, offsets_name};
 use super::schedule::Plan;
-use crate::device::{Buffer, Buffers};
+use crate::device::Buffer;
 use crate::error::{Error, Result};
 use crate::stats::Skip;
 
@@ -67,7 +67,7 @@ impl Written {
         let mut tensors = NamedTensors::default();
         for (position, field) in self.plan.fields.iter().enumerate() {
             if field.is_ragged() {
-                let [values, offsets] = self.join_items(position, &dropped, &engine.buffers)?;
+                let [values, offsets] = self.join_items(position, &dropped, engine)?;
                 tensors.insert(field.name.clone(), values);
                 tensors.insert(offsets_name(&field.name), offsets);
             } else {
@@ -97,26 +97,34 @@ impl Written {
     }
 
     /// The values and offsets of the ragged field at `position`.
-    fn join_items(&self, position: usize, dropped: &[usize], buffers: &Buffers) -> Result<[Tensor; 2]> {
+    fn join_items(&self, position: usize, dropped: &[usize], engine: &Engine) -> Result<[Tensor; 2]> {
         let field = &self.plan.fields[position];
-        let is_kept = |row: &usize| dropped.binary_search(row).is_err();
-        let mut counts = vec![0; self.plan.rows];
-        let mut pieces = Vec::new();
+        let mut rows = vec![Vec::new(); self.plan.rows];
         for note in &self.notes {
-            let row = note.job / self.plan.parts;
-            if let Some(bytes) = note.remarks.items.get(position).filter(|_| is_kept(&row)) {
-                counts[row] += bytes.len() / field.item_bytes();
-                pieces.push(&bytes[..]);
-            }
+            rows[note.job / self.plan.parts].extend(note.remarks.items.get(position).map(Vec::as_slice));
         }
+        let is_kept = |(row, _): &(usize, _)| dropped.binary_search(row).is_err();
+        let mut rows: Vec<Vec<&[u8]>> =
+            rows.into_iter().enumerate().filter(is_kept).map(|(_, pieces)| pieces).collect();
+        let count =
+            |pieces: &Vec<&[u8]>| pieces.iter().map(|piece| piece.len() / field.item_bytes()).sum::<usize>();
+        let counts: Vec<usize> = rows.iter().map(count).collect();
         let mut offsets = vec![0];
-        let mut total = 0;
-        for row in (0..self.plan.rows).filter(is_kept) {
-            total += counts[row];
-            offsets.push(total as i64);
+        counts.iter().for_each(|&count| offsets.push(offsets[offsets.len() - 1] + count as i64));
+
+        let zeros;
+        let mut shape = field.batch_shape(counts.iter().sum());
+        if field.stacking == Stacking::Padded {
+            let longest = counts.iter().copied().max().unwrap_or(0);
+            check_batch_bytes(rows.len() * longest * field.item_bytes(), engine.settings.max_batch_bytes)?;
+            zeros = vec![0; longest * field.item_bytes()];
+            rows.iter_mut()
+                .zip(counts)
+                .for_each(|(pieces, count)| pieces.push(&zeros[count * field.item_bytes()..]));
+            shape = [vec![rows.len() as i64], field.batch_shape(longest)].concat();
         }
-        let values = buffers.take(&field.batch_shape(total), field.kind)?;
-        let borders = buffers.take(&[offsets.len() as i64], Kind::Int64)?;
-        Ok([values.filled_with(&pieces), borders.filled_with(&[bytemuck::cast_slice(&offsets)])])
+        let values = engine.buffers.take(&shape, field.kind)?;
+        let borders = engine.buffers.take(&[offsets.len() as i64], Kind::Int64)?;
+        Ok([values.filled_with(&rows.concat()), borders.filled_with(&[bytemuck::cast_slice(&offsets)])])
     }
 }

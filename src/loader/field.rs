@@ -39,6 +39,9 @@ pub(super) enum Stacking {
     TimeFirst { steps: usize },
     /// `[items, ..shape]`, with each row's first item in a second tensor.
     Ragged,
+    /// As `Ragged`, but `[rows, most items, ..shape]`, with zeros after each row's own.
+    #[cfg_attr(not(feature = "slides"), allow(dead_code))]
+    Padded,
 }
 
 impl Field {
@@ -64,8 +67,14 @@ impl Field {
         Self { stacking: Stacking::TimeFirst { steps }, ..self }
     }
 
+    /// Gives each row any number of such values, which are padded or lie end to end.
+    #[cfg(feature = "slides")]
+    pub(crate) fn of_any_length(self, is_padded: bool) -> Self {
+        Self { stacking: if is_padded { Stacking::Padded } else { Stacking::Ragged }, ..self }
+    }
+
     pub(crate) fn is_ragged(&self) -> bool {
-        self.stacking == Stacking::Ragged
+        matches!(self.stacking, Stacking::Ragged | Stacking::Padded)
     }
 
     /// The cells that a row has in the batch's buffer. A ragged field gets its buffer afterwards.
@@ -73,7 +82,7 @@ impl Field {
         match self.stacking {
             Stacking::Rows => 1,
             Stacking::TimeFirst { steps } => steps,
-            Stacking::Ragged => 0,
+            Stacking::Ragged | Stacking::Padded => 0,
         }
     }
 
@@ -81,7 +90,7 @@ impl Field {
     pub(crate) fn batch_shape(&self, rows: usize) -> Vec<i64> {
         let leading = match self.stacking {
             Stacking::TimeFirst { steps } => &[steps, rows][..],
-            Stacking::Rows | Stacking::Ragged => &[rows],
+            Stacking::Rows | Stacking::Ragged | Stacking::Padded => &[rows],
         };
         leading.iter().chain(&self.shape).map(|&size| size as i64).collect()
     }

@@ -12,8 +12,8 @@ use crate::error::{Error, Result, bad_data, blaming_the_data};
 
 /// An id for each pixel of the image, row by row.
 pub(crate) struct Mask {
-    pub(super) ids: Vec<u16>,
-    pub(super) width: usize,
+    pub ids: Vec<u16>,
+    pub width: usize,
 }
 
 impl Mask {
@@ -29,10 +29,30 @@ impl Mask {
             ImageData::Raw(raw) => check(raw.width, raw.height).and_then(|()| raw_ids(raw))?,
             ImageData::Encoded(bytes) => blaming_the_data(|| file_ids(bytes, &check))?,
         };
+        Self::new(ids, size)
+    }
+
+    fn new(ids: Vec<u16>, size: (usize, usize)) -> Result<Self> {
         if ids.len() != size.0 * size.1 {
             bad_data!("the mask's data does not cover it");
         }
         Ok(Self { ids, width: size.0 })
+    }
+
+    /// A mask of any size that an image may have.
+    #[cfg(feature = "slides")]
+    pub(crate) fn decode_file(bytes: &[u8]) -> Result<Self> {
+        let most = super::decode::Decoding::default().max_pixels;
+        let size = std::cell::Cell::new((0, 0));
+        let check = |width: usize, height: usize| {
+            if !(1..=most).contains(&width.saturating_mul(height)) {
+                bad_data!("the mask is {width} x {height}, but must have from 1 to {most} pixels");
+            }
+            size.set((width, height));
+            Ok(())
+        };
+        let ids = blaming_the_data(|| file_ids(bytes, &check))?;
+        Self::new(ids, size.get())
     }
 }
 

@@ -31,7 +31,7 @@ pub(crate) mod trail;
 pub(crate) mod turbo;
 pub(crate) mod views;
 mod warp;
-mod wide;
+pub(crate) mod wide;
 
 pub(crate) use augment::Augmentations;
 pub use augment::{Affine, Augment};

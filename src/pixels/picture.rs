@@ -8,6 +8,7 @@ use image::codecs::png::PngEncoder;
 
 use super::canvas::{Canvas, rgb};
 use super::data::RawImage;
+use super::decode::{Decoding, LARGEST_FILE};
 use crate::error::{Error, Result, bad_data, require};
 use crate::storage;
 
@@ -33,6 +34,16 @@ impl Picture {
             bad_data!("{} bytes are not {width} x {height} pixels of red, green and blue", bytes.len());
         }
         Ok(Self { width, height, bytes })
+    }
+
+    /// Decodes an image file, as the image reader does by default.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let bytes = storage::read(path, LARGEST_FILE)?;
+        let mut canvas = Canvas::default();
+        let decoded =
+            Decoding::default().open_file(&bytes).and_then(|opened| opened.decode_whole(&mut canvas));
+        decoded.map(|()| Self::of(&canvas)).map_err(|e| e.at(path))
     }
 
     /// The width in pixels.

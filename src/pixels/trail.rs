@@ -1,6 +1,6 @@
 //! Where an image's pixels went, so that its mask and its boxes can follow.
 
-use super::canvas::{Pixel, Rect};
+use super::canvas::{Canvas, Pixel, Rect};
 use super::crop::Crop;
 use super::mask::Mask;
 use super::motion::{Motion, Warping};
@@ -30,6 +30,17 @@ fn clipped([left, top, right, bottom]: Corners, to: Rect) -> Option<Corners> {
     (right - left > SLIVER && bottom - top > SLIVER).then_some([left, top, right, bottom])
 }
 
+/// Moves the ids in `image` as the pixels were moved.
+pub(crate) fn move_mask(motions: &[Motion], image: &mut Canvas, spare: &mut Canvas) {
+    for &motion in motions {
+        match motion {
+            Motion::Warp(warp, _) => Motion::Warp(warp, Warping { filter: Filter::Nearest, fill: UNCOVERED }),
+            flip => flip,
+        }
+        .render(image, spare);
+    }
+}
+
 impl Trail {
     /// Leaves an id for each pixel in `scratch.image`.
     pub(crate) fn render_mask(&self, mask: &Mask, scratch: &mut Scratch) {
@@ -41,15 +52,7 @@ impl Trail {
             let from = &mask.ids[y * mask.width..][..mask.width];
             to.iter_mut().zip(&columns).for_each(|(to, &x)| *to = from[x].into());
         }
-        for &motion in &self.motions {
-            match motion {
-                Motion::Warp(warp, _) => {
-                    Motion::Warp(warp, Warping { filter: Filter::Nearest, fill: UNCOVERED })
-                }
-                flip => flip,
-            }
-            .render(image, spare);
-        }
+        move_mask(&self.motions, image, spare);
     }
 
     /// The upright box around what is left of this one, if anything is.

@@ -3,7 +3,7 @@
 /// Runs `work`, which must be `#[inline(always)]` like all that it calls. Rust never fuses or reorders
 /// arithmetic, so both builds give the same bytes.
 #[inline(always)]
-pub(super) fn vectorised<T>(work: impl FnOnce() -> T) -> T {
+pub(crate) fn vectorised<T>(work: impl FnOnce() -> T) -> T {
     #[cfg(target_arch = "x86_64")]
     if is_x86_feature_detected!("avx2") {
         #[target_feature(enable = "avx2")]
@@ -18,7 +18,7 @@ pub(super) fn vectorised<T>(work: impl FnOnce() -> T) -> T {
 
 /// `value as u8`, which compilers do not vectorise.
 #[inline(always)]
-pub(super) fn level(value: f32) -> u32 {
+pub(crate) fn level(value: f32) -> u32 {
     /// Adding it leaves a small whole number in the lowest bits.
     const SHIFT: f32 = (1 << 23) as f32;
     (smaller(larger(value, 0.0), 255.0).trunc() + SHIFT).to_bits() & 255
@@ -26,11 +26,11 @@ pub(super) fn level(value: f32) -> u32 {
 
 /// One instruction, where `max` also looks for NaN.
 #[inline(always)]
-pub(super) fn larger(a: f32, b: f32) -> f32 {
+pub(crate) fn larger(a: f32, b: f32) -> f32 {
     if a > b { a } else { b }
 }
 
 #[inline(always)]
-pub(super) fn smaller(a: f32, b: f32) -> f32 {
+pub(crate) fn smaller(a: f32, b: f32) -> f32 {
     if a < b { a } else { b }
 }

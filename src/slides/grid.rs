@@ -1,35 +1,47 @@
 //! A regular grid of patches, kept where there is tissue.
 
-use std::sync::Arc;
-
-use super::set::Entry;
-use super::{Patch, PatchSet, Slide};
+use super::info::check_mpp;
+use super::level::Tolerance;
+use super::set::{Entry, Patch, PatchSet, SlideDetails};
+use super::slide::Slide;
+use super::thumbnail::thumbnail;
+use super::tissue::{Detection, TissueMap};
 use crate::error::{Result, require};
 use crate::logging::warning;
-use crate::pixels::{Picture, check_size};
+use crate::order::Digest;
+use crate::parallel;
+use crate::pixels::check_size;
+use std::sync::Arc;
 
 const THUMBNAIL: usize = 2048;
 const MOST_PATCHES: f64 = (1u64 << 26) as f64;
-/// Otsu's method always finds two classes, even on bare glass or a slide that is all tissue. So
-/// its threshold on saturation is held to where glass really ends and pale tissue begins.
-const THRESHOLDS: (u8, u8) = (16, 40);
 
 /// How slides are tiled. By default patches lie edge to edge at level 0, and are kept if a quarter
 /// of them is tissue.
 #[derive(Clone, Copy, Debug)]
 #[must_use]
 pub struct Grid {
-    size: usize,
+    pub(super) size: usize,
     stride: usize,
     level: usize,
     mpp: Option<f64>,
+    tolerance: Tolerance,
     min_tissue: f64,
+    detection: Detection,
 }
 
 impl Grid {
     /// Squares of `size` pixels.
     pub fn new(size: usize) -> Self {
-        Self { size, stride: size, level: 0, mpp: None, min_tissue: 0.25 }
+        Self {
+            size,
+            stride: size,
+            level: 0,
+            mpp: None,
+            tolerance: Tolerance::DEFAULT,
+            min_tissue: 0.25,
+            detection: Detection::default(),
+        }
     }
 
     /// Tiles this level, in place of any mpp.
@@ -40,6 +52,11 @@ impl Grid {
     /// Tiles at this many microns per pixel, in place of any level.
     pub fn mpp(self, mpp: f64) -> Self {
         Self { mpp: Some(mpp), ..self }
+    }
+
+    /// As [`SlideReader::mpp_tolerance`](super::SlideReader::mpp_tolerance).
+    pub fn mpp_tolerance(self, share: f64) -> Self {
+        Self { tolerance: Tolerance(share), ..self }
     }
 
     /// The distance between patches, in their own pixels.
@@ -58,13 +75,70 @@ impl Grid {
         Self { min_tissue, ..self }
     }
 
-    fn lay(&self, number: usize, slide: &Slide, entries: &mut Vec<Entry>) -> Result<()> {
+    /// Counts as tissue what has a saturation above this, of 255, in place of Otsu's threshold. Pale stains
+    /// want about 8.
+    pub fn tissue_threshold(mut self, saturation: u8) -> Self {
+        self.detection.threshold = Some(saturation);
+        self
+    }
+
+    /// Counts as tissue each gap that it encloses, such as fat, up to the area of so many patches. `f64::INFINITY`
+    /// fills all. The default is 0.
+    pub fn fill_holes(mut self, patches: f64) -> Self {
+        self.detection.largest_hole = patches;
+        self
+    }
+
+    /// Whether green, blue, red and black pen is no tissue, nor what lies under it. It goes by colour, and is made
+    /// for H&E: pools of blood and blue stains may go too. The default is no.
+    pub fn remove_pen(mut self, remove: bool) -> Self {
+        self.detection.removes_pen = remove;
+        self
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        check_size("patch size", self.size)?;
+        require!(
+            self.stride > 0,
+            "the stride must be above 0, and an overlap below the size of {}",
+            self.size
+        );
+        require!(
+            (0.0..=1.0).contains(&self.min_tissue),
+            "the share of tissue is {}, but must be from 0 to 1",
+            self.min_tissue
+        );
+        require!(
+            self.detection.largest_hole >= 0.0,
+            "the largest hole to fill is {}, but must be 0 or more",
+            self.detection.largest_hole
+        );
+        self.mpp.map_or(Ok(()), check_mpp)?;
+        self.tolerance.check()
+    }
+
+    pub(super) fn digest(&self) -> Digest {
+        let Self { size, stride, level, mpp, tolerance, min_tissue, detection } = *self;
+        let Detection { threshold, largest_hole, removes_pen } = detection;
+        let wholes = [size, stride, level, threshold.map_or(256, usize::from), removes_pen.into()];
+        let reals = [mpp.unwrap_or(0.0), tolerance.0, min_tissue, largest_hole];
+        Digest::of(wholes.map(|whole| whole as u64).into_iter().chain(reals.map(f64::to_bits)))
+    }
+
+    /// The patches of the slide that has this `number` among `count`.
+    pub(super) fn lay(
+        &self,
+        slide: &Slide,
+        number: usize,
+        count: usize,
+    ) -> Result<(SlideDetails, Vec<Entry>)> {
         let info = &slide.info;
         let (level, read) = match self.mpp {
-            Some(mpp) => info.fit(self.size, info.downsample_for(mpp, slide.given_mpp)?),
+            Some(mpp) => info.fit(self.size, info.downsample_for(mpp, slide.given_mpp)?, self.tolerance),
             None => (self.level, self.size),
         };
-        let extent = read as f64 * info.level(level)?.downsample;
+        let downsample = info.level(level)?.downsample;
+        let extent = read as f64 * downsample;
         let step = extent * self.stride as f64 / self.size as f64;
         let template = Patch {
             resize: (read != self.size).then_some(self.size),
@@ -72,124 +146,61 @@ impl Grid {
         };
         Entry::new(template)?;
         // A downsample is a mean of two ratios, so a patch that fits its level may overhang by a hair.
-        let count = |len: usize| {
-            ((len as f64 + info.levels[level].downsample / 2.0 - extent) / step + 1.0).floor().max(0.0)
-        };
-        let columns = count(info.bounds.width);
-        let rows = count(info.bounds.height);
+        let fitting = |len: usize| ((len as f64 + downsample / 2.0 - extent) / step + 1.0).floor().max(0.0);
+        let columns = fitting(info.bounds.width);
+        let rows = fitting(info.bounds.height);
         require!(
             columns * rows <= MOST_PATCHES,
             "a grid of {columns} x {rows} patches is over the limit of {MOST_PATCHES} a slide"
         );
-        let tissue = (self.min_tissue > 0.0)
-            .then(|| slide.thumbnail(THUMBNAIL).map(|picture| Tissue::new(&picture)))
-            .transpose()?;
-        let base = info.levels[0];
-        let before = entries.len();
-        for (row, column) in
-            (0..rows as usize).flat_map(|row| (0..columns as usize).map(move |column| (row, column)))
-        {
-            let x = info.bounds.x + (column as f64 * step).round() as usize;
+
+        let details = SlideDetails {
+            mpp: slide.given_mpp,
+            info: Some(info.clone()),
+            tissue: self.find_tissue(slide, extent, parallel::cores().div_ceil(count))?.map(Arc::new),
+            min_tissue: self.min_tissue,
+            ..SlideDetails::default()
+        };
+        let mut entries = Vec::new();
+        for row in 0..rows as usize {
             let y = info.bounds.y + (row as f64 * step).round() as usize;
-            let span = |start: usize, whole: usize| {
-                [start as f64, start as f64 + extent].map(|edge| edge / whole as f64)
-            };
-            if tissue.as_ref().is_none_or(|tissue| {
-                tissue.share(span(x, base.width), span(y, base.height)) >= self.min_tissue
-            }) {
-                entries.push(Entry::new(Patch { x, y, ..template })?);
+            for column in 0..columns as usize {
+                let x = info.bounds.x + (column as f64 * step).round() as usize;
+                if details.has_tissue(info, [x, y], [extent; 2]) {
+                    entries.push(Entry::new(Patch { x, y, ..template })?);
+                }
             }
         }
-        if entries.len() == before {
+        if entries.is_empty() {
             warning!("{}: none of the grid's {} patches is kept", info.path.display(), columns * rows);
         }
-        Ok(())
+        Ok((details, entries))
+    }
+
+    /// `extent` is a patch's side at level 0.
+    fn find_tissue(&self, slide: &Slide, extent: f64, threads: usize) -> Result<Option<TissueMap>> {
+        let base = slide.levels()[0];
+        if self.min_tissue == 0.0 {
+            return Ok(None);
+        }
+        if let Some(mask) = &slide.tissue_mask {
+            return TissueMap::load(mask, base).map(Some);
+        }
+        let picture = thumbnail(&slide.info, THUMBNAIL, threads)
+            .map_err(|e| e.context("no tissue can be found without a thumbnail"))?;
+        let patch_side = extent * picture.width() as f64 / base.width as f64;
+        Ok(Some(self.detection.run(&picture, patch_side * patch_side)))
     }
 }
 
 impl PatchSet {
     /// The grid's patches on each slide, row by row. Only whole patches inside the scanned area count.
     pub fn grid(slides: &[Slide], grid: &Grid) -> Result<Self> {
-        check_size("patch size", grid.size)?;
-        require!(
-            grid.stride > 0,
-            "the stride must be above 0, and an overlap below the size of {}",
-            grid.size
-        );
-        require!(
-            (0.0..=1.0).contains(&grid.min_tissue),
-            "the share of tissue is {}, but must be from 0 to 1",
-            grid.min_tissue
-        );
-        let mut entries = Vec::new();
-        for (number, slide) in slides.iter().enumerate() {
-            grid.lay(number, slide, &mut entries).map_err(|e| e.at(slide.path()))?;
-        }
-        let (paths, mpps) = slides.iter().map(|slide| (slide.path().to_owned(), slide.given_mpp)).unzip();
-        Ok(Self { slides: paths, mpps, entries: Arc::new(entries), ..Self::default() })
-    }
-}
-
-/// The count of tissue pixels above and left of each corner of a thumbnail's pixels.
-struct Tissue {
-    width: usize,
-    height: usize,
-    counts: Vec<u32>,
-}
-
-impl Tissue {
-    fn new(picture: &Picture) -> Self {
-        let saturation = |&[r, g, b]: &[u8; 3]| {
-            let top = u32::from(r.max(g).max(b));
-            let low = u32::from(r.min(g).min(b));
-            // Near black, such as an unscanned margin, noise alone is highly saturated.
-            if top < 24 { 0 } else { ((top - low) * 255 / top) as u8 }
+        grid.check()?;
+        let lay = |(number, slide): (usize, &Slide)| {
+            grid.lay(slide, number, slides.len()).map_err(|e| e.at(slide.path()))
         };
-        let saturations: Vec<u8> = picture.pixels().iter().map(saturation).collect();
-        let threshold = otsu(&saturations).clamp(THRESHOLDS.0, THRESHOLDS.1);
-        let width = picture.width();
-        let height = picture.height();
-        let mut counts = vec![0; (width + 1) * (height + 1)];
-        for (y, row) in saturations.chunks(width).enumerate() {
-            let mut in_row = 0;
-            for (x, &saturation) in row.iter().enumerate() {
-                in_row += u32::from(saturation > threshold);
-                counts[(y + 1) * (width + 1) + x + 1] = counts[y * (width + 1) + x + 1] + in_row;
-            }
-        }
-        Self { width, height, counts }
+        let laid = parallel::try_map(parallel::cores().min(slides.len()), slides.iter().enumerate(), lay)?;
+        Ok(Self::of_slides(slides.iter().map(|slide| slide.path().into()).collect(), laid))
     }
-
-    /// The share of tissue between edges that are given as fractions of the slide's sides.
-    fn share(&self, across: [f64; 2], down: [f64; 2]) -> f64 {
-        let cells = |[from, to]: [f64; 2], len: usize| {
-            let from = ((from * len as f64).round() as usize).min(len - 1);
-            (from, ((to * len as f64).round() as usize).clamp(from + 1, len))
-        };
-        let (left, right) = cells(across, self.width);
-        let (top, bottom) = cells(down, self.height);
-        let at = |x: usize, y: usize| self.counts[y * (self.width + 1) + x];
-        f64::from(at(right, bottom) + at(left, top) - at(left, bottom) - at(right, top))
-            / ((right - left) * (bottom - top)) as f64
-    }
-}
-
-/// The value up to which the lower of two classes reaches, when they differ most.
-fn otsu(values: &[u8]) -> u8 {
-    let mut histogram = [0.0; 256];
-    values.iter().for_each(|&value| histogram[usize::from(value)] += 1.0);
-    let count = values.len() as f64;
-    let sum = values.iter().map(|&value| f64::from(value)).sum::<f64>();
-    let mut below = 0.0;
-    let mut sum_below = 0.0;
-    let mut best = (0, 0.0);
-    for (value, frequency) in (0..=255).zip(histogram) {
-        below += frequency;
-        sum_below += frequency * f64::from(value);
-        let between = (sum * below - sum_below * count).powi(2) / (below * (count - below)).max(1.0);
-        if between > best.1 {
-            best = (value, between);
-        }
-    }
-    best.0
 }

@@ -1,13 +1,16 @@
 //! Patch files that other tools wrote, matched with their slides.
 
-use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use super::features::Coords;
+use super::features::FeatureFile;
+use super::files::{ByName, find};
+use super::level::Tolerance;
+use super::set::{Patch, PatchSet};
+use super::slide::Slide;
 use super::table::Gathering;
-use super::{Patch, PatchSet, Slide, slide};
 use crate::error::{Error, Result, require};
+use crate::logging::warning;
 use crate::storage;
 
 const HDF5: [&str; 2] = ["h5", "hdf5"];
@@ -15,7 +18,7 @@ const HDF5: [&str; 2] = ["h5", "hdf5"];
 impl PatchSet {
     /// Patches from a file, or from every such file under a folder:
     ///
-    /// - CLAM's `<slide>.h5` and TRIDENT's `<slide>_patches.h5`, and feature files;
+    /// - CLAM's `<slide>.h5`, with or without the patches' pixels, and TRIDENT's `<slide>_patches.h5`, and feature files;
     /// - PathAIA's `<slide>/patches.csv`;
     /// - given as a file, any [`table`](Self::table), which then needs no slide column.
     ///
@@ -46,24 +49,18 @@ fn import(patches: &Path, slides: &Path, label: Option<&str>) -> Result<PatchSet
     if found.is_empty() {
         return Err(Error::data("the folder has no .h5 or patches.csv files").at(patches));
     }
-    let candidates = slide::find(slides)?;
+    let candidates = ByName::new(find(slides)?);
     let many = slides.is_dir() || patches.is_dir();
-    let mut by_stem = HashMap::<&OsStr, Vec<&PathBuf>>::new();
-    candidates
-        .iter()
-        .for_each(|path| by_stem.entry(path.file_stem().unwrap_or_default()).or_default().push(path));
-    let named = |stems: &[&OsStr]| match stems.iter().find_map(|stem| by_stem.get(stem)).map(Vec::as_slice) {
-        Some([slide]) => Ok(slide.to_path_buf()),
-        Some(twins) => {
-            Err(Error::data(format!("its slide could be {} or {}", twins[0].display(), twins[1].display())))
-        }
-        None => Err(Error::data(format!(
-            "there is no slide named {:?} in {}",
-            stems[stems.len() - 1],
-            slides.display()
-        ))),
+    let named = |stems: &[&OsStr]| {
+        let missing = || {
+            Error::data(format!(
+                "there is no slide named {:?} in {}",
+                stems[stems.len() - 1],
+                slides.display()
+            ))
+        };
+        candidates.get(stems)?.map(PathBuf::from).ok_or_else(missing)
     };
-
     let mut gathering = Gathering::default();
     for file in &found {
         let stem = if is_pathaia(file) { file.parent().and_then(Path::file_name) } else { file.file_stem() }
@@ -86,19 +83,64 @@ fn import(patches: &Path, slides: &Path, label: Option<&str>) -> Result<PatchSet
     gathering.finish(patches)
 }
 
-fn add_coords(gathering: &mut Gathering, file: &Path, slide: PathBuf) -> Result<()> {
-    let Coords { corners, size, level, size_at_level0, resize, .. } = Coords::read(file)?;
-    let (level, read, resize) = match (size, size_at_level0) {
-        (Some(size), Some(extent)) => {
-            let (level, read) = Slide::open(&slide)?.info.fit(size, extent as f64 / size.max(1) as f64);
-            (Some(level), Some(read), (read != size).then_some(size))
-        }
-        _ => (level, size, resize),
+/// What a file's patches have in common, and the pixels of level 0 in a unit of its coordinates.
+fn template(file: &FeatureFile, slide: &Path) -> Result<(Patch, usize)> {
+    let unplaced = Patch::new(0, 0, 0);
+    let resized = |level, read, size| Patch {
+        resize: (read != size).then_some(size),
+        ..unplaced.level(level).size(read)
     };
+    let size = file.number("patch_size")?;
+    let level = file.number("patch_level")?;
+    if level.is_none()
+        && let Some(stored) = file.stored_patches()?
+    {
+        // CLAM divides by the whole part of the downsample.
+        let downsample = Slide::open(slide)?.info.level(stored.level)?.downsample as usize;
+        return Ok((
+            resized(stored.level, stored.size.saturating_mul(stored.shrink), stored.size),
+            downsample * stored.shrink,
+        ));
+    }
+    // In TRIDENT's files the size is that of the output.
+    if level.is_none()
+        && let Some((size, extent)) = size.zip(file.number("patch_size_level0")?)
+    {
+        let (level, read) =
+            Slide::open(slide)?.info.fit(size, extent as f64 / size.max(1) as f64, Tolerance::DEFAULT);
+        return Ok((resized(level, read, size), 1));
+    }
+    Ok((
+        Patch { level, size: size.map(|side| [side; 2]), resize: file.number("patch_resize")?, ..unplaced },
+        1,
+    ))
+}
+
+fn add_coords(gathering: &mut Gathering, file: &Path, slide: PathBuf) -> Result<()> {
+    let (corners, (template, unit)) =
+        FeatureFile::with(file, |opened| Ok((opened.corners()?, template(opened, &slide)?)))?;
+    let lacking = match (template.size, template.level) {
+        (None, None) => Some("patch_size and no patch_level"),
+        (None, _) => Some("patch_size"),
+        (_, None) => Some("patch_level"),
+        _ => None,
+    };
+    if let Some(lacking) = lacking.filter(|_| !corners.is_empty()) {
+        let gaps = corners
+            .windows(2)
+            .map(|pair| pair[0][0].abs_diff(pair[1][0]).max(pair[0][1].abs_diff(pair[1][1])));
+        let spacing = gaps
+            .min()
+            .map_or(String::new(), |gap| format!("; its patches lie {gap} pixels apart at level 0"));
+        warning!(
+            "{}: coords has no {lacking}, so the reader's size and level stand in{spacing}",
+            file.display()
+        );
+    }
     let slide = gathering.slide(slide);
     gathering.origin(file);
-    corners.into_iter().try_for_each(|[x, y]| {
-        gathering
-            .push(Patch { level, size: read.map(|side| [side; 2]), resize, ..Patch::new(slide, x, y) }, 0)
+    corners.into_iter().try_for_each(|corner| {
+        let [x, y] = corner.map(|value| value.saturating_mul(unit));
+        gathering.push(Patch { slide, x, y, ..template }, 0)
     })
 }

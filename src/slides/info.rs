@@ -1,51 +1,46 @@
 //! What is known of a slide without keeping it open.
 
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use openslide_rs::OpenSlide;
-
-use super::direct::{self, Tiles};
-use super::level::Level;
+use super::direct::{Tiff, Tiles};
+use super::level::{Level, Tolerance};
+use super::openslide::open_handle;
 use crate::error::{Error, Result, bad_data, require};
+use crate::logging::warning;
 use crate::pixels::canvas::Rect;
 use crate::storage;
 
 /// No scanner is outside this range, but the 72 dpi of an image editor is.
 pub(super) const PLAUSIBLE_MPP: std::ops::RangeInclusive<f64> = 0.01..=50.0;
-/// How far a level's downsample may exceed the one wanted, so that 4.003 counts as 4.
-const TOLERANCE: f64 = 1.01;
 
-pub(super) struct Info {
+pub(crate) struct Info {
     pub path: PathBuf,
     pub levels: Vec<Level>,
-    /// For each level, its tiles if the direct path can read them.
+    /// For each level, its tiles if we can decode them.
     pub tiles: Vec<Option<Tiles>>,
     pub mpp: Option<f64>,
     /// The scanned area, at level 0.
     pub bounds: Rect,
     pub background: [u8; 3],
+    has_warned_of_mpp: AtomicBool,
 }
 
-pub(super) fn open_handle(path: &Path) -> Result<OpenSlide> {
-    storage::open(path)?;
-    OpenSlide::new(path).map_err(|error| {
-        let cause = error.to_string().replace(&*path.to_string_lossy(), "");
-        failure(path, format!("OpenSlide cannot open it: {}", cause.trim_end_matches([' ', ':'])))
-    })
-}
-
-/// An error of OpenSlide's. Those have no numbers, and blame the slide where descriptors ran out.
-pub(super) fn failure(path: &Path, message: String) -> Error {
-    const TROUBLE: [&str; 4] =
-        ["Too many open files", "Cannot allocate memory", "Input/output error", "Stale file handle"];
-    if TROUBLE.iter().any(|cause| message.contains(cause)) {
-        return Error::trouble(message).at(path);
-    }
-    storage::check_spare_descriptors(path).err().unwrap_or_else(|| Error::data(message).at(path))
+pub(super) fn check_mpp(wanted: f64) -> Result<()> {
+    require!(wanted > 0.0 && wanted.is_finite(), "the mpp asked for is {wanted}, but must be above 0");
+    Ok(())
 }
 
 impl Info {
     pub(super) fn read(path: &Path) -> Result<Self> {
+        let (file, _) = storage::open(path)?;
+        let tiff = Tiff::read(&file);
+        if tiff.begins_with_damaged_jpeg2000() {
+            return Err(Error::data(
+                "the JPEG 2000 data of its first tile is damaged, so OpenSlide cannot open it",
+            )
+            .at(path));
+        }
         let handle = open_handle(path)?;
         let property = |name: &str| handle.property_value(&format!("openslide.{name}")).ok();
         let number = |name: &str| property(name)?.parse::<f64>().ok();
@@ -81,11 +76,12 @@ impl Info {
         let [_, background @ ..] = colour.unwrap_or(0xFF_FF_FF).to_be_bytes();
         Ok(Self {
             path: path.into(),
-            tiles: direct::survey(&storage::open(path)?.0, &vendor, &levels),
+            tiles: tiff.tiles(&vendor, &levels),
             mpp: number("mpp-x").or_else(from_resolution),
             bounds: Rect { x, y, width, height },
             background,
             levels,
+            has_warned_of_mpp: AtomicBool::new(false),
         })
     }
 
@@ -99,29 +95,37 @@ impl Info {
     }
 
     /// The coarsest level that needs no enlarging for this downsample.
-    pub(super) fn best_level(&self, downsample: f64) -> usize {
-        self.levels.iter().rposition(|level| level.downsample <= downsample * TOLERANCE).unwrap_or(0)
+    pub(super) fn best_level(&self, downsample: f64, tolerance: Tolerance) -> usize {
+        self.levels.iter().rposition(|level| level.downsample <= downsample * tolerance.factor()).unwrap_or(0)
     }
 
     /// The level and the size there, for a patch of `size` pixels that each cover `downsample` pixels
     /// of level 0. Within the tolerance nothing is resized.
-    pub(super) fn fit(&self, size: usize, downsample: f64) -> (usize, usize) {
-        let level = self.best_level(downsample);
+    pub(super) fn fit(&self, size: usize, downsample: f64, tolerance: Tolerance) -> (usize, usize) {
+        let level = self.best_level(downsample, tolerance);
         let ratio = downsample / self.levels[level].downsample;
-        (
-            level,
-            if (1.0 / TOLERANCE..=TOLERANCE).contains(&ratio) {
-                size
-            } else {
-                (size as f64 * ratio).round() as usize
-            },
-        )
+        let read = if tolerance.allows(ratio) { size } else { (size as f64 * ratio).round() as usize };
+        (level, read)
+    }
+
+    /// The mpp that the user gave, or else the file's, if it is plausible.
+    pub(super) fn plausible_mpp(&self, given: Option<f64>) -> Option<f64> {
+        given.or(self.mpp).filter(|mpp| PLAUSIBLE_MPP.contains(mpp))
     }
 
     /// The downsample that gives `wanted` microns a pixel, where the user may have given the slide's.
     pub(super) fn downsample_for(&self, wanted: f64, given: Option<f64>) -> Result<f64> {
-        const CURE: &str = "give it with with_mpp or a slide_mpp column";
-        require!(wanted > 0.0 && wanted.is_finite(), "the mpp asked for is {wanted}, but must be above 0");
+        const CURE: &str = "give it with with_default_mpp, or in a table's column slide_mpp";
+        check_mpp(wanted)?;
+        if let Some((given, stated)) = given.zip(self.plausible_mpp(None))
+            && !Tolerance::DEFAULT.allows(given / stated)
+            && !self.has_warned_of_mpp.swap(true, Relaxed)
+        {
+            warning!(
+                "{}: the slide states an mpp of {stated}, which is overridden by {given}; to fill in only where none is stated, give it with with_default_mpp",
+                self.path.display()
+            );
+        }
         match given.or(self.mpp) {
             Some(own) if PLAUSIBLE_MPP.contains(&own) => Ok(wanted / own),
             Some(own) => bad_data!("the slide's mpp is {own}, which is not plausible; {CURE}"),

@@ -1,5 +1,7 @@
 //! A slide's pyramid.
 
+use crate::error::{Result, require};
+
 /// One level of a slide's pyramid.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
@@ -10,4 +12,29 @@ pub struct Level {
     pub height: usize,
     /// The level 0 pixels to one of its own. It is seldom a whole number.
     pub downsample: f64,
+}
+
+/// The share by which a level's scale may differ from the one wanted, so that 4.003 counts as 4.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Tolerance(pub f64);
+
+impl Tolerance {
+    pub(super) const DEFAULT: Self = Self(0.01);
+
+    pub(super) fn check(self) -> Result<()> {
+        require!(
+            (0.0..1.0).contains(&self.0),
+            "the tolerance of the mpp is {}, but must be a share below 1, such as 0.05",
+            self.0
+        );
+        Ok(())
+    }
+
+    pub(super) fn factor(self) -> f64 {
+        1.0 + self.0
+    }
+
+    pub(super) fn allows(self, ratio: f64) -> bool {
+        (1.0 / self.factor()..=self.factor()).contains(&ratio)
+    }
 }

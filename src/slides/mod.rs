@@ -24,34 +24,47 @@
 //! # anyhow::Ok(())
 //! ```
 
+mod annotated;
 mod annotations;
 mod batch;
+mod caches;
+pub(crate) mod cohort;
+mod colour;
+mod concentric;
 mod direct;
-mod extract;
-mod features;
+pub(crate) mod features;
+pub(crate) mod files;
 mod grid;
 mod import;
 mod info;
+mod interpolation;
+pub(crate) mod labels;
 mod level;
+mod openslide;
 mod overview;
 mod reader;
 mod region;
 mod region_reader;
 mod resolve;
 mod samples;
+mod sampling;
 mod save;
+mod scores;
 mod set;
 mod slide;
 mod table;
 mod thumbnail;
 mod tile_store;
-mod writer;
+mod tissue;
 
 pub use annotations::Annotations;
 pub use batch::PatchBatch;
-pub use extract::{Extracted, Extraction};
+pub use cohort::Cohort;
+pub use colour::StainNormalizer;
+pub use features::{CohortPatches, Extracted, Extraction, Pooling};
 pub use grid::Grid;
 pub use level::Level;
+pub use openslide::openslide_version;
 pub use reader::SlideReader;
 pub use set::{Patch, PatchSet};
-pub use slide::{Slide, openslide_version};
+pub use slide::Slide;

@@ -2,14 +2,15 @@
 
 use std::array;
 
-use super::resolve::extent;
-use super::{PatchSet, Slide};
+use super::set::{PatchSet, extent};
+use super::thumbnail::thumbnail;
 use crate::error::{Result, require};
+use crate::parallel;
 use crate::pixels::Picture;
 use crate::pixels::canvas::Rect;
 
 impl PatchSet {
-    /// The outlines of one slide's patches over its [`thumbnail`](Slide::thumbnail). The patches
+    /// The outlines of one slide's patches over its [`thumbnail`](super::Slide::thumbnail). The patches
     /// need sizes of their own, as a grid's have.
     pub fn preview(&self, slide: usize, longest: usize) -> Result<Picture> {
         let (mut picture, boxes) = self.boxes(slide, longest)?;
@@ -58,16 +59,16 @@ impl PatchSet {
             "there is no slide {number}, but only {} slides",
             self.slides.len()
         );
-        let slide = Slide::open(&self.slides[number])?;
-        let picture = slide.thumbnail(longest)?;
-        let base = slide.levels()[0];
+        let info = self.info(number)?;
+        let picture = thumbnail(&info, longest, parallel::cores())?;
+        let base = info.levels[0];
         let span = |start: usize, len: f64, whole: usize, shown: usize| {
             let [from, to] = [start as f64, start as f64 + len]
                 .map(|edge| ((edge * shown as f64 / whole as f64).round() as usize).min(shown));
             (from, (to - from).max(1).min(shown - from))
         };
         let place = |(id, patch): (usize, super::Patch)| {
-            let [across, down] = extent(&slide.info, &patch).map_err(|e| self.blame(id, e))?;
+            let [across, down] = extent(&info, &patch).map_err(|e| self.blame(id, e))?;
             let (x, width) = span(patch.x, across, base.width, picture.width());
             let (y, height) = span(patch.y, down, base.height, picture.height());
             Ok((id, Rect { x, y, width, height }))

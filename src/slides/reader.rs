@@ -1,6 +1,8 @@
 //! The slide reader's settings.
 
 use super::PatchSet;
+use super::colour::StainNormalizer;
+use super::level::Tolerance;
 use super::region::ReadOptions;
 use crate::error::Result;
 use crate::order::{ANY_SIZE, Digest, Fingerprint, Phase};
@@ -20,7 +22,12 @@ pub struct SlideReader {
     pub(super) size: usize,
     pub(super) level: usize,
     pub(super) mpp: Option<f64>,
+    pub(super) tolerance: Tolerance,
     pub(super) resize: Option<usize>,
+    pub(super) per_slide: Option<usize>,
+    pub(super) scales: Vec<f64>,
+    pub(super) applies_icc: bool,
+    pub(super) normalizer: Option<StainNormalizer>,
     pub(super) options: ReadOptions,
     pub(super) filter: Filter,
     pub(super) augmentations: Augmentations,
@@ -43,7 +50,12 @@ impl SlideReader {
             size,
             level: 0,
             mpp: None,
+            tolerance: Tolerance::DEFAULT,
             resize: None,
+            per_slide: None,
+            scales: Vec::new(),
+            applies_icc: false,
+            normalizer: None,
             options: ReadOptions::default(),
             filter: Filter::default(),
             augmentations: Augmentations::default(),
@@ -67,6 +79,42 @@ impl SlideReader {
     /// level, then resized unless that level is within 1%.
     pub fn mpp(mut self, mpp: f64) -> Self {
         self.mpp = Some(mpp);
+        self
+    }
+
+    /// The share by which a level's scale may differ from the [`mpp`](Self::mpp) and still be read as it is. More
+    /// spares resizing, as from 0.504 or 0.486 to 0.5, and leaves the scale that far off. The default is 0.01.
+    pub fn mpp_tolerance(mut self, share: f64) -> Self {
+        self.tolerance = Tolerance(share);
+        self
+    }
+
+    /// Makes an epoch of so many patches from each slide, at fresh positions in training. Each is one of the
+    /// slide's patches, whose id and label it keeps, moved by up to half its side. It stays in the scanned area, in a
+    /// grid's tissue and in its annotated class. Labels that differ within a slide must come from annotations.
+    pub fn random_positions(mut self, per_slide: usize) -> Self {
+        self.per_slide = Some(per_slide);
+        self
+    }
+
+    /// Reads each patch at several scales about its centre, such as `[1.0, 4.0, 16.0]` times its side, all at one size
+    /// and with the same augmentation. They come as one group of [`views`](super::PatchBatch::views). Past the
+    /// slide's edge is background.
+    pub fn concentric(mut self, scales: impl IntoIterator<Item = f64>) -> Self {
+        self.scales = scales.into_iter().collect();
+        self
+    }
+
+    /// Whether to convert from the ICC profile in a slide's TIFF tags to sRGB, before any resizing. A slide with none
+    /// stays as it is, with a warning. The default is no.
+    pub fn icc(mut self, apply: bool) -> Self {
+        self.applies_icc = apply;
+        self
+    }
+
+    /// Normalises each patch's stain, after any resizing and before augmentation.
+    pub fn normalize_stain(mut self, normalizer: StainNormalizer) -> Self {
+        self.normalizer = Some(normalizer);
         self
     }
 
@@ -115,7 +163,7 @@ impl SlideReader {
     }
 
     /// Above level 0, moves each patch to the nearest whole pixel of its level, where OpenSlide would
-    /// interpolate. That is faster and sharper but **changes pixels**, so the default is no. It needs
+    /// interpolate. That is a little faster and sharper but **changes pixels**, so the default is no. It needs
     /// the direct path.
     pub fn snap_to_level(mut self, snap: bool) -> Self {
         self.options.snap = snap;
@@ -142,6 +190,17 @@ impl SlideReader {
         };
         fingerprint.set_sized("geometry", geometry(&resize.to_string()), geometry(ANY_SIZE));
         self.groups.fingerprint(fingerprint);
+        if self.tolerance != Tolerance::DEFAULT {
+            fingerprint.set("mpp tolerance", self.tolerance.0);
+        }
+        self.per_slide.inspect(|count| fingerprint.set("random positions", count));
+        if !self.scales.is_empty() {
+            fingerprint.set("scales", self.scales.iter().map(f64::to_string).collect::<Vec<_>>().join(" "));
+        }
+        if self.applies_icc {
+            fingerprint.set("colour", "icc");
+        }
+        self.normalizer.inspect(|normalizer| fingerprint.set("stain", normalizer.describe()));
         background.inspect(|[r, g, b]| fingerprint.set("background", format!("{r} {g} {b}")));
         self.augmentations.fingerprint(fingerprint);
         packing.fingerprint(fingerprint);
@@ -163,7 +222,7 @@ impl SlideReader {
             height,
             patch.resize.unwrap_or(0),
         ];
-        let digest = digest.number(self.set.mpps[patch.slide].map_or(0, f64::to_bits));
+        let digest = digest.number(self.set.details[patch.slide].mpp.map_or(0, f64::to_bits));
         numbers.into_iter().fold(digest, |digest, number| digest.number(number as u64))
     }
 }

@@ -1,5 +1,6 @@
 //! An area of a slide, and the tiles that it lies on.
 
+use super::interpolation::Weights;
 use std::ops::Range;
 
 use super::direct::Tiles;
@@ -48,6 +49,16 @@ impl Region {
             shares_tiles: false,
         })
     }
+
+    /// Its width and height at level 0.
+    pub(super) fn extent(&self, info: &Info) -> [f64; 2] {
+        [self.width, self.height].map(|len| f64::from(len) * info.levels[usize::from(self.level)].downsample)
+    }
+
+    pub(super) fn centre(&self, info: &Info) -> [f64; 2] {
+        let [width, height] = self.extent(info);
+        [f64::from(self.x) + width / 2.0, f64::from(self.y) + height / 2.0]
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -68,22 +79,9 @@ impl Default for ReadOptions {
 impl ReadOptions {
     /// The region among its level's tiles, if the direct path gives OpenSlide's bytes for it.
     pub(super) fn locate<'a>(&self, info: &'a Info, region: &Region) -> Option<Located<'a>> {
-        let [number, width, height] = [region.level, region.width, region.height].map(usize::from);
-        let tiles = info.tiles[number].as_ref().filter(|_| self.direct)?;
-        let level = info.levels[number];
-        let [x, y] = [region.x, region.y].map(|start| f64::from(start) / level.downsample);
-        let is_on_pixels = x.fract() == 0.0 && y.fract() == 0.0;
-        let is_exact = is_on_pixels && (number == 0 || width.max(height) <= OPENSLIDE_PART);
-        if !is_exact && !self.snap {
-            return None;
-        }
-        let area = Rect { x: x.round() as usize, y: y.round() as usize, width, height };
-        let scanned = Rect {
-            width: width.min(level.width.saturating_sub(area.x)),
-            height: height.min(level.height.saturating_sub(area.y)),
-            ..area
-        };
-        Some(Located { tiles, area, scanned })
+        let is_in_parts = region.level > 0 && usize::from(region.width.max(region.height)) > OPENSLIDE_PART;
+        let is_allowed = self.direct && (self.snap || !is_in_parts);
+        Located::new(info, region, self.snap).filter(|located| is_allowed && located.tiles.are_painted)
     }
 }
 
@@ -91,7 +89,10 @@ impl ReadOptions {
 #[derive(Clone, Copy)]
 pub(super) struct Located<'a> {
     pub tiles: &'a Tiles,
+    /// The pixels that it is made from.
     pub area: Rect,
+    /// How they are blended, if its corner lies between them.
+    pub weights: Option<Weights>,
     /// The part of the area that lies on the slide, which may be empty.
     pub scanned: Rect,
 }
@@ -106,7 +107,29 @@ pub(super) struct TilePart {
     pub y: usize,
 }
 
-impl Located<'_> {
+impl<'a> Located<'a> {
+    /// `None` if the level's tiles are not known.
+    pub(super) fn new(info: &'a Info, region: &Region, snap: bool) -> Option<Self> {
+        let tiles = info.tiles[usize::from(region.level)].as_ref()?;
+        let level = info.levels[usize::from(region.level)];
+        let exact = [region.x, region.y].map(|start| f64::from(start) / level.downsample);
+        let [x, y] = if snap { exact.map(f64::round) } else { exact };
+        let area = Rect {
+            x: x as usize,
+            y: y as usize,
+            width: usize::from(region.width) + x.fract().ceil() as usize,
+            height: usize::from(region.height) + y.fract().ceil() as usize,
+        };
+        let scanned = Rect {
+            width: area.width.min(level.width.saturating_sub(area.x)),
+            height: area.height.min(level.height.saturating_sub(area.y)),
+            ..area
+        };
+        let fractions = [x.fract(), y.fract()];
+        let weights = (fractions != [0.0; 2]).then(|| Weights::new(fractions));
+        Some(Self { tiles, area, weights, scanned })
+    }
+
     /// The columns and the rows of its tiles.
     fn spans(&self) -> [Range<usize>; 2] {
         let Rect { x, y, width, height } = self.scanned;

@@ -1,56 +1,23 @@
 //! Reads regions of any number of slides, directly or through OpenSlide, within one memory budget.
 
-use std::array;
-use std::num::NonZero;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 
-use lru::LruCache;
-use openslide_rs::{Address, OpenSlide, Region as SlideRegion, Size};
+use openslide_rs::{Address, Region as SlideRegion, Size};
 
+use super::caches::{Caches, SharedTile};
 use super::direct::Tiles;
-use super::info::{Info, failure, open_handle};
+use super::info::Info;
+use super::interpolation::over;
+use super::openslide::{failure, open_handle};
 use super::region::{Located, ReadOptions, Region, TilePart};
 use super::tile_store::{TileKey, TileStore};
-use crate::error::Result;
+use crate::error::{Result, bad_data};
 use crate::pixels::canvas::{Canvas, Pixel, Rect, pixel};
 use crate::pixels::scratch::Scratch;
 use crate::stats::{SlideStats, Stats};
-use crate::storage::{FetchLimits, Fetcher, Requests};
+use crate::storage::{FetchLimits, Fetcher, Requests, Store};
 use crate::sync::lock;
-
-/// OpenSlide caches up to this much for each handle.
-const HANDLE_BYTES: usize = 32 << 20;
-const MOST_HANDLES: usize = 32;
-
-/// A tile, which the first worker to want it decodes while any others wait.
-type SharedTile = Arc<OnceLock<Result<Canvas>>>;
-
-/// What counts against the budget.
-struct Caches {
-    handles: LruCache<u32, Arc<OpenSlide>>,
-    /// Each with its bytes.
-    tiles: LruCache<TileKey, (SharedTile, usize)>,
-    tile_bytes: usize,
-}
-
-impl Caches {
-    fn bytes(&self) -> usize {
-        self.tile_bytes + self.handles.len() * HANDLE_BYTES
-    }
-
-    fn evict_down_to(&mut self, budget: usize) {
-        while self.bytes() > budget
-            && let Some((_, (_, bytes))) = self.tiles.pop_lru()
-        {
-            self.tile_bytes -= bytes;
-        }
-    }
-
-    fn forget(&mut self, key: TileKey) {
-        self.tile_bytes -= self.tiles.pop(&key).map_or(0, |(_, bytes)| bytes);
-    }
-}
 
 /// How many of a slide's regions went each way.
 #[derive(Default)]
@@ -71,11 +38,7 @@ pub(super) struct RegionReader {
 impl RegionReader {
     pub(super) fn new(slides: Vec<Arc<Info>>, options: ReadOptions, limits: FetchLimits) -> Self {
         let any_direct = options.direct && slides.iter().any(|info| info.tiles.iter().any(Option::is_some));
-        let for_handles = if any_direct { options.budget / 2 } else { options.budget };
-        let most_handles =
-            NonZero::new(MOST_HANDLES.min(for_handles / HANDLE_BYTES)).unwrap_or(NonZero::<usize>::MIN);
-        let caches =
-            Caches { handles: LruCache::new(most_handles), tiles: LruCache::unbounded(), tile_bytes: 0 };
+        let caches = Caches::new(if any_direct { options.budget / 2 } else { options.budget });
         Self {
             served: slides.iter().map(|_| Served::default()).collect(),
             fetcher: Fetcher::new(TileStore::new(slides), limits),
@@ -95,10 +58,15 @@ impl RegionReader {
         self.fetcher.reads_ahead() / 4
     }
 
-    pub(super) fn fetch(&self, region: &Region) -> Requests<TileStore> {
-        let pieces =
-            self.options.locate(self.info(region.slide), region).into_iter().flat_map(Located::pieces);
-        let keys = pieces.map(|piece| key_of(region, &piece));
+    pub(super) fn background(&self, slide: u32) -> [u8; 3] {
+        self.options.background.unwrap_or(self.info(slide).background)
+    }
+
+    pub(super) fn fetch(&self, regions: impl Iterator<Item = Region>) -> Requests<TileStore> {
+        let keys = regions.flat_map(|region| {
+            let located = self.options.locate(self.info(region.slide), &region);
+            located.into_iter().flat_map(Located::pieces).map(move |piece| key_of(&region, &piece))
+        });
         self.fetcher.request(keys.filter(|key| !lock(&self.caches).tiles.contains(key)))
     }
 
@@ -111,9 +79,9 @@ impl RegionReader {
     ) -> Result<()> {
         let info = self.info(region.slide);
         let served = &self.served[region.slide as usize];
-        let background = self.options.background.unwrap_or(info.background);
+        let background = self.background(region.slide);
         if let Some(located) = self.options.locate(info, region) {
-            match self.read_direct(region, located, pixel(background), requests, scratch) {
+            match self.read_direct(region, located, background, requests, scratch) {
                 Ok(()) => {
                     served.direct.fetch_add(1, Relaxed);
                     return Ok(());
@@ -124,11 +92,46 @@ impl RegionReader {
                 Err(error) => return Err(error.at(&info.path)),
             }
         }
+        let located = Located::new(info, region, false);
+        if let Some(located) = located.filter(|located| located.tiles.are_jpeg2000()) {
+            self.check_tiles(region, located, scratch).map_err(|e| e.at(&info.path))?;
+        }
+        let bytes = match (self.read_openslide(region), located) {
+            // OpenSlide 3 fails on a generic TIFF's missing tile, where 4 leaves it blank.
+            (Err(error), Some(located)) if error.is_skippable() && self.lacks_a_tile(region, located) => {
+                served.direct.fetch_add(1, Relaxed);
+                return self.read_direct(region, located, background, requests, scratch).map_err(|_| error);
+            }
+            (outcome, _) => outcome.map_err(|e| e.at(&info.path))?,
+        };
         served.openslide.fetch_add(1, Relaxed);
-        let bytes = self.read_openslide(region).map_err(|e| e.at(&info.path))?;
         let pixels = scratch.image.reshape(region.width.into(), region.height.into());
-        for (to, &from) in pixels.iter_mut().zip(bytes.as_chunks().0) {
-            *to = over(background, from);
+        for (to, &[b, g, r, alpha]) in pixels.iter_mut().zip(bytes.as_chunks().0) {
+            *to = over(background, [r, g, b, alpha]);
+        }
+        Ok(())
+    }
+
+    fn lacks_a_tile(&self, region: &Region, located: Located) -> bool {
+        let is_missing =
+            |piece| self.fetcher.store().read(key_of(region, &piece)).is_ok_and(|bytes| bytes.is_empty());
+        located.tiles.leave_gaps && located.pieces().any(is_missing)
+    }
+
+    /// Fails unless each of the region's tiles is sound or missing.
+    fn check_tiles(&self, region: &Region, located: Located, scratch: &mut Scratch) -> Result<()> {
+        let Region { x, y, level, .. } = *region;
+        let Scratch { stream, spare, .. } = scratch;
+        for piece in located.pieces().filter(|piece| !located.tiles.is_sound(piece.tile)) {
+            let bytes = self.fetcher.store().read(key_of(region, &piece))?;
+            if !bytes.is_empty()
+                && located.tiles.decode(piece.tile, &bytes, None, self.options.jpeg, stream, spare).is_err()
+            {
+                bad_data!(
+                    "the patch at ({x}, {y}) of level {level} cannot be read: the JPEG 2000 data of tile {} is damaged",
+                    piece.tile
+                );
+            }
         }
         Ok(())
     }
@@ -137,42 +140,69 @@ impl RegionReader {
         &self,
         region: &Region,
         located: Located,
-        background: Pixel,
+        background: [u8; 3],
         requests: &Requests<TileStore>,
         scratch: &mut Scratch,
     ) -> Result<()> {
-        let Located { tiles, area, scanned } = located;
-        let Scratch { stream, spare, image, .. } = scratch;
-        let pixels = image.reshape(area.width, area.height);
+        let Located { area, weights, scanned, .. } = located;
+        let pixels = scratch.image.reshape(area.width, area.height);
         if scanned != area {
-            pixels.fill(background);
+            pixels.fill(pixel(background));
         }
-        let whole_tile = Rect::sized(tiles.width, tiles.height);
+        let mut present = Vec::new();
         for piece in located.pieces() {
-            let key = key_of(region, &piece);
-            let TilePart { tile, wanted, x, y } = piece;
-            let mut decode = |wanted, out: &mut Canvas| {
-                let bytes = self.fetcher.take(key, requests)?;
-                tiles.decode(tile, &bytes, wanted, self.options.jpeg, stream, out)
-            };
-            if let Some(shared) = self.shared_tile(key, region, tiles) {
-                let decoded = shared.get_or_init(|| {
-                    let mut whole = Canvas::default();
-                    decode(None, &mut whole).map(|_| whole)
-                });
-                let whole = decoded.as_ref().map_err(|error| {
-                    lock(&self.caches).forget(key);
-                    error.duplicate()
-                })?;
-                image.paste(x, y, whole, wanted);
-            } else if wanted == whole_tile && Rect::sized(area.width, area.height) == whole_tile {
-                decode(None, image)?;
+            let place = Rect { x: piece.x, y: piece.y, ..piece.wanted };
+            if self.paste_tile(region, located.tiles, &piece, requests, scratch)? {
+                present.push(place);
             } else {
-                let held = decode(Some(wanted), spare)?;
-                image.paste(x, y, spare, Rect { x: wanted.x - held.x, y: wanted.y - held.y, ..wanted });
+                scratch.image.rows_mut(place).for_each(|row| row.fill(pixel(background)));
             }
         }
+        if let Some(weights) = weights {
+            let Scratch { image, spare, .. } = scratch;
+            std::mem::swap(image, spare);
+            image.reshape(region.width.into(), region.height.into());
+            weights.paint(spare, &present, background, image);
+        }
         Ok(())
+    }
+
+    /// Pastes into `scratch.image`, and says whether the slide has that tile.
+    fn paste_tile(
+        &self,
+        region: &Region,
+        tiles: &Tiles,
+        piece: &TilePart,
+        requests: &Requests<TileStore>,
+        scratch: &mut Scratch,
+    ) -> Result<bool> {
+        let Scratch { stream, spare, image, .. } = scratch;
+        let TilePart { tile, wanted, x, y } = *piece;
+        let key = key_of(region, piece);
+        let mut decode = |wanted, out: &mut Canvas| {
+            let bytes = self.fetcher.take(key, requests)?;
+            tiles.decode(tile, &bytes, wanted, self.options.jpeg, stream, out)
+        };
+        if let Some(shared) = self.shared_tile(key, region, tiles) {
+            let decoded = shared.get_or_init(|| {
+                let mut whole = Canvas::default();
+                Ok(decode(None, &mut whole)?.map(|_| whole))
+            });
+            let whole = decoded.as_ref().map_err(|error| {
+                lock(&self.caches).forget(key);
+                error.duplicate()
+            })?;
+            let Some(whole) = whole else { return Ok(false) };
+            image.paste(x, y, whole, wanted);
+            return Ok(true);
+        }
+        let whole_tile = Rect::sized(tiles.width, tiles.height);
+        if wanted == whole_tile && Rect::sized(image.width, image.height) == whole_tile {
+            return Ok(decode(None, image)?.is_some());
+        }
+        let Some(held) = decode(Some(wanted), spare)? else { return Ok(false) };
+        image.paste(x, y, spare, Rect { x: wanted.x - held.x, y: wanted.y - held.y, ..wanted });
+        Ok(true)
     }
 
     /// The tile's place in the cache, if it has one or deserves one. A cropped decode is cheaper
@@ -245,10 +275,4 @@ impl RegionReader {
 
 fn key_of(region: &Region, piece: &TilePart) -> TileKey {
     TileKey { slide: region.slide, level: region.level, tile: piece.tile }
-}
-
-/// Lays one of OpenSlide's pixels, whose colours are premultiplied, over the background.
-fn over(background: [u8; 3], [b, g, r, alpha]: [u8; 4]) -> Pixel {
-    let showing = |c: usize| ((u32::from(background[c]) * u32::from(255 - alpha) + 127) / 255) as u8;
-    pixel(array::from_fn(|c| [r, g, b][c].saturating_add(showing(c))))
 }

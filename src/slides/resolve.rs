@@ -2,59 +2,41 @@
 
 use std::sync::Arc;
 
+use super::colour::{Profiles, ToSrgb};
 use super::info::Info;
+use super::reader::SlideReader;
 use super::region::{ReadOptions, Region};
-use super::{Patch, Slide, SlideReader};
+use super::set::{Patch, PatchSet};
 use crate::error::{Error, Result, require};
 use crate::logging::warning;
 use crate::parallel;
 use crate::pixels::check_size;
+use crate::stats::Skip;
 
-/// The width and height at level 0 of a patch that has a size of its own.
-pub(super) fn extent(info: &Info, patch: &Patch) -> Result<[f64; 2]> {
-    let size = patch.size.ok_or_else(|| {
-        Error::settings("the patch has no size of its own; give it one, or the table a size column")
-    })?;
-    let downsample = info.level(patch.level.unwrap_or(0))?.downsample;
-    Ok(size.map(|side| side as f64 * downsample))
-}
-
+#[derive(Default)]
 pub(super) struct Resolved {
-    /// The slides that have patches. A region's `slide` counts among these.
+    /// The sound slides that have patches. A region's `slide` counts among these.
     pub slides: Vec<Arc<Info>>,
-    pub regions: Vec<Region>,
+    pub profiles: Vec<Option<ToSrgb>>,
+    /// For each patch, unless its slide failed.
+    pub regions: Vec<Option<Region>>,
+    pub failures: Vec<Skip>,
     /// The width and height in a batch.
     pub output: (usize, usize),
 }
 
 impl Resolved {
-    pub(super) fn new(reader: &SlideReader, threads: usize) -> Result<Self> {
+    pub(super) fn new(reader: &SlideReader, threads: usize, skips_bad_slides: bool) -> Result<Self> {
         let set = &reader.set;
         check_size("patch size", reader.size)?;
         reader.resize.map_or(Ok(()), |size| check_size("size to resize to", size))?;
-        let mut numbers = vec![None; set.slides.len()];
-        let mut first_patches = Vec::new();
-        for (id, entry) in set.entries.iter().enumerate() {
-            numbers[entry.slide as usize].get_or_insert_with(|| {
-                first_patches.push(id);
-                first_patches.len() as u32 - 1
-            });
-        }
-        let open = |&id: &usize| {
-            Slide::open(&set.slides[set.entries[id].slide as usize])
-                .map(|slide| slide.info)
-                .map_err(|e| set.blame(id, e))
-        };
-        let slides = parallel::map(threads, &first_patches, open).into_iter().collect::<Result<Vec<_>>>()?;
-
-        let mut regions = Vec::with_capacity(set.len());
+        reader.tolerance.check()?;
+        let mut resolved = Self::default();
+        let numbers = resolved.open_slides(reader, threads, skips_bad_slides)?;
         let mut output = None;
-        let mut outside = Vec::new();
         for (id, patch) in set.patches().enumerate() {
-            let number = numbers[patch.slide].unwrap_or(0);
-            let info = &slides[number as usize];
-            let mut place = || {
-                let (region, size) = place(reader, info, number, &patch)?;
+            let locate = |number: u32| {
+                let (region, size) = place(reader, &resolved.slides[number as usize], number, &patch)?;
                 let first = *output.get_or_insert(size);
                 require!(
                     size == first,
@@ -62,54 +44,128 @@ impl Resolved {
                 );
                 Ok(region)
             };
-            regions.push(place().map_err(|e| set.blame(id, e))?);
-            if patch.x >= info.levels[0].width || patch.y >= info.levels[0].height {
-                outside.push(id);
+            let region = numbers[patch.slide].map(locate).transpose().map_err(|e| set.blame(id, e))?;
+            resolved.regions.push(region);
+        }
+        resolved.output = output.unwrap_or([reader.size; 2]).into();
+        Ok(resolved)
+    }
+
+    /// Gives each of the set's slides its number among those opened.
+    fn open_slides(
+        &mut self,
+        reader: &SlideReader,
+        threads: usize,
+        skips_bad_slides: bool,
+    ) -> Result<Vec<Option<u32>>> {
+        let set = &reader.set;
+        let profiles = Profiles::default();
+        let open = |&id: &usize| {
+            let slide = set.slide_of(id);
+            let info = set.info(slide)?;
+            reader.mpp.map(|mpp| info.downsample_for(mpp, set.details[slide].mpp)).transpose()?;
+            let profile = if reader.applies_icc { profiles.of_slide(&info.path)? } else { None };
+            Result::<_>::Ok((info, profile))
+        };
+        let first_patches = set.first_patches();
+        let mut numbers = vec![None; set.slides.len()];
+        for (&id, outcome) in first_patches.iter().zip(parallel::map_waiting(threads, &first_patches, open)) {
+            match outcome {
+                Ok((info, profile)) => {
+                    numbers[set.slide_of(id)] = Some(self.slides.len() as u32);
+                    self.slides.push(info);
+                    self.profiles.push(profile);
+                }
+                Err(error) if skips_bad_slides && error.is_skippable() => {
+                    self.failures.push(Skip::new(&error.at(&set.slides[set.slide_of(id)])));
+                }
+                Err(error) => return Err(set.blame(id, error)),
             }
         }
-        if let Some(&first) = outside.first() {
+        Ok(numbers)
+    }
+
+    /// The patches of sound slides: the id, the region and the slide of each.
+    pub(super) fn kept(&self) -> impl Iterator<Item = (usize, Region, &Info)> {
+        let regions = self.regions.iter().enumerate().filter_map(|(id, region)| Some((id, (*region)?)));
+        regions.map(|(id, region)| (id, region, &*self.slides[region.slide as usize]))
+    }
+
+    /// Warns of what is allowed, but seldom meant.
+    pub(super) fn warn(&self, reader: &SlideReader) {
+        let set = &reader.set;
+        let mut outside = self.kept().filter(|(_, region, info)| {
+            region.x as usize >= info.levels[0].width || region.y as usize >= info.levels[0].height
+        });
+        if let Some((first, ..)) = outside.next() {
+            let message =
+                format!("{} patches lie wholly outside their slide, and are blank", 1 + outside.count());
+            warning!("{}", set.blame(first, Error::data(message)));
+        }
+        let mut is_named = vec![false; self.slides.len()];
+        for (id, region, info) in self.kept() {
+            let patch = set.entries[id].patch();
+            let wanted = own_output(reader, &patch)[0];
+            if usize::from(region.width) < wanted
+                && !std::mem::replace(&mut is_named[region.slide as usize], true)
+            {
+                warn_of_enlarging(set, &patch, info, region.width.into(), wanted);
+            }
+        }
+        let (width, height) = self.output;
+        let size = reader.size;
+        if reader.resize.is_none() && width != size {
             warning!(
-                "{}",
-                set.blame(
-                    first,
-                    Error::data(format!(
-                        "{} patches lie wholly outside their slide, and are blank",
-                        outside.len()
-                    ))
-                )
+                "the patches' own size of {width} x {height} beats the size {size}; to change it, set SlideReader::resize"
             );
         }
-        let [width, height] = output.unwrap_or([reader.size; 2]);
-        Ok(Self { slides, regions, output: (width, height) })
     }
 
     /// Marks the regions that need a tile which the one before or after needs too.
     pub(super) fn mark_neighbours(&mut self, options: &ReadOptions) {
         let locate = |region: &Region| options.locate(&self.slides[region.slide as usize], region);
         for i in 1..self.regions.len() {
-            let pair = &mut self.regions[i - 1..=i];
-            if locate(&pair[0]).zip(locate(&pair[1])).is_some_and(|(a, b)| a.shares_a_tile_with(&b)) {
-                pair.iter_mut().for_each(|region| region.shares_tiles = true);
+            if let [Some(before), Some(after)] = &mut self.regions[i - 1..=i]
+                && locate(before).zip(locate(after)).is_some_and(|(a, b)| a.shares_a_tile_with(&b))
+            {
+                before.shares_tiles = true;
+                after.shares_tiles = true;
             }
         }
     }
 }
 
+fn warn_of_enlarging(set: &PatchSet, patch: &Patch, info: &Info, read: usize, wanted: usize) {
+    let cause = match info.plausible_mpp(set.details[patch.slide].mpp) {
+        Some(mpp) => {
+            format!(", as its mpp is {mpp:.3}; if that is wrong, give it with with_mpp or in a table")
+        }
+        None => String::new(),
+    };
+    warning!("{}: patches of {read} pixels are enlarged to {wanted}{cause}", info.path.display());
+}
+
+/// A patch's size before any resizing of the reader's.
+fn own_output(reader: &SlideReader, patch: &Patch) -> [usize; 2] {
+    patch.resize.map(|side| [side; 2]).or(patch.size).unwrap_or([reader.size; 2])
+}
+
 /// A patch's region, and its size in a batch.
 fn place(reader: &SlideReader, info: &Info, number: u32, patch: &Patch) -> Result<(Region, [usize; 2])> {
-    let own = patch.size.unwrap_or([reader.size; 2]);
-    let output = patch.resize.map_or(own, |side| [side; 2]);
+    let output = own_output(reader, patch);
     let (level, read) = match reader.mpp {
-        None => (patch.level.unwrap_or(reader.level), own),
+        None => (patch.level.unwrap_or(reader.level), patch.size.unwrap_or([reader.size; 2])),
         Some(mpp) => {
-            let downsample = info.downsample_for(mpp, reader.set.mpps[patch.slide])?;
-            (info.best_level(downsample), output.map(|side| info.fit(side, downsample).1))
+            let downsample = info.downsample_for(mpp, reader.set.details[patch.slide].mpp)?;
+            (
+                info.best_level(downsample, reader.tolerance),
+                output.map(|side| info.fit(side, downsample, reader.tolerance).1),
+            )
         }
     };
     let region = Region::new(info, number, [patch.x, patch.y], level, read)?;
-    let ReadOptions { snap, direct, .. } = reader.options;
     require!(
-        !snap || level == 0 || (direct && info.tiles[level].is_some()),
+        !reader.options.snap || level == 0 || reader.options.locate(info, &region).is_some(),
         "snapping needs the direct path, which cannot read level {level} here"
     );
     Ok((region, reader.resize.map_or(output, |side| [side; 2])))

@@ -1,27 +1,40 @@
 //! The slide reader's place in the engine.
 
+use tch::Kind;
+
+use super::annotated::IGNORED_ID;
+use super::batch::PatchBatch;
+use super::concentric::{Surroundings, check_scales};
+use super::labels::Labels;
+use super::reader::SlideReader;
 use super::region::{ReadOptions, Region};
 use super::region_reader::RegionReader;
 use super::resolve::Resolved;
-use super::set::PatchLabels;
+use super::sampling::Sampling;
 use super::tile_store::TileStore;
-use super::{PatchBatch, SlideReader};
-use crate::error::{Result, require};
+use crate::error::{Result, bad_data, require};
 use crate::images::mix::LabelKind;
 use crate::images::pixel_fields::PixelFields;
-use crate::loader::{ClassFacts, Field, Indexed, Job, LoaderBuilder, NamedTensors, Settings};
+use crate::loader::{ClassFacts, Field, Indexed, Job, LoaderBuilder, NamedTensors, OnError, Settings};
 use crate::logging::warning;
 use crate::order::{Digest, Fingerprint, Phase};
 use crate::packer::Packer;
+use crate::pixels::canvas::{Pixel, pixel};
 use crate::pixels::crop::Decoded;
+use crate::pixels::motion::Motion;
 use crate::pixels::scratch::Scratch;
-use crate::pixels::views::{Deliver, change_all, crop_all};
+use crate::pixels::trail::move_mask;
+use crate::pixels::views::{Deliver, ViewGroups, change_all, crop_all};
+use crate::pixels::{Augment, Geometry, Views};
 use crate::random::Rng;
 use crate::stats::Stats;
 use crate::storage::Requests;
 
+const MASKS: &str = "masks";
+
 impl SlideReader {
-    /// Goes on to the settings that all readers share. `build` opens each slide and checks each patch.
+    /// Goes on to the settings that all readers share. `build` opens each slide and checks each patch. Under
+    /// [`OnError::Skip`] it leaves out a slide that is bad, and names it.
     pub fn loader(self) -> LoaderBuilder<PatchBatch> {
         let train = self.phase == Phase::Train;
         let budget = self.options.budget;
@@ -29,69 +42,136 @@ impl SlideReader {
             .drop_last(train)
             .cache_bytes(budget)
     }
+
+    fn has_masks(&self) -> bool {
+        !self.set.mask_classes.is_empty()
+    }
+
+    fn check_combination(&self) -> Result<()> {
+        let has_views = !self.groups.0.is_empty();
+        check_scales(&self.scales)?;
+        require!(!has_views || self.scales.is_empty(), "concentric patches cannot have views too");
+        require!(!has_views || !self.has_masks(), "masks cannot follow several views");
+        require!(
+            !self.has_masks() || !self.augmentations.0.iter().any(Augment::hides_motion),
+            "masks cannot follow a custom augmentation; if it moves no pixel, make it with Augment::custom_color"
+        );
+        Ok(())
+    }
 }
 
 struct PatchSamples {
     reader: SlideReader,
-    regions: Vec<Region>,
-    output: (usize, usize),
+    resolved: Resolved,
+    sampling: Sampling,
     slides: RegionReader,
     packer: Packer,
     pixels: PixelFields,
-    class_count: usize,
+    label_kind: LabelKind,
 }
 
 impl PatchSamples {
     fn new(reader: SlideReader, settings: &Settings) -> Result<Self> {
-        let origin = reader
-            .set
-            .origins
-            .iter()
-            .chain(&reader.set.slides)
-            .next()
-            .map(|path| format!("{}: ", path.display()));
-        require!(!reader.set.is_empty(), "{}there are no patches to read", origin.unwrap_or_default());
+        let set = &reader.set;
+        let origin = set.origins.iter().chain(&set.slides).next().map(|path| format!("{}: ", path.display()));
+        require!(!set.is_empty(), "{}there are no patches to read", origin.unwrap_or_default());
+        reader.check_combination()?;
         let packer = Packer::new(reader.packing()?, settings.fused, settings.device)?;
-        let mut resolved = Resolved::new(&reader, settings.workers.count())?;
+        let mut resolved =
+            Resolved::new(&reader, settings.workers.count(), settings.on_error == OnError::Skip)?;
+        if resolved.slides.is_empty() {
+            bad_data!("no slide can be read, the first being {}", resolved.failures[0].message);
+        }
+        resolved.failures.iter().for_each(|failure| warning!("skipped the slide {}", failure.message));
         reader.augmentations.check(resolved.output)?;
         reader.groups.check(&reader.augmentations)?;
-        let pixels = PixelFields::new(&packer, resolved.output, &reader.groups);
-        let (width, height) = resolved.output;
-        let size = reader.size;
-        if reader.resize.is_none() && width != size {
-            warning!(
-                "the patches' own size of {width} x {height} beats the size {size}; to change it, set SlideReader::resize"
-            );
-        }
+        resolved.warn(&reader);
         if !settings.shuffle {
             resolved.mark_neighbours(&reader.options);
         }
+        let (width, height) = resolved.output;
+        let groups = match reader.scales.len() {
+            0 => &reader.groups,
+            count => &ViewGroups(vec![Views::new(count, Geometry::stretch(width, height))]),
+        };
         let options = ReadOptions { budget: settings.cache_bytes, ..reader.options };
-        let slides = RegionReader::new(resolved.slides, options, settings.fetch);
-        Ok(Self {
-            class_count: reader.set.class_count(),
+        let samples = Self {
+            pixels: PixelFields::new(&packer, resolved.output, groups),
+            sampling: Sampling::new(set, &resolved, reader.per_slide)?,
+            slides: RegionReader::new(resolved.slides.clone(), options, settings.fetch),
+            label_kind: match &*set.labels {
+                Labels::None => LabelKind::None,
+                Labels::Classes(..) => LabelKind::Classes(set.class_count()),
+                Labels::Values(..) => LabelKind::Values,
+            },
             reader,
-            regions: resolved.regions,
-            output: resolved.output,
-            slides,
+            resolved,
             packer,
-            pixels,
+        };
+        for (id, region, _) in samples.resolved.kept() {
+            samples
+                .scales_of(region)
+                .try_for_each(|scale| scale.map(drop))
+                .map_err(|e| samples.reader.set.blame(id, e))?;
+        }
+        Ok(samples)
+    }
+
+    /// What is read for a patch.
+    fn scales_of(&self, patch: Region) -> impl Iterator<Item = Result<Surroundings>> {
+        let scales = if self.reader.scales.is_empty() { &[1.0][..] } else { &self.reader.scales };
+        let info = self.slides.info(patch.slide);
+        scales.iter().map(move |&scale| {
+            Surroundings::of(patch, scale, info, self.resolved.output, self.reader.tolerance)
         })
     }
 
+    /// Leaves in `scratch.image` what comes before augmentation.
+    fn read(&self, area: &Surroundings, requests: &Requests<TileStore>, scratch: &mut Scratch) -> Result<()> {
+        let slide = area.region.slide;
+        self.slides.read(&area.region, requests, scratch)?;
+        area.pad(pixel(self.slides.background(slide)), scratch);
+        if let Some(profile) = &self.resolved.profiles[slide as usize] {
+            profile.apply(&mut scratch.image, &mut scratch.spare)?;
+        }
+        scratch.stretch(self.resolved.output, self.reader.filter);
+        self.reader.normalizer.inspect(|normalizer| normalizer.change(scratch.image.pixels_mut()));
+        Ok(())
+    }
+
     /// From the patch in `scratch.image`.
-    fn render(&self, rng: Rng, scratch: &mut Scratch, deliver: Deliver) -> Result<()> {
+    fn render(&self, rng: Rng, scratch: &mut Scratch, deliver: Deliver) -> Result<Vec<Motion>> {
         let SlideReader { augmentations, groups, filter, .. } = &self.reader;
         if groups.0.is_empty() {
-            augmentations.draw(self.output, rng).render(scratch)?;
+            let motions = augmentations.draw(self.resolved.output, rng).render(scratch)?;
             deliver(0, &scratch.image);
-            return Ok(());
+            return Ok(motions);
         }
-        let views = groups.draw(augmentations, self.output, *filter, rng)?;
+        let views = groups.draw(augmentations, self.resolved.output, *filter, rng)?;
         let patch = std::mem::take(&mut scratch.image);
         crop_all(&views, Decoded::whole(&patch, 1), scratch);
         scratch.image = patch;
-        change_all(&views, scratch, deliver).map(drop)
+        change_all(&views, scratch, deliver)
+    }
+
+    fn write_mask(
+        &self,
+        id: usize,
+        region: &Region,
+        motions: &[Motion],
+        scratch: &mut Scratch,
+        out: &mut [u8],
+    ) {
+        let set = &self.reader.set;
+        let Scratch { image, spare, .. } = scratch;
+        let (width, height) = self.resolved.output;
+        let id_of =
+            |class: &str| set.mask_classes.iter().position(|name| name == class).unwrap_or(0) as Pixel;
+        let extent = region.extent(self.slides.info(region.slide));
+        image.reshape(width, height);
+        set.details[set.slide_of(id)].mask.paint([region.x, region.y].map(f64::from), extent, id_of, image);
+        move_mask(motions, image, spare);
+        out.iter_mut().zip(image.pixels()).for_each(|(to, &id)| *to = id.min(IGNORED_ID as Pixel) as u8);
     }
 }
 
@@ -100,57 +180,58 @@ impl Indexed for PatchSamples {
     type Requests = Requests<TileStore>;
 
     fn len(&self) -> usize {
-        self.regions.len()
+        self.sampling.len()
     }
 
     fn fields(&self) -> Vec<Field> {
-        let labels = match &*self.reader.set.labels {
-            PatchLabels::Values(_, shape) => Field::new::<f32>("labels", shape),
-            _ => Field::new::<i64>("labels", &[]),
-        };
+        let (width, height) = self.resolved.output;
         let mut fields = self.pixels.fields.clone();
         fields.extend([
-            labels,
+            self.reader.set.labels.field(),
             Field::new::<i64>("ids", &[]),
             Field::new::<i64>("coords", &[2]),
             Field::new::<i64>("slides", &[]),
         ]);
+        fields.extend(self.reader.has_masks().then(|| Field::new::<u8>(MASKS, &[height, width])));
         fields
     }
 
     fn samples_ahead(&self) -> usize {
-        self.slides.regions_ahead()
+        self.slides.regions_ahead() / self.reader.scales.len().max(1)
     }
 
-    fn fetch(&self, id: usize, _: Rng) -> Self::Requests {
-        self.slides.fetch(&self.regions[id])
+    fn fetch(&self, index: usize, mut rng: Rng) -> Self::Requests {
+        let (_, region) = self.sampling.draw(index, &self.reader.set, &self.resolved, &mut rng);
+        self.slides.fetch(self.scales_of(region).flatten().map(|area| area.region))
     }
 
-    fn fill(&self, id: usize, rng: &mut Rng, requests: &Self::Requests, job: &mut Job) -> Result<()> {
-        let region = &self.regions[id];
+    fn fill(&self, index: usize, rng: &mut Rng, requests: &Self::Requests, job: &mut Job) -> Result<()> {
         let set = &self.reader.set;
-        match &*set.labels {
-            PatchLabels::None => job.set("labels", -1),
-            PatchLabels::Classes(labels, _) => job.set("labels", labels[id].into()),
-            PatchLabels::Values(values, _) => {
-                let cell = job.cell("labels");
-                cell.copy_from_slice(&values[id * cell.len()..][..cell.len()]);
-            }
-        }
+        let (id, region) = self.sampling.draw(index, set, &self.resolved, rng);
+        set.labels.write(id, job);
         job.set("ids", id as i64);
         job.cell("coords").copy_from_slice(&[region.x, region.y].map(i64::from));
-        job.set("slides", set.entries[id].slide.into());
+        job.set("slides", set.slide_of(id) as i64);
         let write = |scratch: &mut Scratch| {
-            self.slides.read(region, requests, scratch)?;
-            scratch.stretch(self.output, self.reader.filter);
-            self.render(rng.clone(), scratch, &mut |view, pixels| {
-                self.pixels.write(&self.packer, view, pixels, job)
-            })
+            let mut motions = Vec::new();
+            for (scale, area) in self.scales_of(region).enumerate() {
+                self.read(&area?, requests, scratch)?;
+                let mut deliver =
+                    |view: usize, pixels: &_| self.pixels.write(&self.packer, scale + view, pixels, job);
+                motions = self.render(rng.clone(), scratch, &mut deliver)?;
+            }
+            if self.reader.has_masks() {
+                self.write_mask(id, &region, &motions, scratch, job.cell(MASKS));
+            }
+            Result::<()>::Ok(())
         };
-        Scratch::with(write).map_err(|e| e.at(&self.slides.info(region.slide).path))
+        Scratch::with(write).map_err(|e| e.at(&self.slides.info(region.slide).path).of_sample(id))
     }
 
     fn finish(&self, tensors: &mut NamedTensors) -> Result<()> {
+        if self.reader.has_masks() {
+            tensors.update(MASKS, |masks| Ok(masks.f_to_kind(Kind::Int64)?))?;
+        }
         self.pixels.finish(&self.packer, tensors)
     }
 
@@ -163,12 +244,9 @@ impl Indexed for PatchSamples {
             ids: tensors.take("ids"),
             coords: tensors.take("coords"),
             slides: tensors.take("slides"),
+            masks: self.reader.has_masks().then(|| tensors.take(MASKS)),
             packing: self.packer.packing,
-            label_kind: match &*self.reader.set.labels {
-                PatchLabels::None => LabelKind::None,
-                PatchLabels::Classes(..) => LabelKind::Classes(self.class_count),
-                PatchLabels::Values(..) => LabelKind::Values,
-            },
+            label_kind: self.label_kind,
         }
     }
 
@@ -178,23 +256,35 @@ impl Indexed for PatchSamples {
         let patch = |digest, (id, label): (usize, i64)| {
             self.reader.digest(digest, id).number(set.entries[id].slide.into()).number(label as u64)
         };
-        let values = if let PatchLabels::Values(values, _) = &*set.labels { &values[..] } else { &[] };
+        let values = if let Labels::Values(values, _) = &*set.labels { &values[..] } else { &[] };
         let digest = set.labels().enumerate().fold(slides, patch).bytes(bytemuck::cast_slice(values));
         self.reader.describe(&self.packer.packing, fingerprint);
         fingerprint.set("reader", "slides");
         fingerprint.set("data", format!("{} patches {digest}", set.len()));
+        if !self.resolved.failures.is_empty() {
+            let failed = self.resolved.failures.iter().flat_map(|failure| &failure.path);
+            let digest = failed.fold(Digest::default(), |digest, path| digest.file_name(path));
+            fingerprint.set("skipped slides", format!("{} {digest}", self.resolved.failures.len()));
+        }
+        if self.reader.has_masks() {
+            let digest = Digest::of(set.details.iter().map(|details| details.mask.digest().value()));
+            fingerprint.set("masks", format!("{} {digest}", set.mask_classes.join(", ")));
+        }
     }
 
     fn report(&self, stats: &mut Stats) {
         self.slides.report(stats);
+        if !self.resolved.failures.is_empty() {
+            stats.skipped += self.resolved.regions.iter().filter(|region| region.is_none()).count() as u64;
+            stats.skips.extend(self.resolved.failures.iter().cloned());
+        }
     }
 
     fn labels(&self) -> Option<Vec<i64>> {
-        self.classes().map(|_| self.reader.set.labels().collect())
+        self.classes().and_then(|_| self.sampling.classes(&self.reader.set))
     }
 
     fn classes(&self) -> Option<ClassFacts> {
-        let count = self.class_count;
-        (count > 0).then(|| ClassFacts { count, ..ClassFacts::default() })
+        self.reader.set.labels.class_facts()
     }
 }

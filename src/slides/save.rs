@@ -5,7 +5,7 @@ use std::path::{self, Path, PathBuf};
 
 use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
 
-use super::set::PatchLabels;
+use super::labels::Labels;
 use super::table::{CLASS_NAMES, CLASS_NUMBER, ESCAPED_SLIDE, VALUE};
 use super::{Patch, PatchSet};
 use crate::error::{Error, Result, require};
@@ -26,8 +26,7 @@ impl PatchSet {
         let mut columns = vec![self.slide_column(path)?];
         columns.extend(self.place_columns());
         columns.extend(self.label_columns()?);
-        columns
-            .push(("slide_mpp", Box::new(|id| Some(self.mpps[self.entries[id].patch().slide]?.to_string()))));
+        columns.push(("slide_mpp", Box::new(|id| Some(self.details[self.slide_of(id)].mpp?.to_string()))));
         let optional = columns.split_off(3);
         columns.extend(optional.into_iter().filter(|(_, cell)| (0..self.len()).any(|id| cell(id).is_some())));
 
@@ -80,15 +79,15 @@ impl PatchSet {
 
     fn label_columns(&self) -> Result<Vec<Column<'_>>> {
         match &*self.labels {
-            PatchLabels::None => Ok(Vec::new()),
-            PatchLabels::Values(values, shape) => {
+            Labels::None => Ok(Vec::new()),
+            Labels::Values(values, shape) => {
                 require!(shape.is_empty(), "a table holds only one label a patch");
                 if values.iter().any(|value| !value.is_finite()) {
                     warning!("some labels are not finite, so the table will be refused when it is read");
                 }
                 Ok(vec![(VALUE, Box::new(|id| Some(format!("{:?}", values[id]))))])
             }
-            PatchLabels::Classes(labels, names) => {
+            Labels::Classes(labels, names) => {
                 let number = |id: usize| Some(labels[id].to_string());
                 if names.is_empty() {
                     return Ok(vec![("label", Box::new(number))]);

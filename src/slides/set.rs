@@ -1,13 +1,20 @@
 //! A list of patches over any number of slides, with their labels.
 
+use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::annotations::Annotations;
+use super::info::Info;
+use super::labels::Labels;
+use super::slide::Slide;
+use super::tissue::TissueMap;
 use crate::error::{Error, Result, require};
 use crate::order::check_subset;
+use crate::parallel;
 use crate::pixels::check_size;
-use crate::table::{LARGEST_LABEL, renumber};
+use crate::stats::Skip;
 
 /// Where a patch is. What it leaves open, the [`SlideReader`](super::SlideReader) decides.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -91,24 +98,52 @@ impl Entry {
     }
 }
 
+/// The width and height at level 0 of a patch that has a size of its own.
+pub(super) fn extent(info: &Info, patch: &Patch) -> Result<[f64; 2]> {
+    let size = patch.size.ok_or_else(|| {
+        Error::settings("the patch has no size of its own; give it one, or the table a size column")
+    })?;
+    let downsample = info.level(patch.level.unwrap_or(0))?.downsample;
+    Ok(size.map(|side| side as f64 * downsample))
+}
+
+/// What a set knows of a slide, apart from its file and its patches.
 #[derive(Clone, Default)]
-pub(super) enum PatchLabels {
-    #[default]
-    None,
-    /// Each patch's class, and the names if there are any.
-    Classes(Vec<i32>, Vec<String>),
-    /// Each patch's floats, and their shape.
-    Values(Vec<f32>, Vec<usize>),
+pub(super) struct SlideDetails {
+    /// An mpp that the user gave.
+    pub mpp: Option<f64>,
+    /// If it has been opened, which is slow on a network.
+    pub info: Option<Arc<Info>>,
+    /// What a grid kept its patches by.
+    pub tissue: Option<Arc<TissueMap>>,
+    pub min_tissue: f64,
+    /// What its patches were kept or labelled by.
+    pub regions: Annotations,
+    /// What its masks are drawn from.
+    pub mask: Annotations,
+    /// What a cohort calls it, where that is not its file's stem.
+    pub name: Option<OsString>,
+    pub patient: Option<String>,
+    /// Why a cohort has no patch of it.
+    pub failure: Option<Skip>,
+}
+
+impl SlideDetails {
+    pub(super) fn has_tissue(&self, info: &Info, corner: [usize; 2], extent: [f64; 2]) -> bool {
+        self.tissue
+            .as_ref()
+            .is_none_or(|tissue| tissue.share(corner, extent, info.levels[0]) >= self.min_tissue)
+    }
 }
 
 /// Patches of one or more slides, with optional labels. A patch's id is its position here.
 #[derive(Clone, Default)]
 pub struct PatchSet {
     pub(super) slides: Vec<PathBuf>,
-    /// The mpp that the user gave for each slide.
-    pub(super) mpps: Vec<Option<f64>>,
+    pub(super) details: Vec<SlideDetails>,
     pub(super) entries: Arc<Vec<Entry>>,
-    pub(super) labels: Arc<PatchLabels>,
+    pub(super) labels: Arc<Labels>,
+    pub(super) mask_classes: Vec<String>,
     pub(super) origins: Vec<PathBuf>,
     /// Whether a slide with no patch may be one that the user left out.
     pub(super) is_subset: bool,
@@ -131,7 +166,17 @@ impl PatchSet {
             Entry::new(patch).map_err(|e| e.of_sample(id))
         };
         let entries = Arc::new(patches.into_iter().enumerate().map(entry).collect::<Result<_>>()?);
-        Ok(Self { mpps: vec![None; slides.len()], slides, entries, ..Self::default() })
+        Ok(Self { details: vec![SlideDetails::default(); slides.len()], slides, entries, ..Self::default() })
+    }
+
+    pub(super) fn of_slides(slides: Vec<PathBuf>, laid: Vec<(SlideDetails, Vec<Entry>)>) -> Self {
+        let (details, entries): (Vec<_>, Vec<_>) = laid.into_iter().unzip();
+        Self {
+            slides,
+            details,
+            entries: Arc::new(entries.into_iter().flatten().collect()),
+            ..Self::default()
+        }
     }
 
     /// The number of patches.
@@ -149,6 +194,12 @@ impl PatchSet {
         &self.slides
     }
 
+    /// What the slide at that position is called, as in the name of its feature file: its file's stem, or the folder
+    /// of a DICOM series that has one to itself. Panics if there is no such slide.
+    pub fn slide_name(&self, slide: usize) -> &OsStr {
+        self.details[slide].name.as_deref().or(self.slides[slide].file_stem()).unwrap_or_default()
+    }
+
     /// The patches, in order. To split by slide, give their `slide` to
     /// [`Split::by_group`](crate::Split::by_group).
     pub fn patches(&self) -> impl ExactSizeIterator<Item = Patch> + '_ {
@@ -157,33 +208,22 @@ impl PatchSet {
 
     /// Each patch's class, or -1 for all if the labels are not classes.
     pub fn labels(&self) -> impl ExactSizeIterator<Item = i64> + '_ {
-        (0..self.len()).map(|id| {
-            if let PatchLabels::Classes(labels, _) = &*self.labels { labels[id].into() } else { -1 }
-        })
+        (0..self.len()).map(|id| self.labels.class(id))
     }
 
     /// The names of the classes, by number. It is empty unless the labels were names.
     pub fn classes(&self) -> &[String] {
-        if let PatchLabels::Classes(_, names) = &*self.labels { names } else { &[] }
+        self.labels.names()
     }
 
     /// The number of classes: that of the names, or else the largest label plus one.
     pub fn class_count(&self) -> usize {
-        self.classes().len().max(self.labels().max().map_or(0, |largest| (largest + 1) as usize))
+        self.labels.class_count()
     }
 
     /// Gives each patch a class number. Fails unless there is one for each.
     pub fn with_labels(mut self, labels: impl IntoIterator<Item = i64>) -> Result<Self> {
-        let checked = |label: i64| {
-            require!(
-                (0..=LARGEST_LABEL).contains(&label),
-                "the label {label} is not from 0 to {LARGEST_LABEL}"
-            );
-            Ok(label as i32)
-        };
-        let labels: Vec<_> = labels.into_iter().map(checked).collect::<Result<_>>()?;
-        require!(labels.len() == self.len(), "there are {} labels for {} patches", labels.len(), self.len());
-        self.labels = Arc::new(PatchLabels::Classes(labels, Vec::new()));
+        self.labels = Arc::new(Labels::of_numbers(labels, self.len(), "patches")?);
         Ok(self)
     }
 
@@ -197,31 +237,38 @@ impl PatchSet {
             values.len(),
             self.len()
         );
-        self.labels = Arc::new(PatchLabels::Values(values, shape.to_vec()));
+        self.labels = Arc::new(Labels::Values(values, shape.to_vec()));
         Ok(self)
     }
 
     /// As [`ImageSet::with_classes`](crate::images::ImageSet::with_classes).
     pub fn with_classes(mut self, names: &[impl AsRef<str>]) -> Result<Self> {
-        let PatchLabels::Classes(labels, own) = &*self.labels else {
-            return Err(Error::settings("the patches have no classes"));
-        };
-        let names: Vec<String> = names.iter().map(|name| name.as_ref().into()).collect();
-        let (labels, names) = renumber(labels, own, names)?;
-        self.labels = Arc::new(PatchLabels::Classes(labels, names));
+        self.labels = Arc::new(self.labels.renumbered(names, "patches")?);
         Ok(self)
     }
 
     /// Gives the microns per pixel at level 0 of the slide at that position, where the file's are
-    /// missing or wrong.
+    /// missing or wrong. Overriding a plausible one gives a warning.
     pub fn with_mpp(mut self, slide: usize, mpp: f64) -> Result<Self> {
         require!(
             slide < self.slides.len(),
             "there is no slide {slide}, but only {} slides",
             self.slides.len()
         );
-        self.mpps[slide] = Some(mpp);
+        self.details[slide].mpp = Some(mpp);
         Ok(self)
+    }
+
+    /// As [`with_mpp`](Self::with_mpp), for each slide that has no plausible one. It opens them to find out.
+    #[must_use]
+    pub fn with_default_mpp(self, mpp: f64) -> Self {
+        let mut set = self.opened();
+        for details in &mut set.details {
+            if details.info.as_ref().is_some_and(|info| info.plausible_mpp(details.mpp).is_none()) {
+                details.mpp = Some(mpp);
+            }
+        }
+        set
     }
 
     /// The patches at `ids`, numbered again from 0, with the same slides and classes.
@@ -230,24 +277,43 @@ impl PatchSet {
     }
 
     pub(super) fn select(&self, ids: &[usize]) -> Self {
-        let labels = match &*self.labels {
-            PatchLabels::None => PatchLabels::None,
-            PatchLabels::Classes(labels, names) => {
-                PatchLabels::Classes(ids.iter().map(|&id| labels[id]).collect(), names.clone())
-            }
-            PatchLabels::Values(values, shape) => {
-                let width = shape.iter().product::<usize>();
-                PatchLabels::Values(
-                    ids.iter().flat_map(|id| &values[id * width..][..width]).copied().collect(),
-                    shape.clone(),
-                )
-            }
-        };
         Self {
             entries: Arc::new(ids.iter().map(|&id| self.entries[id]).collect()),
-            labels: Arc::new(labels),
+            labels: Arc::new(self.labels.select(ids)),
             ..self.clone()
         }
+    }
+
+    pub(super) fn slide_of(&self, id: usize) -> usize {
+        self.entries[id].slide as usize
+    }
+
+    /// For each slide, the ids of its patches.
+    pub(super) fn ids_by_slide(&self) -> Vec<Vec<usize>> {
+        let mut ids = vec![Vec::new(); self.slides.len()];
+        (0..self.len()).for_each(|id| ids[self.slide_of(id)].push(id));
+        ids
+    }
+
+    /// The id of the first patch of each slide that has any, in order.
+    pub(super) fn first_patches(&self) -> Vec<usize> {
+        let mut is_seen = vec![false; self.slides.len()];
+        (0..self.len()).filter(|&id| !std::mem::replace(&mut is_seen[self.slide_of(id)], true)).collect()
+    }
+
+    pub(super) fn info(&self, slide: usize) -> Result<Arc<Info>> {
+        match &self.details[slide].info {
+            Some(info) => Ok(info.clone()),
+            None => Slide::open(&self.slides[slide]).map(|slide| slide.info),
+        }
+    }
+
+    /// Opens the slides that have patches, side by side. One that fails will do so again when it is needed.
+    pub(super) fn opened(mut self) -> Self {
+        let used: Vec<_> = self.first_patches().into_iter().map(|id| self.slide_of(id)).collect();
+        let infos = parallel::map_waiting(parallel::cores(), &used, |&slide| self.info(slide).ok());
+        used.into_iter().zip(infos).for_each(|(slide, info)| self.details[slide].info = info);
+        self
     }
 
     /// Puts the patch's row, or else its id, before an error about its slide.

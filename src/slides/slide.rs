@@ -3,39 +3,20 @@
 use std::collections::VecDeque;
 use std::fmt;
 use std::path::{Path, PathBuf};
+
 use std::sync::{Arc, Mutex};
 
-use super::Level;
+use super::files::find;
 use super::info::Info;
+use super::level::{Level, Tolerance};
 use super::region::{ReadOptions, Region};
 use super::region_reader::RegionReader;
-use crate::error::{Error, Result, catch_panic};
+use crate::error::{Result, catch_panic};
 use crate::parallel;
 use crate::pixels::scratch::Scratch;
 use crate::pixels::{Filter, Picture, check_size};
-use crate::storage::{self, FetchLimits, Requests};
+use crate::storage::{FetchLimits, Requests};
 use crate::sync::lock;
-
-const EXTENSIONS: [&str; 13] =
-    ["svs", "tif", "tiff", "btf", "ndpi", "vms", "vmu", "scn", "mrxs", "svslide", "bif", "czi", "dcm"];
-
-/// The version of the OpenSlide library in use.
-pub fn openslide_version() -> String {
-    openslide_rs::OpenSlide::version().unwrap_or_else(|error| error.to_string())
-}
-
-/// The slide files under a folder, sorted, or the one file given.
-pub(super) fn find(path: &Path) -> Result<Vec<PathBuf>> {
-    let found = if path.is_dir() {
-        storage::Storage::default().walk(&[path.into()], &EXTENSIONS)?[0].files().collect()
-    } else {
-        vec![path.into()]
-    };
-    if found.is_empty() {
-        return Err(Error::data("the folder has no slides").at(path));
-    }
-    Ok(found)
-}
 
 /// A whole-slide image. Only the eight slides that were last read from keep a file open, with a
 /// cache of 32 MiB each. Cloning one is cheap.
@@ -44,6 +25,7 @@ pub struct Slide {
     pub(super) info: Arc<Info>,
     /// An mpp that the user gave.
     pub(super) given_mpp: Option<f64>,
+    pub(super) tissue_mask: Option<PathBuf>,
     _lease: Arc<Lease>,
 }
 
@@ -68,10 +50,11 @@ impl Slide {
     /// Reads the slide's metadata.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let info = Arc::new(catch_panic(|| Info::read(path.as_ref())).map_err(|e| e.at(path.as_ref()))?);
-        Ok(Self { _lease: Arc::new(Lease(info.clone())), info, given_mpp: None })
+        Ok(Self { _lease: Arc::new(Lease(info.clone())), info, given_mpp: None, tissue_mask: None })
     }
 
-    /// Opens every slide under a folder, in sorted order, or the one file given.
+    /// Opens every slide under a folder, in sorted order, or the one file given. A DICOM series is one slide. To go on
+    /// without those that are bad, use a [`Cohort`](super::Cohort).
     pub fn open_all(path: impl AsRef<Path>) -> Result<Vec<Self>> {
         parallel::try_map(parallel::cores(), find(path.as_ref())?, Self::open)
     }
@@ -80,6 +63,20 @@ impl Slide {
     #[must_use]
     pub fn with_mpp(mut self, mpp: f64) -> Self {
         self.given_mpp = Some(mpp);
+        self
+    }
+
+    /// As [`with_mpp`](Self::with_mpp), but only if the slide has no plausible one.
+    #[must_use]
+    pub fn with_default_mpp(self, mpp: f64) -> Self {
+        if self.mpp().is_none() { self.with_mpp(mpp) } else { self }
+    }
+
+    /// Has a grid take the tissue from a PNG, TIFF, GIF or BMP file of any size that covers the whole slide, in which
+    /// all but 0 is tissue.
+    #[must_use]
+    pub fn with_tissue_mask(mut self, path: impl AsRef<Path>) -> Self {
+        self.tissue_mask = Some(path.as_ref().into());
         self
     }
 
@@ -95,7 +92,7 @@ impl Slide {
 
     /// The microns per pixel at level 0, if they are known and plausible: from 0.01 to 50.
     pub fn mpp(&self) -> Option<f64> {
-        self.given_mpp.or(self.info.mpp).filter(|mpp| super::info::PLAUSIBLE_MPP.contains(mpp))
+        self.info.plausible_mpp(self.given_mpp)
     }
 
     /// The square of `size` pixels at `level` whose corner is at `(x, y)` of level 0. What lies
@@ -108,7 +105,9 @@ impl Slide {
     pub fn read_at_mpp(&self, x: usize, y: usize, mpp: f64, size: usize) -> Result<Picture> {
         let downsample = self.info.downsample_for(mpp, self.given_mpp);
         downsample
-            .and_then(|downsample| self.read_resized(x, y, self.info.fit(size, downsample), size))
+            .and_then(|downsample| {
+                self.read_resized(x, y, self.info.fit(size, downsample, Tolerance::DEFAULT), size)
+            })
             .map_err(|e| e.at(self.path()))
     }
 

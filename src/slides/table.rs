@@ -7,16 +7,17 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::set::{Entry, PatchLabels};
+use super::labels::Labels;
+use super::set::{Entry, SlideDetails};
 use super::{Patch, PatchSet};
 use crate::error::{Error, Result, bad_data};
 use crate::logging::warning;
 use crate::storage::TextFile;
 use crate::table::{self, Table, TableRow};
 
-const SLIDE: &[&str] =
+pub(super) const SLIDE: &[&str] =
     &["slide", "slide_path", "slide_file", "wsi", "path", "file", "filename", ESCAPED_SLIDE];
-const LABEL: &[&str] = &["label", "labels", "class", VALUE];
+pub(super) const LABEL: &[&str] = &["label", "labels", "class", VALUE];
 /// A column of labels that are floats even where all are whole.
 pub(super) const VALUE: &str = "label_value";
 /// A column of percent-encoded paths, for those that a cell cannot hold as they are.
@@ -44,7 +45,7 @@ impl Gathering {
     pub(super) fn slide(&mut self, path: PathBuf) -> usize {
         *self.numbers.entry(path).or_insert_with_key(|path| {
             self.set.slides.push(path.clone());
-            self.set.mpps.push(None);
+            self.set.details.push(SlideDetails::default());
             self.set.slides.len() - 1
         })
     }
@@ -118,7 +119,7 @@ impl Gathering {
             self.push(Patch { level: number(level)?, size, resize: number(resize)?, ..corner }, row.line)
                 .map_err(|e| row.error(e))?;
             if let Some(mpp) = given(mpp).map(|column| row.real(column)).transpose()?
-                && let Some(before) = self.set.mpps[slide].replace(mpp).filter(|&before| before != mpp)
+                && let Some(before) = self.set.details[slide].mpp.replace(mpp).filter(|&before| before != mpp)
             {
                 return Err(row.error(format!(
                     "the slide_mpp is {mpp}, but an earlier row of this slide has {before}"
@@ -147,20 +148,18 @@ impl Gathering {
 
     pub(super) fn finish(mut self, origin: &Path) -> Result<PatchSet> {
         let labels = match self.labelled {
-            0 => Ok(PatchLabels::None),
+            0 => Ok(Labels::None),
             count if count != self.entries.len() => {
                 Err(Error::data("some of the tables have labels and some have none"))
             }
-            _ if self.floats || self.labels.are_reals() => {
-                self.labels.into_reals().map(|values| PatchLabels::Values(values, Vec::new()))
-            }
-            _ => self.labels.into_classes().and_then(|(labels, names)| {
+            _ => Labels::of_column(self.labels, self.floats).and_then(|read| {
+                let Labels::Classes(labels, names) = read else { return Ok(read) };
                 table::doubt_word_lists(&names).inspect(|doubt| warning!("{}: {doubt}", origin.display()));
                 let count = self.class_names.len();
                 if count > 0 && (!names.is_empty() || labels.iter().any(|&label| label as usize >= count)) {
                     bad_data!("a {CLASS_NUMBER} is not that of one of the {count} {CLASS_NAMES}");
                 }
-                Ok(PatchLabels::Classes(labels, if count > 0 { self.class_names } else { names }))
+                Ok(Labels::Classes(labels, if count > 0 { self.class_names } else { names }))
             }),
         };
         self.set.entries = Arc::new(self.entries);
@@ -169,7 +168,7 @@ impl Gathering {
     }
 }
 
-fn slide_path(cell: &str, is_escaped: bool) -> PathBuf {
+pub(super) fn slide_path(cell: &str, is_escaped: bool) -> PathBuf {
     if is_escaped {
         return OsString::from_vec(percent_encoding::percent_decode_str(cell).collect()).into();
     }

@@ -83,7 +83,7 @@ fn every_reader_equals_the_fused_path(device: Device) {
     }
     #[cfg(feature = "slides")]
     {
-        use crate::slides::{Patch, PatchSet, SlideReader};
+        use crate::slides::{Annotations, Patch, PatchSet, SlideReader};
         let set = PatchSet::new(
             [photos.write("a.svs", pyramid::Pyramid::default().bytes())],
             (0..9).map(|i| Patch::new(0, 50 * i, 7)),
@@ -91,6 +91,13 @@ fn every_reader_equals_the_fused_path(device: Device) {
         .unwrap();
         compare(device, || SlideReader::eval(set.clone(), 30).loader(), |b| vec![b.images, b.coords]);
         compare(device, || SlideReader::eval(set.clone(), 30).views(Views::simclr(9)).loader(), |b| b.views);
+        let triangle = r#"{"type": "Polygon", "coordinates": [[[0, 0], [300, 0], [0, 99]]]}"#;
+        let drawn = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&drawn, triangle).unwrap();
+        let masked =
+            set.with_masks(&[Annotations::load(&drawn).unwrap()], &["glass", "unclassified"]).unwrap();
+        let concentric = || SlideReader::eval(masked.clone(), 30).concentric([1.0, 3.0]).loader();
+        compare(device, concentric, |b| b.views.into_iter().chain(b.masks).collect());
     }
     let sample = |i: usize| Ok((vec![vec![i; i % 3]; i % 4], vec![(i, 0.5); i % 2]));
     let provider = || {

@@ -67,6 +67,11 @@ impl Values {
 /// The tags that hold unsigned integers or bytes. Others are `None`.
 pub(super) type Directory = HashMap<u16, Option<Values>>;
 
+/// A tag's first value.
+pub(super) fn number(directory: &Directory, file: &File, tag: u16) -> Option<u64> {
+    directory.get(&tag)?.as_ref()?.get(file, 0).ok()
+}
+
 /// Every directory, or `None` if the file is not as the specification has it.
 pub(super) fn directories(file: &File) -> Option<Vec<Directory>> {
     let header = read(file, 0, 16).ok()?;

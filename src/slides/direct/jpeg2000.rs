@@ -1,9 +1,11 @@
-//! Aperio's RGB JPEG 2000 tiles, through OpenJPEG.
+//! Aperio's JPEG 2000 tiles, through OpenJPEG.
 
+use std::array;
 use std::ffi::c_void;
 use std::io::Cursor;
 use std::mem::MaybeUninit;
 use std::ptr::null_mut;
+use std::sync::LazyLock;
 
 use openjpeg_sys as opj;
 
@@ -53,15 +55,16 @@ unsafe extern "C" fn skip(count: i64, input: *mut c_void) -> i64 {
     if moved == 1 { count } else { -1 }
 }
 
-/// Decodes the `wanted` area of a tile of that size, or all of it.
+/// Decodes at least the `wanted` area of a tile of that size, or all of it.
 pub(super) fn decode(
     bytes: &[u8],
     (width, height): (usize, usize),
+    ycbcr: bool,
     wanted: Option<Rect>,
     out: &mut Canvas,
 ) -> Option<Rect> {
     let mut input = Cursor::new(bytes);
-    let area = wanted.unwrap_or(Rect::sized(width, height));
+    let area = wanted.map_or(Rect::sized(width, height), |wanted| on_whole_chroma(wanted, width, height));
     let succeeded = |status: i32| if status == 0 { None } else { Some(()) };
     // SAFETY: `input` outlives the decoder. Every call's status and every pointer is checked before
     // what depends on it, and a component's data has as many values as its size says.
@@ -99,19 +102,72 @@ pub(super) fn decode(
         }
         let plane = |channel: usize| {
             let part = &*(*decoder.image).comps.add(channel);
-            let plain = (part.w as usize, part.h as usize, part.dx, part.dy, part.prec, part.sgnd)
-                == (area.width, area.height, 1, 1, 8, 0);
-            (plain && !part.data.is_null())
-                .then(|| std::slice::from_raw_parts(part.data, area.width * area.height))
+            let [step_x, step_y] = [part.dx, part.dy].map(|step| step as usize);
+            let covers = part.w as usize * step_x == area.width && part.h as usize * step_y == area.height;
+            if !covers
+                || !STEPS.contains(&step_x)
+                || !STEPS.contains(&step_y)
+                || (part.prec, part.sgnd) != (8, 0)
+                || part.data.is_null()
+            {
+                return None;
+            }
+            let values = std::slice::from_raw_parts(part.data, part.w as usize * part.h as usize);
+            Some(Plane { values, width: part.w as usize, shift_x: step_x.ilog2(), shift_y: step_y.ilog2() })
         };
-        let red = plane(0)?;
-        let green = plane(1)?;
-        let blue = plane(2)?;
-        for (((to, &r), &g), &b) in
-            out.reshape(area.width, area.height).iter_mut().zip(red).zip(green).zip(blue)
-        {
-            *to = pixel([r as u8, g as u8, b as u8]);
-        }
+        let planes = [plane(0)?, plane(1)?, plane(2)?];
+        out.reshape(area.width, area.height);
+        if ycbcr { interleave(&planes, from_ycbcr, out) } else { interleave(&planes, |rgb| rgb, out) }
     }
     Some(area)
+}
+
+/// The pixels that one value of a plane may stand for, along each axis.
+const STEPS: [usize; 3] = [1, 2, 4];
+
+fn on_whole_chroma(area: Rect, width: usize, height: usize) -> Rect {
+    let step = STEPS[2];
+    let x = area.x / step * step;
+    let y = area.y / step * step;
+    let right = (area.x + area.width).next_multiple_of(step).min(width);
+    let bottom = (area.y + area.height).next_multiple_of(step).min(height);
+    Rect { x, y, width: right - x, height: bottom - y }
+}
+
+struct Plane<'a> {
+    values: &'a [i32],
+    width: usize,
+    shift_x: u32,
+    shift_y: u32,
+}
+
+/// Like OpenSlide, it repeats the values of a smaller plane.
+fn interleave(planes: &[Plane; 3], convert: impl Fn([u8; 3]) -> [u8; 3], out: &mut Canvas) {
+    let width = out.width;
+    for (y, row) in out.pixels_mut().chunks_exact_mut(width).enumerate() {
+        let rows = planes
+            .each_ref()
+            .map(|plane| (&plane.values[(y >> plane.shift_y) * plane.width..], plane.shift_x));
+        for (x, to) in row.iter_mut().enumerate() {
+            *to = pixel(convert(rows.map(|(values, shift)| values[x >> shift] as u8)));
+        }
+    }
+}
+
+/// JPEG's conversion, rounded as OpenSlide rounds it.
+fn from_ycbcr([luma, blue, red]: [u8; 3]) -> [u8; 3] {
+    /// For each value of a chroma plane: what it adds to red or blue, and to green in 65,536ths.
+    type Table = [[i32; 2]; 256];
+    static TABLES: LazyLock<[Table; 2]> = LazyLock::new(|| {
+        [[1.772, -0.34414, 0.5], [1.402, -0.71414, 0.0]].map(|[own, green, half]| {
+            array::from_fn(|value| {
+                let centred = value as f64 - 128.0;
+                [own * centred, 65536.0 * (half + green * centred)].map(|term| term.round() as i32)
+            })
+        })
+    });
+    let [to_blue, green_of_blue] = TABLES[0][usize::from(blue)];
+    let [to_red, green_of_red] = TABLES[1][usize::from(red)];
+    [to_red, (green_of_blue + green_of_red) >> 16, to_blue]
+        .map(|term| (i32::from(luma) + term).clamp(0, 255) as u8)
 }

@@ -1,0 +1,37 @@
+//! A batch of bags.
+
+use tch::Tensor;
+
+use crate::error::Result;
+
+/// A batch of n bags with m patches in all, on the loader's device. The longest has l.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct BagBatch {
+    /// `[m, d]`, or if [padded](super::BagReader::padded) `[n, l, d]` with zeros after each bag's own.
+    pub features: Tensor,
+    /// `[m, 2]` or `[n, l, 2]`, i64: x and y as the file has them.
+    pub coords: Tensor,
+    /// `[n + 1]`, i64: bag `i` has `offsets[i + 1] - offsets[i]` patches, which unless padded start at `offsets[i]`.
+    pub offsets: Tensor,
+    /// `[n, l]`, bool, if padded: true for a patch, and false for padding.
+    pub mask: Option<Tensor>,
+    /// `[n]`: i64 for classes and -1 where there are no labels, or f32 for values.
+    pub labels: Tensor,
+    /// `[n]`, i64: positions in the [`BagSet`](super::BagSet).
+    pub ids: Tensor,
+}
+
+impl BagBatch {
+    /// With what `change` makes of each tensor.
+    pub(crate) fn map(&self, change: impl Fn(&Tensor) -> Result<Tensor>) -> Result<Self> {
+        Ok(Self {
+            features: change(&self.features)?,
+            coords: change(&self.coords)?,
+            offsets: change(&self.offsets)?,
+            mask: self.mask.as_ref().map(&change).transpose()?,
+            labels: change(&self.labels)?,
+            ids: change(&self.ids)?,
+        })
+    }
+}

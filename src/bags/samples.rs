@@ -1,0 +1,172 @@
+//! The bag reader's place in the engine.
+
+use std::ops::Range;
+
+use tch::Kind;
+
+use super::batch::BagBatch;
+use super::reader::BagReader;
+use super::survey::common_width;
+use crate::error::{Result, bad_data, require};
+use crate::loader::{ClassFacts, Field, Indexed, Job, LoaderBuilder, NamedTensors, Settings};
+use crate::order::{Digest, Fingerprint};
+use crate::random::Rng;
+use crate::slides::features::FeatureFile;
+
+/// Patches that lie within so many bytes of each other are read together, up to the second size.
+const NEAR_BYTES: usize = 32 << 10;
+const RUN_BYTES: usize = 16 << 20;
+
+impl BagReader {
+    /// Goes on to the settings that all readers share. `build` checks that all files are of one encoder.
+    pub fn loader(self) -> LoaderBuilder<BagBatch> {
+        LoaderBuilder::indexed(self.phase, |settings| BagSamples::new(self, settings)).batch_size(1)
+    }
+}
+
+struct BagSamples {
+    reader: BagReader,
+    /// The features of a patch.
+    width: usize,
+    max_batch_bytes: usize,
+}
+
+impl BagSamples {
+    fn new(reader: BagReader, settings: &Settings) -> Result<Self> {
+        let kind = reader.kind;
+        require!(
+            matches!(kind, Kind::Float | Kind::Half | Kind::BFloat16),
+            "features come as Float, Half or BFloat16, not {kind:?}"
+        );
+        require!(reader.most_patches != Some(0), "a sample of 0 patches leaves nothing of a bag");
+        Ok(Self {
+            width: common_width(reader.set.files(), settings)?,
+            reader,
+            max_batch_bytes: settings.max_batch_bytes,
+        })
+    }
+
+    /// The rows to take of so many, in order.
+    fn draw(&self, len: usize, rng: &mut Rng) -> Vec<usize> {
+        let Some(count) = self.reader.most_patches.filter(|&count| count < len) else {
+            return (0..len).collect();
+        };
+        let mut rows: Vec<usize> = rng.distinct(len).take(count).collect();
+        rows.sort_unstable();
+        rows
+    }
+
+    fn runs(&self, rows: &[usize]) -> Vec<Range<usize>> {
+        let [near, longest] = [NEAR_BYTES, RUN_BYTES].map(|bytes| bytes / (self.width * size_of::<f32>()));
+        let mut runs = Vec::<Range<usize>>::new();
+        for &row in rows {
+            match runs.last_mut() {
+                Some(run) if row <= run.end + near && run.len() < longest => run.end = row + 1,
+                _ => runs.push(row..row + 1),
+            }
+        }
+        runs
+    }
+
+    fn read(&self, file: &FeatureFile, rng: &mut Rng, job: &mut Job) -> Result<()> {
+        let width = self.width;
+        if let Some(other) = file.width()?.filter(|&own| own != width) {
+            bad_data!("its features have a width of {other}, but the others have {width}");
+        }
+        let rows = self.draw(file.len()?, rng);
+        let bytes = rows.len() * width * size_of::<f32>();
+        require!(
+            bytes <= self.max_batch_bytes,
+            "the bag would take {bytes} bytes, over the limit of {}; take a sample of it, or raise max_batch_bytes",
+            self.max_batch_bytes
+        );
+        let corners = file.corners()?;
+        let mut wanted = rows.iter().peekable();
+        file.read_features(&self.runs(&rows), width, |run, values| {
+            while let Some(&row) = wanted.next_if(|row| run.contains(row)) {
+                let features = &values[(row - run.start) * width..][..width];
+                if !features.iter().fold(true, |are_finite, value| are_finite & value.is_finite()) {
+                    bad_data!("the features of row {row} are NaN or infinite");
+                }
+                job.push("features", features);
+                job.push("coords", &corners[row].map(|value| value as i64));
+            }
+            Ok(())
+        })?;
+        if self.reader.is_padded {
+            job.push("mask", &vec![1u8; rows.len()]);
+        }
+        Ok(())
+    }
+}
+
+impl Indexed for BagSamples {
+    type Batch = BagBatch;
+    type Requests = ();
+
+    fn len(&self) -> usize {
+        self.reader.set.len()
+    }
+
+    fn fields(&self) -> Vec<Field> {
+        let is_padded = self.reader.is_padded;
+        let mut fields = vec![
+            Field::new::<f32>("features", &[self.width]).of_any_length(is_padded),
+            Field::new::<i64>("coords", &[2]).of_any_length(is_padded),
+            self.reader.set.labels.field(),
+            Field::new::<i64>("ids", &[]),
+        ];
+        fields.extend(is_padded.then(|| Field::of_kind("mask", Kind::Bool, &[]).of_any_length(true)));
+        fields
+    }
+
+    fn fill(&self, id: usize, rng: &mut Rng, (): &(), job: &mut Job) -> Result<()> {
+        self.reader.set.labels.write(id, job);
+        job.set("ids", id as i64);
+        FeatureFile::with(&self.reader.set.files()[id], |file| self.read(file, rng, job))
+    }
+
+    fn finish(&self, tensors: &mut NamedTensors) -> Result<()> {
+        tensors.update("features", |features| Ok(features.f_to_kind(self.reader.kind)?))
+    }
+
+    fn batch(&self, mut tensors: NamedTensors) -> BagBatch {
+        BagBatch {
+            offsets: tensors.take_offsets("features"),
+            features: tensors.take("features"),
+            coords: tensors.take("coords"),
+            mask: self.reader.is_padded.then(|| tensors.take("mask")),
+            labels: tensors.take("labels"),
+            ids: tensors.take("ids"),
+        }
+    }
+
+    fn fingerprint(&self, fingerprint: &mut Fingerprint) {
+        let set = &self.reader.set;
+        let add = |digest: Digest, id: usize| {
+            digest
+                .file_name(&set.files()[id])
+                .number(set.labels.class(id) as u64)
+                .bytes(bytemuck::cast_slice(set.labels.values(id)))
+        };
+        fingerprint.set("reader", "bags");
+        fingerprint.set(
+            "data",
+            format!(
+                "{} bags of {} features {}",
+                set.len(),
+                self.width,
+                (0..set.len()).fold(Digest::default(), add)
+            ),
+        );
+        self.reader.most_patches.inspect(|count| fingerprint.set("sample", count));
+    }
+
+    fn labels(&self) -> Option<Vec<i64>> {
+        self.classes().map(|_| self.reader.set.labels().collect())
+    }
+
+    fn classes(&self) -> Option<ClassFacts> {
+        self.reader.set.labels.class_facts()
+    }
+}

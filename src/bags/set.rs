@@ -1,0 +1,161 @@
+//! A list of feature files, with their slides' labels and patients.
+
+use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use crate::error::{Error, Result, require};
+use crate::logging::warning;
+use crate::order::{Split, check_subset};
+use crate::slides::Cohort;
+use crate::slides::cohort::patients::split_by_patient;
+use crate::slides::files::ByName;
+use crate::slides::labels::Labels;
+use crate::storage::{self, Storage};
+
+/// Feature files, with optional labels and patients. A bag's id is its position here.
+#[derive(Clone)]
+pub struct BagSet {
+    files: Vec<PathBuf>,
+    pub(super) labels: Labels,
+    patients: Vec<Option<String>>,
+}
+
+impl BagSet {
+    /// The `.h5` files under a folder, in sorted order, or the one file given.
+    pub fn folder(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        if !path.is_dir() {
+            return storage::open(path).and_then(|_| Self::from_files([path]));
+        }
+        let files: Vec<PathBuf> =
+            Storage::default().walk(&[path.into()], &["h5", "hdf5"])?[0].files().collect();
+        if files.is_empty() {
+            return Err(Error::data("the folder has no .h5 files")
+                .at(path)
+                .hint("of CLAM's output, give h5_files and not pt_files"));
+        }
+        Self::from_files(files)
+    }
+
+    /// These files, in this order.
+    pub fn from_files(files: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Self> {
+        let files: Vec<PathBuf> = files.into_iter().map(|file| file.as_ref().into()).collect();
+        require!(!files.is_empty(), "a set of bags needs at least one file");
+        Ok(Self { patients: vec![None; files.len()], files, labels: Labels::None })
+    }
+
+    /// Takes labels and patients from a cohort's table, in which each file's stem names a slide. Files with no row
+    /// are left out, with a warning. A row with no file comes last, and is a bad sample.
+    pub fn with_cohort(self, cohort: &Cohort) -> Result<Self> {
+        let rows = cohort.rows()?;
+        let table = cohort.path.display();
+        let mut labels = rows.labels?;
+        if let Some(names) = &cohort.classes {
+            labels = labels.renumbered(names, "slides").map_err(|e| e.at(&cohort.path))?;
+        }
+        let by_name = ByName::new(self.files.clone());
+        let mut row_of = HashMap::new();
+        let mut absent = Vec::new();
+        for (row, member) in rows.slides.iter().enumerate() {
+            let whole_name = member.path.file_name().unwrap_or_default();
+            let Some(file) = by_name.get(&[&member.name, whole_name]).map_err(|e| e.at(&cohort.path))? else {
+                absent.push((self.expected_file(&member.name), row));
+                continue;
+            };
+            if row_of.insert(file, row).is_some() {
+                return Err(
+                    Error::data(format!("two of its slides are called {:?}", member.name)).at(&cohort.path)
+                );
+            }
+        }
+        if row_of.is_empty() {
+            let example = self.files[0].file_name().unwrap_or_default();
+            let message = format!(
+                "none of its slides, such as {:?}, has a feature file, such as {example:?}",
+                rows.slides[0].name
+            );
+            return Err(Error::data(message).at(&cohort.path));
+        }
+        if let Some(first) = self.files.iter().find(|file| !row_of.contains_key(file.as_path())) {
+            let count = self.files.len() - row_of.len();
+            warning!(
+                "{table}: {count} feature files have no row, and are left out; the first is {}",
+                first.display()
+            );
+        }
+        let listed = self.files.iter().filter_map(|file| Some((file.clone(), *row_of.get(file.as_path())?)));
+        let (files, own_rows): (Vec<_>, Vec<_>) = listed.chain(absent).unzip();
+        let patients = own_rows.iter().map(|&row| rows.slides[row].patient.clone()).collect();
+        Ok(Self { files, labels: labels.select(&own_rows), patients })
+    }
+
+    fn expected_file(&self, slide: &OsStr) -> PathBuf {
+        let mut name = slide.to_owned();
+        name.push(".h5");
+        self.files[0].with_file_name(name)
+    }
+
+    /// Gives each bag a class number. Fails unless there is one for each.
+    pub fn with_labels(mut self, labels: impl IntoIterator<Item = i64>) -> Result<Self> {
+        self.labels = Labels::of_numbers(labels, self.len(), "bags")?;
+        Ok(self)
+    }
+
+    /// The number of bags, which is never 0.
+    #[allow(clippy::len_without_is_empty)]
+    pub fn len(&self) -> usize {
+        self.files.len()
+    }
+
+    /// Each bag's file.
+    pub fn files(&self) -> &[PathBuf] {
+        &self.files
+    }
+
+    /// Each bag's class, or -1 for all if the labels are not classes.
+    pub fn labels(&self) -> impl ExactSizeIterator<Item = i64> + '_ {
+        (0..self.len()).map(|id| self.labels.class(id))
+    }
+
+    /// The names of the classes, by number. It is empty unless the labels were names.
+    pub fn classes(&self) -> &[String] {
+        self.labels.names()
+    }
+
+    /// The number of classes: that of the names, or else the largest label plus one.
+    pub fn class_count(&self) -> usize {
+        self.labels.class_count()
+    }
+
+    /// A bag's patient, if a cohort's table gave one.
+    pub fn patient(&self, id: usize) -> Option<&str> {
+        self.patients.get(id)?.as_deref()
+    }
+
+    /// [`Split::by_group`] with patients as the groups. Fails unless each bag has one.
+    pub fn split_by_patient(&self, fraction: f64, seed: u64) -> Result<Split> {
+        split_by_patient(
+            (0..self.len()).map(|id| (self.files[id].as_path(), self.patient(id))),
+            fraction,
+            seed,
+        )
+    }
+
+    /// The bags at `ids`, numbered again from 0, with the same classes.
+    pub fn subset(&self, ids: &[usize]) -> Result<Self> {
+        check_subset(ids, self.len())?;
+        Ok(Self {
+            files: ids.iter().map(|&id| self.files[id].clone()).collect(),
+            labels: self.labels.select(ids),
+            patients: ids.iter().map(|&id| self.patients[id].clone()).collect(),
+        })
+    }
+}
+
+impl fmt::Debug for BagSet {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "BagSet({} bags of {} classes)", self.len(), self.class_count())
+    }
+}

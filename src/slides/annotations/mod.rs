@@ -1,0 +1,8 @@
+//! Annotated regions from QuPath, ASAP and ImageScope.
+
+mod geojson;
+mod outline;
+mod regions;
+mod xml;
+
+pub use regions::Annotations;

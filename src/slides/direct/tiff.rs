@@ -1,0 +1,79 @@
+//! What a slide's TIFF directories say.
+
+use std::fs::File;
+
+use super::directory::{self, Directory, number};
+use super::tags::{HEIGHT, ICC_PROFILE, TILE_BYTE_COUNTS, TILE_WIDTH, WIDTH};
+use super::tiles::Tiles;
+use crate::pixels::canvas::Canvas;
+use crate::pixels::jpeg::JpegDecoder;
+use crate::slides::level::Level;
+
+pub(crate) const LARGEST_PROFILE: usize = 64 << 20;
+
+/// A file that is no well-formed TIFF has no directories.
+pub(crate) struct Tiff<'a> {
+    file: &'a File,
+    directories: Vec<Directory>,
+}
+
+impl<'a> Tiff<'a> {
+    pub(crate) fn read(file: &'a File) -> Self {
+        Self { file, directories: directory::directories(file).unwrap_or_default() }
+    }
+
+    /// Whether the first image is tiled, if there is one.
+    pub(crate) fn is_tiled(&self) -> Option<bool> {
+        Some(self.directories.first()?.contains_key(&TILE_WIDTH))
+    }
+
+    pub(crate) fn icc_profile(&self) -> Option<Vec<u8>> {
+        let values = self.directories.iter().find_map(|directory| *directory.get(&ICC_PROFILE)?)?;
+        values.all_bytes(self.file, LARGEST_PROFILE as u64)
+    }
+
+    /// OpenSlide decodes that tile when it opens a slide.
+    pub(crate) fn begins_with_damaged_jpeg2000(&self) -> bool {
+        let tiles = self.directories.first().and_then(|first| Tiles::new(first, self.file, true));
+        let Some(tiles) = tiles.filter(Tiles::are_jpeg2000) else { return false };
+        tiles.read(self.file, 0).is_ok_and(|bytes| {
+            tiles
+                .decode(0, &bytes, None, JpegDecoder::default(), &mut Vec::new(), &mut Canvas::default())
+                .is_err()
+        })
+    }
+
+    /// For each level, its tiles if we can decode them.
+    pub(crate) fn tiles(&self, vendor: &str, levels: &[Level]) -> Vec<Option<Tiles>> {
+        let is_aperio = vendor == "aperio";
+        let is_known = is_aperio || vendor == "generic-tiff";
+        let mut found = Vec::new();
+        // In an Aperio slide, OpenSlide paints a missing tile, and those above it, from the level below.
+        let mut is_complete_below = true;
+        for (number, level) in levels.iter().enumerate() {
+            let directory = self.directory_of(level).filter(|_| is_known);
+            let mut tiles = directory.and_then(|directory| Tiles::new(directory, self.file, is_aperio));
+            if let Some(tiles) = &mut tiles {
+                tiles.are_painted = is_complete_below;
+                tiles.leave_gaps = !is_aperio || number == 0;
+            }
+            found.push(tiles);
+            if is_aperio && is_complete_below && number + 1 < levels.len() {
+                let lengths = directory.and_then(|directory| *directory.get(&TILE_BYTE_COUNTS)?);
+                is_complete_below =
+                    lengths.is_some_and(|lengths| lengths.all(self.file, |length| length > 0));
+            }
+        }
+        found
+    }
+
+    /// The tiled directory of the level's size, if there is just one.
+    fn directory_of(&self, level: &Level) -> Option<&Directory> {
+        let mut fitting = self.directories.iter().filter(|directory| {
+            directory.contains_key(&TILE_WIDTH)
+                && number(directory, self.file, WIDTH) == Some(level.width as u64)
+                && number(directory, self.file, HEIGHT) == Some(level.height as u64)
+        });
+        fitting.next().filter(|_| fitting.next().is_none())
+    }
+}

@@ -1,0 +1,85 @@
+//! Runs the encoder on each batch while the features of those before it come down.
+
+use tch::{Kind, Tensor};
+
+use super::pooling::Pooling;
+use super::writer::FeatureRows;
+use crate::device::Downloads;
+use crate::error::{Error, Result};
+use crate::loader::Loader;
+use crate::progress;
+use crate::slides::batch::PatchBatch;
+
+pub(super) struct Encoder<'a> {
+    pub closure: &'a mut dyn FnMut(&Tensor) -> anyhow::Result<Tensor>,
+    pub pooling: Option<Pooling>,
+    /// The features of a patch, once they are known.
+    pub width: Option<usize>,
+    pub shows_progress: bool,
+}
+
+impl Encoder<'_> {
+    pub(super) fn encode_all(
+        &mut self,
+        loader: &Loader<PatchBatch>,
+        deliver: &mut dyn FnMut(FeatureRows) -> Result<()>,
+    ) -> Result<()> {
+        let _no_grad = tch::no_grad_guard();
+        let bar = progress::bar(self.shows_progress, loader.steps(), "batches");
+        let mut downloads = Downloads::new(loader.device())?;
+        let encoded = loader.epoch(0).try_for_each(|batch| {
+            let batch = batch?;
+            let features = self.features(&batch.images, batch.ids.size1()?)?;
+            downloads.start(vec![batch.ids, batch.coords, features])?;
+            while let Some(tensors) = downloads.poll()? {
+                deliver(rows(&tensors)?)?;
+            }
+            bar.inc(1);
+            Ok(())
+        });
+        // After a failure too, since these may finish a slide.
+        let mut drain = || {
+            while let Some(tensors) = downloads.wait()? {
+                deliver(rows(&tensors)?)?;
+            }
+            Ok(())
+        };
+        encoded.and(drain())
+    }
+
+    /// `[patches, d]`. It is a copy, since an encoder may reuse its output's memory.
+    fn features(&mut self, images: &Tensor, patches: i64) -> Result<Tensor> {
+        let mut output = (self.closure)(images).map_err(Error::callback)?;
+        if let Some(pooling) = self.pooling {
+            output = pooling.apply(&output)?;
+        }
+        let size = output.size();
+        let wrong = |wanted: &str| {
+            Error::model(format!(
+                "the encoder's output has the shape {size:?}, but should have [{patches}, {wanted}"
+            ))
+        };
+        let found = match size[..] {
+            [rows, found @ (1..), ref rest @ ..] if rows == patches && rest.iter().all(|&len| len == 1) => {
+                found as usize
+            }
+            [rows, _, _, ..] if rows == patches => {
+                return Err(wrong("d]").hint("pool its tokens with Extraction::pool"));
+            }
+            _ => return Err(wrong("d]")),
+        };
+        let width = *self.width.get_or_insert(found);
+        if found != width {
+            return Err(wrong(&format!("{width}], with one d throughout a folder")));
+        }
+        Ok(output.f_reshape([patches, -1])?.f_to_dtype(Kind::Float, false, true)?)
+    }
+}
+
+fn rows(downloaded: &[Tensor]) -> Result<FeatureRows> {
+    Ok(FeatureRows {
+        ids: Vec::try_from(&downloaded[0])?,
+        corners: Vec::try_from(downloaded[1].f_reshape([-1])?)?,
+        features: Vec::try_from(downloaded[2].f_reshape([-1])?)?,
+    })
+}

@@ -1,0 +1,131 @@
+//! A folder of feature files, as an extraction finds it.
+
+use std::collections::{BTreeMap, HashMap};
+use std::ffi::OsStr;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::file::FeatureFile;
+use super::record::Stamp;
+use crate::error::{Error, Result};
+use crate::logging::warning;
+use crate::order::Shard;
+use crate::slides::cohort::save_failures;
+use crate::stats::Skip;
+use crate::{parallel, storage};
+
+pub(super) const ANOTHER_FOLDER: &str = "remove it, or extract into another folder";
+
+pub(super) struct Finished {
+    pub version: Option<usize>,
+    pub patches: usize,
+    pub width: Option<usize>,
+    pub stamp: Stamp,
+}
+
+pub(super) struct Folder {
+    path: PathBuf,
+    /// A file that cannot be read matters only to the slide that it is for.
+    files: BTreeMap<PathBuf, Result<Finished>>,
+    others: Vec<PathBuf>,
+}
+
+impl Folder {
+    pub(super) fn open(path: &Path) -> Result<Self> {
+        let failed = |e| Error::io(path, e);
+        fs::create_dir_all(path).map_err(failed)?;
+        let present = fs::read_dir(path).map_err(failed)?.flatten().map(|entry| entry.path());
+        let (files, others): (Vec<_>, Vec<_>) =
+            present.partition(|file| storage::has_extension(file, &["h5"]));
+        let read = |file: &FeatureFile| {
+            Ok(Finished {
+                version: file.version()?,
+                patches: file.len()?,
+                width: file.width()?,
+                stamp: Stamp::read(file)?,
+            })
+        };
+        let finished = parallel::map_waiting(parallel::cores(), &files, |file| FeatureFile::with(file, read));
+        Ok(Self { path: path.into(), files: files.into_iter().zip(finished).collect(), others })
+    }
+
+    fn sound_files(&self) -> impl Iterator<Item = (&PathBuf, &Finished)> {
+        self.files.iter().filter_map(|(path, file)| Some((path, file.as_ref().ok()?)))
+    }
+
+    /// Fails if any file names another encoder.
+    pub(super) fn check_encoder(&self, own: Option<&str>) -> Result<()> {
+        let mut named =
+            self.sound_files().filter_map(|(path, file)| Some((path, file.stamp.encoder.as_deref()?)));
+        let Some((path, other)) = named.find(|&(_, encoder)| Some(encoder) != own) else { return Ok(()) };
+        let message = format!(
+            "this file was made by another encoder ({other}) than this one ({})",
+            own.unwrap_or("not named")
+        );
+        Err(Error::settings(message).at(path).hint("give each encoder its own folder"))
+    }
+
+    pub(super) fn warn_of_unnamed_encoders(&self) {
+        if let Some((path, _)) = self.sound_files().find(|(_, file)| file.stamp.encoder.is_none()) {
+            warning!(
+                "{}: it does not name its encoder, so check that the new files beside it are of the same",
+                path.display()
+            );
+        }
+    }
+
+    /// The features of a patch in the files so far.
+    pub(super) fn width(&self) -> Option<usize> {
+        self.sound_files().find_map(|(_, file)| file.width)
+    }
+
+    pub(super) fn file_of(&self, name: &OsStr) -> PathBuf {
+        let mut name = name.to_owned();
+        name.push(".h5");
+        self.path.join(name)
+    }
+
+    /// Each slide comes as its name and its file.
+    pub(super) fn check_names<'a>(
+        &self,
+        slides: impl Iterator<Item = (&'a OsStr, &'a PathBuf)>,
+    ) -> Result<()> {
+        let mut owners = HashMap::new();
+        for (name, slide) in slides {
+            if let Some(other) = owners.insert(name, slide) {
+                let message =
+                    format!("both {} and {} would be written here", other.display(), slide.display());
+                return Err(Error::settings(message).at(&self.file_of(name)));
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn finished(&self, file: &Path) -> Result<Option<&Finished>> {
+        self.files
+            .get(file)
+            .map(|read| read.as_ref().map_err(|error| error.duplicate().hint(ANOTHER_FOLDER)))
+            .transpose()
+    }
+
+    /// Removes what a killed run left of this file.
+    pub(super) fn remove_partials(&self, file: &Path) -> Result<()> {
+        let mut partials = self.others.iter().filter(|other| storage::is_partial_of(other, file));
+        partials.try_for_each(|partial| fs::remove_file(partial).map_err(|e| Error::io(partial, e)))
+    }
+
+    /// Writes the table of a shard's failures and gives its path, or removes an earlier one if there are none.
+    pub(super) fn note_failures(&self, failures: &[Skip], shard: Shard) -> Result<Option<PathBuf>> {
+        let path = self.path.join(match shard.world() {
+            1 => "failed-slides.csv".into(),
+            world => format!("failed-slides-{}-of-{world}.csv", shard.rank()),
+        });
+        if !failures.is_empty() {
+            return save_failures(failures, &path).map(|()| Some(path));
+        }
+        if self.others.contains(&path) {
+            fs::remove_file(&path).map_err(|e| Error::io(&path, e))?;
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,17 @@
+//! Feature files: HDF5 in the layout of CLAM and TRIDENT, and the extraction that writes them.
+
+mod encode;
+mod extraction;
+mod file;
+mod folder;
+mod of_cohort;
+mod pooling;
+mod record;
+mod run;
+mod writer;
+
+pub use extraction::Extraction;
+pub(crate) use file::FeatureFile;
+pub use of_cohort::CohortPatches;
+pub use pooling::Pooling;
+pub use run::Extracted;

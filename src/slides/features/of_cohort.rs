@@ -1,0 +1,107 @@
+//! An extraction that opens and tiles only the slides that it has still to do.
+
+use std::path::Path;
+
+use tch::Tensor;
+
+use super::extraction::Extraction;
+use super::record::Stamp;
+use super::run::{Extracted, Options, Run, settings_of};
+use crate::error::Result;
+use crate::loader::LoaderBuilder;
+use crate::order::Digest;
+use crate::parallel;
+use crate::slides::batch::PatchBatch;
+use crate::slides::cohort::{Cohort, Listed};
+use crate::slides::grid::Grid;
+use crate::slides::reader::SlideReader;
+use crate::slides::set::PatchSet;
+
+/// So many are tiled side by side, and then share a loader.
+const SLIDES_AT_ONCE: usize = 32;
+
+/// What an [`Extraction::of_cohort`] reads.
+pub struct CohortPatches {
+    cohort: Cohort,
+    grid: Grid,
+    reader: Box<dyn Fn(SlideReader) -> SlideReader + Send + Sync>,
+}
+
+impl CohortPatches {
+    fn reader(&self, set: PatchSet) -> SlideReader {
+        (self.reader)(SlideReader::eval(set, self.grid.size))
+    }
+}
+
+impl Extraction<CohortPatches> {
+    /// Extracts the grid's patches of each slide into `folder`. It opens no slide that is finished or another
+    /// shard's. Patches have labels only from annotations.
+    pub fn of_cohort(cohort: Cohort, grid: Grid, folder: impl AsRef<Path>) -> Self {
+        Self {
+            patches: CohortPatches { cohort, grid, reader: Box::new(|reader| reader) },
+            options: Options::new(folder.as_ref()),
+        }
+    }
+
+    /// Gives the reader its format, resizing, stain normalisation and so on.
+    pub fn reader(mut self, configure: impl Fn(SlideReader) -> SlideReader + Send + Sync + 'static) -> Self {
+        self.patches.reader = Box::new(configure);
+        self
+    }
+
+    /// As for [a reader's patches](Extraction#method.run), with a loader for every few slides. If the cohort skips
+    /// errors so do the loaders, with no limit unless `configure` sets one.
+    pub fn run(
+        self,
+        mut configure: impl FnMut(LoaderBuilder<PatchBatch>) -> LoaderBuilder<PatchBatch>,
+        mut encode: impl FnMut(&Tensor) -> anyhow::Result<Tensor>,
+    ) -> Result<Extracted> {
+        let Self { patches, options } = self;
+        let settings = settings_of(&patches.reader(PatchSet::default()))?;
+        let listed = Listed::new(&patches.cohort, &patches.grid)?;
+        let mut run = Run::start(&options, &mut encode)?;
+        run.folder
+            .check_names(listed.slides().iter().map(|member| (member.name.as_os_str(), &member.path)))?;
+
+        let own: Vec<usize> = (0..listed.slides().len()).filter(|&slide| options.owns(slide)).collect();
+        // A file that this cannot read is named when its slide is tiled.
+        let recipes = parallel::map_waiting(parallel::cores(), &own, |&slide| listed.recipe(slide).ok());
+        let hash = |recipe: Option<Digest>, mpp: Option<f64>| {
+            Stamp::hash(recipe?.number(settings.value()).number(mpp.map_or(0, f64::to_bits)))
+        };
+        let mut in_doubt = Vec::new();
+        let mut missing = Vec::new();
+        for (slide, recipe) in own.into_iter().zip(recipes) {
+            let path = run.folder.file_of(&listed.slides()[slide].name);
+            let is_ours = |stamp: &Stamp| {
+                stamp.recipe.is_some()
+                    && listed.possible_mpps(slide).iter().any(|&mpp| hash(recipe, mpp) == stamp.recipe)
+            };
+            match run.folder.finished(&path)?.map(|file| &file.stamp) {
+                Some(stamp) if is_ours(stamp) => run.keep(path, stamp.skipped),
+                Some(_) => in_doubt.push((slide, recipe)),
+                None => missing.push((slide, recipe)),
+            }
+        }
+
+        // Those in doubt come first, so that other settings are refused before anything is written.
+        let groups: Vec<_> = in_doubt.chunks(SLIDES_AT_ONCE).chain(missing.chunks(SLIDES_AT_ONCE)).collect();
+        let classes = if groups.is_empty() { Vec::new() } else { listed.annotated_classes() };
+        for group in groups {
+            let set =
+                listed.tile(&group.iter().map(|&(slide, _)| slide).collect::<Vec<_>>(), Some(&classes))?;
+            let recipes: Vec<_> = group
+                .iter()
+                .zip(&set.details)
+                .map(|(&(_, recipe), details)| hash(recipe, details.mpp))
+                .collect();
+            let skipping = |loader: LoaderBuilder<PatchBatch>| {
+                loader.on_error(patches.cohort.on_error).max_skips(usize::MAX)
+            };
+            run.extract(patches.reader(set), recipes.into_iter().enumerate(), |loader| {
+                configure(skipping(loader))
+            })?;
+        }
+        run.finish()
+    }
+}

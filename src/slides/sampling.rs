@@ -1,0 +1,135 @@
+//! Which patch each sample of an epoch is, and where exactly.
+
+use std::collections::HashMap;
+
+use super::info::Info;
+use super::region::Region;
+use super::resolve::Resolved;
+use super::set::{PatchSet, SlideDetails};
+use crate::error::{Error, Result, require};
+use crate::random::Rng;
+
+/// The shifts that are tried before a patch stays where it is.
+const ATTEMPTS: usize = 32;
+
+pub(super) enum Sampling {
+    /// Each of so many patches.
+    All(usize),
+    /// These, because the others' slides failed.
+    Only(Vec<usize>),
+    /// So many shifted ones from each slide's.
+    Random { per_slide: usize, ids_by_slide: Vec<Vec<usize>> },
+}
+
+impl Sampling {
+    pub(super) fn new(set: &PatchSet, resolved: &Resolved, per_slide: Option<usize>) -> Result<Self> {
+        let Some(per_slide) = per_slide else {
+            let kept = resolved.kept().map(|(id, ..)| id);
+            return Ok(if resolved.failures.is_empty() {
+                Self::All(set.len())
+            } else {
+                Self::Only(kept.collect())
+            });
+        };
+        require!(
+            (1..=1 << 32).contains(&per_slide),
+            "the random positions of a slide are {per_slide}, but must be from 1 to 2^32"
+        );
+        check_that_labels_follow(set, resolved)?;
+        let mut ids_by_slide = set.ids_by_slide();
+        ids_by_slide.retain(|ids| ids.first().is_some_and(|&id| resolved.regions[id].is_some()));
+        Ok(Self::Random { per_slide, ids_by_slide })
+    }
+
+    pub(super) fn len(&self) -> usize {
+        match self {
+            Self::All(len) => *len,
+            Self::Only(ids) => ids.len(),
+            Self::Random { per_slide, ids_by_slide } => per_slide * ids_by_slide.len(),
+        }
+    }
+
+    /// A sample's patch and region.
+    pub(super) fn draw(
+        &self,
+        index: usize,
+        set: &PatchSet,
+        resolved: &Resolved,
+        rng: &mut Rng,
+    ) -> (usize, Region) {
+        let id = match self {
+            Self::All(_) => index,
+            Self::Only(ids) => ids[index],
+            Self::Random { per_slide, ids_by_slide } => {
+                let ids = &ids_by_slide[index / per_slide];
+                ids[rng.below(ids.len())]
+            }
+        };
+        let region = resolved.regions[id].expect("only the patches of sound slides are drawn");
+        match self {
+            Self::Random { .. } => (
+                id,
+                shifted(region, &resolved.slides[region.slide as usize], &set.details[set.slide_of(id)], rng),
+            ),
+            _ => (id, region),
+        }
+    }
+
+    /// Each sample's class, unless that depends on the draw.
+    pub(super) fn classes(&self, set: &PatchSet) -> Option<Vec<i64>> {
+        let class = |id: usize| set.labels.class(id);
+        match self {
+            Self::All(_) => Some(set.labels().collect()),
+            Self::Only(ids) => Some(ids.iter().map(|&id| class(id)).collect()),
+            Self::Random { per_slide, ids_by_slide } => {
+                let are_by_slide =
+                    ids_by_slide.iter().all(|ids| ids.iter().all(|&id| class(id) == class(ids[0])));
+                are_by_slide
+                    .then(|| ids_by_slide.iter().flat_map(|ids| vec![class(ids[0]); *per_slide]).collect())
+            }
+        }
+    }
+}
+
+fn annotated_class<'a>(region: &Region, info: &Info, details: &'a SlideDetails) -> Option<&'a str> {
+    let [x, y] = region.centre(info);
+    details.regions.class_at(x, y)
+}
+
+/// A shifted patch keeps its label, which is right only if the slide and the annotated class decide that.
+fn check_that_labels_follow(set: &PatchSet, resolved: &Resolved) -> Result<()> {
+    let label = |id| (set.labels.class(id), set.labels.values(id));
+    let mut firsts = HashMap::new();
+    for (id, region, info) in resolved.kept() {
+        let class = annotated_class(&region, info, &set.details[set.slide_of(id)]);
+        let first = *firsts.entry((region.slide, class)).or_insert(id);
+        if label(first) != label(id) {
+            let error = Error::settings(
+                "the slide's patches have labels of their own, which cannot be known at random positions",
+            );
+            return Err(set.blame(id, error.hint("label them by annotations, or by slide")));
+        }
+    }
+    Ok(())
+}
+
+fn shifted(region: Region, info: &Info, details: &SlideDetails, rng: &mut Rng) -> Region {
+    let extent = region.extent(info);
+    let class = annotated_class(&region, info, details);
+    let own = [region.x, region.y].map(f64::from);
+    let start = [info.bounds.x, info.bounds.y].map(|start| start as f64);
+    let len = [info.bounds.width, info.bounds.height].map(|len| len as f64);
+    let draw = |axis: usize, rng: &mut Rng| {
+        let lowest = (own[axis] - extent[axis] / 2.0).max(start[axis]).min(own[axis]);
+        let highest =
+            (own[axis] + extent[axis] / 2.0).min(start[axis] + len[axis] - extent[axis]).max(own[axis]);
+        lowest.ceil() as u32 + rng.below((highest.floor() - lowest.ceil()) as usize + 1) as u32
+    };
+    let fits = |moved: &Region| {
+        details.has_tissue(info, [moved.x as usize, moved.y as usize], extent)
+            && annotated_class(moved, info, details) == class
+    };
+    let mut candidates =
+        (0..ATTEMPTS).map(|_| Region { x: draw(0, rng), y: draw(1, rng), shares_tiles: false, ..region });
+    candidates.find(fits).unwrap_or(region)
+}

@@ -1,0 +1,70 @@
+//! Each patch's score, from a table of predictions.
+
+use std::path::Path;
+
+use super::set::PatchSet;
+use crate::error::{Error, Result};
+use crate::storage::TextFile;
+use crate::table::{self, Table};
+
+impl PatchSet {
+    /// Each patch's probability of `class`, for a [`heat_map`](Self::heat_map), from the predictions that a
+    /// validation of this set saved. A table of your own needs the columns `id` and `score`. A patch with no row gets NaN.
+    pub fn read_scores(&self, predictions: impl AsRef<Path>, class: usize) -> Result<Vec<f32>> {
+        let path = predictions.as_ref();
+        let file = TextFile::on_disk(path);
+        let no_header = || Error::data("no line near the top is a header with the column id").at(path);
+        let mut table =
+            Table::with_header(&file, &table::top_lines(&file)?, &[&["id"]])?.ok_or_else(no_header)?;
+        let id = table.column(&["id"])?.ok_or_else(no_header)?;
+        let place = table.column(&["x"])?.zip(table.column(&["y"])?);
+        let own = table.column(&["score", &format!("probability_{class}")])?;
+        let (score, prediction) = match (own, table.column(&["probability"])?, table.column(&["prediction"])?)
+        {
+            (Some(own), ..) => (own, None),
+            (None, Some(probability), Some(prediction)) => (probability, Some(prediction)),
+            _ => {
+                return Err(table.header_error(format!(
+                    "there is no column score or probability_{class}, nor prediction with probability"
+                )));
+            }
+        };
+
+        let mut scores = vec![f32::NAN; self.len()];
+        while let Some(row) = table.next()? {
+            let id = row.whole(id, i64::MAX)? as usize;
+            let Some(patch) = self.entries.get(id).map(|entry| entry.patch()) else {
+                return Err(row
+                    .error(format!("the id is {id}, but there are only {} patches", self.len()))
+                    .hint(SAME_PATCHES));
+            };
+            if let Some((x, y)) = place
+                && [row.real(x)?, row.real(y)?] != [patch.x as f64, patch.y as f64]
+            {
+                return Err(row
+                    .error(format!(
+                        "patch {id} is at ({}, {}), and not where this row says",
+                        patch.x, patch.y
+                    ))
+                    .hint(SAME_PATCHES));
+            }
+            if row.optional(score).eq_ignore_ascii_case("nan") {
+                continue;
+            }
+            let probability = row.real(score)? as f32;
+            scores[id] = match prediction.map(|column| row.whole(column, i64::MAX)).transpose()? {
+                None => probability,
+                // With two classes, the one that was predicted has at least a half.
+                Some(predicted) if predicted > 1 || class > 1 || probability < 0.5 => {
+                    let message = "with over two classes, the probability of the one predicted does not give the others'";
+                    return Err(row.error(message).hint("save the predictions with Validation::details"));
+                }
+                Some(predicted) if predicted as usize == class => probability,
+                Some(_) => 1.0 - probability,
+            };
+        }
+        Ok(scores)
+    }
+}
+
+const SAME_PATCHES: &str = "give the same slides and settings as for the predictions";

@@ -1,0 +1,73 @@
+//! Telling tissue from glass in a thumbnail.
+
+use super::bitmap::Bitmap;
+use super::map::TissueMap;
+use super::pen::is_pen;
+use crate::pixels::Picture;
+
+/// Otsu's method always finds two classes, even on bare glass or a slide that is all tissue. So
+/// its threshold on saturation is held to where glass really ends and pale tissue begins.
+const THRESHOLDS: (u8, u8) = (16, 40);
+/// In pixels of the thumbnail: the pale rim of a pen's stroke, and half of a break in a fat cell's wall.
+const PEN_RIM: usize = 2;
+const WALL_BREAK: usize = 3;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Detection {
+    pub threshold: Option<u8>,
+    /// In patches.
+    pub largest_hole: f64,
+    pub removes_pen: bool,
+}
+
+impl Detection {
+    /// `patch_area` is in pixels of the thumbnail.
+    pub(crate) fn run(self, thumbnail: &Picture, patch_area: f64) -> TissueMap {
+        let width = thumbnail.width();
+        let mut saturations: Vec<u8> = thumbnail.pixels().iter().map(saturation).collect();
+        let pen = self.removes_pen.then(|| {
+            let strokes =
+                Bitmap { width, cells: thumbnail.pixels().iter().map(|&colour| is_pen(colour)).collect() };
+            // Specks are dark nuclei and red cells.
+            strokes.shrunk(1).grown(1 + PEN_RIM).cells
+        });
+        let under_pen = || pen.iter().flatten().enumerate().filter(|(_, is_pen)| **is_pen).map(|(at, _)| at);
+        under_pen().for_each(|at| saturations[at] = 0);
+        let threshold =
+            self.threshold.unwrap_or_else(|| otsu(&saturations).clamp(THRESHOLDS.0, THRESHOLDS.1));
+        let mut tissue =
+            Bitmap { width, cells: saturations.iter().map(|&value| value > threshold).collect() };
+        if self.largest_hole > 0.0 {
+            tissue = tissue.grown(WALL_BREAK).filled(self.largest_hole * patch_area).shrunk(WALL_BREAK);
+            under_pen().for_each(|at| tissue.cells[at] = false);
+        }
+        TissueMap::new(&tissue)
+    }
+}
+
+fn saturation(&[r, g, b]: &[u8; 3]) -> u8 {
+    let top = u32::from(r.max(g).max(b));
+    let low = u32::from(r.min(g).min(b));
+    // Near black, such as an unscanned margin, noise alone is highly saturated.
+    if top < 24 { 0 } else { ((top - low) * 255 / top) as u8 }
+}
+
+/// The value up to which the lower of two classes reaches, when they differ most.
+fn otsu(values: &[u8]) -> u8 {
+    let mut histogram = [0.0; 256];
+    values.iter().for_each(|&value| histogram[usize::from(value)] += 1.0);
+    let count = values.len() as f64;
+    let sum = values.iter().map(|&value| f64::from(value)).sum::<f64>();
+    let mut below = 0.0;
+    let mut sum_below = 0.0;
+    let mut best = (0, 0.0);
+    for (value, frequency) in (0..=255).zip(histogram) {
+        below += frequency;
+        sum_below += frequency * f64::from(value);
+        let between = (sum * below - sum_below * count).powi(2) / (below * (count - below)).max(1.0);
+        if between > best.1 {
+            best = (value, between);
+        }
+    }
+    best.0
+}

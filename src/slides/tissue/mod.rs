@@ -1,0 +1,9 @@
+//! Where a slide has tissue.
+
+mod bitmap;
+mod detection;
+mod map;
+mod pen;
+
+pub(super) use detection::Detection;
+pub(super) use map::TissueMap;
