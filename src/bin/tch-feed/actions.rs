@@ -9,8 +9,6 @@ use tch_feed::eval::Model;
 use tch_feed::tch::Cuda;
 use tch_feed::{Device, Loader, Phase, images};
 
-#[cfg(feature = "slides")]
-use crate::arguments::Slides;
 use crate::arguments::{Action, Bench, Command, DeviceFlag, Pack, Preview, Reader};
 use crate::context::Context;
 use crate::output::print;
@@ -35,8 +33,15 @@ fn check_outputs(command: &Command) -> Result<()> {
         Command::Bench(Action { reader, .. }) => (reader, &None, &None),
         Command::Preview(Action { reader, own, .. }) => {
             let out = required("out", &own.out)?;
-            let is_png = out.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("png"));
-            ensure!(is_png, "{}: pictures are saved as PNG, so the name must end in .png", out.display());
+            if own.shows_slides() && (out.is_dir() || out.extension().is_none()) {
+                destination::check_folder(out)?;
+                return check_side_outputs(reader, &reader.inputs());
+            }
+            ensure!(
+                destination::is_png(out),
+                "{}: pictures are saved as PNG, so the name must end in .png",
+                out.display()
+            );
             (reader, &own.out, &None)
         }
         #[cfg(feature = "slides")]
@@ -47,14 +52,22 @@ fn check_outputs(command: &Command) -> Result<()> {
     };
     let mut inputs = reader.inputs();
     inputs.extend(model.as_deref());
-    #[cfg(feature = "slides")]
-    if let Reader::Slides(slides @ Slides { save_table: Some(table), .. }) = reader {
-        // A table may be saved over itself, with new labels.
-        let others: Vec<_> =
-            inputs.iter().copied().filter(|&input| slides.tiles() || input != slides.path).collect();
-        destination::check_file(table, &others)?;
-    }
+    check_side_outputs(reader, &inputs)?;
     file.iter().try_for_each(|file| destination::check_file(file, &inputs))
+}
+
+/// Those that a reader's flags ask for.
+#[cfg_attr(not(feature = "slides"), allow(unused_variables))]
+fn check_side_outputs(reader: &Reader, inputs: &[&Path]) -> Result<()> {
+    #[cfg(feature = "slides")]
+    if let Reader::Slides(slides) = reader {
+        // A table of patches may be saved over itself, with new labels.
+        let others: Vec<_> =
+            inputs.iter().copied().filter(|&input| input != slides.path || slides.tiles()).collect();
+        slides.save_table.iter().try_for_each(|table| destination::check_file(table, &others))?;
+        slides.tiling.failures.iter().try_for_each(|table| destination::check_file(table, inputs))?;
+    }
+    Ok(())
 }
 
 pub fn run(command: Command) -> Result<()> {
@@ -91,6 +104,8 @@ pub fn run(command: Command) -> Result<()> {
                 Any::Images(loader) => bench(&loader, &own, started),
                 #[cfg(feature = "slides")]
                 Any::Slides(loader) => bench(&loader, &own, started),
+                #[cfg(feature = "slides")]
+                Any::Bags(loader) => bench(&loader, &own, started),
                 Any::Episodes(loader) => bench(&loader, &own, started),
                 Any::Omniglot(loader) => bench(&loader, &own, started),
                 Any::Libsvm(loader) => bench(&loader, &own, started),
@@ -100,7 +115,12 @@ pub fn run(command: Command) -> Result<()> {
         Command::Extract(Action { reader, own, common }) => {
             let context = Context::new(common)?;
             let Reader::Slides(slides) = reader else { bail!("extract is for slides only") };
-            slides.extract(&context, model(&own.model, &own.output, &context)?, required("out", &own.out)?)
+            slides.extract(
+                &context,
+                &own,
+                model(&own.model, &own.output, &context)?,
+                required("out", &own.out)?,
+            )
         }
     }
 }
@@ -127,12 +147,14 @@ fn preview(context: &Context, reader: &Reader, flags: &Preview) -> Result<()> {
     let out = required("out", &flags.out)?;
     let picture = match reader {
         #[cfg(feature = "slides")]
-        Reader::Slides(slides) if flags.overview => slides.overview()?,
-        _ if flags.overview => bail!("--overview is for slides only"),
+        Reader::Slides(slides) if flags.shows_slides() => return slides.save_overviews(context, flags, out),
+        _ if flags.shows_slides() => bail!("--overview and --heat-map are for slides only"),
         _ => match context.open(reader)? {
             Any::Images(loader) => first(&loader)?.preview()?,
             #[cfg(feature = "slides")]
             Any::Slides(loader) => first(&loader)?.preview()?,
+            #[cfg(feature = "slides")]
+            Any::Bags(_) => bail!("bags are no pictures; use dump to look at them"),
             Any::Episodes(loader) => first(&loader)?.preview()?,
             Any::Omniglot(loader) => first(&loader)?.preview()?,
             Any::Libsvm(_) => bail!("libsvm rows are no pictures; use dump to look at them"),

@@ -39,6 +39,13 @@ const PHRASES: &[(&str, &str)] = &[
     ("set SlideReader::resize", "give --resize"),
     ("with PatchSet::import", "with --slide"),
     ("with with_mpp or", "with --slide-mpp or"),
+    ("with with_default_mpp", "with --default-mpp"),
+    ("set Annotations::absolute", "give --absolute-annotations"),
+    ("set Annotations::detections", "give --detections"),
+    ("with Extraction::pool", "with --pool"),
+    ("with Validation::details", "with --details"),
+    ("take a sample of it, or", "give --sample, or"),
+    ("the reader's size and level", "--size and --level"),
     ("set zero_based(true)", "give --zero-based"),
 ];
 

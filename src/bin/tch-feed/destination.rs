@@ -7,6 +7,10 @@ use std::path::{self, Path};
 
 use anyhow::{Context, Result, bail, ensure};
 
+pub fn is_png(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("png"))
+}
+
 /// A file can be written there, and would replace none of the inputs.
 pub fn check_file(path: &Path, inputs: &[&Path]) -> Result<()> {
     let check = || {

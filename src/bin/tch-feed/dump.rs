@@ -36,18 +36,35 @@ pub fn save(loader: &Any, flags: &Dump, out: &Path) -> Result<()> {
         Any::Slides(loader) => {
             let parts = |b: tch_feed::slides::PatchBatch| {
                 let mut parts = pixels(b.images, b.views);
-                parts.extend(named([
-                    ("coords", b.coords),
-                    ("ids", b.ids),
-                    ("slides", b.slides),
-                    ("labels", b.labels),
-                ]));
+                parts.extend(named([("coords", b.coords), ("ids", b.ids), ("slides", b.slides)]));
+                parts.extend(named(b.masks.map(|masks| ("masks", masks))));
+                parts.extend(named([("labels", b.labels)]));
                 Ok(parts)
             };
             let mut tensors = collect(loader, flags, parts)?;
             let is_none = |labels: &Tensor| labels.kind() == Kind::Int64 && labels.max().int64_value(&[]) < 0;
             tensors.pop_if(|labels| labels.pieces.iter().all(is_none));
             tensors
+        }
+        #[cfg(feature = "slides")]
+        Any::Bags(loader) => {
+            let mut offsets = Offsets::default();
+            collect(loader, flags, |b| {
+                ensure!(
+                    b.mask.is_none() || offsets.0.is_none(),
+                    "padded batches differ in length, so give --batches 1"
+                );
+                let offsets = offsets.continued(&b.offsets, &b.coords)?;
+                let mut parts = named([
+                    ("features", b.features),
+                    ("coords", b.coords),
+                    ("offsets", offsets),
+                    ("labels", b.labels),
+                    ("ids", b.ids),
+                ]);
+                parts.extend(named(b.mask.map(|mask| ("mask", mask))));
+                Ok(parts)
+            })?
         }
         Any::Episodes(loader) => collect(loader, flags, |b| {
             Ok(named([
@@ -101,7 +118,7 @@ struct Offsets(Option<i64>);
 impl Offsets {
     /// A batch's offsets into its `items`, as they go on from those of the batches before.
     fn continued(&mut self, offsets: &Tensor, items: &Tensor) -> Result<Tensor> {
-        let before = self.0.replace(self.0.unwrap_or(0) + items.size1()?);
+        let before = self.0.replace(self.0.unwrap_or(0) + items.size()[0]);
         Ok(offsets.f_slice(0, i64::from(before.is_some()), None, 1)?.f_add_scalar(before.unwrap_or(0))?)
     }
 }

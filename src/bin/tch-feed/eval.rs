@@ -21,20 +21,16 @@ enum ImageTask {
     Segment,
 }
 
-fn image_task(reader: &Reader, flags: &Eval) -> Result<ImageTask> {
-    const VIEWS: &str = "eval scores one view of each sample, so it takes no --views";
+fn image_task(reader: &Reader) -> Result<ImageTask> {
+    const VIEWS: &str = "eval scores one view of each sample, so it takes no --views or --concentric";
     Ok(match reader {
         #[cfg(feature = "slides")]
-        Reader::Slides(slides) if slides.recipe.has_views() => bail!(VIEWS),
+        Reader::Slides(slides) if slides.recipe.has_views() || !slides.concentric.is_empty() => bail!(VIEWS),
         Reader::Images(images) if images.recipe.has_views() => bail!(VIEWS),
         Reader::Images(images) if images.places.boxes.is_some() => bail!("eval has no metrics for --boxes"),
-        Reader::Images(images) if images.places.masks.is_some() => {
-            ensure!(
-                flags.predictions.is_none(),
-                "--predictions has a row for each sample, so it cannot hold masks"
-            );
-            ImageTask::Segment
-        }
+        Reader::Images(images) if images.places.masks.is_some() => ImageTask::Segment,
+        #[cfg(feature = "slides")]
+        Reader::Slides(slides) if slides.labelling.annotation_masks => ImageTask::Segment,
         Reader::Images(images) if images.set.targets == Targets::MultiLabel => ImageTask::MultiLabel,
         Reader::Images(images) if images.set.targets == Targets::Values => ImageTask::Regress,
         _ => ImageTask::Classify,
@@ -47,7 +43,12 @@ pub fn run(
     flags: &Eval,
     load: impl FnOnce() -> Result<Model>,
 ) -> Result<()> {
-    let task = image_task(reader, flags)?;
+    let task = image_task(reader)?;
+    let segments = matches!(task, ImageTask::Segment);
+    ensure!(
+        !segments || flags.predictions.is_none(),
+        "--predictions has a row for each sample, so it cannot hold masks"
+    );
     // A share that `--shard` picked is reported by itself.
     let merges = context.flags.shard.is_none();
     let leads = !merges || context.launch.shard().rank() == 0;
@@ -81,7 +82,11 @@ pub fn run(
             ImageTask::Segment => deliver!(model.segment(&loader)),
         },
         #[cfg(feature = "slides")]
+        Any::Slides(loader) if segments => deliver!(model.segment(&loader)),
+        #[cfg(feature = "slides")]
         Any::Slides(loader) => deliver!(model.classify(&loader), save_predictions),
+        #[cfg(feature = "slides")]
+        Any::Bags(loader) => deliver!(model.bags(&loader), save_predictions),
         Any::Episodes(loader) => deliver!(model.episodes(&loader), save_predictions),
         Any::Omniglot(loader) => deliver!(model.omniglot(&loader), save_predictions),
         Any::Libsvm(loader) => deliver!(

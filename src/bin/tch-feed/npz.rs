@@ -47,6 +47,7 @@ impl Array {
 fn header(kind: Kind, shape: &[i64]) -> Result<Vec<u8>> {
     const START: &[u8] = b"\x93NUMPY\x01\0";
     let code = match kind {
+        Kind::Bool => "|b1",
         Kind::Uint8 => "|u1",
         Kind::Int64 => "<i8",
         Kind::Half => "<f2",

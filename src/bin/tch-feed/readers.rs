@@ -18,6 +18,8 @@ pub enum Any {
     Images(Loader<ImageBatch>),
     #[cfg(feature = "slides")]
     Slides(Loader<tch_feed::slides::PatchBatch>),
+    #[cfg(feature = "slides")]
+    Bags(Loader<tch_feed::bags::BagBatch>),
     Episodes(Loader<EpisodeBatch>),
     Omniglot(Loader<OmniglotBatch>),
     Libsvm(Loader<ProviderBatch>),
@@ -49,6 +51,8 @@ impl Context {
             Reader::Images(flags) => Any::Images(self.configure(self.images(flags)?.loader()).build()?),
             #[cfg(feature = "slides")]
             Reader::Slides(flags) => Any::Slides(self.configure(flags.reader(self)?.loader()).build()?),
+            #[cfg(feature = "slides")]
+            Reader::Bags(flags) => Any::Bags(self.configure(flags.reader(self)?.loader()).build()?),
             Reader::Episodes(flags) => Any::Episodes(self.configure(self.episodes(flags)?.loader()).build()?),
             Reader::Omniglot(flags) => Any::Omniglot(self.configure(self.omniglot(flags)?.loader()).build()?),
             Reader::Libsvm(flags) => Any::Libsvm(self.configure(self.libsvm(flags)?).build()?),

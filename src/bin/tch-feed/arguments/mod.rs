@@ -1,14 +1,18 @@
 //! The flags. Every action takes the same readers, each with its own options after its path.
 
+mod pixels;
 mod readers;
 mod recipes;
+#[cfg(feature = "slides")]
+mod slides;
 
 use std::path::PathBuf;
 
 use clap::{Args, Parser, ValueEnum};
+pub use pixels::Pixels;
+pub use readers::{Episodes, Images, Libsvm, Omniglot, Reader, Set};
 #[cfg(feature = "slides")]
-pub use readers::Slides;
-pub use readers::{Episodes, Images, Libsvm, Omniglot, Pixels, Reader, Set};
+pub use slides::{Bags, Extract, Labelling, Pool, Slides, StainMethod, Tiling};
 use tch_feed::tch::Kind;
 use tch_feed::{Device, Shard, Shuffle};
 
@@ -128,32 +132,30 @@ pub struct Bench {
 
 #[derive(Args)]
 pub struct Preview {
-    /// The file to write (required)
+    /// The file to write, or for slides' overviews and heat maps a folder (required)
     #[arg(long, global = true, value_name = "F.png")]
     pub out: Option<PathBuf>,
-    /// For slides: draw the patches over the first slide's thumbnail instead
+    /// For slides: draw the patches over each slide's thumbnail instead
     #[arg(long, global = true)]
     pub overview: bool,
+    /// For slides: tint them by the probabilities that eval --predictions saved, with the same flags
+    #[arg(long, global = true, value_name = "F.csv")]
+    pub heat_map: Option<PathBuf>,
+    /// The number of the class that it shows
+    #[arg(long, global = true, value_name = "N", default_value_t = 1, requires = "heat_map")]
+    pub heat_class: usize,
 }
 
-#[cfg(feature = "slides")]
-#[derive(Args)]
-pub struct Extract {
-    /// The TorchScript encoder (required)
-    #[arg(long, global = true, value_name = "M.pt")]
-    pub model: Option<PathBuf>,
-    /// The index or key to take from a tuple or dict output
-    #[arg(long, global = true, value_name = "KEY")]
-    pub output: Option<String>,
-    /// The folder for the feature files (required)
-    #[arg(long, global = true, value_name = "DIR")]
-    pub out: Option<PathBuf>,
+impl Preview {
+    pub fn shows_slides(&self) -> bool {
+        self.overview || self.heat_map.is_some()
+    }
 }
 
 #[derive(Args)]
 #[command(next_help_heading = "Options of every reader")]
 pub struct Common {
-    /// Samples in a batch [default: 32; episodes 4; omniglot 100]
+    /// Samples in a batch [default: 32; bags 1; episodes 4; omniglot 100]
     #[arg(long, global = true, value_name = "N")]
     pub batch_size: Option<usize>,
     /// Decides the order and every random draw

@@ -5,9 +5,11 @@ use std::path::{Path, PathBuf};
 use tch_feed::images::Targets;
 
 use clap::{Args, Subcommand};
-use tch_feed::pixels::{ChannelOrder, Filter};
 
+use super::pixels::Pixels;
 use super::recipes::{Places, Recipe};
+#[cfg(feature = "slides")]
+use super::slides::{Bags, Slides};
 
 #[derive(Subcommand)]
 pub enum Reader {
@@ -15,7 +17,10 @@ pub enum Reader {
     Images(Images),
     /// Whole-slide patches
     #[cfg(feature = "slides")]
-    Slides(Slides),
+    Slides(Box<Slides>),
+    /// The features of each slide's patches
+    #[cfg(feature = "slides")]
+    Bags(Bags),
     /// N-way K-shot episodes
     Episodes(Episodes),
     /// Omniglot sequences
@@ -34,8 +39,17 @@ impl Reader {
             Self::Episodes(Episodes { set, .. }) => set.classes.iter().chain([&set.path]).collect(),
             #[cfg(feature = "slides")]
             Self::Slides(flags) => {
-                flags.slide.iter().chain(&flags.annotations).chain([&flags.path]).collect()
+                let others = [
+                    &flags.slide,
+                    &flags.labelling.annotations,
+                    &flags.labelling.classes,
+                    &flags.tiling.tissue_mask,
+                    &flags.stain_target,
+                ];
+                others.into_iter().flatten().chain([&flags.path]).collect()
             }
+            #[cfg(feature = "slides")]
+            Self::Bags(flags) => flags.labels.iter().chain(&flags.classes).chain([&flags.path]).collect(),
             Self::Omniglot(flags) => vec![&flags.path],
             Self::Libsvm(flags) => flags.paths.iter().chain(&flags.file_list).collect(),
         };
@@ -48,25 +62,6 @@ fn value_range(text: &str) -> Result<RangeInclusive<f64>, &'static str> {
         .split_once(',')
         .and_then(|(low, high)| Some(low.trim().parse().ok()?..=high.trim().parse().ok()?));
     ends.ok_or("give two numbers, such as 0,4095")
-}
-
-#[derive(Args)]
-pub struct Pixels {
-    /// bilinear, bicubic, lanczos, nearest or tf-nearest [default: bilinear]
-    #[arg(long)]
-    pub filter: Option<Filter>,
-    /// One number, or R,G,B, from 0 to 1 [default: ImageNet's]
-    #[arg(long, value_delimiter = ',', num_args = 1..=3, allow_negative_numbers = true, action = clap::ArgAction::Set)]
-    pub mean: Option<Vec<f64>>,
-    /// One number, or R,G,B [default: ImageNet's]
-    #[arg(long, value_delimiter = ',', num_args = 1..=3, allow_negative_numbers = true, action = clap::ArgAction::Set)]
-    pub std: Option<Vec<f64>>,
-    /// rgb, rbg, gbr, grb, bgr, brg or grey
-    #[arg(long, default_value = "rgb")]
-    pub channel_order: ChannelOrder,
-    /// Decode all JPEG data with libjpeg-turbo
-    #[arg(long)]
-    pub no_own_jpeg: bool,
 }
 
 #[derive(Args)]
@@ -245,60 +240,4 @@ pub struct Libsvm {
     /// Rows in the shuffling pool [default: all]
     #[arg(long, value_name = "N")]
     pub pool_size: Option<usize>,
-}
-
-#[cfg(feature = "slides")]
-#[derive(Args)]
-pub struct Slides {
-    /// A patch table or .h5 file, or a slide or folder of slides to tile
-    pub path: PathBuf,
-    /// The slide, or folder of slides, for patch files that do not name theirs
-    #[arg(long, value_name = "FILE")]
-    pub slide: Option<PathBuf>,
-    /// With --slide: the table's column of labels
-    #[arg(long, value_name = "NAME", requires = "slide")]
-    pub label_column: Option<String>,
-    /// The side of patches that have no size of their own [default: 256]
-    #[arg(long)]
-    pub size: Option<usize>,
-    /// The level of patches that have none of their own
-    #[arg(long, default_value_t = 0)]
-    pub level: usize,
-    /// Read at this many microns per pixel
-    #[arg(long, conflicts_with = "level")]
-    pub mpp: Option<f64>,
-    /// The slides' own microns per pixel, where theirs are missing or wrong
-    #[arg(long, value_name = "MPP")]
-    pub slide_mpp: Option<f64>,
-    /// Resize each patch to this side after reading it
-    #[arg(long, value_name = "SIZE")]
-    pub resize: Option<usize>,
-    /// When tiling: the distance between patches [default: their size]
-    #[arg(long)]
-    pub stride: Option<usize>,
-    /// When tiling: the pixels that neighbours share
-    #[arg(long, conflicts_with = "stride")]
-    pub overlap: Option<usize>,
-    /// When tiling: the share of a patch that must be tissue; 0 keeps all [default: 0.25]
-    #[arg(long, value_name = "SHARE")]
-    pub min_tissue: Option<f64>,
-    /// Keep and label the patches inside these QuPath or ASAP annotations, of one slide
-    #[arg(long, value_name = "FILE")]
-    pub annotations: Option<PathBuf>,
-    /// Also save the patches as a table
-    #[arg(long, value_name = "F.csv")]
-    pub save_table: Option<PathBuf>,
-    /// With --train: add stain jitter of this strength, such as 0.05
-    #[arg(long, value_name = "STRENGTH", requires = "train")]
-    pub stain: Option<f64>,
-    /// Read everything through OpenSlide
-    #[arg(long)]
-    pub no_direct: bool,
-    /// Above level 0, move patches to whole pixels, which changes them slightly
-    #[arg(long, conflicts_with = "no_direct")]
-    pub snap_to_level: bool,
-    #[command(flatten)]
-    pub recipe: Recipe,
-    #[command(flatten)]
-    pub pixels: Pixels,
 }

@@ -1,0 +1,141 @@
+//! Where the patches come from: a cohort that is tiled, or a list.
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use tch_feed::images::ImageSet;
+use tch_feed::slides::{Annotations, Cohort, Grid, PatchSet};
+
+use crate::arguments::{Labelling, Slides, Tiling};
+use crate::context::Context;
+use crate::with::With;
+
+fn is_one_of(path: &Path, extensions: &[&str]) -> bool {
+    path.extension().is_some_and(|own| extensions.iter().any(|extension| own.eq_ignore_ascii_case(extension)))
+}
+
+/// The value of `--classes`, which is names with commas between them, or a file.
+pub(super) fn class_names(flag: Option<&Path>) -> Result<Option<Vec<String>>> {
+    let Some(flag) = flag else { return Ok(None) };
+    Ok(Some(match flag.to_str() {
+        Some(text) if text.contains(',') && !flag.exists() => {
+            text.split(',').map(|name| name.trim().into()).collect()
+        }
+        _ => ImageSet::read_classes(flag)?,
+    }))
+}
+
+impl Slides {
+    pub(super) fn size(&self) -> usize {
+        self.size.unwrap_or(256)
+    }
+
+    pub fn tiles(&self) -> bool {
+        let lists_patches =
+            self.slide.is_some() || is_one_of(&self.path, &["csv", "tsv", "txt", "tab", "h5", "hdf5"]);
+        !lists_patches || Cohort::is_table(&self.path)
+    }
+
+    pub(super) fn grid(&self) -> Grid {
+        let tiling = &self.tiling;
+        Grid::new(self.size())
+            .level(self.level)
+            .with(self.mpp, Grid::mpp)
+            .with(self.mpp_tolerance, Grid::mpp_tolerance)
+            .with(tiling.stride, Grid::stride)
+            .with(tiling.overlap, Grid::overlap)
+            .with(tiling.min_tissue, Grid::min_tissue)
+            .with(tiling.tissue_threshold, Grid::tissue_threshold)
+            .with(tiling.fill_holes, Grid::fill_holes)
+            .remove_pen(tiling.remove_pen)
+    }
+
+    pub(super) fn cohort(&self, context: &Context) -> Result<Cohort> {
+        let labelling = &self.labelling;
+        Ok(Cohort::new(&self.path)
+            .with(self.slide.as_ref(), Cohort::root)
+            .with(self.default_mpp, Cohort::default_mpp)
+            .with(self.slide_mpp, Cohort::slide_mpp)
+            .with(self.tiling.tissue_mask.as_ref(), Cohort::tissue_masks)
+            .with(labelling.label_column.as_ref(), Cohort::label_column)
+            .with(class_names(labelling.classes.as_deref())?.as_deref(), Cohort::classes)
+            .with(labelling.annotations.as_ref(), Cohort::annotations)
+            .with(labelling.outside.as_ref(), Cohort::outside)
+            .annotation_masks(labelling.annotation_masks)
+            .absolute_annotations(labelling.absolute_annotations)
+            .detections(labelling.detections)
+            .on_error(context.on_error()))
+    }
+
+    pub(super) fn patches(&self, context: &Context) -> Result<PatchSet> {
+        let set = if self.tiles() {
+            self.cohort(context)?.tile(&self.grid())?
+        } else {
+            self.labelling.apply(self.listed()?)?
+        };
+        for (what, names) in [("classes", set.classes()), ("ids of the masks", set.mask_classes())] {
+            if (1..=20).contains(&names.len()) {
+                let numbered: Vec<_> =
+                    names.iter().enumerate().map(|(number, name)| format!("{number} {name:?}")).collect();
+                log::info!("{what}: {}", numbered.join(", "));
+            }
+        }
+        self.tiling.failures.iter().try_for_each(|table| set.save_failed_slides(table))?;
+        self.save_table.iter().try_for_each(|table| set.save(table))?;
+        Ok(set)
+    }
+
+    fn listed(&self) -> Result<PatchSet> {
+        let path = self.path.display();
+        let column = &self.labelling.label_column;
+        ensure!(
+            self.tiling == Tiling::default(),
+            "--stride, --overlap, --min-tissue and their kin are for tiling a slide, but the patches are listed"
+        );
+        ensure!(
+            self.slide.is_some() || !is_one_of(&self.path, &["h5", "hdf5"]),
+            "{path} does not name its slide; give --slide"
+        );
+        ensure!(
+            self.slide.is_some() || column.is_none(),
+            "--label-column needs --slide for a table of patches"
+        );
+        let mut set = match (&self.slide, column) {
+            (Some(slides), Some(column)) => PatchSet::import_labelled(&self.path, slides, column),
+            (Some(slides), None) => PatchSet::import(&self.path, slides),
+            (None, _) => PatchSet::table(&self.path),
+        }?;
+        if let Some(mpp) = self.slide_mpp {
+            set = (0..set.slides().len()).try_fold(set, |set, slide| set.with_mpp(slide, mpp))?;
+        }
+        Ok(set.with(self.default_mpp, PatchSet::with_default_mpp))
+    }
+}
+
+impl Labelling {
+    /// For listed patches, whose annotations are those of one slide.
+    fn apply(&self, mut set: PatchSet) -> Result<PatchSet> {
+        let classes = class_names(self.classes.as_deref())?;
+        let outside = self.outside.as_deref();
+        let Some(path) = &self.annotations else {
+            ensure!(
+                !self.annotation_masks && outside.is_none(),
+                "--annotation-masks and --outside need --annotations"
+            );
+            return Ok(classes.as_deref().into_iter().try_fold(set, PatchSet::with_classes)?);
+        };
+        let loaded = Annotations::load(path)?.detections(self.detections);
+        let annotations = [if self.absolute_annotations { loaded.absolute() } else { loaded }];
+        if self.annotation_masks {
+            let outside = outside.unwrap_or("background");
+            let mut names = classes
+                .as_ref()
+                .map_or(annotations[0].classes(), |names| names.iter().map(String::as_str).collect());
+            names.retain(|&name| name != outside);
+            names.insert(0, outside);
+            return Ok(set.with_masks(&annotations, &names)?);
+        }
+        set = set.label_by(&annotations, outside)?;
+        Ok(classes.as_deref().into_iter().try_fold(set, PatchSet::with_classes)?)
+    }
+}
