@@ -2,9 +2,15 @@
 
 #[cfg(feature = "cli")]
 mod advice;
+#[cfg(feature = "slides")]
+mod annotations;
 mod augment_references;
+#[cfg(feature = "slides")]
+mod bags;
 #[cfg(feature = "cli")]
 mod cli;
+#[cfg(feature = "slides")]
+mod cohorts;
 #[cfg(feature = "cli")]
 mod command;
 mod containers;
@@ -15,6 +21,8 @@ mod cuda_cli;
 mod damage;
 mod episodes;
 mod eval;
+#[cfg(feature = "slides")]
+mod feature_files;
 mod fixtures;
 mod folders;
 mod images;
@@ -28,6 +36,8 @@ mod omniglot;
 #[cfg(feature = "cli")]
 mod outputs;
 mod pack;
+#[cfg(feature = "slides")]
+mod patch_sampling;
 mod pixels;
 mod provider;
 mod ragged;
@@ -37,6 +47,8 @@ mod ranks;
 mod released;
 mod resume;
 #[cfg(feature = "slides")]
+mod slide_faults;
+#[cfg(feature = "slides")]
 mod slide_sources;
 #[cfg(feature = "slides")]
 mod slides;
@@ -45,5 +57,7 @@ mod sources;
 mod stores;
 mod tables;
 mod threads;
+#[cfg(feature = "slides")]
+mod tissue;
 mod vectors;
 mod views;

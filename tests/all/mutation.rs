@@ -108,3 +108,18 @@ fn slide_files_survive_mutation() {
         });
     }
 }
+
+#[cfg(feature = "slides")]
+#[test]
+fn cohorts_and_their_files_survive_mutation() {
+    use tch_feed::bags::{BagReader, BagSet};
+    use tch_feed::slides::{Annotations, Cohort};
+
+    let folder = bags::cohort_of_bags(&[2, 3]);
+    let read = |name| std::fs::read(folder.path(name)).unwrap();
+    mutate(&read("cohort.csv"), 500, |path| {
+        BagSet::folder(folder.path("bags"))?.with_cohort(&Cohort::new(path)).map(drop)
+    });
+    mutate(&read("bags/s.1.h5"), 300, |path| drain(BagReader::eval(BagSet::folder(path)?).loader()));
+    mutate(crate::annotations::imagescope().as_bytes(), 1000, |path| Annotations::load(path).map(drop));
+}

@@ -81,14 +81,34 @@ fn the_direct_path_equals_openslide_byte_for_byte() {
             let served = &loader.stats().slides[0];
             assert!(if direct { served.direct > 40 } else { served.direct == 0 }, "{served:?} {pyramid:?}");
             assert!(
-                !direct
-                    || size > 48
-                    || !pyramid.missing.is_empty()
-                    || case % 4 >= 2
-                    || served.direct > served.openslide
+                !direct || !pyramid.missing.is_empty() || served.openslide == 0,
+                "{served:?} {pyramid:?}"
             );
         }
     }
+}
+
+#[test]
+fn interpolation_equals_openslides_at_any_fraction_of_a_pixel() {
+    let folder = Folder::new();
+    // Its downsamples are a little over 2 and 4, so some corners are within a 256th of a pixel.
+    let pyramid = Pyramid { size: (2051, 1027), tile: (16, 16), levels: 3, ..Pyramid::default() };
+    let path = folder.write("slide.svs", pyramid.bytes());
+    let mut rng = Rng::new(5);
+    let near_the_origin = (0..144).map(|i| Patch::new(0, i % 12, i / 12).level(1 + i % 2));
+    let anywhere: Vec<_> =
+        (0..2000).map(|i| Patch::new(0, rng.below(2080), rng.below(1050)).level(1 + i % 2)).collect();
+    let set = PatchSet::new([&path], near_the_origin.chain(anywhere)).unwrap();
+    let loader = hwc(&set, 24).loader().batch_size(set.len()).build().unwrap();
+    let images = epoch(&loader, 0).remove(0).images;
+    let handle = OpenSlide::new(&path).unwrap();
+    for (id, patch) in set.patches().enumerate() {
+        assert!(
+            images.get(id as i64).view([-1]) == Tensor::from_slice(&openslide(&handle, patch, 24).unwrap()),
+            "{patch:?}"
+        );
+    }
+    assert_eq!(loader.stats().slides[0].openslide, 0);
 }
 
 #[test]
@@ -180,7 +200,7 @@ fn mistakes_are_reported_before_the_first_batch_with_their_row() {
     };
     let cases: [(&str, &[&str]); 7] = [
         ("gone.svs,0,0,0,8", &["gone.svs", "No such file"]),
-        ("text.svs,0,0,0,8", &["text.svs", "cannot open"]),
+        ("text.svs,0,0,0,8", &["text.svs", "cannot open", "no format"]),
         ("a.svs,0,0,2,8", &["a.svs", "no level 2", "0 to 1"]),
         ("a.svs,0,0,0,9", &["[9, 9]", "[8, 8]"]),
         ("a.svs,0,0,0,100000", &["100000", "8192"]),

@@ -1,18 +1,20 @@
 import csv
 import subprocess
 import time
+import zlib
 
 import h5py
 import numpy as np
 import openslide
 import pytest
+import tifffile
 import torch
 
 READABLE = {
     "CMU-1-Small-Region.svs": True,
     "TCGA-CR-7395-01A-01-TS1.svs": True,
     "small.svs": True,
-    "boxes.tiff": False,
+    "boxes.tiff": True,
     "small_la.tiff": False,
 }
 
@@ -79,21 +81,30 @@ def test_clam_and_trident_files_are_read(feed, data):
 
 
 def test_real_annotation_files_are_read(feed, data):
-    for file in sorted((data / "annotations").iterdir()):
-        arguments = [
-            "--annotations",
-            file,
-            "--save-table",
-            "t.csv",
-            "--overview",
-            "--out",
-            "p.png",
-            "--min-tissue",
-            0,
-        ]
-        feed.run("preview", "slides", data / "slides/boxes.tiff", "--size", 2, *arguments)
-        labels = {row["label"] for row in csv.DictReader((feed.folder / "t.csv").open())}
-        assert labels <= {"unclassified"} or all(label in file.read_text() for label in labels), file
+    files = [*sorted((data / "annotations").iterdir()), data / "pathology/imagescope.xml"]
+    side, tile = 1 << 17, 2048
+    blank = (b"" for _ in range((side // tile) ** 2))
+    first = zlib.compress(bytes(3 * tile * tile))
+    tifffile.imwrite(
+        feed.folder / "wide.tif",
+        (first if number == 0 else nothing for number, nothing in enumerate(blank)),
+        shape=(side, side, 3),
+        dtype="u1",
+        tile=(tile, tile),
+        compression="zlib",
+    )
+    found = {}
+    for file in files:
+        patches = "wide.tif", "--size", 128, "--min-tissue", 0, "--annotations", file, "--save-table", "t.csv"
+        feed.attempt("dump", "slides", *patches, "--batches", 1, "--out", "d.npz")
+        found[file.name] = {
+            row["label"] for row in csv.DictReader((feed.folder / "t.csv").open()) if row["x"]
+        }
+        (feed.folder / "t.csv").unlink()
+    assert found["qupath-rectangle.json"] == {"rectangle"} and found["qupath-point.json"] == set()
+    assert "CaP" in found["imagescope.xml"] and found["qupath05.geojson"]
+    missed = feed.attempt("bench", "slides", data / "slides/boxes.tiff", "--annotations", files[-1])
+    assert missed.returncode == 1 and "miss the slide" in missed.stderr
 
 
 class Encoder(torch.nn.Module):

@@ -69,12 +69,18 @@ def test_boxes_are_torchvisions_across_batches(feed):
         ],
     }
     feed.write("coco.json", [json.dumps(coco)])
-    found = feed.dump("images", "images", "--boxes", "coco.json", "--size", 20, "--resize", 31, "--batch-size", 2)
+    found = feed.dump(
+        "images", "images", "--boxes", "coco.json", "--size", 20, "--resize", 31, "--batch-size", 2
+    )
     steps = v2.Compose([v2.ConvertBoundingBoxFormat("XYXY"), v2.Resize(31), v2.CenterCrop(20)])
     for number, own in enumerate(boxes):
-        moved = steps(tv_tensors.BoundingBoxes(own, format="XYWH", canvas_size=(45, 61), clamping_mode="hard"))
+        moved = steps(
+            tv_tensors.BoundingBoxes(own, format="XYWH", canvas_size=(45, 61), clamping_mode="hard")
+        )
         kept = slice(*found["boxes.offsets"][number : number + 2])
-        assert np.allclose(found["boxes.values"][kept], moved[(moved[:, 2:] > moved[:, :2]).all(1)], atol=1e-4)
+        assert np.allclose(
+            found["boxes.values"][kept], moved[(moved[:, 2:] > moved[:, :2]).all(1)], atol=1e-4
+        )
         assert (found["boxes.labels"][kept] == number + 1).all()
     assert found["boxes.offsets"][-1] == len(found["boxes.values"]) > 0
 
@@ -96,7 +102,12 @@ def test_vectors_in_every_container(feed):
         for number, row in enumerate(rows):
             out.write({"__key__": str(number), "png": images[number], "json": row})
     feed.write("d.jsonl", (json.dumps({"file_name": f"{i}.png", **row}) for i, row in enumerate(rows)))
-    np.savez(feed.folder / "d.npz", images=noise(3, 8, 8), labels=np.array(FLAGS, bool), point=np.asfortranarray(VALUES))
+    np.savez(
+        feed.folder / "d.npz",
+        images=noise(3, 8, 8),
+        labels=np.array(FLAGS, bool),
+        point=np.asfortranarray(VALUES),
+    )
 
     def labels(path, targets, column):
         return feed.dump("images", path, "--targets", targets, "--label-column", column)["labels"].tolist()
@@ -116,14 +127,27 @@ def test_the_command_scores_each_kind_of_target(feed):
     for number, ids in enumerate(masks):
         Image.fromarray(ids).save(feed.folder / f"masks/{number}.png")
     torch.jit.script(torch.nn.Identity()).save(feed.folder / "same.pt")
-    torch.jit.script(torch.nn.Sequential(torch.nn.AvgPool2d(8), torch.nn.Flatten())).save(feed.folder / "mean.pt")
+    torch.jit.script(torch.nn.Sequential(torch.nn.AvgPool2d(8), torch.nn.Flatten())).save(
+        feed.folder / "mean.pt"
+    )
     whole = "--size", 8, "--stretch"
     images = feed.dump("images", "images", "--split", "predict", *whole)["images"]
     means = images.mean((2, 3))
 
     report = feed.json("eval", "images", "t.csv", "--targets", "multi-label", "--model", "mean.pt", *whole)
     assert report["map"] == pytest.approx(metrics.average_precision_score(flags, means))
-    report = feed.json("eval", "images", "t.csv", "--targets", "values", "--model", "mean.pt", "--predictions", "p.csv", *whole)
+    report = feed.json(
+        "eval",
+        "images",
+        "t.csv",
+        "--targets",
+        "values",
+        "--model",
+        "mean.pt",
+        "--predictions",
+        "p.csv",
+        *whole,
+    )
     assert report["rmse"] == pytest.approx(metrics.root_mean_squared_error(flags, means))
     saved = np.loadtxt(feed.folder / "p.csv", delimiter=",", skiprows=1)
     assert np.allclose(saved, np.c_[range(9), flags, means], atol=1e-6)
@@ -138,6 +162,8 @@ def test_the_command_scores_each_kind_of_target(feed):
 @pytest.mark.parametrize("policy", ["rand", "trivial", "simclr", "dino", "rand-m9-mstd0.5-inc1"])
 def test_views_are_dumped_by_group(feed, policy):
     save_images(feed, 3)
-    arrays = feed.dump("images", "images", "--split", "predict", "--train", "--augment", policy, "--views", "2x24,6x9")
+    arrays = feed.dump(
+        "images", "images", "--split", "predict", "--train", "--augment", policy, "--views", "2x24,6x9"
+    )
     shapes = {"views.0": (3, 2, 3, 24, 24), "views.1": (3, 6, 3, 9, 9), "labels": (3,), "ids": (3,)}
     assert {name: array.shape for name, array in arrays.items()} == shapes
