@@ -1,6 +1,7 @@
 """Builds the benchmark's inputs from public data, once."""
 
 import io
+import json
 import random
 import shutil
 import subprocess
@@ -10,6 +11,7 @@ import zipfile
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
 import tifffile
 from PIL import Image
 
@@ -110,6 +112,32 @@ def omniglot(data: Path, out: Path) -> None:
         archive.extractall(out, filter="data")
 
 
+def aperio(out: Path) -> None:
+    """The slide at 40x with levels a little over 4 apart, as a scanner leaves them, and with 30,000 outlines."""
+    pixels = tifffile.imread(out / "slide.tif")[:-1, :-1]
+    with tifffile.TiffWriter(out / "aperio.svs") as tiff:
+        for step in 1, 4, 16:
+            level = np.asarray(
+                Image.fromarray(pixels).resize(
+                    (pixels.shape[1] // step, pixels.shape[0] // step), Image.Resampling.BOX
+                )
+            )
+            description = "Aperio Image Library\nbenchmark|AppMag = 40|MPP = 0.25"
+            tiff.write(
+                level,
+                tile=(256, 256),
+                compression="jpeg",
+                compressionargs={"level": 75},
+                description=description,
+                metadata=None,
+            )
+    rng = np.random.default_rng(0)
+    angles = np.linspace(0, 2 * np.pi, 20)
+    rings = rng.uniform(0, 16_000, (30_000, 1, 2)) + 40 * np.c_[np.cos(angles), np.sin(angles)]
+    outlines = [{"type": "Polygon", "coordinates": [ring]} for ring in rings.round(1).tolist()]
+    (out / "outlines.json").write_text(json.dumps(outlines))
+
+
 def slide(data: Path, out: Path) -> None:
     """A pyramid of 16048 x 16088 pixels of real tissue, its patch tables, and its tiles as files."""
     steps = [
@@ -131,8 +159,11 @@ def slide(data: Path, out: Path) -> None:
         "grid": [(100 + 256 * x, 100 + 256 * y) for y in range(61) for x in range(61)],
         "aligned": [(256 * x, 256 * y) for y in range(62) for x in range(62)],
     }
-    for name, corners in tables.items():
-        (out / f"{name}.csv").write_text("slide,x,y\n" + "".join(f"slide.tif,{x},{y}\n" for x, y in corners))
+    anywhere = [(rng.randrange(15_000), rng.randrange(15_000)) for _ in range(3000)]
+    for name, corners in (tables | {"level-1": anywhere, "40x": anywhere[:1000]}).items():
+        file = "slide.tif" if name in tables else "aperio.svs"
+        (out / f"{name}.csv").write_text("slide,x,y\n" + "".join(f"{file},{x},{y}\n" for x, y in corners))
+    aperio(out)
     (out / "tiles").mkdir()
     raw = (out / "slide.tif").read_bytes()
     with tifffile.TiffFile(out / "slide.tif") as tiff:

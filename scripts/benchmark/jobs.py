@@ -32,6 +32,14 @@ def slide_job(name: str, title: str, floor: str) -> Job:
     return Job(name, f"slide patches, {title}", "slide", ours, peers, f"{floor} @/slide/tiles")
 
 
+def scaled_slide_job(name: str, title: str, flags: str) -> Job:
+    table = f"@/slide/{name}.csv"
+    peers = {"cuCIM": f"cucim {name} {table}", "openslide-python": f"openslide {name} {table}"}
+    return Job(
+        name, f"slide patches, {title}", "slide", f"slides {table} --dtype u8 --batch-size 64 {flags}", peers
+    )
+
+
 def container_job(name: str, title: str, path: str) -> Job:
     peers = {
         "DALI's webdataset reader": "dali shards @/containers",
@@ -85,6 +93,8 @@ JOBS = [
     slide_job("random", "random", "corners"),
     slide_job("grid", "grid off the tiles", "whole"),
     slide_job("aligned", "tile-aligned", "whole"),
+    scaled_slide_job("level-1", "random at level 1", "--level 1"),
+    scaled_slide_job("40x", "40x read at 0.5 mpp", "--mpp 0.5"),
     Job(
         "episodes",
         "episodes from 84-pixel JPEGs",

@@ -152,21 +152,29 @@ def streamed(library: str, path: Path) -> Epoch:
 read_patch: Callable[[int, int], Any]
 
 
-def open_slide(library: str, path: Path) -> None:
+def open_slide(library: str, job: str, path: Path) -> None:
     global read_patch
     import numpy as np
+    from PIL import Image
 
+    level = 1 if job == "level-1" else 0
+    size = (512, 512) if job == "40x" else (256, 256)
     if library == "cucim":
         from cucim import CuImage
 
-        CuImage.cache("per_process", memory_capacity=64)
+        CuImage.cache("per_process", memory_capacity=64 if path.suffix == ".tif" else 128)
         image = CuImage(str(path))
-        read_patch = lambda x, y: np.asarray(image.read_region((x, y), (256, 256), 0))  # noqa: E731
+        read = lambda x, y: np.asarray(image.read_region((x, y), size, level))  # noqa: E731
     else:
         import openslide
 
         slide = openslide.OpenSlide(path)
-        read_patch = lambda x, y: np.asarray(slide.read_region((x, y), 0, (256, 256)))[..., :3]  # noqa: E731
+        read = lambda x, y: np.asarray(slide.read_region((x, y), level, size))[..., :3]  # noqa: E731
+
+    def halved(x: int, y: int) -> Any:
+        return np.asarray(Image.fromarray(read(x, y)).resize((256, 256), Image.Resampling.BILINEAR))
+
+    read_patch = halved if job == "40x" else read
 
 
 def read_patches(corners: list[tuple[int, int]]) -> int:
@@ -180,11 +188,12 @@ def read_patches(corners: list[tuple[int, int]]) -> int:
 
 
 def slides(library: str, table: Path) -> Epoch:
-    with table.open() as rows:
-        corners = [(int(row["x"]), int(row["y"])) for row in csv.DictReader(rows)]
+    with table.open() as file:
+        rows = list(csv.DictReader(file))
+    corners = [(int(row["x"]), int(row["y"])) for row in rows]
     # Each process gets one unbroken part, which is best for its cache.
     parts = [corners[i * len(corners) // CORES : (i + 1) * len(corners) // CORES] for i in range(CORES)]
-    pool = multiprocessing.Pool(CORES, open_slide, (library, table.with_name("slide.tif")))
+    pool = multiprocessing.Pool(CORES, open_slide, (library, table.stem, table.with_name(rows[0]["slide"])))
     return lambda: sum(pool.map(read_patches, parts, chunksize=1))
 
 

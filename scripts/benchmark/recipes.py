@@ -62,10 +62,16 @@ def albumentations(job: str) -> Recipe:
     ]
     changes = {
         "rand": [a.SomeOf(operations, 2, replace=True)],
-        "simclr": [a.ColorJitter(0.8, 0.8, 0.8, 0.2, p=0.8), a.ToGray(p=0.2), a.GaussianBlur((23, 23), (0.1, 2))],
+        "simclr": [
+            a.ColorJitter(0.8, 0.8, 0.8, 0.2, p=0.8),
+            a.ToGray(p=0.2),
+            a.GaussianBlur((23, 23), (0.1, 2)),
+        ],
         "masks": [],
     }[job]
-    steps = a.Compose([a.RandomResizedCrop((224, 224)), a.HorizontalFlip(), *changes, a.Normalize(), a.ToTensorV2()])
+    steps = a.Compose(
+        [a.RandomResizedCrop((224, 224)), a.HorizontalFlip(), *changes, a.Normalize(), a.ToTensorV2()]
+    )
 
     def recipe(file: str, mask: str) -> list[Any]:
         image = cv2.imread(file, cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION)

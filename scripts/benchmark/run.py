@@ -10,12 +10,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import cohorts
 import inputs
 from jobs import JOBS, Job
 from storage import Storage
 
 # Measurements that are not a rate beside a peer.
-EXTRAS = ["load", "engine", "containers", "s3", "start"]
+EXTRAS = ["load", "engine", "containers", "s3", "start", "cohort"]
 
 
 @dataclass
@@ -177,6 +178,12 @@ def main() -> None:
     for measurement in storage.containers, storage.s3, storage.start:
         if measurement.__name__ in wanted:
             measurement()
+    if "cohort" in wanted:
+        inputs.prepare("slide", args.data.resolve(), args.work)
+        cohorts.labelling(args.programs.resolve() / "tch-feed", args.work / "slide")
+        cohorts.rerun(
+            args.programs.resolve() / "tch-feed", args.data.resolve() / "slides/CMU-1-Small-Region.svs"
+        )
     if args.chart:
         bench.chart(jobs, args.chart)
     if args.device == "cuda":
