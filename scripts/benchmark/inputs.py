@@ -113,7 +113,7 @@ def omniglot(data: Path, out: Path) -> None:
 
 
 def aperio(out: Path) -> None:
-    """The slide at 40x with levels a little over 4 apart, as a scanner leaves them, and with 30,000 outlines."""
+    """The slide at 40x with levels a little over 4 apart, as a scanner leaves them, and outlines."""
     pixels = tifffile.imread(out / "slide.tif")[:-1, :-1]
     with tifffile.TiffWriter(out / "aperio.svs") as tiff:
         for step in 1, 4, 16:

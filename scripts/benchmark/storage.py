@@ -69,9 +69,8 @@ class Storage:
                 return proxy.bytes - before
 
             share = sum(shard.stat().st_size for shard in shards.iterdir()) / 8
-            print(
-                f"\nWith windows, each of 8 ranks reads at most {max(map(bytes_of, range(8))) / share:.2f} shares."
-            )
+            most = max(map(bytes_of, range(8))) / share
+            print(f"\nWith windows, each of 8 ranks reads at most {most:.2f} shares.")
 
     def start(self) -> None:
         inputs.prepare("tiny", self.data, self.work)
@@ -85,6 +84,5 @@ class Storage:
             if status != 0:
                 raise RuntimeError(f"{command} failed")
             seconds = time.perf_counter() - started
-            print(
-                f"\n1.3 million samples in {shards} shards: a batch after {seconds:.2f} s, in {usage.ru_maxrss >> 10} MiB."
-            )
+            mib = usage.ru_maxrss >> 10
+            print(f"\n1.3 million samples in {shards} shards: a batch after {seconds:.2f} s, in {mib} MiB.")

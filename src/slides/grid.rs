@@ -11,6 +11,7 @@ use crate::logging::warning;
 use crate::order::Digest;
 use crate::parallel;
 use crate::pixels::check_size;
+use crate::sync::Turns;
 use std::sync::Arc;
 
 const THUMBNAIL: usize = 2048;
@@ -186,10 +187,15 @@ impl Grid {
         if let Some(mask) = &slide.tissue_mask {
             return TissueMap::load(mask, base).map(Some);
         }
-        let picture = thumbnail(&slide.info, THUMBNAIL, threads)
-            .map_err(|e| e.context("no tissue can be found without a thumbnail"))?;
-        let patch_side = extent * picture.width() as f64 / base.width as f64;
-        Ok(Some(self.detection.run(&picture, patch_side * patch_side)))
+        let detect = || {
+            let picture = thumbnail(&slide.info, THUMBNAIL, threads)
+                .map_err(|e| e.context("no tissue can be found without a thumbnail"))?;
+            let patch_side = extent * picture.width() as f64 / base.width as f64;
+            Ok(Some(self.detection.run(&picture, patch_side * patch_side)))
+        };
+        // Many slides are opened at once where storage is slow. OpenSlide's reads wait for it too, but ours mostly compute.
+        static TURNS: Turns = Turns::new();
+        if slide.info.tiles[0].is_some() { TURNS.take(2 * parallel::cores(), detect) } else { detect() }
     }
 }
 

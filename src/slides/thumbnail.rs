@@ -13,8 +13,9 @@ use super::slide::Slide;
 use crate::error::{Error, Result};
 use crate::logging::warning;
 use crate::parallel;
-use crate::pixels::canvas::{Canvas, Rect, pixel, rgb};
+use crate::pixels::canvas::{Canvas, Rect, pixel};
 use crate::pixels::scratch::Scratch;
+use crate::pixels::wide::vectorised;
 use crate::pixels::{Filter, Picture, check_size};
 use crate::storage::{FetchLimits, Requests};
 
@@ -22,6 +23,8 @@ use crate::storage::{FetchLimits, Requests};
 const BLOCK: usize = 1024;
 /// A block that cannot be read is halved down to this side.
 const SMALLEST_BLOCK: usize = 64;
+/// The most pixels along a side that are summed into one, so that 32 bits hold the sum.
+const WIDEST_CELL: usize = 2048;
 const MOST_FAILED_READS: usize = 10_000;
 /// It counts as tissue, so that the patches there are tried, and named if they fail.
 const UNREADABLE: [u8; 3] = [255, 0, 255];
@@ -40,8 +43,10 @@ pub(super) fn thumbnail(info: &Arc<Info>, longest: usize, threads: usize) -> Res
     let longer_side = |level: &Level| level.width.max(level.height);
     let number = info.levels.iter().rposition(|level| longer_side(level) >= longest).unwrap_or(0);
     let level = info.levels[number];
-    let [width, height] =
-        [level.width, level.height].map(|len| (len * longest / longer_side(&level)).clamp(1, len));
+    let size_for = |longest: usize| {
+        [level.width, level.height].map(|len| (len * longest / longer_side(&level)).clamp(1, len))
+    };
+    let [width, height] = size_for(longest.max(longer_side(&level).div_ceil(WIDEST_CELL)));
     let snap = info.tiles[number].as_ref().is_some_and(Tiles::snap_in_thumbnails);
     let options = ReadOptions { snap, budget: 0, ..ReadOptions::default() };
     let reader = RegionReader::new(vec![info.clone()], options, FetchLimits::OFF);
@@ -61,7 +66,14 @@ pub(super) fn thumbnail(info: &Arc<Info>, longest: usize, threads: usize) -> Res
             info.path.display()
         );
     }
-    Ok(picture)
+    if [width, height] == size_for(longest) {
+        return Ok(picture);
+    }
+    Scratch::with(|scratch| {
+        scratch.image.set_rgb(width, height, picture.pixels().as_flattened());
+        scratch.stretch(size_for(longest).into(), Filter::Bilinear);
+        Ok(Picture::of(&scratch.image))
+    })
 }
 
 /// The level with this `number`, on its way to `width` by `height` pixels.
@@ -81,13 +93,17 @@ impl Shrinking {
         let Self { level, width, height, .. } = *self;
         let [top, bottom] =
             [first_row, first_row + out.len() / width].map(|row| (row * level.height).div_ceil(height));
-        let mut sums = vec![[0u64; 4]; out.len()];
+
         let mut blocks = Vec::new();
         for y in (top..bottom).step_by(BLOCK) {
             let block = |x| Rect { x, y, width: BLOCK.min(level.width - x), height: BLOCK.min(bottom - y) };
             blocks.extend((0..level.width).step_by(BLOCK).map(block));
         }
         Scratch::with(|scratch| {
+            // Fresh memory would cost more than the sums do.
+            let mut memory = std::mem::take(&mut scratch.decoded);
+            let (sums, _) = memory.reshape(4, out.len()).as_chunks_mut();
+            sums.fill([0; 4]);
             while let Some(block) = blocks.pop() {
                 if !self.read(block, self.number, scratch)? {
                     if block.width.max(block.height) > SMALLEST_BLOCK {
@@ -99,14 +115,12 @@ impl Shrinking {
                 let columns: Vec<_> =
                     (block.x..block.x + block.width).map(|x| x * width / level.width).collect();
                 let row_start = |row| ((block.y + row) * height / level.height - first_row) * width;
-                add(&scratch.image, &columns, row_start, &mut sums);
+                add(&scratch.image, &columns, row_start, sums);
             }
-            Result::<()>::Ok(())
-        })?;
-        for (to, [colour @ .., count]) in out.iter_mut().zip(sums) {
-            *to = array::from_fn(|c| ((colour[c] + count / 2) / count.max(1)) as u8);
-        }
-        Ok(())
+            divide(sums, out);
+            scratch.decoded = memory;
+            Ok(())
+        })
     }
 
     /// Reads a block of our level from the level `from`, and says whether that is sound there.
@@ -153,12 +167,27 @@ fn halves(block: Rect) -> [Rect; 2] {
 }
 
 /// Adds each pixel's red, green, blue and 1 to the cell that it falls into.
-fn add(block: &Canvas, columns: &[usize], row_start: impl Fn(usize) -> usize, sums: &mut [[u64; 4]]) {
+fn add(block: &Canvas, columns: &[usize], row_start: impl Fn(usize) -> usize, sums: &mut [[u32; 4]]) {
     for (y, row) in block.pixels().chunks_exact(block.width).enumerate() {
         let sums = &mut sums[row_start(y)..];
-        for (&pixel, &column) in row.iter().zip(columns) {
-            let [r, g, b] = rgb(pixel);
-            sums[column].iter_mut().zip([r, g, b, 1]).for_each(|(sum, value)| *sum += u64::from(value));
-        }
+        vectorised(
+            #[inline(always)]
+            || {
+                for (&pixel, &column) in row.iter().zip(columns) {
+                    let terms = (pixel & 0xFF_FFFF | 1 << 24).to_le_bytes();
+                    let cell = &mut sums[column];
+                    *cell = array::from_fn(|c| cell[c] + u32::from(terms[c]));
+                }
+            },
+        );
+    }
+}
+
+fn divide(sums: &[[u32; 4]], out: &mut [[u8; 3]]) {
+    for (to, &[r, g, b, count]) in out.iter_mut().zip(sums) {
+        // The extra half keeps a whole quotient whole, whichever way the reciprocal was rounded.
+        let rounding = f64::from(count / 2) + 0.5;
+        let reciprocal = 1.0 / f64::from(count.max(1));
+        *to = [r, g, b].map(|sum| ((f64::from(sum) + rounding) * reciprocal) as u8);
     }
 }

@@ -24,7 +24,10 @@ impl Detection {
     /// `patch_area` is in pixels of the thumbnail.
     pub(crate) fn run(self, thumbnail: &Picture, patch_area: f64) -> TissueMap {
         let width = thumbnail.width();
-        let mut saturations: Vec<u8> = thumbnail.pixels().iter().map(saturation).collect();
+        let table: Vec<u8> = (0..=u16::MAX).map(|extremes| saturation(extremes.to_be_bytes())).collect();
+        let look_up =
+            |&[r, g, b]: &[u8; 3]| table[usize::from(u16::from_be_bytes([r.max(g).max(b), r.min(g).min(b)]))];
+        let mut saturations: Vec<u8> = thumbnail.pixels().iter().map(look_up).collect();
         let pen = self.removes_pen.then(|| {
             let strokes =
                 Bitmap { width, cells: thumbnail.pixels().iter().map(|&colour| is_pen(colour)).collect() };
@@ -45,19 +48,20 @@ impl Detection {
     }
 }
 
-fn saturation(&[r, g, b]: &[u8; 3]) -> u8 {
-    let top = u32::from(r.max(g).max(b));
-    let low = u32::from(r.min(g).min(b));
+/// From a colour's highest and lowest channel.
+fn saturation(extremes: [u8; 2]) -> u8 {
+    let [top, low] = extremes.map(u32::from);
     // Near black, such as an unscanned margin, noise alone is highly saturated.
-    if top < 24 { 0 } else { ((top - low) * 255 / top) as u8 }
+    if top < 24 { 0 } else { (top.saturating_sub(low) * 255 / top) as u8 }
 }
 
 /// The value up to which the lower of two classes reaches, when they differ most.
 fn otsu(values: &[u8]) -> u8 {
-    let mut histogram = [0.0; 256];
-    values.iter().for_each(|&value| histogram[usize::from(value)] += 1.0);
+    let mut counts = [0u32; 256];
+    values.iter().for_each(|&value| counts[usize::from(value)] += 1);
+    let histogram = counts.map(f64::from);
     let count = values.len() as f64;
-    let sum = values.iter().map(|&value| f64::from(value)).sum::<f64>();
+    let sum = (0..=255).zip(histogram).map(|(value, frequency)| f64::from(value) * frequency).sum::<f64>();
     let mut below = 0.0;
     let mut sum_below = 0.0;
     let mut best = (0, 0.0);
