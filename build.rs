@@ -8,9 +8,10 @@ use std::{env, fs};
 const PAIRS: [(&str, &str); 3] = [("0.24", "2.11"), ("0.26", "2.13"), ("0.27", "2.15")];
 
 const SHIMS: [&str; 3] = ["src/device/shim.cpp", "src/distributed/shim.cpp", "src/model/shim.cpp"];
+const GLOO_SHIM: &str = "src/distributed/collectives/shim.cpp";
 
 fn main() {
-    for source in SHIMS.iter().chain(&["src/ffi.h"]) {
+    for source in SHIMS.iter().chain(&[GLOO_SHIM, "src/ffi.h", "src/distributed/quiet.h"]) {
         println!("cargo::rerun-if-changed={source}");
     }
     if env::var_os("CARGO_FEATURE_DOC_ONLY").is_some() {
@@ -32,16 +33,21 @@ fn build() -> Result<(), String> {
     println!("cargo::rustc-env=TCH_FEED_TORCH={version}");
 
     let abi = variable("LIBTORCH_CXX11_ABI").unwrap_or_else(|| "1".into());
-    cc::Build::new()
+    let mut compiler = cc::Build::new();
+    compiler
         .cpp(true)
         .std("c++20")
         .warnings(false)
         .include(&include)
         .define("_GLIBCXX_USE_CXX11_ABI", abi.as_str())
-        .define("GLOG_USE_GLOG_EXPORT", None)
-        .files(SHIMS)
-        .try_compile("tch_feed_shim")
-        .map_err(|e| e.to_string())?;
+        .define("GLOG_USE_GLOG_EXPORT", None);
+    if env::var_os("CARGO_FEATURE_COLLECTIVES").is_some() {
+        let mut gloo = compiler.clone();
+        gloo.include(include.join("torch/csrc/api/include")).define("USE_C10D_GLOO", None).file(GLOO_SHIM);
+        gloo.try_compile("tch_feed_gloo")
+            .map_err(|e| format!("{e}\nthe feature collectives needs Gloo's headers; install libgloo-dev"))?;
+    }
+    compiler.files(SHIMS).try_compile("tch_feed_shim").map_err(|e| e.to_string())?;
 
     // --exclude-libs keeps our static libjpeg and OpenJPEG from replacing those inside OpenSlide.
     let argument = format!("-Wl,-rpath,{},--exclude-libs,ALL", lib.display());

@@ -56,7 +56,7 @@ install_libtorch() {
 set_up() {
     PATH=$PATH:$HOME/.cargo/bin
     command -v cargo >/dev/null || die "Rust 1.90 or newer is needed; get it from https://rustup.rs"
-    install_packages build-essential cmake nasm pkg-config libopenslide-dev libclang-dev
+    install_packages build-essential cmake nasm pkg-config libopenslide-dev libclang-dev libgloo-dev
     [[ -n ${LIBTORCH:-}${LIBTORCH_USE_PYTORCH:-} ]] || install_libtorch 2.15
 }
 

@@ -99,6 +99,7 @@ mod tests;
 pub use device::{TORCH_VERSION, cuda_devices};
 pub use error::{Error, ErrorKind, Result};
 pub use loader::{Batches, Loader, LoaderBuilder, OnError};
+pub use model::register_buffers;
 pub use order::{Phase, Position, Shard, Shuffle, Split};
 pub use random::Rng;
 pub use stats::{Skip, SlideStats, Stats};

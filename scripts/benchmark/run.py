@@ -11,12 +11,13 @@ from pathlib import Path
 from typing import Any
 
 import cohorts
+import gradients
 import inputs
 from jobs import JOBS, Job
 from storage import Storage
 
 # Measurements that are not a rate beside a peer.
-EXTRAS = ["load", "engine", "containers", "s3", "start", "cohort"]
+EXTRAS = ["load", "engine", "containers", "s3", "start", "cohort", "gradients"]
 
 
 @dataclass
@@ -184,6 +185,8 @@ def main() -> None:
         cohorts.rerun(
             args.programs.resolve() / "tch-feed", args.data.resolve() / "slides/CMU-1-Small-Region.svs"
         )
+    if "gradients" in wanted:
+        gradients.compare(args.programs, args.rounds)
     if args.chart:
         bench.chart(jobs, args.chart)
     if args.device == "cuda":

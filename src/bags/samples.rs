@@ -8,7 +8,7 @@ use super::batch::BagBatch;
 use super::reader::BagReader;
 use super::survey::common_width;
 use crate::error::{Result, bad_data, require};
-use crate::loader::{ClassFacts, Field, Indexed, Job, LoaderBuilder, NamedTensors, Settings};
+use crate::loader::{ClassFacts, Field, Identity, Indexed, Job, LoaderBuilder, NamedTensors, Settings};
 use crate::order::{Digest, Fingerprint};
 use crate::random::Rng;
 use crate::slides::features::FeatureFile;
@@ -164,6 +164,11 @@ impl Indexed for BagSamples {
 
     fn labels(&self) -> Option<Vec<i64>> {
         self.classes().map(|_| self.reader.set.labels().collect())
+    }
+
+    fn identify(&self, id: usize) -> Identity {
+        let stem = self.reader.set.files().get(id).and_then(|file| file.file_stem());
+        Vec::from_iter(stem.map(|stem| ("name", stem.to_string_lossy().into())))
     }
 
     fn classes(&self) -> Option<ClassFacts> {

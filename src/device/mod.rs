@@ -11,4 +11,6 @@ pub(crate) use buffer::{Buffer, Buffers, prefer_huge_pages};
 pub(crate) use cuda::check;
 pub use cuda::{TORCH_VERSION, cuda_devices};
 pub(crate) use download::Downloads;
+#[cfg(feature = "collectives")]
+pub(crate) use stream::Stream;
 pub(crate) use upload::{Resident, Staged, Uploader, send};

@@ -78,6 +78,10 @@ char* tch_feed_stream_current(int device, c10::Stream** out) {
 
 void tch_feed_stream_free(c10::Stream* stream) { delete stream; }
 
+char* tch_feed_stream_native(const c10::Stream* stream, void** out) {
+  return on_device(stream->device(), [&] { *out = stream->native_handle(); });
+}
+
 char* tch_feed_stream_enter(const c10::Stream* stream, c10::StreamGuard** out) {
   return catching([&] { *out = new c10::StreamGuard(*stream); });
 }

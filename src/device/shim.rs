@@ -28,6 +28,8 @@ unsafe extern "C" {
     pub(super) safe fn tch_feed_stream_from_pool(device: c_int, out: &mut Handle) -> Status;
     pub(super) safe fn tch_feed_stream_current(device: c_int, out: &mut Handle) -> Status;
     pub(super) fn tch_feed_stream_free(stream: Handle);
+    #[cfg(feature = "collectives")]
+    pub(super) fn tch_feed_stream_native(stream: Handle, out: &mut Handle) -> Status;
     pub(super) fn tch_feed_stream_enter(stream: Handle, out: &mut Handle) -> Status;
     pub(super) fn tch_feed_stream_leave(guard: Handle);
     pub(super) fn tch_feed_stream_synchronize(stream: Handle) -> Status;

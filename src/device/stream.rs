@@ -6,7 +6,7 @@ use super::shim;
 use crate::error::{ErrorKind::Device, Result};
 use crate::ffi::Object;
 
-pub(super) struct Stream(Object);
+pub(crate) struct Stream(Object);
 
 /// A point in a stream's work.
 pub(super) struct Event(Object);
@@ -20,7 +20,7 @@ unsafe impl Send for Event {}
 
 impl Stream {
     /// A stream that does not wait for the default one.
-    pub(super) fn side(device: usize) -> Result<Self> {
+    pub(crate) fn side(device: usize) -> Result<Self> {
         Object::new(Device, shim::tch_feed_stream_free, |out| {
             shim::tch_feed_stream_from_pool(device as _, out)
         })
@@ -28,13 +28,13 @@ impl Stream {
     }
 
     /// The stream that this thread's operations on the device go to.
-    pub(super) fn current(device: usize) -> Result<Self> {
+    pub(crate) fn current(device: usize) -> Result<Self> {
         Object::new(Device, shim::tch_feed_stream_free, |out| shim::tch_feed_stream_current(device as _, out))
             .map(Self)
     }
 
     /// Runs `work` with this stream current.
-    pub(super) fn run<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    pub(crate) fn run<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         // SAFETY: the stream is alive.
         let enter = |out: &mut _| unsafe { shim::tch_feed_stream_enter(self.0.handle(), out) };
         let _current = Object::new(Device, shim::tch_feed_stream_leave, enter)?;
@@ -60,8 +60,15 @@ impl Stream {
         Ok(())
     }
 
+    /// Its `cudaStream_t`.
+    #[cfg(feature = "collectives")]
+    pub(crate) fn native(&self) -> Result<crate::ffi::Handle> {
+        // SAFETY: the stream is alive.
+        crate::ffi::create(Device, |out| unsafe { shim::tch_feed_stream_native(self.0.handle(), out) })
+    }
+
     /// Blocks the host until the stream is idle.
-    pub(super) fn synchronize(&self) -> Result<()> {
+    pub(crate) fn synchronize(&self) -> Result<()> {
         // SAFETY: the stream is alive.
         unsafe { shim::tch_feed_stream_synchronize(self.0.handle()) }.check(Device)
     }

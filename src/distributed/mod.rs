@@ -17,11 +17,20 @@
 //! # anyhow::Ok(())
 //! ```
 
+#[cfg(feature = "collectives")]
+mod collectives;
+mod exchange;
 mod group;
 mod launch;
 mod presence;
 mod shim;
 mod store;
+#[cfg(feature = "collectives")]
+mod training;
 
+#[cfg(feature = "collectives")]
+pub use collectives::Reduce;
 pub use group::Group;
+#[cfg(all(test, feature = "collectives"))]
+pub(crate) use group::ranks;
 pub use launch::Launch;

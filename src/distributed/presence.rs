@@ -50,9 +50,20 @@ pub(super) struct Member {
     /// Keeps apart the groups of a process that connects more than once.
     prefix: String,
     generation: OnceLock<i64>,
+    /// Why the group has ended, once a watch has found that out.
+    pub verdict: OnceLock<String>,
 }
 
 impl Member {
+    /// Fails if the group is known to have ended.
+    pub(super) fn check(&self) -> Result<()> {
+        self.verdict.get().map_or(Ok(()), |verdict| Err(Error::new(ErrorKind::Distributed, verdict)))
+    }
+
+    pub(super) fn hosts_the_store(&self) -> bool {
+        self.rank == 0 && !self.store.address.is_torchruns
+    }
+
     /// A key of one generation.
     pub(super) fn key(&self, generation: i64, name: &str) -> String {
         format!("{}/{generation}/{name}", self.prefix)
@@ -135,7 +146,8 @@ impl Presence {
     pub(super) fn join(address: &Address, rank: usize, timeout: Duration) -> Result<Self> {
         let store = TcpStore::connect(address, rank == 0 && !address.is_torchruns, timeout)?;
         let prefix = format!("tch-feed/{}", count_connection(address, rank));
-        let mut member = Member { store, rank, timeout, prefix, generation: OnceLock::new() };
+        let mut member =
+            Member { store, rank, timeout, prefix, generation: OnceLock::new(), verdict: OnceLock::new() };
         if rank == 0 {
             member.generation = member.newest_generation(1)?.into();
         }

@@ -35,6 +35,17 @@ impl Address {
         outcome
     }
 
+    /// This machine's address on the way to the store. No packet is sent.
+    #[cfg(feature = "collectives")]
+    pub(super) fn own_end(&self) -> io::Result<std::net::IpAddr> {
+        let mut stores: Vec<_> = (self.host.as_str(), self.port).to_socket_addrs()?.collect();
+        stores.sort_by_key(|store| store.is_ipv6());
+        let store = stores.first().ok_or(io::Error::other("the name has no address"))?;
+        let socket = std::net::UdpSocket::bind(if store.is_ipv6() { "[::]:0" } else { "0.0.0.0:0" })?;
+        socket.connect(store)?;
+        Ok(socket.local_addr()?.ip())
+    }
+
     /// Waits until something listens. libtorch would wait twice as long as it is told to.
     fn wait_until_open(&self, timeout: Duration) -> Result<()> {
         let started = Instant::now();
@@ -60,7 +71,7 @@ impl fmt::Display for Address {
 }
 
 pub(super) struct TcpStore {
-    address: Address,
+    pub address: Address,
     /// `None` once a call has failed, so that no other thread waits for the timeout again.
     connection: Mutex<Option<Object>>,
 }
@@ -70,7 +81,7 @@ unsafe impl Send for TcpStore {}
 // SAFETY: as above.
 unsafe impl Sync for TcpStore {}
 
-fn c_string(text: &str) -> Result<CString> {
+pub(super) fn c_string(text: &str) -> Result<CString> {
     CString::new(text).map_err(Error::settings)
 }
 
@@ -87,6 +98,17 @@ impl TcpStore {
         });
         let connection = connection.map_err(|e| e.context(format!("the store at {address}")))?;
         Ok(Self { address: address.clone(), connection: Mutex::new(Some(connection)) })
+    }
+
+    /// Lends the connection to another part of c10d.
+    #[cfg(feature = "collectives")]
+    pub(super) fn lend<T>(&self, borrow: impl FnOnce(Handle) -> Result<T>) -> Result<T> {
+        borrow(
+            lock(&self.connection)
+                .as_ref()
+                .ok_or_else(|| Error::new(Distributed, "the store was lost"))?
+                .handle(),
+        )
     }
 
     /// Our calls are valid, so one that fails has lost its connection.

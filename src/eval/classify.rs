@@ -147,7 +147,7 @@ impl Validation {
             are_probabilities = output.are_probabilities()?;
             let most_scores =
                 if ranks && self.has_room_for_scores(loader, first) { self.max_scores } else { 0 };
-            Tally::new(first, self.predictions, most_scores)
+            Tally::new(first, self.keeps_predictions(), self.details && ranks, most_scores)
         };
         let Pass { tally, skipped, random } = self.pass(loader, score, start, Tally::add)?;
         let (counts, scores) =

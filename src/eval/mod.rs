@@ -1,4 +1,4 @@
-//! The validation loop, for a closure over a live model or for a TorchScript [`Model`].
+//! The validation loop, for a closure over a live model or for an exported [`Model`].
 //!
 //! It runs without gradients, and reduces each batch on the device, so the host waits only at the
 //! first batch and at the end.
@@ -25,8 +25,11 @@ mod checks;
 mod class_count;
 mod classify;
 mod collector;
+mod details;
 mod episode_report;
 mod exact;
+#[cfg(feature = "slides")]
+mod features;
 mod model;
 mod multi_label;
 mod origin;
@@ -42,6 +45,8 @@ mod validation;
 pub use batches::{Classifiable, Segmentable};
 pub use class_count::ClassCount;
 pub use episode_report::EpisodeReport;
+#[cfg(feature = "slides")]
+pub use features::ImageExtraction;
 pub use model::Model;
 pub use multi_label::MultiLabelReport;
 pub use regression::RegressionReport;

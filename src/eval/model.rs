@@ -1,4 +1,4 @@
-//! A TorchScript module, as the validation loop calls it.
+//! An exported model, as the validation loop calls it.
 
 use std::path::{Path, PathBuf};
 
@@ -16,11 +16,11 @@ use crate::bags::BagBatch;
 use crate::episodes::EpisodeBatch;
 use crate::error::{ErrorKind, Result};
 use crate::loader::Loader;
-use crate::model::Script;
+use crate::model::{Program, Script};
 use crate::omniglot::OmniglotBatch;
 use crate::provider::ProviderBatch;
 
-/// A TorchScript model. Each call runs it in eval mode without gradients.
+/// A TorchScript model or an AOTInductor package. Each call runs it in eval mode without gradients.
 ///
 /// ```no_run
 /// use tch_feed::images::{ImageReader, ImageSet};
@@ -33,32 +33,33 @@ use crate::provider::ProviderBatch;
 /// ```
 #[derive(Debug)]
 pub struct Model {
-    script: Script,
+    program: Program,
     path: Option<PathBuf>,
     output: Option<String>,
     validation: Validation,
 }
 
 impl Model {
-    /// Loads a file that `torch.jit.save` or tch's `CModule::save` wrote.
+    /// Loads a file that `torch.jit.save`, tch's `CModule::save` or `aoti_compile_and_package` wrote. A package that was
+    /// compiled for one batch size takes any: batches are cut to that, or filled up.
     pub fn load(path: impl AsRef<Path>, device: Device) -> Result<Self> {
         let path = path.as_ref();
-        Ok(Self { path: Some(path.into()), ..Self::of(Script::load(path, device)?) })
+        Ok(Self { path: Some(path.into()), ..Self::of(Program::load(path, device)?) })
     }
 
     /// A module that is already loaded.
     pub fn new(module: CModule) -> Self {
-        Self::of(Script::new(module))
+        Self::of(Program::Script(Script::new(module)))
     }
 
     /// A module that you are training. The two share their weights but not their mode, so a
     /// validation never takes your module out of training mode, on any thread.
     pub fn live(module: &TrainableCModule) -> Result<Self> {
-        Script::live(module).map(Self::of)
+        Script::live(module).map(Program::Script).map(Self::of)
     }
 
-    fn of(script: Script) -> Self {
-        Self { script, path: None, output: None, validation: Validation::new() }
+    fn of(program: Program) -> Self {
+        Self { program, path: None, output: None, validation: Validation::new() }
     }
 
     /// Which part of a tuple, list or dict output to use: an index such as `"1"`, or a key. The
@@ -109,7 +110,7 @@ impl Model {
     #[cfg(feature = "slides")]
     pub fn bags(&mut self, loader: &Loader<BagBatch>) -> Result<Report> {
         self.evaluate(|model| {
-            let second = model.script.arguments()?.into_iter().nth(1).map(|argument| argument.name);
+            let second = model.program.arguments()?.into_iter().nth(1).map(|argument| argument.name);
             model.validation.bags(loader, |batch| {
                 let extents = match (second.as_deref(), &batch.mask) {
                     (Some("mask"), Some(mask)) => Some(mask),
@@ -140,7 +141,7 @@ impl Model {
     /// optional mask between the two, or `forward(x, y)` as tracing makes it.
     pub fn omniglot(&mut self, loader: &Loader<OmniglotBatch>) -> Result<EpisodeReport> {
         self.evaluate(|model| {
-            let arguments = model.script.arguments()?;
+            let arguments = model.program.arguments()?;
             let is_int = |annotation: &str| matches!(annotation, "int" | "Optional[int]");
             let position = arguments
                 .iter()
@@ -178,8 +179,8 @@ impl Model {
     }
 
     fn evaluate<T>(&mut self, work: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
-        let outcome = self.script.in_eval_mode().and_then(|script| {
-            work(&Self { script, path: None, output: self.output.clone(), validation: self.validation })
+        let outcome = self.program.in_eval_mode().and_then(|program| {
+            work(&Self { program, path: None, output: self.output.clone(), validation: self.validation })
         });
         outcome.map_err(|error| match &self.path {
             Some(path) if error.kind() == ErrorKind::Model => error.at(path),
@@ -188,7 +189,7 @@ impl Model {
     }
 
     fn call(&self, inputs: &[IValue]) -> Result<Tensor> {
-        self.script.call(inputs, self.output.as_deref())
+        self.program.call(inputs, self.output.as_deref())
     }
 }
 

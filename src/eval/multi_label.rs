@@ -9,6 +9,7 @@ use tch::{Kind, Reduction, Tensor};
 use super::batches::{Classifiable, score_vectors};
 use super::checks::FirstOutput;
 use super::class_count::ClassCount;
+use super::details::save_named;
 use super::exact;
 use super::ranking::{Scores, macro_average};
 use super::report::warn_if_random;
@@ -89,7 +90,13 @@ impl MultiLabelReport {
 
     /// Writes `id,label_0,…,probability_0,…` as CSV, atomically, if [`Validation::predictions`] kept them.
     pub fn save_predictions(&self, path: impl AsRef<Path>) -> Result<()> {
-        self.0.save_rows(path.as_ref(), "probability", |logit| 1.0 / (1.0 + (-logit).exp()))
+        self.0.save_rows(path.as_ref(), "probability", sigmoid)
+    }
+
+    /// As [`save_predictions`](Self::save_predictions), with each sample's name from the loader of the validation.
+    pub fn save_details<B>(&self, path: impl AsRef<Path>, loader: &Loader<B>) -> Result<()> {
+        let (header, rows) = self.0.table("probability", sigmoid)?;
+        save_named(path.as_ref(), loader, header, 1, rows)
     }
 
     /// One line of JSON with `samples`, `skipped`, `map`, `auroc`, `f1`, `loss` and `random`. NaN is `null`.
@@ -114,4 +121,8 @@ impl fmt::Display for MultiLabelReport {
         write!(f, "AUROC     {:.4}\nF1        {:.4}\nloss      {:.4}", self.auroc(), self.f1(), self.loss())?;
         warn_if_random(self.is_random(), f)
     }
+}
+
+fn sigmoid(logit: f32) -> f32 {
+    1.0 / (1.0 + (-logit).exp())
 }

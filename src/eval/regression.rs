@@ -7,6 +7,7 @@ use serde_json::json;
 use tch::Tensor;
 
 use super::batches::{Classifiable, score_vectors};
+use super::details::save_named;
 use super::exact;
 use super::report::warn_if_random;
 use super::scored::Scored;
@@ -73,6 +74,12 @@ impl RegressionReport {
     /// Writes `id,label_0,…,prediction_0,…` as CSV, atomically, if [`Validation::predictions`] kept them.
     pub fn save_predictions(&self, path: impl AsRef<Path>) -> Result<()> {
         self.0.save_rows(path.as_ref(), "prediction", |output| output)
+    }
+
+    /// As [`save_predictions`](Self::save_predictions), with each sample's name from the loader of the validation.
+    pub fn save_details<B>(&self, path: impl AsRef<Path>, loader: &Loader<B>) -> Result<()> {
+        let (header, rows) = self.0.table("prediction", |output| output)?;
+        save_named(path.as_ref(), loader, header, 1, rows)
     }
 
     /// One line of JSON with `samples`, `skipped`, `mae`, `rmse` and `random`. NaN is `null`.

@@ -48,6 +48,8 @@ pub(super) struct Counts {
     pub random: bool,
     /// The id, label, class and probability.
     pub predictions: Option<Vec<(i64, i64, i64, f32)>>,
+    /// Of every class, by id.
+    pub probabilities: Option<BTreeMap<i64, Vec<f32>>>,
 }
 
 /// The result of validating a classifier. Printing it gives a summary.
@@ -220,6 +222,10 @@ impl Report {
         }
         sum.predictions =
             sum.predictions.zip(part.predictions).map(|(first, second)| [first, second].concat());
+        sum.probabilities = sum
+            .probabilities
+            .zip(part.probabilities)
+            .map(|(first, second)| first.into_iter().chain(second).collect());
         sum.loss_bits = (f64::from_bits(sum.loss_bits) + f64::from_bits(part.loss_bits)).to_bits();
         sum.samples += part.samples;
         sum.squares += part.squares;

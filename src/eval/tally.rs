@@ -10,12 +10,13 @@ use super::collector::Collector;
 use super::ranking::Scores;
 use super::report::Counts;
 use super::scored::Scored;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, require};
 use crate::logging::warning;
 use crate::table::COUNT_FROM_ONE;
 
 /// Above this many classes the confusion matrix is not kept: it would take more than 128 MiB.
 const LARGEST_CONFUSION: usize = 4096;
+const MOST_PROBABILITIES: usize = 1 << 28;
 /// Each loss is rounded to a multiple of 2^-20. Sums of those are exact, so they do not depend on
 /// how the samples were cut into batches and ranks.
 const LOSS_UNITS: f64 = (1 << 20) as f64;
@@ -59,18 +60,20 @@ pub(super) struct Tally {
 
 impl Tally {
     /// It keeps the scores until they are more than `most_scores`.
-    pub(super) fn new(first: &Scored, predictions: bool, most_scores: usize) -> Result<Self> {
+    pub(super) fn new(first: &Scored, predictions: bool, details: bool, most_scores: usize) -> Result<Self> {
         let classes = first.logits.size2()?.1;
         let device = first.labels.device();
+        let mut sums = Sums {
+            scores: (most_scores > 0).then(|| Scores::new(classes as usize)),
+            most_scores,
+            ..Sums::new(classes as usize, first.labels.size2()?.1 as u64, predictions)
+        };
+        sums.counts.probabilities = details.then(BTreeMap::new);
         Ok(Self {
             class_numbers: Tensor::f_arange(classes, (Kind::Int64, device))?,
-            sends_scores: most_scores > 0,
+            sends_scores: most_scores > 0 || details,
             collector: Collector::new(device)?,
-            sums: Sums {
-                scores: (most_scores > 0).then(|| Scores::new(classes as usize)),
-                most_scores,
-                ..Sums::new(classes as usize, first.labels.size2()?.1 as u64, predictions)
-            },
+            sums,
         })
     }
 
@@ -82,6 +85,11 @@ impl Tally {
                 "the model scored {before} classes in one batch and {classes} in another"
             )));
         }
+        let kept = self.sums.counts.probabilities.as_ref().map_or(0, BTreeMap::len) * classes as usize;
+        require!(
+            kept <= MOST_PROBABILITIES,
+            "the details are over the limit of {MOST_PROBABILITIES} probabilities"
+        );
         let device = self.class_numbers.device();
         let logits = scored.logits.f_to_device(device)?.f_to_kind(Kind::Float)?;
         let labels = scored.labels.f_reshape([-1, 1])?;
@@ -159,10 +167,17 @@ impl Sums {
             self.add_labelled(&answer);
             self.add_scores(&answer);
         }
+        let probability = |logarithm: &f32| if logarithm.is_nan() { 0.0 } else { logarithm.exp() };
         if let Some(predictions) = &mut self.counts.predictions {
-            let probability = answer.log_probability_of_predicted.exp();
-            let probability = if probability.is_nan() { 0.0 } else { probability };
-            predictions.push((answer.id, answer.label, answer.predicted as i64, probability));
+            predictions.push((
+                answer.id,
+                answer.label,
+                answer.predicted as i64,
+                probability(&answer.log_probability_of_predicted),
+            ));
+        }
+        if let Some(probabilities) = &mut self.counts.probabilities {
+            probabilities.insert(answer.id, answer.log_probabilities.iter().map(probability).collect());
         }
         self.answers += 1;
         if self.answers.is_multiple_of(self.counts.queries) {

@@ -8,6 +8,7 @@ use tch::{Device, Tensor};
 
 use super::checks::FirstOutput;
 use super::collector::Collector;
+use super::details::Row;
 use super::origin::{NOT_MERGED, Origin, gather};
 use super::ranking::Scores;
 use super::scored::Scored;
@@ -68,7 +69,7 @@ impl Validation {
             let totals = Totals {
                 width,
                 scores: ranks.then(|| Scores::new(width)),
-                rows: self.predictions.then(Vec::new),
+                rows: self.keeps_predictions().then(Vec::new),
                 ..Totals::default()
             };
             Ok(Running { sums: None, collector: Collector::new(first.labels.device())?, totals })
@@ -155,28 +156,35 @@ impl Totals {
 
     /// Writes each sample's id, its labels, and what `shown` makes of its outputs in columns called `name`.
     pub(super) fn save_rows(&self, path: &Path, name: &str, shown: fn(f32) -> f32) -> Result<()> {
+        let (header, mut rows) = self.table(name, shown)?;
+        storage::write(path, |out| {
+            writeln!(out, "{}", header.join(","))?;
+            rows.try_for_each(|(_, cells)| writeln!(out, "{}", cells.join(",")))
+        })
+    }
+
+    /// The header, and each sample's id and cells.
+    pub(super) fn table(
+        &self,
+        name: &str,
+        shown: fn(f32) -> f32,
+    ) -> Result<(Vec<String>, impl Iterator<Item = Row>)> {
         require!(
             self.rows.is_some() || self.samples == 0,
             "no predictions were kept; set Validation::predictions(true)"
         );
+        let mut header = vec!["id".to_owned()];
+        for name in ["label", name] {
+            header.extend((0..self.width).map(|column| format!("{name}_{column}")));
+        }
         let mut rows: Vec<_> = self.rows.iter().flatten().collect();
         rows.sort();
-        storage::write(path, |out| {
-            write!(out, "id")?;
-            for name in ["label", name] {
-                (0..self.width).try_for_each(|column| write!(out, ",{name}_{column}"))?;
-            }
-            for (id, bits) in rows {
-                let (outputs, labels) = bytemuck::cast_slice::<_, f32>(bits).split_at(self.width);
-                write!(out, "\n{id}")?;
-                labels
-                    .iter()
-                    .copied()
-                    .chain(outputs.iter().copied().map(shown))
-                    .try_for_each(|value| write!(out, ",{value}"))?;
-            }
-            writeln!(out)
-        })
+        let cells = move |(id, bits): &(i64, Vec<u32>)| {
+            let (outputs, labels) = bytemuck::cast_slice::<_, f32>(bits).split_at(self.width);
+            let values = labels.iter().copied().chain(outputs.iter().copied().map(shown));
+            (*id, [id.to_string()].into_iter().chain(values.map(|value| value.to_string())).collect())
+        };
+        Ok((header, rows.into_iter().map(cells)))
     }
 }
 

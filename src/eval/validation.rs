@@ -8,6 +8,7 @@ use super::scored::Scored;
 use crate::error::{Error, Result};
 use crate::loader::Loader;
 use crate::logging::warning;
+use crate::model::watching_batch_norm;
 use crate::order::Phase;
 use crate::progress;
 
@@ -15,11 +16,12 @@ use crate::progress;
 /// that returns logits; for a TorchScript file, see [`Model`](super::Model).
 ///
 /// Gradients are off inside the closure. Eval mode is the closure's to choose, as with
-/// `forward_t(images, false)`.
+/// `forward_t(images, false)`. A `TrainableCModule` ignores that flag, so use [`Model::live`](super::Model::live) for one.
 #[derive(Clone, Copy, Debug)]
 #[must_use]
 pub struct Validation {
-    pub(super) predictions: bool,
+    predictions: bool,
+    pub(super) details: bool,
     pub(super) max_scores: usize,
     progress: bool,
     check_randomness: bool,
@@ -27,7 +29,13 @@ pub struct Validation {
 
 impl Default for Validation {
     fn default() -> Self {
-        Self { predictions: false, max_scores: 1 << 24, progress: true, check_randomness: true }
+        Self {
+            predictions: false,
+            details: false,
+            max_scores: 1 << 24,
+            progress: true,
+            check_randomness: true,
+        }
     }
 }
 
@@ -43,6 +51,17 @@ impl Validation {
         self
     }
 
+    /// Whether it keeps them with every class's probability, for [`save_details`](super::Report::save_details). Each
+    /// takes 4 bytes, up to a limit of 2^28 on a rank. The default is no.
+    pub fn details(mut self, keep: bool) -> Self {
+        self.details = keep;
+        self
+    }
+
+    pub(super) fn keeps_predictions(&self) -> bool {
+        self.predictions || self.details
+    }
+
     /// Whether to draw a progress bar where standard error is a terminal. The default is yes.
     pub fn progress(mut self, show: bool) -> Self {
         self.progress = show;
@@ -50,7 +69,7 @@ impl Validation {
     }
 
     /// Whether to run the first batch twice, and warn if the outputs differ, as they do when dropout
-    /// was left on. The default is yes.
+    /// was left on, or if batch norm is in training mode. The default is yes.
     pub fn check_randomness(mut self, check: bool) -> Self {
         self.check_randomness = check;
         self
@@ -67,6 +86,17 @@ impl Validation {
     pub(super) fn has_room_for_scores<B>(&self, loader: &Loader<B>, first: &Scored) -> bool {
         let batches = loader.steps().unwrap_or(GROUP).saturating_mul(loader.shard().world());
         first.logits.numel().saturating_mul(batches) <= self.max_scores
+    }
+
+    fn try_out(score: impl FnOnce() -> Result<Scored>) -> Result<FirstOutput> {
+        let (scored, trains) = watching_batch_norm(score)?;
+        if trains {
+            warning!(
+                "batch norm is in training mode, so the scores are wrong and the validation changes its statistics; tch's \
+                 TrainableCModule ignores the flag of forward_t, so validate one through Model::live"
+            );
+        }
+        FirstOutput::of(&scored?.logits)
     }
 
     /// Runs epoch 0 through `score`, and adds each batch to the tally that `start` makes of the first.
@@ -89,8 +119,7 @@ impl Validation {
         for batch in &mut batches {
             let batch = batch?;
             let is_trial_due = tally.is_none() && self.check_randomness;
-            let trial =
-                if is_trial_due { Some(FirstOutput::of(&score(&batch, copy)?.logits)?) } else { None };
+            let trial = is_trial_due.then(|| Self::try_out(|| score(&batch, copy))).transpose()?;
             let scored = score(&batch, share)?;
             let tally = match &mut tally {
                 Some(tally) => tally,

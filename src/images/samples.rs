@@ -7,7 +7,7 @@ use super::pixel_fields::PixelFields;
 use super::store::SingleReads;
 use super::{ImageBatch, ImageReader, ImageSet};
 use crate::error::Result;
-use crate::loader::{ClassFacts, Field, Indexed, Job, LoaderBuilder, NamedTensors, Settings};
+use crate::loader::{ClassFacts, Field, Identity, Indexed, Job, LoaderBuilder, NamedTensors, Settings};
 use crate::order::{Blocks, Fingerprint, Shuffle};
 use crate::random::Rng;
 use crate::stats::Stats;
@@ -131,6 +131,11 @@ impl Indexed for ImageSamples {
 
     fn labels(&self) -> Option<Vec<i64>> {
         self.pipeline.set().is_labelled().then(|| self.pipeline.set().labels().collect())
+    }
+
+    fn identify(&self, id: usize) -> Identity {
+        let set = self.pipeline.set();
+        Vec::from_iter((id < set.len()).then(|| ("name", set.path(id).to_string_lossy().into())))
     }
 
     fn classes(&self) -> Option<ClassFacts> {

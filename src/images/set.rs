@@ -315,6 +315,7 @@ impl ImageSet {
     /// What validation holds a model's output against.
     pub(super) fn class_facts(&self) -> Option<ClassFacts> {
         self.is_labelled().then(|| ClassFacts {
+            names: self.classes().to_vec(),
             count: self.class_count,
             sorted_names: self.doubts.are_sorted.then_some(self.classes.len()),
             may_count_from_one: self.classes.is_empty() && !self.labels.contains(&0),

@@ -8,7 +8,7 @@ use super::field::{Field, batch_bytes, check_batch_bytes};
 use super::indexed::Indexed;
 use super::job::Job;
 use super::named::NamedTensors;
-use super::schedule::{BatchSize, ClassFacts, Plan, Planner, Schedule};
+use super::schedule::{BatchSize, ClassFacts, Identity, Plan, Planner, Schedule};
 use super::settings::Settings;
 use crate::error::{Result, catch_panic, require};
 use crate::order::{Cursor, Fingerprint, Order, Phase, Shuffle, Windows};
@@ -169,6 +169,10 @@ impl<D: Indexed> Schedule for Epochs<D> {
 
     fn report(&self, stats: &mut Stats) {
         self.data.report(stats);
+    }
+
+    fn identify(&self, id: usize) -> Identity {
+        self.data.identify(id)
     }
 
     fn classes(&self) -> Option<ClassFacts> {

@@ -8,7 +8,7 @@ use tch::Device;
 use super::batches::{Assemble, Batches, Mode};
 use super::engine::Engine;
 use super::ledger::Ledger;
-use super::schedule::ClassFacts;
+use super::schedule::{ClassFacts, Identity};
 use super::settings::Settings;
 use super::workers::WorkerThreads;
 use crate::error::Result;
@@ -95,6 +95,11 @@ impl<B> Loader<B> {
 
     pub(crate) fn classes(&self) -> Option<ClassFacts> {
         self.engine.schedule.classes().filter(|_| !self.is_mapped)
+    }
+
+    /// An id that is none of the reader's has no cells.
+    pub(crate) fn identify(&self, id: i64) -> Identity {
+        usize::try_from(id).map_or(Vec::new(), |id| self.engine.schedule.identify(id))
     }
 
     pub(crate) fn settings(&self) -> &Settings {

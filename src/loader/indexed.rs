@@ -3,7 +3,7 @@
 use super::field::Field;
 use super::job::Job;
 use super::named::NamedTensors;
-use super::schedule::ClassFacts;
+use super::schedule::{ClassFacts, Identity};
 use crate::error::Result;
 use crate::order::{Blocks, Fingerprint};
 use crate::random::Rng;
@@ -57,6 +57,11 @@ pub(crate) trait Indexed: Send + Sync + 'static {
     /// Each sample's class, for balanced sampling.
     fn labels(&self) -> Option<Vec<i64>> {
         None
+    }
+
+    /// From the id that its batch gives it.
+    fn identify(&self, _id: usize) -> Identity {
+        Vec::new()
     }
 
     fn classes(&self) -> Option<ClassFacts> {

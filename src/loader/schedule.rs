@@ -31,12 +31,21 @@ pub(crate) trait Schedule: Send + Sync {
     fn classes(&self) -> Option<ClassFacts> {
         None
     }
+
+    /// What a sample is called, as the cells of a table with their columns. There are none if it has only its id.
+    fn identify(&self, _id: usize) -> Identity {
+        Vec::new()
+    }
 }
+
+pub(crate) type Identity = Vec<(&'static str, String)>;
 
 /// What a reader knows of its classes.
 #[derive(Default)]
 pub(crate) struct ClassFacts {
     pub count: usize,
+    /// There are none if the labels were numbers.
+    pub names: Vec<String>,
     /// The number of names, if the class numbers came from sorting them.
     pub sorted_names: Option<usize>,
     pub may_count_from_one: bool,

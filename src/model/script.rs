@@ -2,15 +2,15 @@
 
 use std::ffi::{CStr, c_char};
 use std::mem::{size_of, transmute, transmute_copy};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use tch::{CModule, Device, IValue, Tensor, TrainableCModule};
 
+use super::faults::{built_in_device, wrong_kind};
 use super::output::{describe, pick};
 use super::shim;
 use crate::error::{Error, ErrorKind, Result, torch_message};
 use crate::ffi::{self, Handle, Status};
-use crate::{device, storage};
 
 // In every tch that we support, both types are nothing but a `torch::jit::Module*`.
 const _: () = assert!(size_of::<CModule>() == size_of::<Handle>());
@@ -48,16 +48,15 @@ pub(crate) struct Script {
     module: CModule,
     /// Whether the user is training the same module, so that its mode is not ours to change.
     is_live: bool,
+    file: Option<PathBuf>,
 }
 
 impl Script {
     pub(crate) fn new(module: CModule) -> Self {
-        Self { module, is_live: false }
+        Self { module, is_live: false, file: None }
     }
 
     pub(crate) fn load(path: &Path, device: Device) -> Result<Self> {
-        device::check(device)?;
-        storage::open(path)?;
         let module = CModule::load_on_device(path, device).map_err(|error| {
             let message = torch_message(&error);
             let cause = message.split(". ").next().unwrap_or_default();
@@ -65,13 +64,13 @@ impl Script {
                 .at(path)
                 .hint("export one with torch.jit.script or torch.jit.trace, not torch.save")
         })?;
-        Ok(Self::new(module))
+        Ok(Self { file: Some(path.into()), ..Self::new(module) })
     }
 
     pub(crate) fn live(module: &TrainableCModule) -> Result<Self> {
         // SAFETY: a `TrainableCModule` is one pointer to a live module.
         let module = new_module(|out| unsafe { shim::tch_feed_module_share(transmute_copy(module), out) })?;
-        Ok(Self { module, is_live: true })
+        Ok(Self { module, is_live: true, file: None })
     }
 
     /// The module as it is now, in eval mode. Of a live one it is a twin that shares only the
@@ -82,7 +81,7 @@ impl Script {
         let module = new_module(|out| unsafe { copy(handle(&self.module), out) })?;
         // SAFETY: the module is alive, and `&mut self` keeps other threads from running it.
         unsafe { shim::tch_feed_module_eval(handle(&module)) }.check(ErrorKind::Model)?;
-        Ok(Self::new(module))
+        Ok(Self { file: self.file.clone(), ..Self::new(module) })
     }
 
     /// The arguments of `forward`, after `self`.
@@ -105,9 +104,25 @@ impl Script {
     /// Runs `forward`, and takes the part of its output that `key` names, or else the usual one.
     pub(crate) fn call(&self, inputs: &[IValue], key: Option<&str>) -> Result<Tensor> {
         let output = self.module.forward_is(inputs).map_err(|error| {
+            let cause = torch_message(&error);
             let shapes = inputs.iter().map(describe).collect::<Vec<_>>().join(", ");
-            Error::model(format!("the model failed on the input {shapes}: {}", torch_message(&error)))
+            self.usual_fault(&cause, inputs)
+                .unwrap_or_else(|| Error::model(format!("the model failed on the input {shapes}: {cause}")))
         })?;
         pick(output, key)
+    }
+
+    fn usual_fault(&self, cause: &str, inputs: &[IValue]) -> Option<Error> {
+        let IValue::Tensor(input) = inputs.first()? else { return None };
+        let mentions = |words: &[&str]| words.iter().any(|word| cause.contains(word));
+        if mentions(&["CUDA", "cuda", "device", "NVIDIA"])
+            && let Some(error) = self.file.as_ref().and_then(|file| built_in_device(file, input.device()))
+        {
+            return Some(error);
+        }
+        let parameters = self.module.named_parameters().ok()?;
+        let own = parameters.iter().find(|(_, parameter)| parameter.is_floating_point())?.1.f_kind().ok()?;
+        let given = input.f_kind().ok()?;
+        (own != given && input.is_floating_point() && mentions(&["type"])).then(|| wrong_kind(own, given))
     }
 }

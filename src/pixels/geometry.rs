@@ -32,6 +32,33 @@ enum Framing {
     RandomResizedCrop { size: usize, area: RangeInclusive<f64>, ratio: RangeInclusive<f64> },
     PadCrop { size: usize, padding: usize },
     Letterbox { width: usize, height: usize, fill: [u8; 3] },
+    ResizeAndCrop { resize: [usize; 2], size: [usize; 2], mode: CropMode },
+}
+
+/// How [`Geometry::resize_and_crop`] resizes: timm's `crop_mode`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum CropMode {
+    /// In the image's proportions, until it covers the size.
+    Center,
+    /// To the size, whatever the proportions.
+    Squash,
+    /// In the image's proportions, until it fits in the size. This colour pads what the crop then lacks.
+    Border([u8; 3]),
+}
+
+impl CropMode {
+    fn resized(self, own: [usize; 2], to: [usize; 2]) -> [usize; 2] {
+        let [across, down] = [0, 1].map(|axis| own[axis] as f64 / to[axis] as f64);
+        let shrunk = |ratio: f64| own.map(|len| ((len as f64 / ratio).round_ties_even() as usize).max(1));
+        match self {
+            Self::Squash => to,
+            // For a square timm uses torchvision's `Resize`, which rounds down.
+            Self::Center if to[0] == to[1] => own.map(|len| to[0] * len / own[0].min(own[1])),
+            Self::Center => shrunk(across.min(down)),
+            Self::Border(_) => shrunk(across.max(down)),
+        }
+    }
 }
 
 impl Geometry {
@@ -74,10 +101,17 @@ impl Geometry {
         Self(Framing::Letterbox { width, height, fill })
     }
 
+    /// timm's evaluation crop, for any `mode` and proportions: resizes by `resize`, and takes the centre of `size`. Each
+    /// is a width and a height.
+    pub fn resize_and_crop(size: [usize; 2], resize: [usize; 2], mode: CropMode) -> Self {
+        Self(Framing::ResizeAndCrop { resize, size, mode })
+    }
+
     /// The output's width and height.
     pub(crate) fn size(&self) -> (usize, usize) {
         match self.0 {
             Framing::Stretch { width, height } | Framing::Letterbox { width, height, .. } => (width, height),
+            Framing::ResizeAndCrop { size, .. } => size.into(),
             Framing::CenterCrop { size, .. }
             | Framing::RandomResizedCrop { size, .. }
             | Framing::PadCrop { size, .. } => (size, size),
@@ -102,6 +136,16 @@ impl Geometry {
                     "a centre crop of {size} does not fit in an image resized to {resize}"
                 );
                 require!(*resize < 1 << 16, "resizing to {resize} is over the limit of 65535");
+            }
+            Framing::ResizeAndCrop { resize, size, .. } => {
+                require!(
+                    resize[0] >= size[0] && resize[1] >= size[1],
+                    "a crop of {size:?} does not fit in an image resized to {resize:?}"
+                );
+                require!(
+                    resize[0].max(resize[1]) < 1 << 16,
+                    "resizing to {resize:?} is over the limit of 65535"
+                );
             }
             Framing::RandomResizedCrop { area, ratio, .. } => {
                 require!(
@@ -144,6 +188,23 @@ impl Geometry {
                     Axis { kept: first..first + size, ..Axis::new(0..len, resized) }
                 };
                 (axis(width), axis(height))
+            }
+            Framing::ResizeAndCrop { resize, size, mode } => {
+                let own = [width, height];
+                let resized = mode.resized(own, resize);
+                let [across, down] = [0, 1].map(|axis| {
+                    let first =
+                        (resized[axis].saturating_sub(size[axis]) as f64 / 2.0).round_ties_even() as usize;
+                    Axis {
+                        kept: first..first + size[axis].min(resized[axis]),
+                        ..Axis::new(0..own[axis], resized[axis])
+                    }
+                });
+                corner = ((size[0] - across.kept.len()) / 2, (size[1] - down.kept.len()) / 2);
+                if let CropMode::Border(fill) = mode {
+                    padding = pixel(fill);
+                }
+                (across, down)
             }
             Framing::RandomResizedCrop { size, ref area, ref ratio } => {
                 let crop = random_box((width, height), area, ratio, rng).unwrap_or_else(|| {
@@ -220,6 +281,14 @@ impl fmt::Display for Geometry {
             }
             Framing::Letterbox { width, height, fill: [r, g, b] } => {
                 write!(f, "letterbox {} {r} {g} {b}", sizes(&[width, height]))
+            }
+            Framing::ResizeAndCrop { resize, size, mode } => {
+                write!(f, "resize_and_crop {}", sizes(&[&resize[0], &resize[1], &size[0], &size[1]]))?;
+                match mode {
+                    CropMode::Center => write!(f, " center"),
+                    CropMode::Squash => write!(f, " squash"),
+                    CropMode::Border([r, g, b]) => write!(f, " border {r} {g} {b}"),
+                }
             }
             Framing::PadCrop { size, padding } => write!(f, "pad_crop {}", sizes(&[size, padding])),
         }

@@ -140,6 +140,49 @@ impl Column {
         self.values.truncate(values);
     }
 
+    /// Appends a sample of another column of the same slot.
+    pub fn copy_sample(&mut self, from: &Self, sample: usize) {
+        let start = from.marks[sample];
+        let end = from.marks[sample + 1];
+        self.values.extend(&from.values[start.values..end.values]);
+        self.indices.extend(&from.indices[start.indices..end.indices]);
+        // Only a sparse slot has any.
+        self.step_lengths.extend(from.step_lengths.get(start.steps..end.steps).unwrap_or_default());
+        self.part_ends.extend(
+            from.part_ends[start.parts..end.parts].iter().map(|part| part - start.steps + self.steps),
+        );
+        self.steps += end.steps - start.steps;
+        self.end_sample();
+    }
+
+    /// With room for exactly these samples.
+    pub fn with_room_for<'a>(samples: impl Iterator<Item = (&'a Self, usize)>) -> Self {
+        let mut room = [0; 5];
+        for (from, sample) in samples {
+            let len = |list: fn(&Mark) -> usize| from.span(sample, list).len();
+            let sparse_steps = if from.step_lengths.is_empty() { 0 } else { len(|mark| mark.steps) };
+            let needs =
+                [len(|mark| mark.values), len(|mark| mark.indices), sparse_steps, len(|mark| mark.parts), 1];
+            room.iter_mut().zip(needs).for_each(|(room, need)| *room += need);
+        }
+        let [values, indices, steps, parts, marks] = room;
+        let mut column = Self::default();
+        column.values.reserve_exact(values);
+        column.indices.reserve_exact(indices);
+        column.step_lengths.reserve_exact(steps);
+        column.part_ends.reserve_exact(parts);
+        column.marks.reserve_exact(marks);
+        column
+    }
+
+    pub fn shrink_to_fit(&mut self) {
+        self.values.shrink_to_fit();
+        self.indices.shrink_to_fit();
+        self.step_lengths.shrink_to_fit();
+        self.part_ends.shrink_to_fit();
+        self.marks.shrink_to_fit();
+    }
+
     /// A sample's range in the list that `list` picks.
     pub fn span(&self, sample: usize, list: impl Fn(&Mark) -> usize) -> Range<usize> {
         list(&self.marks[sample])..list(&self.marks[sample + 1])

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 
 use super::chunk::{Chunk, ChunkBuilder, Opener, Parsed, Pieces};
-use super::column::Spec;
+use super::column::{Column, Spec};
 use crate::error::{Error, catch_panic};
 use crate::loader::{Cancel, OnError, Settings, Workers};
 use crate::sync::{lock, wait};
@@ -75,7 +75,8 @@ impl LaneFile {
             state.file = file;
             self.read_ahead(&mut state);
         }
-        let parsed = catch_panic(|| Ok(piece?())).unwrap_or_else(failed);
+        let mut parsed = catch_panic(|| Ok(piece?())).unwrap_or_else(failed);
+        parsed.chunk.columns.iter_mut().for_each(Column::shrink_to_fit);
         let mut state = lock(&self.state);
         let place = number - state.taken;
         state.chunks[place] = Some(parsed);

@@ -41,6 +41,7 @@ mod lists;
 mod pass;
 mod pool;
 mod reader;
+mod repack;
 mod schedule;
 mod schema;
 mod setup;

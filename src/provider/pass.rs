@@ -55,13 +55,13 @@ pub(super) struct Pass {
 
 impl Pass {
     pub(super) fn new(provider: Arc<Provider>, mut rng: Rng, cancel: Cancel) -> Self {
-        let mut order: Vec<_> = (0..provider.files.len()).collect();
+        let mut order = provider.own_files.clone();
         if provider.settings.shuffle {
             rng.shuffle(&mut order);
         }
         let replay = provider.cache.get().is_some();
         let record = provider.settings.cache_bytes > 0;
-        let recording = (record && !replay).then(|| (vec![Vec::new(); order.len()], 0));
+        let recording = (record && !replay).then(|| (vec![Vec::new(); provider.files.len()], 0));
         Self {
             provider,
             cancel,
@@ -98,13 +98,18 @@ impl Pass {
         !self.open.is_empty()
     }
 
+    /// Whether more chunks are to come, and no cache holds on to those that came.
+    pub(super) fn frees_its_chunks(&self) -> bool {
+        self.has_unread() && !self.replay && self.recording.is_none()
+    }
+
     fn open_files(&mut self, mixed: usize) {
-        let Provider { files, open, specs, settings, hits, misses, .. } = &*self.provider;
+        let Provider { files, own_files, open, specs, settings, hits, misses, .. } = &*self.provider;
         while self.unopened.len() > 0
             && self.open.len() < mixed + settings.workers.count().min(MOST_FILES_AHEAD)
         {
             let Some(file) = self.unopened.next() else { break };
-            let depth = 2 + 2 * settings.workers.count().min(16) / mixed.min(files.len());
+            let depth = 2 + 2 * settings.workers.count().min(16) / mixed.min(own_files.len());
             let mut lane = None;
             if self.replay {
                 hits.fetch_add(1, Relaxed);

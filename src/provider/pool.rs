@@ -1,9 +1,10 @@
 //! From a stream of samples to batches: the pool, costs, and batching by length.
 
-use super::setup::Rules;
 use std::collections::VecDeque;
 
 use super::pass::{Pass, Sample};
+use super::repack::repack;
+use super::setup::Rules;
 use crate::error::Result;
 use crate::random::Rng;
 
@@ -34,6 +35,7 @@ pub(super) struct Pool {
     rng: Rng,
     samples: VecDeque<Sample>,
     cost: u128,
+    drawn_since_repacking: usize,
     /// Whether the first sample did not fit in the last batch, and so opens the next.
     held_over: bool,
     /// The batches of a sorted window that are still to come, last first.
@@ -50,6 +52,7 @@ impl Pool {
             rng,
             samples: VecDeque::new(),
             cost: 0,
+            drawn_since_repacking: 0,
             held_over: false,
             sorted: Vec::new(),
             remainder: Vec::new(),
@@ -100,6 +103,14 @@ impl Pool {
         });
         self.held_over = held_over;
         self.cost -= batch.iter().map(|sample| sample.weight.cost as u128).sum::<u128>();
+        self.drawn_since_repacking += batch.len();
+        if self.rules.shuffle
+            && self.drawn_since_repacking > self.samples.len() / 4
+            && self.pass.frees_its_chunks()
+        {
+            self.drawn_since_repacking = 0;
+            repack(&mut self.samples);
+        }
         Ok(batch)
     }
 }

@@ -8,11 +8,11 @@ use tch::Kind;
 
 use super::chunk::{ChunkBuilder, Opener, Piece, Pieces, Weight};
 use super::column::{Column, Spec};
-use super::setup::{Provider, Rules};
+use super::setup::{Provider, Rules, deal};
 use super::{ProviderBatch, Schema};
 use crate::error::{Error, Result, catch_panic, require};
 use crate::loader::{Cancel, LoaderBuilder, Schedule, Settings};
-use crate::order::Phase;
+use crate::order::{Phase, Shard};
 use crate::storage::TextFile;
 use crate::table::{self, Table};
 
@@ -64,6 +64,7 @@ pub struct ProviderReader<S: Schema> {
     overshoot: bool,
     window: Option<usize>,
     steps: Option<usize>,
+    divides_files: bool,
     kind: Kind,
 }
 
@@ -153,6 +154,7 @@ impl<S: Schema> ProviderReader<S> {
             overshoot: true,
             window: None,
             steps: None,
+            divides_files: false,
             kind: Kind::Float,
         }
     }
@@ -166,7 +168,7 @@ impl<S: Schema> ProviderReader<S> {
     /// The most that the shuffling pool holds, give or take one sample, though never less than a
     /// batch. The default is no limit, which shuffles the whole pass and holds it in memory.
     ///
-    /// Samples are freed in chunks, so a bounded pool takes about seven times its samples' memory.
+    /// A bounded pool takes under twice its samples' memory.
     pub fn pool_size(mut self, cost: usize) -> Self {
         self.pool_size = cost;
         self
@@ -204,6 +206,14 @@ impl<S: Schema> ProviderReader<S> {
     /// Each epoch starts the files from their beginnings, so give at least the steps of one pass.
     pub fn steps(mut self, batches: usize) -> Self {
         self.steps = Some(batches);
+        self
+    }
+
+    /// Whether each rank reads only its own share of the files, dealt by size. By default all read every file, so that
+    /// the batches do not depend on the world size. With this they do, and a run resumes on another only at an epoch's
+    /// end. Training needs [`steps`](Self::steps), since no rank knows how many batches the others have.
+    pub fn divide_files(mut self, divide: bool) -> Self {
+        self.divides_files = divide;
         self
     }
 
@@ -261,8 +271,22 @@ impl<S: Schema> ProviderReader<S> {
             if shuffle { batch_size.max(self.min_pool_size.min(self.pool_size)) } else { batch_size };
         // Whether a path has to exist is for the generator to say.
         let sized = |path: PathBuf| (path.metadata().map_or(0, |metadata| metadata.len() as usize), path);
+        let files: Vec<_> = self.files.into_iter().map(sized).map(|(size, path)| (path, size)).collect();
+        let dealt_to = if self.divides_files { settings.shard } else { Shard::WHOLE };
+        require!(
+            files.len() >= dealt_to.world(),
+            "{} files cannot be divided among {} ranks",
+            files.len(),
+            dealt_to.world()
+        );
+        require!(
+            !self.divides_files || self.phase == Phase::Eval || steps.is_some(),
+            "ranks that divide the files would take different numbers of steps; fix it with ProviderReader::steps"
+        );
         Ok(Provider {
-            files: self.files.into_iter().map(sized).map(|(size, path)| (path, size)).collect(),
+            own_files: deal(&files, dealt_to),
+            files,
+            divides_files: self.divides_files,
             open: (self.opener)(Arc::new(self.scales)),
             specs: self.specs.into(),
             rules: Rules { batch_size, threshold, overshoot, shuffle, window },

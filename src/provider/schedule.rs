@@ -12,7 +12,7 @@ use crate::error::{Result, bad_data};
 use crate::kinds;
 use crate::loader::{BatchSize, Cancel, Field, NamedTensors, Plan, Planner, Schedule, Settings};
 use crate::logging::warning;
-use crate::order::{Cursor, Digest, Fingerprint, Phase};
+use crate::order::{ANY_SIZE, Cursor, Digest, Fingerprint, Phase, Shard};
 use crate::random::{Purpose, Rng};
 use crate::stats::Stats;
 
@@ -22,7 +22,8 @@ impl Provider {
     }
 
     fn pool(self: &Arc<Self>, epoch: u64, pass: u64, cancel: &Cancel) -> Pool {
-        let rng = |part| Rng::keyed(Purpose::Pool, &[self.settings.seed, epoch, pass, part]);
+        let rank = if self.divides_files { self.settings.shard.rank() as u64 } else { 0 };
+        let rng = |part: u64| Rng::keyed(Purpose::Pool, &[self.settings.seed, epoch, pass, 2 * rank + part]);
         Pool::new(Pass::new(self.clone(), rng(0), cancel.clone()), self.rules, rng(1))
     }
 }
@@ -59,6 +60,13 @@ impl Schedule for Provider {
         let window = window.unwrap_or(0);
         let steps = self.steps.unwrap_or(0).saturating_mul(self.settings.shard.world());
         fingerprint.set("reader", "provider");
+        if self.divides_files {
+            fingerprint.set_sized(
+                "files",
+                format!("divided among {}", self.settings.shard.world()),
+                format!("divided among {ANY_SIZE}"),
+            );
+        }
         fingerprint.set("data", format!("{} files {files}", self.files.len()));
         fingerprint.set("slots", self.specs.iter().map(Spec::to_string).collect::<Vec<_>>().join(", "));
         fingerprint.set("format", format!("{} {}", kinds::name(self.kind), self.variant).trim_end());
@@ -79,7 +87,7 @@ impl Schedule for Provider {
 }
 
 /// Every rank draws all batches of the one global order, a round of `world` at a time, and keeps
-/// its own. A position counts global batches.
+/// its own. A position counts global batches. A rank that has files of its own is a world of one.
 struct Rounds {
     provider: Arc<Provider>,
     cancel: Cancel,
@@ -117,7 +125,7 @@ impl Rounds {
 impl Planner for Rounds {
     fn plan(&mut self) -> Result<Option<Plan>> {
         let provider = self.provider.clone();
-        let shard = provider.settings.shard;
+        let shard = if provider.divides_files { Shard::WHOLE } else { provider.settings.shard };
         let train = provider.settings.phase == Phase::Train;
         while self.drawn < self.from.delivered && !self.cancel.is_set() && !self.draw()?.is_empty() {
             self.pool.pass.skips.clear();
@@ -147,9 +155,9 @@ impl Planner for Rounds {
         if self.drawn == 0 && skips.is_empty() && !provider.settings.drop_last && shard.rank() == 0 {
             let message = format!(
                 "the provider's {} file(s) hold no sample, so there is no batch",
-                provider.files.len()
+                provider.own_files.len()
             );
-            return Err(crate::Error::data(message).at(&provider.files[0].0));
+            return Err(crate::Error::data(message).at(&provider.files[provider.own_files[0]].0));
         }
         if train && self.drawn < round_end {
             if self.drawn < shard.world() as u64 && self.from.delivered == 0 && skips.is_empty() {
@@ -174,6 +182,8 @@ impl Planner for Rounds {
             .enumerate()
             .map(|(slot, spec)| Slice { samples: &samples, slot }.longest(spec))
             .collect();
+        let place_among_all =
+            position * provider.settings.shard.world() as u64 + provider.settings.shard.rank() as u64;
         let after = Cursor { delivered: self.drawn, ..self.from };
         Ok(Some(Plan {
             fields: [Field::new::<i64>("ids", &[samples.len()])].into_iter().chain(fields).collect(),
@@ -181,7 +191,7 @@ impl Planner for Rounds {
             parts: 1,
             size: BatchSize { samples: samples.len(), cost: cost(&samples), longest },
             skips,
-            key: [self.from.epoch, position],
+            key: [self.from.epoch, if provider.divides_files { place_among_all } else { position }],
             after: if self.drawn == last { after.next_epoch() } else { after },
             fill: Box::new(move |job| {
                 job.cell("ids").iter_mut().zip(&samples).for_each(|(id, sample)| *id = sample.id);

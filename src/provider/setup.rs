@@ -1,5 +1,7 @@
 //! A provider with its settings checked, as every pass sees it.
 
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, OnceLock};
@@ -9,10 +11,14 @@ use tch::Kind;
 use super::chunk::{Chunk, Opener};
 use super::column::Spec;
 use crate::loader::Settings;
+use crate::order::Shard;
 
 pub(super) struct Provider {
     /// Each file with its size.
     pub files: Vec<(PathBuf, usize)>,
+    /// Those that this rank reads.
+    pub own_files: Vec<usize>,
+    pub divides_files: bool,
     pub open: Opener,
     pub specs: Arc<[Spec]>,
     pub rules: Rules,
@@ -39,4 +45,19 @@ pub(super) struct Rules {
     pub shuffle: bool,
     /// How many batches are sorted by length together.
     pub window: Option<usize>,
+}
+
+/// One rank's files: each goes, largest first, to the rank that has the fewest bytes so far.
+pub(super) fn deal(files: &[(PathBuf, usize)], shard: Shard) -> Vec<usize> {
+    let mut largest_first: Vec<usize> = (0..files.len()).collect();
+    largest_first.sort_by_key(|&file| Reverse(files[file].1));
+    let mut loads: BinaryHeap<_> = (0..shard.world()).map(|rank| Reverse((0, rank))).collect();
+    let mut own = Vec::new();
+    for file in largest_first {
+        let Some(Reverse((bytes, rank))) = loads.pop() else { break };
+        loads.push(Reverse((bytes + files[file].1.max(1), rank)));
+        own.extend((rank == shard.rank()).then_some(file));
+    }
+    own.sort_unstable();
+    own
 }

@@ -64,7 +64,7 @@ impl Labels {
 
     pub(crate) fn class_facts(&self) -> Option<ClassFacts> {
         let count = self.class_count();
-        (count > 0).then(|| ClassFacts { count, ..ClassFacts::default() })
+        (count > 0).then(|| ClassFacts { count, names: self.names().to_vec(), ..ClassFacts::default() })
     }
 
     pub(crate) fn renumbered(&self, names: &[impl AsRef<str>], things: &str) -> Result<Self> {

@@ -15,7 +15,9 @@ use super::tile_store::TileStore;
 use crate::error::{Result, bad_data, require};
 use crate::images::mix::LabelKind;
 use crate::images::pixel_fields::PixelFields;
-use crate::loader::{ClassFacts, Field, Indexed, Job, LoaderBuilder, NamedTensors, OnError, Settings};
+use crate::loader::{
+    ClassFacts, Field, Identity, Indexed, Job, LoaderBuilder, NamedTensors, OnError, Settings,
+};
 use crate::logging::warning;
 use crate::order::{Digest, Fingerprint, Phase};
 use crate::packer::Packer;
@@ -282,6 +284,17 @@ impl Indexed for PatchSamples {
 
     fn labels(&self) -> Option<Vec<i64>> {
         self.classes().and_then(|_| self.sampling.classes(&self.reader.set))
+    }
+
+    fn identify(&self, id: usize) -> Identity {
+        let set = &self.reader.set;
+        let Some(patch) = set.entries.get(id).map(|entry| entry.patch()) else { return Vec::new() };
+        let mut cells = vec![("slide", set.slides[patch.slide].to_string_lossy().into())];
+        // At a random position, a sample is not where its patch is.
+        if self.reader.per_slide.is_none() {
+            cells.extend([("x", patch.x.to_string()), ("y", patch.y.to_string())]);
+        }
+        cells
     }
 
     fn classes(&self) -> Option<ClassFacts> {

@@ -77,7 +77,6 @@ fn is_formula(text: &str) -> bool {
 }
 
 /// Puts an apostrophe before text that a spreadsheet would run. Reading takes it off again.
-#[cfg(feature = "slides")]
 pub(crate) fn as_text(text: &str) -> String {
     if is_formula(text) { format!("'{text}") } else { text.into() }
 }

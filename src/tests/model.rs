@@ -111,3 +111,24 @@ fn every_signature_of_a_prior_fitted_network_is_called_correctly() {
         assert_eq!(model.omniglot(&loader).unwrap().accuracy(), zeros as f64 / 100.0, "{arguments}");
     }
 }
+
+#[test]
+fn batch_norm_that_updates_its_statistics_is_noticed() {
+    let trains = |statistics: &str, training: &str| {
+        let source = format!(
+            "def forward(self, x):\n  return torch.batch_norm(x, None, None, {statistics}, {training}, 0.1, 1e-5, False)\n"
+        );
+        let module = define(&source);
+        let (output, trains) = crate::model::watching_batch_norm(|| {
+            module.forward_ts(&[Tensor::rand([4, 3], tch::kind::FLOAT_CPU)])
+        })
+        .unwrap();
+        assert_eq!(output.unwrap().size(), [4, 3]);
+        trains
+    };
+    let own = "torch.zeros(3), torch.ones(3)";
+    assert_eq!(
+        [trains(own, "True"), trains(own, "False"), trains("None, None", "True")],
+        [true, false, false]
+    );
+}

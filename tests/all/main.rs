@@ -19,6 +19,7 @@ mod cuda;
 mod cuda_cli;
 #[cfg(feature = "turbojpeg")]
 mod damage;
+mod details;
 mod episodes;
 mod eval;
 #[cfg(feature = "slides")]
@@ -40,6 +41,7 @@ mod pack;
 mod patch_sampling;
 mod pixels;
 mod provider;
+mod provider_ranks;
 mod ragged;
 #[cfg(feature = "cli")]
 mod ranks;

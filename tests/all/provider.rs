@@ -12,7 +12,7 @@ use tch_feed::{ErrorKind, OnError, Phase, Rng, Shard};
 use crate::fixtures::*;
 
 /// Files are named by numbers here, and hold `count(file)` samples made by `sample(file, index)`.
-fn made<S: Schema>(
+pub fn made<S: Schema>(
     phase: Phase,
     counts: &[usize],
     slots: S,

@@ -12,6 +12,8 @@ from PIL import Image
 
 ROOT = Path(__file__).parents[2]
 sys.path.append(str(ROOT / "scripts/benchmark"))
+# Only the scripts that fetch a pretrained model may ask the hub.
+ONLINE = dict(os.environ)
 os.environ["HF_HUB_OFFLINE"] = "1"
 PROGRAM = os.environ.get("TCH_FEED", str(ROOT / "target/release/tch-feed"))
 
@@ -20,6 +22,7 @@ class Feed:
     def __init__(self, folder):
         self.folder = folder
         self.environment = dict(os.environ)
+        self.online = ONLINE
 
     def command(self, *arguments):
         return [PROGRAM, *map(str, arguments), "--device", "cpu"]
@@ -51,7 +54,7 @@ class Feed:
         return self.folder / name
 
     def script(self, name, *arguments):
-        subprocess.run([sys.executable, ROOT / "scripts" / name, *arguments], check=True, cwd=self.folder)
+        subprocess.run([sys.executable, ROOT / "scripts" / name, *arguments], check=True, cwd=self.folder, env=ONLINE)
 
 
 @pytest.fixture(scope="session")

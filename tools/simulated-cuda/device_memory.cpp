@@ -14,6 +14,8 @@ static size_t device_bytes = 0;
 // For each stream's pool, other streams' unfinished use of the blocks in it.
 static auto& freed = immortal<std::map<Queue, std::vector<Access>>>();
 
+static auto& blocks = immortal<std::map<const char*, DeviceBlock*, std::greater<>>>();
+
 static char* address_space() {
   static void* const start = mmap(nullptr, kAddressSpace, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   TORCH_CHECK(start != MAP_FAILED, "simulated CUDA: no address space is left for the devices");
@@ -50,6 +52,7 @@ static void free_on_device(void* context) {
   const std::unique_ptr<DeviceBlock> block(static_cast<DeviceBlock*>(context));
   Lock lock;
   device_bytes -= block->size;
+  blocks.erase(block->address);
   for (const Access& use : block->unfinished) {
     const bool is_waited_for = use.queue == block->owner || block->recorded.contains(use.queue);
     if (!is_waited_for) freed[block->owner].push_back(use);
@@ -62,11 +65,20 @@ c10::DataPtr place_on_device(const c10::Storage& contents) {
   const size_t size = contents.nbytes();
   touch(owner.first, "an allocation");
   check_reuse(owner);
-  auto* block = new DeviceBlock{.contents = contents, .size = size, .owner = owner};
+  char* const address = size ? new_address(size) : nullptr;
+  auto* block = new DeviceBlock{.address = address, .contents = contents, .size = size, .owner = owner};
   note_access(block->unfinished, owner, "the memory's previous user", true, {0, size});
   device_bytes += size;
   note_peak("peak bytes on devices", device_bytes);
-  return {size ? new_address(size) : nullptr, block, free_on_device, cuda()};
+  blocks[address] = block;
+  return {address, block, free_on_device, cuda()};
+}
+
+std::pair<DeviceBlock*, size_t> block_at(const void* address) {
+  const auto below = blocks.lower_bound(static_cast<const char*>(address));
+  if (below == blocks.end()) return {};
+  const size_t offset = static_cast<const char*>(address) - below->first;
+  return {offset < below->second->size ? below->second : nullptr, offset};
 }
 
 DeviceBlock& block_of(const c10::DataPtr& data) {

@@ -13,6 +13,7 @@ namespace simulated {
 constexpr int kPoison = 0xff;
 
 struct DeviceBlock {
+  const char* address;
   // Where the bytes really are.
   c10::Storage contents;
   size_t size;
@@ -26,6 +27,9 @@ struct DeviceBlock {
 c10::Allocator& device_allocator();
 bool is_device_address(const void* address);
 DeviceBlock& block_of(const c10::DataPtr& data);
+
+// The block that holds an address, if any does, and how far into it that lies.
+std::pair<DeviceBlock*, size_t> block_at(const void* address);
 void poison(const c10::Storage& contents);
 
 // Gives host memory an address on the current device, as an allocation of the current stream.

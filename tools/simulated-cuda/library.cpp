@@ -5,6 +5,7 @@
 #include "device_memory.cpp"
 #include "devices.cpp"
 #include "kernels.cpp"
+#include "nccl.cpp"
 #include "operations.cpp"
 #include "order.cpp"
 #include "pinned_memory.cpp"

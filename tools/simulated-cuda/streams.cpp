@@ -23,6 +23,11 @@ void host_waits(Queue queue, const std::string& cause) {
   host_learns(clock_of(queue));
 }
 
+Queue queue_of_native(const void* stream) {
+  const auto number = reinterpret_cast<uintptr_t>(stream);
+  return {number % kMostDevices, number / kMostDevices};
+}
+
 static bool query(Timeline& timeline) {
   const auto is_finished = [](auto entry) { return entry.second <= host_clock.of(entry.first); };
   const bool is_done = timeline.polled || std::ranges::all_of(timeline.clock, is_finished);
@@ -69,6 +74,10 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
     const DeviceIndex index = checked(device.index());
     touch(index, "a new stream");
     return stream(device, 1 + handed_out[index]++ % kPoolStreams);
+  }
+
+  void* getStreamNativeHandle(const Stream stream) const override {
+    return reinterpret_cast<void*>(stream.id() * kMostDevices + stream.device_index());
   }
 
   Stream exchangeStream(Stream next) const override {

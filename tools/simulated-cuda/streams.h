@@ -12,4 +12,7 @@ const c10::impl::DeviceGuardImplInterface& guard();
 // The host blocks until a stream has finished.
 void host_waits(Queue queue, const std::string& cause);
 
+// The stream that a `cudaStream_t` stands for.
+Queue queue_of_native(const void* stream);
+
 }  // namespace simulated

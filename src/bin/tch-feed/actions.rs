@@ -45,6 +45,10 @@ fn check_outputs(command: &Command) -> Result<()> {
             (reader, &own.out, &None)
         }
         #[cfg(feature = "slides")]
+        Command::Extract(Action { reader: reader @ Reader::Images(_), own, .. }) => {
+            (reader, &own.out, &own.model)
+        }
+        #[cfg(feature = "slides")]
         Command::Extract(Action { reader, own, .. }) => {
             destination::check_folder(required("out", &own.out)?)?;
             (reader, &None, &own.model)
@@ -114,13 +118,21 @@ pub fn run(command: Command) -> Result<()> {
         #[cfg(feature = "slides")]
         Command::Extract(Action { reader, own, common }) => {
             let context = Context::new(common)?;
-            let Reader::Slides(slides) = reader else { bail!("extract is for slides only") };
-            slides.extract(
-                &context,
-                &own,
-                model(&own.model, &own.output, &context)?,
-                required("out", &own.out)?,
-            )
+            let out = required("out", &own.out)?;
+            let encoder = || model(&own.model, &own.output, &context);
+            match &reader {
+                Reader::Slides(slides) => slides.extract(&context, &own, encoder()?, out),
+                Reader::Images(images) if images.recipe.has_views() => {
+                    bail!("an image has one row of features, so it cannot have views")
+                }
+                Reader::Images(images) => own.images(
+                    &context,
+                    &context.configure(context.images(images)?.loader()).build()?,
+                    encoder()?,
+                    out,
+                ),
+                _ => bail!("extract is for slides and images"),
+            }
         }
     }
 }

@@ -46,6 +46,10 @@ const PHRASES: &[(&str, &str)] = &[
     ("with Validation::details", "with --details"),
     ("take a sample of it, or", "give --sample, or"),
     ("the reader's size and level", "--size and --level"),
+    ("with ProviderReader::steps", "with --steps"),
+    ("set PixelFormat::kind to Half", "give --dtype f16"),
+    ("set PixelFormat::kind to BFloat16", "give --dtype bf16"),
+    ("set PixelFormat::kind to Float", "give --dtype f32"),
     ("set zero_based(true)", "give --zero-based"),
 ];
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-use tch_feed::eval::{Model, Validation};
+use tch_feed::eval::{EpisodeReport, Model, MultiLabelReport, RegressionReport, Report, Validation};
 use tch_feed::images::Targets;
 use tch_feed::provider::ProviderBatch;
 use tch_feed::tch::Tensor;
@@ -44,6 +44,11 @@ pub fn run(
     load: impl FnOnce() -> Result<Model>,
 ) -> Result<()> {
     let task = image_task(reader)?;
+    let has_episodes = matches!(reader, Reader::Episodes(_) | Reader::Omniglot(_));
+    ensure!(
+        !flags.details || !has_episodes,
+        "--details is not for episodes, whose classes differ from one to the next"
+    );
     let segments = matches!(task, ImageTask::Segment);
     ensure!(
         !segments || flags.predictions.is_none(),
@@ -56,43 +61,60 @@ pub fn run(
     let mut group = merges.then(|| launch.connect()).transpose()?;
     let validation = Validation::new()
         .predictions(flags.predictions.is_some())
+        .details(flags.details)
         .progress(leads)
         .with(flags.max_scores, Validation::max_scores);
     let mut model = load()?.validation(validation);
 
     // The reports have the same methods, but no trait that users would have to import.
     macro_rules! deliver {
-        ($report:expr $(, $save:ident)?) => {{
+        ($report:expr, $save:expr) => {{
             let report = $report?;
             let report = if let Some(group) = &mut group { report.merge_across(group)? } else { report };
             if leads {
                 // The file first, since whoever reads our output may stop at its first line.
-                let saved = Ok::<_, tch_feed::Error>(())$(.and(flags.predictions.iter().try_for_each(|path| report.$save(path))))?;
+                let saved: tch_feed::Result<()> =
+                    flags.predictions.iter().try_for_each(|path| $save(&report, path));
                 let printed = print(if flags.json { report.to_json() } else { report.to_string() });
                 saved?;
                 printed?;
             }
         }};
     }
+    macro_rules! with_details {
+        ($report:ty, $loader:expr) => {
+            |report: &$report, path| {
+                if flags.details {
+                    report.save_details(path, &$loader)
+                } else {
+                    report.save_predictions(path)
+                }
+            }
+        };
+    }
     match context.open(reader)? {
         Any::Images(loader) => match task {
-            ImageTask::Classify => deliver!(model.classify(&loader), save_predictions),
-            ImageTask::MultiLabel => deliver!(model.multi_label(&loader), save_predictions),
-            ImageTask::Regress => deliver!(model.regress(&loader), save_predictions),
-            ImageTask::Segment => deliver!(model.segment(&loader)),
+            ImageTask::Classify => deliver!(model.classify(&loader), with_details!(Report, loader)),
+            ImageTask::MultiLabel => {
+                deliver!(model.multi_label(&loader), with_details!(MultiLabelReport, loader))
+            }
+            ImageTask::Regress => deliver!(model.regress(&loader), with_details!(RegressionReport, loader)),
+            ImageTask::Segment => deliver!(model.segment(&loader), |_, _| Ok(())),
         },
         #[cfg(feature = "slides")]
-        Any::Slides(loader) if segments => deliver!(model.segment(&loader)),
+        Any::Slides(loader) if segments => deliver!(model.segment(&loader), |_, _| Ok(())),
         #[cfg(feature = "slides")]
-        Any::Slides(loader) => deliver!(model.classify(&loader), save_predictions),
+        Any::Slides(loader) => deliver!(model.classify(&loader), with_details!(Report, loader)),
         #[cfg(feature = "slides")]
-        Any::Bags(loader) => deliver!(model.bags(&loader), save_predictions),
-        Any::Episodes(loader) => deliver!(model.episodes(&loader), save_predictions),
-        Any::Omniglot(loader) => deliver!(model.omniglot(&loader), save_predictions),
-        Any::Libsvm(loader) => deliver!(
-            model.provider(&loader, "labels", |batch| dense_features(batch, context)),
-            save_predictions
-        ),
+        Any::Bags(loader) => deliver!(model.bags(&loader), with_details!(Report, loader)),
+        Any::Episodes(loader) => deliver!(model.episodes(&loader), EpisodeReport::save_predictions),
+        Any::Omniglot(loader) => deliver!(model.omniglot(&loader), EpisodeReport::save_predictions),
+        Any::Libsvm(loader) => {
+            deliver!(
+                model.provider(&loader, "labels", |batch| dense_features(batch, context)),
+                with_details!(Report, loader)
+            )
+        }
     }
     Ok(())
 }

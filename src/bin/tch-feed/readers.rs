@@ -6,11 +6,11 @@ use anyhow::{Result, bail, ensure};
 use tch_feed::episodes::{EpisodeBatch, EpisodeReader};
 use tch_feed::images::{ImageBatch, ImageReader, ImageSet, Listing};
 use tch_feed::omniglot::{OmniglotBatch, OmniglotReader, OmniglotSet, Protocol};
-use tch_feed::pixels::Geometry;
+use tch_feed::pixels::{CropMode, Geometry};
 use tch_feed::provider::{self, ProviderBatch};
 use tch_feed::{Loader, LoaderBuilder, Phase};
 
-use crate::arguments::{Episodes, Images, Libsvm, Omniglot, Reader, Set};
+use crate::arguments::{CropModeFlag, Episodes, Images, Libsvm, Omniglot, Reader, Set};
 use crate::context::Context;
 use crate::with::With;
 
@@ -45,6 +45,24 @@ impl Set {
     }
 }
 
+fn centre_crop(flags: &Images) -> Geometry {
+    const IMAGENET_MEAN: [f64; 3] = [0.485, 0.456, 0.406];
+    let size = flags.size;
+    let resize = flags.resize.unwrap_or([256; 2]);
+    let mean = flags.pixels.mean.as_deref().unwrap_or(&IMAGENET_MEAN);
+    let mode = match flags.crop_mode {
+        Some(CropModeFlag::Squash) => CropMode::Squash,
+        Some(CropModeFlag::Border) => {
+            CropMode::Border([0, 1, 2].map(|c| (255.0 * mean[c % mean.len()]).round_ties_even() as u8))
+        }
+        _ if size[0] == size[1] && resize[0] == resize[1] => {
+            return Geometry::center_crop(size[0], resize[0]);
+        }
+        _ => CropMode::Center,
+    };
+    Geometry::resize_and_crop(size, resize, mode)
+}
+
 impl Context {
     pub fn open(&self, reader: &Reader) -> Result<Any> {
         Ok(match reader {
@@ -71,19 +89,26 @@ impl Context {
         Ok(listing.read()?.with(flags.value_range.clone(), ImageSet::with_value_range))
     }
 
-    fn images(&self, flags: &Images) -> Result<ImageReader> {
+    pub fn images(&self, flags: &Images) -> Result<ImageReader> {
         let set = self.image_set(flags, self.phase())?;
-        let size = flags.size;
+        let [width, height] = flags.size;
+        let takes_it_whole = flags.paddlehub || flags.stretch || flags.letterbox;
+        ensure!(
+            width == height || !self.flags.train || takes_it_whole,
+            "the random crop of --train is square, so --size takes one number"
+        );
         let reader = match self.phase() {
-            phase if flags.paddlehub => ImageReader::paddlehub(set, phase, size, size),
-            Phase::Train => ImageReader::train(set, size),
-            _ => ImageReader::eval(set, size)
-                .geometry(Geometry::center_crop(size, flags.resize.unwrap_or(256))),
+            phase if flags.paddlehub => ImageReader::paddlehub(set, phase, width, height),
+            Phase::Train => ImageReader::train(set, width),
+            _ => ImageReader::eval(set, width).geometry(centre_crop(flags)),
         };
         self.check_resize(flags)?;
         Ok(reader
-            .with(flags.stretch.then(|| Geometry::stretch(size, size)), ImageReader::geometry)
-            .with(flags.letterbox.then(|| Geometry::letterbox(size, size, [114; 3])), ImageReader::geometry)
+            .with(flags.stretch.then(|| Geometry::stretch(width, height)), ImageReader::geometry)
+            .with(
+                flags.letterbox.then(|| Geometry::letterbox(width, height, [114; 3])),
+                ImageReader::geometry,
+            )
             .with(flags.recipe.augment(), ImageReader::augment)
             .views(flags.recipe.views()?)
             .with(flags.pixels.filter, ImageReader::filter)
@@ -95,7 +120,7 @@ impl Context {
     }
 
     fn check_resize(&self, flags: &Images) -> Result<()> {
-        let size = flags.size;
+        let size = flags.size[0].max(flags.size[1]);
         let usual = size.saturating_add(size / 7);
         let crops_centre = !(self.flags.train
             || flags.stretch
@@ -174,7 +199,10 @@ impl Context {
             .zero_based(flags.zero_based)
             .with(flags.dim, provider::Libsvm::dim)
             .with(flags.first_label, provider::Libsvm::first_label);
-        let reader = files.reader(self.phase())?;
+        let reader = files
+            .reader(self.phase())?
+            .divide_files(flags.divide_files)
+            .with(flags.steps, provider::ProviderReader::steps);
         Ok(reader.kind(self.flags.dtype.kind()).pool_size(flags.pool_size.unwrap_or(usize::MAX)).loader())
     }
 }

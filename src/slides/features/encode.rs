@@ -8,9 +8,8 @@ use crate::device::Downloads;
 use crate::error::{Error, Result};
 use crate::loader::Loader;
 use crate::progress;
-use crate::slides::batch::PatchBatch;
 
-pub(super) struct Encoder<'a> {
+pub(crate) struct Encoder<'a> {
     pub closure: &'a mut dyn FnMut(&Tensor) -> anyhow::Result<Tensor>,
     pub pooling: Option<Pooling>,
     /// The features of a patch, once they are known.
@@ -19,18 +18,20 @@ pub(super) struct Encoder<'a> {
 }
 
 impl Encoder<'_> {
-    pub(super) fn encode_all(
+    /// `parts` gives a batch's images, ids and corners.
+    pub(crate) fn encode_all<B>(
         &mut self,
-        loader: &Loader<PatchBatch>,
+        loader: &Loader<B>,
+        parts: fn(B) -> (Tensor, Tensor, Option<Tensor>),
         deliver: &mut dyn FnMut(FeatureRows) -> Result<()>,
     ) -> Result<()> {
         let _no_grad = tch::no_grad_guard();
         let bar = progress::bar(self.shows_progress, loader.steps(), "batches");
         let mut downloads = Downloads::new(loader.device())?;
         let encoded = loader.epoch(0).try_for_each(|batch| {
-            let batch = batch?;
-            let features = self.features(&batch.images, batch.ids.size1()?)?;
-            downloads.start(vec![batch.ids, batch.coords, features])?;
+            let (images, ids, corners) = parts(batch?);
+            let features = self.features(&images, ids.size1()?)?;
+            downloads.start([ids, features].into_iter().chain(corners).collect())?;
             while let Some(tensors) = downloads.poll()? {
                 deliver(rows(&tensors)?)?;
             }
@@ -79,7 +80,9 @@ impl Encoder<'_> {
 fn rows(downloaded: &[Tensor]) -> Result<FeatureRows> {
     Ok(FeatureRows {
         ids: Vec::try_from(&downloaded[0])?,
-        corners: Vec::try_from(downloaded[1].f_reshape([-1])?)?,
-        features: Vec::try_from(downloaded[2].f_reshape([-1])?)?,
+        corners: downloaded
+            .get(2)
+            .map_or(Ok(Vec::new()), |corners| Vec::try_from(corners.f_reshape([-1])?))?,
+        features: Vec::try_from(downloaded[1].f_reshape([-1])?)?,
     })
 }

@@ -10,8 +10,10 @@ mod record;
 mod run;
 mod writer;
 
+pub(crate) use encode::Encoder;
 pub use extraction::Extraction;
 pub(crate) use file::FeatureFile;
 pub use of_cohort::CohortPatches;
 pub use pooling::Pooling;
 pub use run::Extracted;
+pub(crate) use writer::FeatureRows;

@@ -170,6 +170,7 @@ impl<'a> Run<'a> {
         }
         self.outcome.failed.extend(resolved.failures);
 
+        let parts = |batch: PatchBatch| (batch.images, batch.ids, Some(batch.coords));
         let writer = Writer {
             files,
             labels: &reader.set.labels,
@@ -179,7 +180,7 @@ impl<'a> Run<'a> {
             failed: &mut self.outcome.failed,
         };
         writer.write_behind(|deliver| {
-            loader.iter().try_for_each(|loader| self.encoder.encode_all(loader, deliver))
+            loader.iter().try_for_each(|loader| self.encoder.encode_all(loader, parts, deliver))
         })?;
         self.outcome.skipped += loader.map_or(0, |loader| loader.stats().skipped);
         Ok(())

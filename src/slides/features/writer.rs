@@ -26,7 +26,7 @@ pub(super) struct Pending {
 }
 
 /// One batch's results, patch after patch.
-pub(super) struct FeatureRows {
+pub(crate) struct FeatureRows {
     pub ids: Vec<i64>,
     /// x and y.
     pub corners: Vec<i64>,

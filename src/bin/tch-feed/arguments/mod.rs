@@ -10,7 +10,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, ValueEnum};
 pub use pixels::Pixels;
-pub use readers::{Episodes, Images, Libsvm, Omniglot, Reader, Set};
+pub use readers::{CropModeFlag, Episodes, Images, Libsvm, Omniglot, Reader, Set};
 #[cfg(feature = "slides")]
 pub use slides::{Bags, Extract, Labelling, Pool, Slides, StainMethod, Tiling};
 use tch_feed::tch::Kind;
@@ -20,7 +20,7 @@ use tch_feed::{Device, Shard, Shuffle};
 #[derive(Parser)]
 #[command(name = "tch-feed", version)]
 pub enum Command {
-    /// Validate a TorchScript model and print the report
+    /// Validate a TorchScript model or an AOTInductor package, and print the report
     Eval(Action<Eval>),
     /// Save exactly what a model would get, as .npz
     Dump(Action<Dump>),
@@ -28,7 +28,7 @@ pub enum Command {
     Bench(Action<Bench>),
     /// Save a contact sheet of the first batch
     Preview(Action<Preview>),
-    /// Write one feature file for each slide
+    /// Write one feature file for each slide, or one for a set of images
     #[cfg(feature = "slides")]
     Extract(Action<Extract>),
     /// Write images as WebDataset shards, with their indexes
@@ -87,7 +87,7 @@ pub struct Action<T: Args> {
 
 #[derive(Args)]
 pub struct Eval {
-    /// The TorchScript file (required)
+    /// The TorchScript file or .pt2 package (required)
     #[arg(long, global = true, value_name = "M.pt")]
     pub model: Option<PathBuf>,
     /// The index or key to take from a tuple or dict output
@@ -99,6 +99,9 @@ pub struct Eval {
     /// Write id,label,prediction,probability
     #[arg(long, global = true, value_name = "F.csv")]
     pub predictions: Option<PathBuf>,
+    /// Add each sample's name, or slide, x and y, the names of the classes, and each class's probability
+    #[arg(long, global = true, requires = "predictions")]
+    pub details: bool,
     /// The most scores to keep for AUROC and average precision [default: 16777216]
     #[arg(long, global = true, value_name = "N")]
     pub max_scores: Option<usize>,

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use tch_feed::images::Targets;
 
-use clap::{Args, Subcommand};
+use clap::{Args, Subcommand, ValueEnum};
 
 use super::pixels::Pixels;
 use super::recipes::{Places, Recipe};
@@ -55,6 +55,18 @@ impl Reader {
         };
         paths.into_iter().map(PathBuf::as_path).collect()
     }
+}
+
+fn width_and_height(text: &str) -> Result<[usize; 2], std::num::ParseIntError> {
+    let (width, height) = text.split_once('x').unwrap_or((text, text));
+    Ok([width.parse()?, height.parse()?])
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum CropModeFlag {
+    Center,
+    Squash,
+    Border,
 }
 
 fn value_range(text: &str) -> Result<RangeInclusive<f64>, &'static str> {
@@ -111,12 +123,15 @@ pub struct Set {
 pub struct Images {
     #[command(flatten)]
     pub set: Set,
-    /// The side of the output
-    #[arg(long, default_value_t = 224)]
-    pub size: usize,
-    /// The shorter side before the centre crop [default: 256]
-    #[arg(long, conflicts_with_all = ["stretch", "paddlehub", "letterbox", "views"])]
-    pub resize: Option<usize>,
+    /// The side of the output, or except for a random crop WIDTHxHEIGHT
+    #[arg(long, default_value = "224", value_parser = width_and_height)]
+    pub size: [usize; 2],
+    /// timm's way of resizing before the centre crop; border pads with the --mean [default: center]
+    #[arg(long, ignore_case = true, conflicts_with_all = ["stretch", "paddlehub", "letterbox", "views"])]
+    pub crop_mode: Option<CropModeFlag>,
+    /// The shorter side before the centre crop, or WIDTHxHEIGHT [default: 256]
+    #[arg(long, value_parser = width_and_height, conflicts_with_all = ["stretch", "paddlehub", "letterbox", "views"])]
+    pub resize: Option<[usize; 2]>,
     /// Resize straight to the size, with no crop
     #[arg(long, conflicts_with = "views")]
     pub stretch: bool,
@@ -240,4 +255,10 @@ pub struct Libsvm {
     /// Rows in the shuffling pool [default: all]
     #[arg(long, value_name = "N")]
     pub pool_size: Option<usize>,
+    /// Each rank reads only its share of the files. With --train it needs --steps
+    #[arg(long)]
+    pub divide_files: bool,
+    /// With --train: the batches of an epoch on each rank [default: one pass]
+    #[arg(long, value_name = "N")]
+    pub steps: Option<usize>,
 }

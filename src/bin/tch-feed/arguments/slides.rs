@@ -162,8 +162,8 @@ pub struct Extract {
     /// The index or key to take from a tuple or dict output
     #[arg(long, global = true, value_name = "KEY")]
     pub output: Option<String>,
-    /// The folder for the feature files (required)
-    #[arg(long, global = true, value_name = "DIR")]
+    /// The folder for slides' feature files, or the .h5 file for images (required)
+    #[arg(long, global = true, value_name = "PATH")]
     pub out: Option<PathBuf>,
     /// Make one vector of an output of tokens
     #[arg(long, global = true, ignore_case = true)]

@@ -1,9 +1,11 @@
-//! The `extract` action on slides.
+//! The `extract` action.
 
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use tch_feed::eval::Model;
+use tch_feed::Loader;
+use tch_feed::eval::{ImageExtraction, Model};
+use tch_feed::images::ImageBatch;
 use tch_feed::slides::{Extraction, Pooling};
 use tch_feed::tch::Tensor;
 
@@ -19,6 +21,24 @@ impl Extract {
             Pool::Mean => Pooling::Mean { from: self.pool_from.unwrap_or(0) },
             Pool::ClassAndMean => Pooling::ClassAndMean { from: self.pool_from.unwrap_or(1) },
         })
+    }
+
+    /// Under a launcher, each rank writes a file of its own.
+    pub fn images(
+        &self,
+        context: &Context,
+        loader: &Loader<ImageBatch>,
+        mut encoder: Model,
+        out: &Path,
+    ) -> Result<()> {
+        let shard = loader.shard();
+        let mut path = out.to_owned();
+        if shard.world() > 1 && context.flags.shard.is_none() {
+            path.set_extension(format!("{}-of-{}.h5", shard.rank(), shard.world()));
+        }
+        let extraction = ImageExtraction::new(&path).with(self.pooling(), ImageExtraction::pool);
+        let rows = extraction.run(loader, |images| Ok(encoder.forward(&[images])?))?;
+        print(format!("{}: {rows} images, {} skipped", path.display(), loader.stats().skipped))
     }
 
     fn configure<P>(&self, extraction: Extraction<P>, context: &Context) -> Extraction<P> {

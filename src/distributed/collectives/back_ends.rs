@@ -1,0 +1,144 @@
+//! The back ends of one group, and the checks that stand before each call.
+
+use std::mem::ManuallyDrop;
+use std::sync::Arc;
+
+use tch::{Device, Kind, Tensor};
+
+use super::gloo::{Gloo, Work};
+use super::nccl::{Nccl, data_type};
+use super::operation::Operation;
+use super::watch::{Watch, post_verdict};
+use crate::distributed::exchange;
+use crate::distributed::presence::Member;
+use crate::error::{Error, ErrorKind, Result, require};
+use crate::order::Digest;
+
+pub(crate) struct Collectives {
+    // In this order, since the watch must be there to abort what the others wait for.
+    nccl: Option<Nccl>,
+    gloo: ManuallyDrop<Gloo>,
+    watch: Watch,
+    /// On the CPU.
+    under_way: Vec<Work>,
+    pub world: usize,
+}
+
+// SAFETY: c10d's work may be waited for from any thread, and only `&mut self` reaches it or a back end.
+unsafe impl Send for Collectives {}
+// SAFETY: as above.
+unsafe impl Sync for Collectives {}
+
+impl Collectives {
+    pub(crate) fn connect(member: Arc<Member>, world: usize) -> Result<Self> {
+        let watch = Watch::start(member, world)?;
+        watch.begin_call();
+        // Unlike Gloo, this waits for a slow rank for as long as it lives.
+        exchange::all_gather(watch.member(), world, "gloo", &[])?;
+        let gloo = ManuallyDrop::new(Gloo::connect(&watch, world)?);
+        let mut connected = Self { nccl: None, gloo, watch, under_way: Vec::new(), world };
+        connected.check_sum(Device::Cpu)?;
+        Ok(connected)
+    }
+
+    pub(crate) fn begin_call(&self) {
+        self.watch.begin_call();
+    }
+
+    /// Waits for all ranks, and fails unless `call` describes the same on each. Gives whether any raised the flag.
+    pub(crate) fn agree_on(&mut self, call: &str, details: Digest, flag: bool) -> Result<bool> {
+        self.watch.member().check()?;
+        self.begin_call();
+        let own = (details.bytes(call.as_bytes()).value() >> 1) as i64;
+        let [highest, negated_lowest, any_flag] = self.greatest(&[own, -own, flag.into()])?[..] else {
+            unreachable!("three values")
+        };
+        if highest == -negated_lowest {
+            return Ok(any_flag == 1);
+        }
+        let rank = self.watch.member().rank;
+        Err(Error::new(
+            ErrorKind::Distributed,
+            format!("rank {rank} calls {call}, but another rank makes another call, or has other tensors"),
+        ))
+    }
+
+    /// Over all ranks, on the host.
+    pub(super) fn greatest(&mut self, values: &[i64]) -> Result<Vec<i64>> {
+        let tensor = Tensor::f_from_slice(values)?;
+        self.start(&tensor, Operation::Max)?;
+        self.finish()?;
+        Ok(Vec::try_from(tensor)?)
+    }
+
+    /// In place on a contiguous tensor. On the CPU it is done by [`finish`](Self::finish), and on a GPU in the stream's order.
+    pub(crate) fn start(&mut self, tensor: &Tensor, operation: Operation) -> Result<()> {
+        if !matches!(operation, Operation::Broadcast { .. }) {
+            data_type(tensor.f_kind()?)?;
+        }
+        match tensor.device() {
+            _ if tensor.numel() == 0 => {}
+            Device::Cuda(device) => {
+                self.queue(tensor, operation, device).inspect_err(|error| self.accuse_self(error))?
+            }
+            _ => self.under_way.push(self.gloo.start(tensor, operation)?),
+        }
+        Ok(())
+    }
+
+    pub(crate) fn finish(&mut self) -> Result<()> {
+        std::mem::take(&mut self.under_way).into_iter().try_for_each(|work| work.wait(&self.watch))
+    }
+
+    pub(crate) fn synchronize(&self) -> Result<()> {
+        self.nccl.iter().try_for_each(Nccl::synchronize)?;
+        self.watch.member().check()
+    }
+
+    fn queue(&mut self, tensor: &Tensor, operation: Operation, device: usize) -> Result<()> {
+        let Some(nccl) = &mut self.nccl else {
+            self.nccl = Some(Nccl::connect(&self.watch, self.world, device)?);
+            self.check_sum(Device::Cuda(device))?;
+            return self.queue(tensor, operation, device);
+        };
+        require!(
+            nccl.device == device,
+            "a rank has one GPU, but its tensors are on cuda:{} and cuda:{device}",
+            nccl.device
+        );
+        nccl.queue(tensor, operation, &self.watch)
+    }
+
+    /// The others have agreed on the call, and would wait for this rank's part.
+    fn accuse_self(&self, error: &Error) {
+        let member = self.watch.member();
+        let _ = post_verdict(member, &format!("rank {} has failed: {error}", member.rank));
+    }
+
+    fn check_sum(&mut self, device: Device) -> Result<()> {
+        let own = self.watch.member().rank as i64 + 1;
+        let values = Tensor::f_full([1024], own, (Kind::Float, device))?;
+        self.start(&values, Operation::Sum)?;
+        self.finish()?;
+        let expected = (self.world * (self.world + 1) / 2) as f32;
+        let sums = Vec::<f32>::try_from(values)?;
+        self.watch.member().check()?;
+        match sums.into_iter().find(|&sum| sum != expected) {
+            Some(sum) => Err(Error::new(
+                ErrorKind::Distributed,
+                format!("on {device:?}, the ranks' test sum is {sum}, but should be {expected}"),
+            )),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Drop for Collectives {
+    fn drop(&mut self) {
+        // Gloo's destructor waits for its work, which a dead rank may never finish.
+        if self.watch.member().check().is_ok() && self.under_way.is_empty() {
+            // SAFETY: it is not used again.
+            unsafe { ManuallyDrop::drop(&mut self.gloo) }
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! c10d's Gloo back end, for tensors on the CPU.
+
+use std::ffi::c_int;
+use std::ptr::null;
+use std::time::Duration;
+
+use tch::Tensor;
+
+use super::operation::Operation;
+use super::shim;
+use super::watch::{GLANCE, Watch};
+use crate::distributed::store::{TcpStore, c_string};
+use crate::error::{Error, ErrorKind::Distributed, Result};
+use crate::ffi::Object;
+
+/// How long a rank waits for one that is alive but does not come. It is PyTorch's default.
+const LONGEST_WAIT: Duration = Duration::from_secs(30 * 60);
+
+pub(super) struct Gloo(Object);
+
+// SAFETY: a `ProcessGroupGloo` may be used from any thread.
+unsafe impl Send for Gloo {}
+
+/// An operation under way.
+pub(super) struct Work(Object);
+
+impl Gloo {
+    pub(super) fn connect(watch: &Watch, world: usize) -> Result<Self> {
+        let member = watch.member();
+        let rank = member.rank;
+        let address = &member.store.address;
+        // A connection of its own, since Gloo's waiting would hold up our signs of life.
+        let store = TcpStore::connect(address, false, member.timeout)?;
+        let prefix = c_string(&member.key(member.generation()?, "gloo"))?;
+        // libtorch would go by the machine's name, which often stands for the loopback address.
+        let own_end = || c_string(&address.own_end().map_err(|e| Error::new(Distributed, e))?.to_string());
+        let host = std::env::var_os("GLOO_SOCKET_IFNAME").is_none().then(own_end).transpose()?;
+        let connect = move || {
+            let host = host.as_ref().map_or(null(), |host| host.as_ptr());
+            let group = store.lend(|store| {
+                // SAFETY: the store is alive, `prefix` is a C string, and `host` is one or null.
+                Object::new(Distributed, shim::tch_feed_gloo_free, |out| unsafe {
+                    shim::tch_feed_gloo_new(
+                        store,
+                        prefix.as_ptr(),
+                        host,
+                        rank as c_int,
+                        world as c_int,
+                        LONGEST_WAIT.as_millis() as i64,
+                        out,
+                    )
+                })
+            });
+            group.map(Self).map_err(|e| {
+                e.context("Gloo cannot connect")
+                    .hint("check MASTER_ADDR, or name the network in GLOO_SOCKET_IFNAME")
+            })
+        };
+        watch.outlast(connect)
+    }
+
+    /// Works in place on a contiguous tensor, of which it keeps a share until it is done.
+    pub(super) fn start(&self, tensor: &Tensor, operation: Operation) -> Result<Work> {
+        let group = self.0.handle();
+        let tensor = tensor.as_ptr().cast();
+        // SAFETY: the group and the tensor are alive. The numbers are those of `c10d::ReduceOp`.
+        let start = |out: &mut _| unsafe {
+            match operation {
+                Operation::Sum => shim::tch_feed_gloo_all_reduce(group, tensor, 0, out),
+                Operation::Min => shim::tch_feed_gloo_all_reduce(group, tensor, 3, out),
+                Operation::Max => shim::tch_feed_gloo_all_reduce(group, tensor, 4, out),
+                Operation::Broadcast { from } => {
+                    shim::tch_feed_gloo_broadcast(group, tensor, from as c_int, out)
+                }
+            }
+        };
+        Object::new(Distributed, shim::tch_feed_work_free, start).map(Work)
+    }
+}
+
+impl Work {
+    pub(super) fn wait(self, watch: &Watch) -> Result<()> {
+        loop {
+            let mut is_done = false;
+            // SAFETY: the work is alive.
+            let status =
+                unsafe { shim::tch_feed_work_wait(self.0.handle(), GLANCE.as_millis() as i64, &mut is_done) };
+            status.check(Distributed).map_err(|e| watch.explain(e))?;
+            if is_done {
+                return Ok(());
+            }
+            watch.member().check()?;
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! What training on several ranks asks of a group.
+
+use std::fmt::Display;
+
+use tch::Tensor;
+use tch::nn::VarStore;
+
+use super::collectives::{self, Collectives, Operation, Reduce};
+use super::group::Group;
+use crate::error::{Result, require};
+use crate::order::Digest;
+
+/// With the feature `collectives`. Tensors on the CPU go through Gloo. Those on a GPU go through NCCL, in the order of
+/// your current stream and with no wait for the device. A single process changes nothing.
+///
+/// Each call waits until all ranks have come to it. If one has died or ended, it fails and names that rank.
+///
+/// ```no_run
+/// # use tch_feed::tch::{Tensor, nn::{self, OptimizerConfig}};
+/// # let (store, loss) = (nn::VarStore::new(tch_feed::Device::Cpu), Tensor::new());
+/// # let mut optimizer = nn::Sgd::default().build(&store, 0.1)?;
+/// let mut group = tch_feed::distributed::Launch::from_env()?.connect()?;
+/// group.broadcast_variables(&store)?;
+/// // In each step:
+/// optimizer.zero_grad();
+/// loss.backward();
+/// group.average_gradients(&store)?;
+/// optimizer.step();
+/// # anyhow::Ok(())
+/// ```
+impl Group {
+    /// Gives every rank the weights and buffers of rank 0. Call it before training. Call it before a validation too if
+    /// the model has buffers such as batch norm's, which each rank updates from its own batches.
+    pub fn broadcast_variables(&mut self, store: &VarStore) -> Result<()> {
+        self.with_others(|others| collectives::broadcast_variables(others, store))
+    }
+
+    /// Gives each trainable variable the mean of the ranks' gradients. A rank that did not use one counts as zero, and one
+    /// that no rank used keeps no gradient.
+    pub fn average_gradients(&mut self, store: &VarStore) -> Result<()> {
+        self.with_others(|others| collectives::average_gradients(others, store))
+    }
+
+    /// Combines the ranks' tensors, which have one shape and type, in place.
+    pub fn all_reduce(&mut self, tensor: &mut Tensor, how: Reduce) -> Result<()> {
+        require!(
+            how != Reduce::Mean || tensor.f_is_floating_point()?,
+            "a mean needs floats, not {:?}",
+            tensor.f_kind()?
+        );
+        let operation = match how {
+            Reduce::Sum | Reduce::Mean => Operation::Sum,
+            Reduce::Min => Operation::Min,
+            Reduce::Max => Operation::Max,
+        };
+        self.with_others(|others| {
+            others.agree_on(
+                &format!("all_reduce with {how:?}"),
+                collectives::describe(tensor, Digest::default())?,
+                false,
+            )?;
+            if how == Reduce::Mean {
+                let _ = tensor.f_div_scalar_(others.world as f64)?;
+            }
+            in_place(others, tensor, operation)
+        })
+    }
+
+    /// Gives every rank's tensor the values of that of the rank `from`. They have one shape and type.
+    pub fn broadcast(&mut self, tensor: &mut Tensor, from: usize) -> Result<()> {
+        let world = self.0.as_ref().map_or(1, |link| link.shard.world());
+        require!(from < world, "there is no rank {from} among {world}");
+        self.with_others(|others| {
+            others.agree_on(
+                &format!("broadcast from rank {from}"),
+                collectives::describe(tensor, Digest::default())?,
+                false,
+            )?;
+            in_place(others, tensor, Operation::Broadcast { from })
+        })
+    }
+
+    /// Waits until every rank has come here, with its GPU's part of all earlier calls done. On GPUs call it before you save
+    /// a checkpoint, since a call that a dead rank cut short fails only in the next.
+    pub fn barrier(&mut self) -> Result<()> {
+        self.with_others(|others| {
+            others.synchronize()?;
+            others.agree_on("barrier", Digest::default(), false).map(drop)
+        })
+    }
+
+    /// Leaves the group, so that the other ranks' calls fail with this rank's number and this cause.
+    pub fn fail(self, cause: impl Display) {
+        let Some(link) = &self.0 else { return };
+        // Where the store is lost, the others find that out by themselves.
+        let _ = collectives::post_verdict(
+            &link.presence.member,
+            &format!("rank {} has failed: {cause}", link.shard.rank()),
+        );
+    }
+
+    fn with_others(&mut self, call: impl FnOnce(&mut Collectives) -> Result<()>) -> Result<()> {
+        let Some(link) = &mut self.0 else { return Ok(()) };
+        link.presence.member.check()?;
+        let _no_grad = tch::no_grad_guard();
+        call(match &mut link.collectives {
+            Some(connected) => connected,
+            none => none.insert(Collectives::connect(link.presence.member.clone(), link.shard.world())?),
+        })
+    }
+}
+
+fn in_place(others: &mut Collectives, tensor: &mut Tensor, operation: Operation) -> Result<()> {
+    let contiguous = tensor.f_contiguous()?;
+    others.start(&contiguous, operation)?;
+    others.finish()?;
+    if !tensor.is_contiguous() {
+        tensor.f_copy_(&contiguous)?;
+    }
+    Ok(())
+}

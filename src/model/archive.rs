@@ -1,0 +1,46 @@
+//! What a model's file holds, read without libtorch. Every format is a zip file.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use zip::ZipArchive;
+
+use crate::storage;
+
+const LARGEST_TEXT: u64 = 256 << 20;
+
+pub(super) struct Archive(ZipArchive<File>);
+
+impl Archive {
+    pub(super) fn open(path: &Path) -> Option<Self> {
+        ZipArchive::new(storage::open(path).ok()?.0).ok().map(Self)
+    }
+
+    fn names(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<String> {
+        self.0.file_names().flatten().filter(|name| is_wanted(name)).map(String::from).collect()
+    }
+
+    pub(super) fn is_package(&self) -> bool {
+        !self.names(|name| name.contains("data/aotinductor/")).is_empty()
+    }
+
+    pub(super) fn is_exported_program(&self) -> bool {
+        !self
+            .names(|name| {
+                name.ends_with("models/model.json") || name.ends_with("serialized_exported_program.json")
+            })
+            .is_empty()
+    }
+
+    /// The texts whose names hold `folder` and end in `ending`.
+    pub(super) fn texts(&mut self, folder: &str, ending: &str) -> Vec<String> {
+        let names = self.names(|name| name.contains(folder) && name.ends_with(ending));
+        let read = |name: String| {
+            let mut text = String::new();
+            self.0.by_name(&name).ok()?.take(LARGEST_TEXT).read_to_string(&mut text).ok()?;
+            Some(text)
+        };
+        names.into_iter().filter_map(read).collect()
+    }
+}

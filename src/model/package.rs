@@ -1,0 +1,146 @@
+//! An AOTInductor package: a model that is compiled for one kind of device.
+
+use std::ffi::{CStr, CString, c_char, c_int};
+use std::fmt;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use serde_json::Value;
+use tch::{Device, IValue, Tensor};
+
+use super::archive::Archive;
+use super::faults::device_name;
+use super::output::{describe, pick};
+use super::shim;
+use super::signature::Signature;
+use crate::error::{Error, ErrorKind, Result};
+use crate::ffi::{Handle, Object};
+
+const FOLDER: &str = "data/aotinductor/model/";
+
+pub(crate) struct Package {
+    loader: Object,
+    signature: Signature,
+    /// How its flat outputs nest, as PyTorch writes it.
+    output_tree: Value,
+    device: Device,
+}
+
+// SAFETY: the loader's runner locks its model for each run, on whatever thread.
+unsafe impl Send for Package {}
+// SAFETY: as above.
+unsafe impl Sync for Package {}
+
+impl Package {
+    pub(super) fn load(path: &Path, mut archive: Archive, device: Device) -> Result<Self> {
+        unsafe extern "C" fn take(text: Handle, spec: *const c_char) {
+            // SAFETY: the shim passes back our string, with a C string.
+            unsafe { *text.cast::<String>() = CStr::from_ptr(spec).to_string_lossy().into() }
+        }
+        let metadata =
+            archive.texts(FOLDER, "metadata.json").iter().find_map(|text| serde_json::from_str(text).ok());
+        check_target(&metadata.unwrap_or_default(), device)?;
+        let signature =
+            archive.texts(FOLDER, ".cpp").iter().find_map(|source| Signature::of(source)).ok_or_else(
+                || {
+                    Error::model("the package has no model whose source says what inputs it takes")
+                        .hint("make it with aoti_compile_and_package's defaults")
+                },
+            )?;
+        let name = CString::new(path.as_os_str().as_bytes()).map_err(Error::settings)?;
+        let index = if let Device::Cuda(index) = device { index as c_int } else { -1 };
+        // SAFETY: `name` is a C string.
+        let load = |out: &mut _| unsafe { shim::tch_feed_package_load(name.as_ptr(), index, out) };
+        let loader = Object::new(ErrorKind::Model, shim::tch_feed_package_free, load).map_err(|e| {
+            e.context("the package cannot be loaded")
+                .hint("compile it with the version of torch that this program has")
+        })?;
+        let mut spec = String::new();
+        // SAFETY: the loader is alive, and `take` gets the string that it expects.
+        unsafe { shim::tch_feed_package_output_spec(loader.handle(), (&raw mut spec).cast(), take) }
+            .check(ErrorKind::Model)?;
+        let output_tree = serde_json::from_str::<Value>(&spec).map_err(Error::model)?[1].clone();
+        Ok(Self { loader, signature, output_tree, device })
+    }
+
+    /// As [`Script::call`](super::script::Script::call).
+    pub(super) fn call(&self, inputs: &[IValue], key: Option<&str>) -> Result<Tensor> {
+        let tensor = |input: &IValue| match input {
+            IValue::Tensor(tensor) if tensor.device() == self.device => Ok(tensor.shallow_clone()),
+            other => Err(Error::model(format!(
+                "the package takes tensors on {}, which {} is not",
+                device_name(self.device),
+                describe(other)
+            ))),
+        };
+        let outputs = self
+            .signature
+            .in_batches(&inputs.iter().map(tensor).collect::<Result<Vec<_>>>()?, |batch| self.run(batch))?;
+        pick(nested(&self.output_tree, &mut outputs.into_iter()), key)
+    }
+
+    fn run(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+        unsafe extern "C" fn push(list: Handle, tensor: Handle) {
+            // SAFETY: the shim passes back our list, with a tensor that is ours to free.
+            unsafe { (*list.cast::<Vec<Tensor>>()).push(Tensor::from_ptr(tensor.cast())) }
+        }
+        let pointers: Vec<_> = inputs.iter().map(|input| input.as_ptr().cast()).collect();
+        let mut outputs = Vec::<Tensor>::new();
+        // SAFETY: the loader and the inputs are alive, these are as it was compiled for, and `push` gets its list.
+        unsafe {
+            shim::tch_feed_package_run(
+                self.loader.handle(),
+                pointers.as_ptr(),
+                pointers.len(),
+                (&raw mut outputs).cast(),
+                push,
+            )
+        }
+        .check(ErrorKind::Model)?;
+        Ok(outputs)
+    }
+}
+
+fn check_target(metadata: &Value, device: Device) -> Result<()> {
+    let stated = |key: &str| metadata[key].as_str().unwrap_or_default();
+    let own = device_name(device);
+    let target = stated("AOTI_DEVICE_KEY");
+    if !own.starts_with(target) {
+        let message = format!("the package was compiled for {target}, so it cannot run on {own}");
+        return Err(
+            Error::model(message).hint("choose that device, or export it again with the model on this one")
+        );
+    }
+    #[cfg(target_arch = "x86_64")]
+    let lacks_instructions =
+        target == "cpu" && stated("AOTI_CPU_ISA").contains("AVX512") && !is_x86_feature_detected!("avx512f");
+    #[cfg(not(target_arch = "x86_64"))]
+    let lacks_instructions = false;
+    let machine = stated("AOTI_MACHINE");
+    if lacks_instructions || !["", std::env::consts::ARCH].contains(&machine) {
+        let message =
+            format!("the package was compiled for another processor ({machine}, {})", stated("AOTI_CPU_ISA"));
+        return Err(Error::model(message).hint("export it again on this machine"));
+    }
+    Ok(())
+}
+
+fn nested(tree: &Value, leaves: &mut impl Iterator<Item = Tensor>) -> IValue {
+    if tree["type"].is_null() {
+        return leaves.next().map_or(IValue::None, IValue::Tensor);
+    }
+    let parts: Vec<IValue> =
+        tree["children_spec"].as_array().into_iter().flatten().map(|child| nested(child, leaves)).collect();
+    match tree["context"].as_str().and_then(|context| serde_json::from_str::<Vec<String>>(context).ok()) {
+        Some(keys) if keys.len() == parts.len() => {
+            IValue::GenericDict(keys.into_iter().map(IValue::String).zip(parts).collect())
+        }
+        _ => IValue::Tuple(parts),
+    }
+}
+
+impl fmt::Debug for Package {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Package({:?})", self.signature)
+    }
+}

@@ -1,0 +1,61 @@
+//! A model in either format.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use tch::{Device, IValue, Tensor};
+
+use super::archive::Archive;
+use super::package::Package;
+use super::script::{Argument, Script};
+use crate::error::{Error, Result};
+use crate::{device, storage};
+
+#[derive(Debug)]
+pub(crate) enum Program {
+    Script(Script),
+    Package(Arc<Package>),
+}
+
+impl Program {
+    /// The format is told by content.
+    pub(crate) fn load(path: &Path, device: Device) -> Result<Self> {
+        device::check(device)?;
+        storage::open(path)?;
+        match Archive::open(path) {
+            Some(archive) if archive.is_package() => {
+                Package::load(path, archive, device).map(Arc::new).map(Self::Package)
+            }
+            Some(archive) if archive.is_exported_program() => {
+                let error =
+                    Error::model("this is a program from torch.export.save, which only Python can run");
+                Err(error.hint("compile it with torch._inductor.aoti_compile_and_package"))
+            }
+            _ => Script::load(path, device).map(Self::Script),
+        }
+        .map_err(|e| e.at(path))
+    }
+
+    /// A package keeps the mode that it was exported in.
+    pub(crate) fn in_eval_mode(&mut self) -> Result<Self> {
+        match self {
+            Self::Script(script) => script.in_eval_mode().map(Self::Script),
+            Self::Package(package) => Ok(Self::Package(package.clone())),
+        }
+    }
+
+    /// A package's have no names, so it gives none.
+    pub(crate) fn arguments(&self) -> Result<Vec<Argument>> {
+        match self {
+            Self::Script(script) => script.arguments(),
+            Self::Package(_) => Ok(Vec::new()),
+        }
+    }
+
+    pub(crate) fn call(&self, inputs: &[IValue], key: Option<&str>) -> Result<Tensor> {
+        match self {
+            Self::Script(script) => script.call(inputs, key),
+            Self::Package(package) => package.call(inputs, key),
+        }
+    }
+}

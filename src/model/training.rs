@@ -1,0 +1,56 @@
+//! What tch leaves undone for a TorchScript module that is being trained.
+
+use std::ffi::{CStr, c_char};
+use std::mem::transmute_copy;
+
+use tch::{Tensor, TrainableCModule, nn};
+
+use super::shim;
+use crate::error::{ErrorKind, Result};
+use crate::ffi::Handle;
+
+/// Adds a module's buffers, such as batch norm's statistics, to the `VarStore` that has its parameters. tch leaves them
+/// out, so that without this the store neither saves nor loads them, nor sends them to other ranks.
+///
+/// ```no_run
+/// use tch_feed::tch::{Device, TrainableCModule, nn};
+///
+/// let store = nn::VarStore::new(Device::Cpu);
+/// let module = TrainableCModule::load("encoder.pt", store.root())?;
+/// tch_feed::register_buffers(&module, &store.root())?;
+/// # anyhow::Ok(())
+/// ```
+pub fn register_buffers(module: &TrainableCModule, path: &nn::Path) -> Result<()> {
+    unsafe extern "C" fn push(list: Handle, name: *const c_char, tensor: Handle) {
+        // SAFETY: the shim passes back our list, with a C string and a tensor that is ours to free.
+        unsafe {
+            let name = CStr::from_ptr(name).to_string_lossy().replace('.', "_");
+            (*list.cast::<Vec<(String, Tensor)>>()).push((name, Tensor::from_ptr(tensor.cast())));
+        }
+    }
+    let mut buffers = Vec::<(String, Tensor)>::new();
+    // SAFETY: a `TrainableCModule` is one pointer to a live module, and `push` gets the list that it expects.
+    unsafe { shim::tch_feed_module_buffers(transmute_copy(module), (&raw mut buffers).cast(), push) }
+        .check(ErrorKind::Model)?;
+    for (name, buffer) in buffers.into_iter().filter(|(name, _)| path.get(name).is_none()) {
+        let _ = path.add(&name, buffer, false);
+    }
+    Ok(())
+}
+
+/// Runs `work`, and says whether it ran a batch norm on this thread that updates its statistics.
+pub(crate) fn watching_batch_norm<T>(work: impl FnOnce() -> T) -> Result<(T, bool)> {
+    struct Watch<'a>(u64, &'a mut bool);
+    impl Drop for Watch<'_> {
+        fn drop(&mut self) {
+            *self.1 = shim::tch_feed_watch_stop(self.0);
+        }
+    }
+    let mut handle = 0;
+    let mut has_trained = false;
+    shim::tch_feed_watch_start(&mut handle).check(ErrorKind::Model)?;
+    let watch = Watch(handle, &mut has_trained);
+    let result = work();
+    drop(watch);
+    Ok((result, has_trained))
+}
