@@ -77,6 +77,9 @@ impl Exchange<'_> {
                 return Ok(values);
             }
             member.check()?;
+            if let Some(verdict) = member.posted_verdict(self.generation)? {
+                return Err(Error::new(ErrorKind::Distributed, verdict));
+            }
             if is_outdated && values[0] == 0 {
                 return Err(Error::new(ErrorKind::Distributed, "rank 0 has died, and was started again"));
             }

@@ -47,7 +47,9 @@ impl Group {
         let Some(link) = &mut self.0 else { return Ok(vec![message]) };
         link.exchanges += 1;
         #[cfg(feature = "collectives")]
-        link.collectives.iter().for_each(Collectives::begin_call);
+        if let Some(collectives) = &mut link.collectives {
+            collectives.run(|others| others.agree_on("merge_across", Default::default(), false).map(drop))?;
+        }
         exchange::all_gather(&link.presence.member, link.shard.world(), &link.exchanges.to_string(), &message)
     }
 }
@@ -59,8 +61,8 @@ pub(crate) fn ranks<T: Send>(
     timeout: Duration,
     each: impl Fn(usize, Group) -> T + Sync,
 ) -> Vec<T> {
-    let address =
-        Address { host: "127.0.0.1".into(), port: crate::tests::fixtures::free_port(), is_torchruns: false };
+    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let address = Address { host: "127.0.0.1".into(), port, is_torchruns: false };
     let connect = |rank| Group::connect(&address, Shard::new(rank, world).unwrap(), timeout).unwrap();
     let groups: Vec<_> = (0..world).map(connect).collect();
     std::thread::scope(|scope| {

@@ -55,6 +55,14 @@ pub(super) struct Member {
 }
 
 impl Member {
+    /// The verdict in the store, if a rank has posted one.
+    pub(super) fn posted_verdict(&self, generation: i64) -> Result<Option<String>> {
+        let is_posted = self.store.counter(&self.key(generation, "verdicts"))? > 0;
+        is_posted
+            .then(|| Ok(String::from_utf8_lossy(&self.store.get(&self.key(generation, "verdict"))?).into()))
+            .transpose()
+    }
+
     /// Fails if the group is known to have ended.
     pub(super) fn check(&self) -> Result<()> {
         self.verdict.get().map_or(Ok(()), |verdict| Err(Error::new(ErrorKind::Distributed, verdict)))

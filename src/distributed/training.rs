@@ -103,10 +103,11 @@ impl Group {
         let Some(link) = &mut self.0 else { return Ok(()) };
         link.presence.member.check()?;
         let _no_grad = tch::no_grad_guard();
-        call(match &mut link.collectives {
+        let others = match &mut link.collectives {
             Some(connected) => connected,
             none => none.insert(Collectives::connect(link.presence.member.clone(), link.shard.world())?),
-        })
+        };
+        others.run(call)
     }
 }
 

@@ -69,9 +69,13 @@ fn three_ranks_combine_tensors_and_get_the_gradients_of_the_whole_batch() {
         tensors_are_combined(rank, 3, &mut group, Device::Cpu);
         let store = model(3.0 + rank as f64, Device::Cpu);
         group.broadcast_variables(&store).unwrap();
-        loss(&store, rank).backward();
-        group.average_gradients(&store).unwrap();
-        assert_gradients_are_of_the_whole_batch(&store, 3);
+        let mut optimizer = tch::nn::OptimizerConfig::build(tch::nn::Sgd::default(), &store, 0.1).unwrap();
+        for _ in 0..2 {
+            optimizer.zero_grad();
+            loss(&store, rank).backward();
+            group.average_gradients(&store).unwrap();
+            assert_gradients_are_of_the_whole_batch(&store, 3);
+        }
     });
 }
 
@@ -81,6 +85,10 @@ fn calls_that_differ_fail_on_every_rank_and_leave_the_group_usable() {
         let mut tensor = Tensor::ones([1 + rank as i64], (Kind::Float, Device::Cpu));
         refused(group.all_reduce(&mut tensor, Reduce::Sum), &["all_reduce", "other tensors"]);
         refused(if rank == 0 { group.barrier() } else { group.broadcast(&mut tensor, 0) }, &["another call"]);
+        refused(
+            if rank == 0 { group.barrier() } else { group.all_gather(Vec::new()).map(drop) },
+            &["another call"],
+        );
         group.barrier().unwrap();
     });
 }

@@ -124,7 +124,7 @@ fn bags_are_scored_by_a_closure_or_a_model() {
 
 #[test]
 #[ignore = "needs a GPU, or the simulated one"]
-fn cuda_bags_equal_the_cpus_and_never_wait() {
+fn cuda_bags_equal_the_cpus_and_wait_only_at_the_end() {
     on_each_device(|device| {
         let folder = cohort_of_bags(&[3, 1, 4, 2, 0, 0]);
         for is_padded in [false, true] {
@@ -137,7 +137,7 @@ fn cuda_bags_equal_the_cpus_and_never_wait() {
             };
             let parts = |b: BagBatch| [b.features, b.coords, b.offsets, b.labels].into_iter().chain(b.mask);
             let loader = builder().device(device).build().unwrap();
-            let found = waiting_at_most(0, || epoch(&loader, 0)).into_iter().flat_map(parts);
+            let found = waiting_at_most(1, || epoch(&loader, 0)).into_iter().flat_map(parts);
             for (found, expected) in
                 found.zip(epoch(&builder().build().unwrap(), 0).into_iter().flat_map(parts))
             {

@@ -125,6 +125,10 @@ int ncclCommAbort(Communicator* own) {
   return kSuccess;
 }
 
+int ncclCommDestroy(Communicator* own) { return ncclCommAbort(own); }
+
+int ncclCommGetAsyncError(Communicator*, int* status) { return *status = kSuccess; }
+
 int ncclAllReduce(const void* source, void* destination, size_t values, int type, int operation, Communicator* own, void* stream) {
   constexpr int kSum = 0, kMax = 2, kMin = 3;
   if (operation != kSum && operation != kMax && operation != kMin) return misuse("only sums, maxima and minima are simulated");

@@ -15,12 +15,13 @@ use crate::error::{Error, ErrorKind, Result, require};
 use crate::order::Digest;
 
 pub(crate) struct Collectives {
-    // In this order, since the watch must be there to abort what the others wait for.
     nccl: Option<Nccl>,
     gloo: ManuallyDrop<Gloo>,
     watch: Watch,
     /// On the CPU.
     under_way: Vec<Work>,
+    /// Whether the other ranks count on this one's part in the call in hand.
+    has_agreed: bool,
     pub world: usize,
 }
 
@@ -36,24 +37,33 @@ impl Collectives {
         // Unlike Gloo, this waits for a slow rank for as long as it lives.
         exchange::all_gather(watch.member(), world, "gloo", &[])?;
         let gloo = ManuallyDrop::new(Gloo::connect(&watch, world)?);
-        let mut connected = Self { nccl: None, gloo, watch, under_way: Vec::new(), world };
+        let mut connected = Self { nccl: None, gloo, watch, under_way: Vec::new(), has_agreed: false, world };
         connected.check_sum(Device::Cpu)?;
         Ok(connected)
     }
 
-    pub(crate) fn begin_call(&self) {
-        self.watch.begin_call();
+    /// Makes one call. If it fails once the ranks have agreed on it, the others would wait, so that ends the group.
+    pub(crate) fn run(&mut self, call: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        self.has_agreed = false;
+        let outcome = call(self);
+        if let Some(error) = outcome.as_ref().err().filter(|_| self.has_agreed) {
+            let member = self.watch.member();
+            // Where the store is lost, the others find that out by themselves.
+            let _ = post_verdict(member, &format!("rank {} has failed: {error}", member.rank));
+        }
+        outcome
     }
 
     /// Waits for all ranks, and fails unless `call` describes the same on each. Gives whether any raised the flag.
     pub(crate) fn agree_on(&mut self, call: &str, details: Digest, flag: bool) -> Result<bool> {
         self.watch.member().check()?;
-        self.begin_call();
+        self.watch.begin_call();
         let own = (details.bytes(call.as_bytes()).value() >> 1) as i64;
         let [highest, negated_lowest, any_flag] = self.greatest(&[own, -own, flag.into()])?[..] else {
             unreachable!("three values")
         };
         if highest == -negated_lowest {
+            self.has_agreed = true;
             return Ok(any_flag == 1);
         }
         let rank = self.watch.member().rank;
@@ -78,9 +88,7 @@ impl Collectives {
         }
         match tensor.device() {
             _ if tensor.numel() == 0 => {}
-            Device::Cuda(device) => {
-                self.queue(tensor, operation, device).inspect_err(|error| self.accuse_self(error))?
-            }
+            Device::Cuda(device) => self.queue(tensor, operation, device)?,
             _ => self.under_way.push(self.gloo.start(tensor, operation)?),
         }
         Ok(())
@@ -109,12 +117,6 @@ impl Collectives {
         nccl.queue(tensor, operation, &self.watch)
     }
 
-    /// The others have agreed on the call, and would wait for this rank's part.
-    fn accuse_self(&self, error: &Error) {
-        let member = self.watch.member();
-        let _ = post_verdict(member, &format!("rank {} has failed: {error}", member.rank));
-    }
-
     fn check_sum(&mut self, device: Device) -> Result<()> {
         let own = self.watch.member().rank as i64 + 1;
         let values = Tensor::f_full([1024], own, (Kind::Float, device))?;
@@ -135,6 +137,8 @@ impl Collectives {
 
 impl Drop for Collectives {
     fn drop(&mut self) {
+        // A device that has failed says so to whoever uses it next.
+        let _ = self.nccl.take().map(|nccl| nccl.close(&self.watch));
         // Gloo's destructor waits for its work, which a dead rank may never finish.
         if self.watch.member().check().is_ok() && self.under_way.is_empty() {
             // SAFETY: it is not used again.

@@ -112,6 +112,8 @@ pub(crate) fn average_gradients(collectives: &mut Collectives, store: &VarStore)
     // Dividing first keeps a sum in half precision from overflowing.
     let pack = |bucket: &[&Tensor]| Ok(joined(bucket.iter().map(gradient_or_zeros))?.f_mul_scalar_(share)?);
     send(collectives, &parameters, Operation::Sum, pack, |parameter, mean| {
+        // An optimizer's `zero_grad` fails on a gradient that counts as a view.
+        let mean = mean.f_detach()?;
         // SAFETY: both tensors are alive.
         unsafe { shim::tch_feed_set_gradient(parameter.as_ptr().cast(), mean.as_ptr().cast()) }
             .check(ErrorKind::Device)

@@ -2,12 +2,13 @@
 //! wrapper needs the CUDA toolkit's headers.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use tch::{Kind, Tensor};
 
 use super::operation::Operation;
-use super::watch::Watch;
+use super::watch::{GLANCE, Watch, Watched};
 use crate::device::Stream;
 use crate::distributed::exchange;
 use crate::error::{Error, ErrorKind::Distributed, Result};
@@ -22,10 +23,14 @@ struct UniqueId([u8; 128]);
 type Collective =
     unsafe extern "C" fn(*const c_void, *mut c_void, usize, c_int, c_int, Handle, Handle) -> c_int;
 
+type End = unsafe extern "C" fn(Handle) -> c_int;
+
 struct Library {
     get_unique_id: unsafe extern "C" fn(&mut UniqueId) -> c_int,
     init_rank: unsafe extern "C" fn(&mut Handle, c_int, UniqueId, c_int) -> c_int,
-    abort: unsafe extern "C" fn(Handle) -> c_int,
+    abort: End,
+    destroy: End,
+    async_error: unsafe extern "C" fn(Handle, &mut c_int) -> c_int,
     all_reduce: Collective,
     broadcast: Collective,
     error_string: unsafe extern "C" fn(c_int) -> *const c_char,
@@ -59,6 +64,8 @@ impl Library {
                 get_unique_id: function(library, c"ncclGetUniqueId")?,
                 init_rank: function(library, c"ncclCommInitRank")?,
                 abort: function(library, c"ncclCommAbort")?,
+                destroy: function(library, c"ncclCommDestroy")?,
+                async_error: function(library, c"ncclCommGetAsyncError")?,
                 all_reduce: function(library, c"ncclAllReduce")?,
                 broadcast: function(library, c"ncclBroadcast")?,
                 error_string: function(library, c"ncclGetErrorString")?,
@@ -81,24 +88,51 @@ struct Communicator {
     handle: Handle,
     device: usize,
     library: &'static Library,
+    /// Held during each call.
+    turn: Mutex<()>,
+    has_ended: AtomicBool,
 }
 
-// SAFETY: a communicator may be used from any thread, by one at a time.
+// SAFETY: a communicator may be used from any thread by one at a time, and aborted while a call is blocked.
 unsafe impl Send for Communicator {}
+// SAFETY: as above.
+unsafe impl Sync for Communicator {}
 
-impl Drop for Communicator {
-    /// Aborting ends the kernels that wait for a dead rank, and unlike destroying needs no other rank.
-    fn drop(&mut self) {
-        // SAFETY: the communicator is alive, and is not used again.
-        let abort = || self.library.check(unsafe { (self.library.abort)(self.handle) });
-        let _ = Stream::current(self.device).and_then(|stream| stream.run(abort));
+impl Communicator {
+    fn end(&self, how: End) -> Result<()> {
+        if self.has_ended.swap(true, SeqCst) {
+            return Ok(());
+        }
+        Stream::current(self.device)?.run(|| {
+            // SAFETY: the communicator is alive, and is not used again.
+            self.library.check(unsafe { how(self.handle) })
+        })
+    }
+}
+
+impl Watched for Communicator {
+    fn check(&self) -> Result<()> {
+        let Ok(_turn) = self.turn.try_lock() else { return Ok(()) };
+        let mut status = 0;
+        if !self.has_ended.load(SeqCst) {
+            // SAFETY: the communicator is alive, and it writes one status.
+            self.library.check(unsafe { (self.library.async_error)(self.handle, &mut status) })?;
+        }
+        self.library.check(status)
+    }
+
+    /// It ends the kernels that wait for a dead rank. A call that keeps its turn for a second is waiting for one too.
+    fn abort(&self) {
+        let _turn =
+            (0..10).find_map(|_| self.turn.try_lock().inspect_err(|_| std::thread::sleep(GLANCE)).ok());
+        // The verdict is what the user has to hear of.
+        let _ = self.end(self.library.abort);
     }
 }
 
 pub(super) struct Nccl {
     pub device: usize,
-    /// The watch takes it away at the verdict.
-    communicator: Arc<Mutex<Option<Communicator>>>,
+    communicator: Arc<Communicator>,
     /// Where its last operation was queued.
     last_stream: Option<Stream>,
 }
@@ -121,19 +155,21 @@ impl Nccl {
                 library.check(unsafe { (library.init_rank)(&mut handle, world as c_int, id, rank as c_int) })
             };
             Stream::current(device)?.run(init)?;
-            Ok(Communicator { handle, device, library })
+            Ok(Communicator { handle, device, library, turn: Mutex::new(()), has_ended: false.into() })
         })?;
-        let communicator = Arc::new(Mutex::new(Some(connected)));
-        let watched = communicator.clone();
-        watch.on_verdict(move || drop(lock(&watched).take()));
+        let communicator = Arc::new(connected);
+        watch.take_on(communicator.clone());
         Ok(Self { device, communicator, last_stream: None })
     }
 
     /// Queues it on the current stream, in place on a contiguous tensor.
     pub(super) fn queue(&mut self, tensor: &Tensor, operation: Operation, watch: &Watch) -> Result<()> {
         let stream = Stream::current(self.device)?;
-        let held = lock(&self.communicator);
-        let Some(Communicator { handle, library, .. }) = &*held else { return watch.member().check() };
+        let Communicator { handle, library, turn, has_ended, .. } = &*self.communicator;
+        let _turn = lock(turn);
+        if has_ended.load(SeqCst) {
+            return watch.member().check();
+        }
         let kind = tensor.f_kind()?;
         let values = tensor.numel();
         // The numbers are those of `ncclRedOp_t`.
@@ -160,13 +196,19 @@ impl Nccl {
     pub(super) fn synchronize(&self) -> Result<()> {
         self.last_stream.iter().try_for_each(Stream::synchronize)
     }
-}
 
-impl Drop for Nccl {
-    fn drop(&mut self) {
-        // A device that has failed says so to whoever uses it next.
-        let _ = self.synchronize();
-        lock(&self.communicator).take();
+    /// Unlike aborting, this lets what is still on its way to other ranks arrive.
+    pub(super) fn close(self, watch: &Watch) -> Result<()> {
+        self.synchronize()?;
+        let communicator = self.communicator;
+        if watch.member().check().is_err() {
+            communicator.abort();
+            return Ok(());
+        }
+        watch.outlast(move || {
+            let _turn = lock(&communicator.turn);
+            communicator.end(communicator.library.destroy)
+        })
     }
 }
 

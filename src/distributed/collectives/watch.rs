@@ -4,13 +4,12 @@
 
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use crate::distributed::presence::{Member, Pulse};
 use crate::error::{Error, ErrorKind, Result};
-use crate::sync::lock;
 
 pub(super) const GLANCE: Duration = Duration::from_millis(100);
 /// The silence that is enough once a connection has broken, and how long the store stays open for the others.
@@ -26,7 +25,13 @@ pub(crate) fn post_verdict(member: &Member, text: &str) -> Result<()> {
     Ok(())
 }
 
-type Alarm = Box<dyn FnOnce() + Send>;
+/// A back end whose calls return before their work is done.
+pub(super) trait Watched: Send + Sync {
+    /// An error of that work.
+    fn check(&self) -> Result<()>;
+
+    fn abort(&self);
+}
 
 struct Shared {
     member: Arc<Member>,
@@ -35,18 +40,12 @@ struct Shared {
     /// The calls that this rank has begun.
     calls: AtomicI64,
     has_lost_a_connection: AtomicBool,
-    alarms: Mutex<Vec<Alarm>>,
+    watched: OnceLock<Arc<dyn Watched>>,
 }
 
 impl Shared {
     fn key(&self, name: &str) -> String {
         self.member.key(self.generation, name)
-    }
-
-    fn verdict(&self) -> Result<Option<String>> {
-        let store = &self.member.store;
-        let is_posted = store.counter(&self.key("verdicts"))? > 0;
-        is_posted.then(|| Ok(String::from_utf8_lossy(&store.get(&self.key("verdict"))?).into())).transpose()
     }
 
     fn fault_of_next(&self, pulse: &mut Pulse<i64>) -> Result<Option<String>> {
@@ -70,12 +69,18 @@ impl Shared {
         if let Some(fault) = self.fault_of_next(pulse)? {
             post_verdict(&self.member, &fault)?;
         }
-        self.verdict()
+        if let Some(Err(error)) = self.watched.get().map(|watched| watched.check()) {
+            post_verdict(
+                &self.member,
+                &format!("rank {} has lost its link to another: {error}", self.member.rank),
+            )?;
+        }
+        self.member.posted_verdict(self.generation)
     }
 
     fn conclude(&self, verdict: String) {
         self.member.verdict.get_or_init(|| verdict);
-        std::mem::take(&mut *lock(&self.alarms)).into_iter().for_each(|alarm| alarm());
+        self.watched.get().inspect(|watched| watched.abort());
     }
 
     /// Tells the others that this rank needs the store no more.
@@ -108,7 +113,7 @@ impl Watch {
             generation,
             calls: 0.into(),
             has_lost_a_connection: false.into(),
-            alarms: Mutex::default(),
+            watched: OnceLock::new(),
         });
         let (stop, stopped) = mpsc::channel();
         let watching = shared.clone();
@@ -137,9 +142,9 @@ impl Watch {
         self.shared.calls.fetch_add(1, Relaxed);
     }
 
-    /// Has the watch's thread run this at the verdict.
-    pub(super) fn on_verdict(&self, alarm: impl FnOnce() + Send + 'static) {
-        lock(&self.shared.alarms).push(Box::new(alarm));
+    /// Has the watch's thread look for its errors, and abort it at the verdict.
+    pub(super) fn take_on(&self, back_end: Arc<dyn Watched>) {
+        self.shared.watched.get_or_init(|| back_end);
     }
 
     /// The verdict that explains a back end's error, which names no rank. Failing that, the error itself.
