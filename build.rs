@@ -49,11 +49,27 @@ fn build() -> Result<(), String> {
     }
     compiler.files(SHIMS).try_compile("tch_feed_shim").map_err(|e| e.to_string())?;
 
+    build_empty_libtorch(&compiler)?;
+
     // --exclude-libs keeps our static libjpeg and OpenJPEG from replacing those inside OpenSlide.
     let argument = format!("-Wl,-rpath,{},--exclude-libs,ALL", lib.display());
     println!("cargo::rustc-link-arg={argument}");
     println!("cargo::metadata=link_arg={argument}");
     Ok(())
+}
+
+/// See `src/model/umbrella.rs`.
+fn build_empty_libtorch(compiler: &cc::Build) -> Result<(), String> {
+    let out = PathBuf::from(env::var_os("OUT_DIR").unwrap_or_default()).join("libtorch.so");
+    let mut command = compiler.get_compiler().to_command();
+    command
+        .args(["-shared", "-nostdlib", "-Wl,-soname,libtorch.so", "-x", "c++", "/dev/null", "-o"])
+        .arg(out);
+    if command.status().is_ok_and(|status| status.success()) {
+        Ok(())
+    } else {
+        Err(format!("{command:?} failed"))
+    }
 }
 
 fn variable(name: &str) -> Option<String> {

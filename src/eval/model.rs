@@ -16,7 +16,7 @@ use crate::bags::BagBatch;
 use crate::episodes::EpisodeBatch;
 use crate::error::{ErrorKind, Result};
 use crate::loader::Loader;
-use crate::model::{Program, Script};
+use crate::model::{FirstAxis, Program, Script};
 use crate::omniglot::OmniglotBatch;
 use crate::provider::ProviderBatch;
 
@@ -123,7 +123,7 @@ impl Model {
                      argument, called mask for padded bags or offsets for others"
                 );
                 let inputs: Vec<&Tensor> = [&batch.features].into_iter().chain(extents).collect();
-                Ok(model.call(&tensors(&inputs))?)
+                Ok(model.call_whole(&tensors(&inputs))?)
             })
         })
     }
@@ -159,7 +159,7 @@ impl Model {
                         as_tensor()
                     });
                 }
-                Ok(model.call(&inputs)?)
+                Ok(model.call_whole(&inputs)?)
             })
         })
     }
@@ -173,7 +173,7 @@ impl Model {
     ) -> Result<Report> {
         self.evaluate(|model| {
             model.validation.provider(loader, label, |batch| {
-                Ok(model.call(&inputs(batch)?.into_iter().map(IValue::Tensor).collect::<Vec<_>>())?)
+                Ok(model.call_whole(&inputs(batch)?.into_iter().map(IValue::Tensor).collect::<Vec<_>>())?)
             })
         })
     }
@@ -189,7 +189,11 @@ impl Model {
     }
 
     fn call(&self, inputs: &[IValue]) -> Result<Tensor> {
-        self.program.call(inputs, self.output.as_deref())
+        self.program.call(inputs, self.output.as_deref(), FirstAxis::Samples)
+    }
+
+    fn call_whole(&self, inputs: &[IValue]) -> Result<Tensor> {
+        self.program.call(inputs, self.output.as_deref(), FirstAxis::Other)
     }
 }
 

@@ -6,13 +6,14 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use serde_json::Value;
-use tch::{Device, IValue, Tensor};
+use tch::{Device, IValue, Kind, Tensor};
 
 use super::archive::Archive;
 use super::faults::device_name;
 use super::output::{describe, pick};
-use super::shim;
-use super::signature::Signature;
+use super::script::Argument;
+use super::signature::{FirstAxis, Signature};
+use super::{shim, umbrella};
 use crate::error::{Error, ErrorKind, Result};
 use crate::ffi::{Handle, Object};
 
@@ -47,6 +48,7 @@ impl Package {
                         .hint("make it with aoti_compile_and_package's defaults")
                 },
             )?;
+        umbrella::provide();
         let name = CString::new(path.as_os_str().as_bytes()).map_err(Error::settings)?;
         let index = if let Device::Cuda(index) = device { index as c_int } else { -1 };
         // SAFETY: `name` is a C string.
@@ -63,8 +65,21 @@ impl Package {
         Ok(Self { loader, signature, output_tree, device })
     }
 
+    /// Its inputs have no names, so they are called after what their types are usually for.
+    pub(super) fn arguments(&self) -> Vec<Argument> {
+        let name = |kind| match kind {
+            Some(Kind::Bool) => "mask",
+            Some(Kind::Int64) => "offsets",
+            _ => "input",
+        };
+        self.signature
+            .kinds()
+            .map(|kind| Argument { name: name(kind).into(), annotation: "Tensor".into() })
+            .collect()
+    }
+
     /// As [`Script::call`](super::script::Script::call).
-    pub(super) fn call(&self, inputs: &[IValue], key: Option<&str>) -> Result<Tensor> {
+    pub(super) fn call(&self, inputs: &[IValue], key: Option<&str>, first_axis: FirstAxis) -> Result<Tensor> {
         let tensor = |input: &IValue| match input {
             IValue::Tensor(tensor) if tensor.device() == self.device => Ok(tensor.shallow_clone()),
             other => Err(Error::model(format!(
@@ -73,9 +88,11 @@ impl Package {
                 describe(other)
             ))),
         };
-        let outputs = self
-            .signature
-            .in_batches(&inputs.iter().map(tensor).collect::<Result<Vec<_>>>()?, |batch| self.run(batch))?;
+        let outputs = self.signature.in_batches(
+            &inputs.iter().map(tensor).collect::<Result<Vec<_>>>()?,
+            first_axis,
+            |batch| self.run(batch),
+        )?;
         pick(nested(&self.output_tree, &mut outputs.into_iter()), key)
     }
 
@@ -111,11 +128,9 @@ fn check_target(metadata: &Value, device: Device) -> Result<()> {
             Error::model(message).hint("choose that device, or export it again with the model on this one")
         );
     }
-    #[cfg(target_arch = "x86_64")]
-    let lacks_instructions =
-        target == "cpu" && stated("AOTI_CPU_ISA").contains("AVX512") && !is_x86_feature_detected!("avx512f");
-    #[cfg(not(target_arch = "x86_64"))]
-    let lacks_instructions = false;
+    let offered = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default().to_uppercase();
+    let is_lacking = |set: &str| (set.starts_with("AVX") || set.starts_with("AMX")) && !offered.contains(set);
+    let lacks_instructions = target == "cpu" && stated("AOTI_CPU_ISA").split_whitespace().any(is_lacking);
     let machine = stated("AOTI_MACHINE");
     if lacks_instructions || !["", std::env::consts::ARCH].contains(&machine) {
         let message =

@@ -8,6 +8,7 @@ use tch::{Device, IValue, Tensor};
 use super::archive::Archive;
 use super::package::Package;
 use super::script::{Argument, Script};
+use super::signature::FirstAxis;
 use crate::error::{Error, Result};
 use crate::{device, storage};
 
@@ -44,18 +45,17 @@ impl Program {
         }
     }
 
-    /// A package's have no names, so it gives none.
     pub(crate) fn arguments(&self) -> Result<Vec<Argument>> {
         match self {
             Self::Script(script) => script.arguments(),
-            Self::Package(_) => Ok(Vec::new()),
+            Self::Package(package) => Ok(package.arguments()),
         }
     }
 
-    pub(crate) fn call(&self, inputs: &[IValue], key: Option<&str>) -> Result<Tensor> {
+    pub(crate) fn call(&self, inputs: &[IValue], key: Option<&str>, first_axis: FirstAxis) -> Result<Tensor> {
         match self {
             Self::Script(script) => script.call(inputs, key),
-            Self::Package(package) => package.call(inputs, key),
+            Self::Package(package) => package.call(inputs, key, first_axis),
         }
     }
 }

@@ -25,6 +25,15 @@ const KINDS: [(&str, Kind); 10] = [
 const MOST_AXES_OR_INPUTS: usize = 1024;
 const ANY: RangeInclusive<i64> = 0..=i64::MAX;
 
+/// What the first axis of a model's inputs counts.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum FirstAxis {
+    /// Samples, which may be run apart.
+    Samples,
+    /// Steps or patches, which belong together.
+    Other,
+}
+
 #[derive(Debug, Default)]
 struct Input {
     kind: Option<Kind>,
@@ -116,10 +125,15 @@ impl Signature {
         (!inputs.is_empty()).then_some(Self(inputs))
     }
 
+    pub(super) fn kinds(&self) -> impl Iterator<Item = Option<Kind>> {
+        self.0.iter().map(|input| input.kind)
+    }
+
     /// Calls `run` on batches of a size that it takes: a larger one is cut up, and a smaller one filled up with copies.
     pub(super) fn in_batches(
         &self,
         inputs: &[Tensor],
+        first_axis: FirstAxis,
         run: impl Fn(&[Tensor]) -> Result<Vec<Tensor>>,
     ) -> Result<Vec<Tensor>> {
         if inputs.len() != self.0.len() {
@@ -156,7 +170,8 @@ impl Signature {
             );
             Error::model(message).hint("export it with a dynamic first axis")
         };
-        if samples == 0
+        if first_axis == FirstAxis::Other
+            || samples == 0
             || allowed.is_empty()
             || *allowed.end() == 0
             || first_axes.iter().any(|&axis| axis != Some((allowed, samples)))
@@ -173,10 +188,11 @@ impl Signature {
                 .collect::<Result<_>>()?)?;
             parts.resize_with(outputs.len(), Vec::new);
             for (parts, output) in parts.iter_mut().zip(outputs) {
-                if output.size().first() != Some(&filled) {
+                // An episode has a row for each of its queries.
+                let Some(rows) = output.size().first().copied().filter(|rows| rows % filled == 0) else {
                     return Err(unfit());
-                }
-                parts.push(output.f_narrow(0, 0, own)?);
+                };
+                parts.push(output.f_narrow(0, 0, rows / filled * own)?);
             }
         }
         parts.iter().map(|parts| Ok(Tensor::f_cat(parts, 0)?)).collect()
@@ -215,19 +231,28 @@ mod tests {
                     assert!(allowed.contains(&inputs[0].size()[0]) && inputs[0].is_contiguous());
                     Ok(vec![&inputs[0] * 2])
                 };
-                let outputs =
-                    waiting_at_most(0, || signature(batch).in_batches(&[input.shallow_clone()], doubled))
-                        .unwrap();
+                let outputs = waiting_at_most(0, || {
+                    signature(batch).in_batches(&[input.shallow_clone()], FirstAxis::Samples, doubled)
+                })
+                .unwrap();
                 assert_eq!(gap(&outputs[0], &(input * 2)), 0.0);
             }
         }
         let run = |size: [i64; 2], kind| {
-            signature(fixed)
-                .in_batches(&[Tensor::zeros(size, (kind, device))], |inputs| Ok(vec![inputs[0].sum(None)]))
+            signature(fixed).in_batches(
+                &[Tensor::zeros(size, (kind, device))],
+                FirstAxis::Samples,
+                |inputs| Ok(vec![inputs[0].sum(None)]),
+            )
         };
         refused(run([4, 3], Kind::Float), &["[4, 2]", "[4, 3]"]);
         refused(run([4, 2], Kind::Half), &["works in Float", "is Half"]);
         refused(run([9, 2], Kind::Float), &["no batch", "dynamic"]);
+        let steps = [Tensor::zeros([9, 2], (Kind::Float, device))];
+        refused(
+            signature(fixed).in_batches(&steps, FirstAxis::Other, |inputs| Ok(vec![inputs[0].copy()])),
+            &["no batch"],
+        );
     }
 
     #[test]
