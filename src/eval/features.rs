@@ -54,17 +54,21 @@ impl ImageExtraction {
         self
     }
 
-    /// Runs epoch 0 through `encode`, which maps n images to `[n, d]`, and gives the number of rows. Features that are NaN
+    /// Runs epoch 0 through `encode`, which maps n images to `[n, d]`, and gives the path. A sharded loader's has its rank in it, as in `F.0-of-8.h5`. Features that are NaN
     /// or infinite are an error.
     pub fn run(
-        self,
+        mut self,
         loader: &Loader<ImageBatch>,
         mut encode: impl FnMut(&Tensor) -> anyhow::Result<Tensor>,
-    ) -> Result<usize> {
+    ) -> Result<PathBuf> {
         require!(
             loader.settings().phase == Phase::Eval,
             "extraction takes every image once, so it needs an evaluation reader"
         );
+        let shard = loader.shard();
+        if shard.world() > 1 {
+            self.path.set_extension(format!("{}-of-{}.h5", shard.rank(), shard.world()));
+        }
         let failed = |error| Error::new(ErrorKind::Io, error).at(&self.path);
         let name_of = |&id: &i64| loader.identify(id).pop().map_or(String::new(), |(_, name)| name);
         let mut encoder = Encoder {
@@ -118,6 +122,6 @@ impl ImageExtraction {
                 .map_err(failed)?;
             file.close().map_err(failed)
         })?;
-        Ok(ids.len())
+        Ok(self.path)
     }
 }

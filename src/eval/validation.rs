@@ -69,7 +69,7 @@ impl Validation {
     }
 
     /// Whether to run the first batch twice, and warn if the outputs differ, as they do when dropout
-    /// was left on, or if batch norm is in training mode. The default is yes.
+    /// was left on. The default is yes.
     pub fn check_randomness(mut self, check: bool) -> Self {
         self.check_randomness = check;
         self
@@ -88,7 +88,7 @@ impl Validation {
         first.logits.numel().saturating_mul(batches) <= self.max_scores
     }
 
-    fn try_out(score: impl FnOnce() -> Result<Scored>) -> Result<FirstOutput> {
+    fn warning_of_training(score: impl FnOnce() -> Result<Scored>) -> Result<Scored> {
         let (scored, trains) = watching_batch_norm(score)?;
         if trains {
             warning!(
@@ -96,7 +96,7 @@ impl Validation {
                  TrainableCModule ignores the flag of forward_t, so validate one through Model::live"
             );
         }
-        FirstOutput::of(&scored?.logits)
+        scored
     }
 
     /// Runs epoch 0 through `score`, and adds each batch to the tally that `start` makes of the first.
@@ -119,8 +119,13 @@ impl Validation {
         for batch in &mut batches {
             let batch = batch?;
             let is_trial_due = tally.is_none() && self.check_randomness;
-            let trial = is_trial_due.then(|| Self::try_out(|| score(&batch, copy))).transpose()?;
-            let scored = score(&batch, share)?;
+            let trial =
+                if is_trial_due { Some(FirstOutput::of(&score(&batch, copy)?.logits)?) } else { None };
+            let scored = if tally.is_none() {
+                Self::warning_of_training(|| score(&batch, share))?
+            } else {
+                score(&batch, share)?
+            };
             let tally = match &mut tally {
                 Some(tally) => tally,
                 none => {

@@ -32,7 +32,10 @@ pub fn register_buffers(module: &TrainableCModule, path: &nn::Path) -> Result<()
     // SAFETY: a `TrainableCModule` is one pointer to a live module, and `push` gets the list that it expects.
     unsafe { shim::tch_feed_module_buffers(transmute_copy(module), (&raw mut buffers).cast(), push) }
         .check(ErrorKind::Model)?;
-    for (name, buffer) in buffers.into_iter().filter(|(name, _)| path.get(name).is_none()) {
+    let is_new = |(name, buffer): &(String, Tensor)| {
+        path.get(name).is_none_or(|known| known.data_ptr() != buffer.data_ptr())
+    };
+    for (name, buffer) in buffers.into_iter().filter(is_new) {
         let _ = path.add(&name, buffer, false);
     }
     Ok(())

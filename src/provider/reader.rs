@@ -12,6 +12,7 @@ use super::setup::{Provider, Rules, deal};
 use super::{ProviderBatch, Schema};
 use crate::error::{Error, Result, catch_panic, require};
 use crate::loader::{Cancel, LoaderBuilder, Schedule, Settings};
+use crate::logging::warning;
 use crate::order::{Phase, Shard};
 use crate::storage::TextFile;
 use crate::table::{self, Table};
@@ -283,8 +284,17 @@ impl<S: Schema> ProviderReader<S> {
             !self.divides_files || self.phase == Phase::Eval || steps.is_some(),
             "ranks that divide the files would take different numbers of steps; fix it with ProviderReader::steps"
         );
+        let own_files = deal(&files, dealt_to);
+        let own_bytes: usize = own_files.iter().map(|&file| files[file].1).sum();
+        let share =
+            (own_bytes * dealt_to.world()) as f64 / files.iter().map(|file| file.1).sum::<usize>() as f64;
+        if self.phase == Phase::Train && (share - 1.0).abs() > 0.2 {
+            warning!(
+                "this rank's files are {share:.1} times an even share, so the ranks' samples do not come equally often"
+            );
+        }
         Ok(Provider {
-            own_files: deal(&files, dealt_to),
+            own_files,
             files,
             divides_files: self.divides_files,
             open: (self.opener)(Arc::new(self.scales)),

@@ -125,12 +125,9 @@ pub fn run(command: Command) -> Result<()> {
                 Reader::Images(images) if images.recipe.has_views() => {
                     bail!("an image has one row of features, so it cannot have views")
                 }
-                Reader::Images(images) => own.images(
-                    &context,
-                    &context.configure(context.images(images)?.loader()).build()?,
-                    encoder()?,
-                    out,
-                ),
+                Reader::Images(images) => {
+                    own.images(&context.configure(context.images(images)?.loader()).build()?, encoder()?, out)
+                }
                 _ => bail!("extract is for slides and images"),
             }
         }

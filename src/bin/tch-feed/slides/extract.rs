@@ -23,22 +23,11 @@ impl Extract {
         })
     }
 
-    /// Under a launcher, each rank writes a file of its own.
-    pub fn images(
-        &self,
-        context: &Context,
-        loader: &Loader<ImageBatch>,
-        mut encoder: Model,
-        out: &Path,
-    ) -> Result<()> {
-        let shard = loader.shard();
-        let mut path = out.to_owned();
-        if shard.world() > 1 && context.flags.shard.is_none() {
-            path.set_extension(format!("{}-of-{}.h5", shard.rank(), shard.world()));
-        }
-        let extraction = ImageExtraction::new(&path).with(self.pooling(), ImageExtraction::pool);
-        let rows = extraction.run(loader, |images| Ok(encoder.forward(&[images])?))?;
-        print(format!("{}: {rows} images, {} skipped", path.display(), loader.stats().skipped))
+    pub fn images(&self, loader: &Loader<ImageBatch>, mut encoder: Model, out: &Path) -> Result<()> {
+        let extraction = ImageExtraction::new(out).with(self.pooling(), ImageExtraction::pool);
+        let path = extraction.run(loader, |images| Ok(encoder.forward(&[images])?))?;
+        let stats = loader.stats();
+        print(format!("{}: {} images, {} skipped", path.display(), stats.samples, stats.skipped))
     }
 
     fn configure<P>(&self, extraction: Extraction<P>, context: &Context) -> Extraction<P> {
