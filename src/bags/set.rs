@@ -6,6 +6,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result, require};
+use crate::loader::OnError;
 use crate::logging::warning;
 use crate::order::{Split, check_subset};
 use crate::slides::Cohort;
@@ -47,7 +48,8 @@ impl BagSet {
     }
 
     /// Takes labels and patients from a cohort's table, in which each file's stem names a slide. Files with no row
-    /// are left out, with a warning. A row with no file comes last, and is a bad sample.
+    /// are left out, with a warning. A row with no file comes last, and is a bad sample. One with no label is an error, unless the
+    /// cohort skips those.
     pub fn with_cohort(self, cohort: &Cohort) -> Result<Self> {
         let rows = cohort.rows()?;
         let table = cohort.path.display();
@@ -59,6 +61,13 @@ impl BagSet {
         let mut row_of = HashMap::new();
         let mut absent = Vec::new();
         for (row, member) in rows.slides.iter().enumerate() {
+            if let Some(fault) = &member.label_fault {
+                if cohort.on_error != OnError::Skip {
+                    return Err(fault.duplicate().hint("set on_error(Skip) to go on without it"));
+                }
+                warning!("skipped {fault}");
+                continue;
+            }
             let whole_name = member.path.file_name().unwrap_or_default();
             let Some(file) = by_name.get(&[&member.name, whole_name]).map_err(|e| e.at(&cohort.path))? else {
                 absent.push((self.expected_file(&member.name), row));
@@ -81,14 +90,15 @@ impl BagSet {
         if let Some(first) = self.files.iter().find(|file| !row_of.contains_key(file.as_path())) {
             let count = self.files.len() - row_of.len();
             warning!(
-                "{table}: {count} feature files have no row, and are left out; the first is {}",
+                "{table}: {count} feature files have no row or no label, and are left out; the first is {}",
                 first.display()
             );
         }
         let listed = self.files.iter().filter_map(|file| Some((file.clone(), *row_of.get(file.as_path())?)));
         let (files, own_rows): (Vec<_>, Vec<_>) = listed.chain(absent).unzip();
         let patients = own_rows.iter().map(|&row| rows.slides[row].patient.clone()).collect();
-        Ok(Self { files, labels: labels.select(&own_rows), patients })
+        let places: Vec<_> = own_rows.iter().map(|&row| rows.slides[row].label).collect();
+        Ok(Self { files, labels: labels.select(&places), patients })
     }
 
     fn expected_file(&self, slide: &OsStr) -> PathBuf {

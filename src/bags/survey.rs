@@ -29,6 +29,13 @@ pub(super) fn common_width(files: &[PathBuf], settings: &Settings) -> Result<usi
         }
     }
     check_alike(&encoders, "the encoder")?;
+    if !encoders.is_empty() && encoders.len() < widths.len() {
+        warning!(
+            "only {} of {} feature files name their encoder, so check that all are of one",
+            encoders.len(),
+            widths.len()
+        );
+    }
     check_alike(&widths, "a width of")?;
     if let Some(first) = empty.first() {
         warning!("{} bags have no patch, the first being {}", empty.len(), first.display());

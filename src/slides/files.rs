@@ -11,9 +11,8 @@ use crate::{parallel, storage};
 const EXTENSIONS: [&str; 13] =
     ["svs", "tif", "tiff", "btf", "ndpi", "vms", "vmu", "scn", "mrxs", "svslide", "bif", "czi", "dcm"];
 
-/// The slide files under a folder, sorted, or the one file given. Of a DICOM series it is the first, since
-/// any opens the whole slide.
-pub(super) fn find(path: &Path) -> Result<Vec<PathBuf>> {
+/// The slide files under a folder, sorted, or the one file given.
+pub(super) fn all_files(path: &Path) -> Result<Vec<PathBuf>> {
     if !path.is_dir() {
         return Ok(vec![path.into()]);
     }
@@ -22,6 +21,12 @@ pub(super) fn find(path: &Path) -> Result<Vec<PathBuf>> {
     if files.is_empty() {
         return Err(Error::data("the folder has no slides").at(path));
     }
+    Ok(files)
+}
+
+/// As [`all_files`], with only the first of a DICOM series, since any opens the whole slide.
+pub(super) fn find(path: &Path) -> Result<Vec<PathBuf>> {
+    let files = all_files(path)?;
     let series =
         parallel::map_waiting(1, &files, |file| is_dicom(file).then(|| dicom_series(file)).flatten());
     let mut seen = HashSet::new();

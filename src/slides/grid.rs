@@ -181,6 +181,19 @@ impl Grid {
     /// `extent` is a patch's side at level 0.
     fn find_tissue(&self, slide: &Slide, extent: f64, threads: usize) -> Result<Option<TissueMap>> {
         let base = slide.levels()[0];
+        let Detection { threshold, largest_hole, removes_pen } = self.detection;
+        let tunes_detection = threshold.is_some() || largest_hole > 0.0 || removes_pen;
+        match (self.min_tissue == 0.0, slide.tissue_mask.is_some(), tunes_detection) {
+            (true, true, _) | (true, _, true) => warning!(
+                "{}: a least share of tissue of 0 keeps every patch, whatever is tissue",
+                slide.path().display()
+            ),
+            (_, true, true) => warning!(
+                "{}: its mask is taken as it is, with no threshold, filling or removal of pen",
+                slide.path().display()
+            ),
+            _ => {}
+        }
         if self.min_tissue == 0.0 {
             return Ok(None);
         }

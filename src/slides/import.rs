@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use super::features::FeatureFile;
-use super::files::{ByName, find};
+use super::files::{ByName, all_files, find};
 use super::level::Tolerance;
 use super::set::{Patch, PatchSet};
 use super::slide::Slide;
@@ -49,7 +49,7 @@ fn import(patches: &Path, slides: &Path, label: Option<&str>) -> Result<PatchSet
     if found.is_empty() {
         return Err(Error::data("the folder has no .h5 or patches.csv files").at(patches));
     }
-    let candidates = ByName::new(find(slides)?);
+    let candidates = ByName::new(all_files(slides)?);
     let many = slides.is_dir() || patches.is_dir();
     let named = |stems: &[&OsStr]| {
         let missing = || {
@@ -59,7 +59,12 @@ fn import(patches: &Path, slides: &Path, label: Option<&str>) -> Result<PatchSet
                 slides.display()
             ))
         };
-        candidates.get(stems)?.map(PathBuf::from).ok_or_else(missing)
+        // A DICOM series may be named for its folder.
+        let in_own_folder = || {
+            let folder = Some(slides.join(stems[stems.len() - 1])).filter(|folder| folder.is_dir())?;
+            <[PathBuf; 1]>::try_from(find(&folder).ok()?).ok().map(|[only]| only)
+        };
+        candidates.get(stems)?.map(PathBuf::from).or_else(in_own_folder).ok_or_else(missing)
     };
     let mut gathering = Gathering::default();
     for file in &found {
@@ -83,8 +88,8 @@ fn import(patches: &Path, slides: &Path, label: Option<&str>) -> Result<PatchSet
     gathering.finish(patches)
 }
 
-/// What a file's patches have in common, and the pixels of level 0 in a unit of its coordinates.
-fn template(file: &FeatureFile, slide: &Path) -> Result<(Patch, usize)> {
+/// What a file's patches have in common, and the pixels of level 0 in a unit of its x and y.
+fn template(file: &FeatureFile, slide: &Path) -> Result<(Patch, [usize; 2])> {
     let unplaced = Patch::new(0, 0, 0);
     let resized = |level, read, size| Patch {
         resize: (read != size).then_some(size),
@@ -95,11 +100,13 @@ fn template(file: &FeatureFile, slide: &Path) -> Result<(Patch, usize)> {
     if level.is_none()
         && let Some(stored) = file.stored_patches()?
     {
-        // CLAM divides by the whole part of the downsample.
-        let downsample = Slide::open(slide)?.info.level(stored.level)?.downsample as usize;
+        // CLAM divides by the whole part of each axis's own ratio.
+        let info = Slide::open(slide)?.info;
+        let level = info.level(stored.level)?;
+        let ratios = [info.levels[0].width / level.width, info.levels[0].height / level.height];
         return Ok((
             resized(stored.level, stored.size.saturating_mul(stored.shrink), stored.size),
-            downsample * stored.shrink,
+            ratios.map(|ratio| ratio * stored.shrink),
         ));
     }
     // In TRIDENT's files the size is that of the output.
@@ -108,11 +115,11 @@ fn template(file: &FeatureFile, slide: &Path) -> Result<(Patch, usize)> {
     {
         let (level, read) =
             Slide::open(slide)?.info.fit(size, extent as f64 / size.max(1) as f64, Tolerance::DEFAULT);
-        return Ok((resized(level, read, size), 1));
+        return Ok((resized(level, read, size), [1; 2]));
     }
     Ok((
         Patch { level, size: size.map(|side| [side; 2]), resize: file.number("patch_resize")?, ..unplaced },
-        1,
+        [1; 2],
     ))
 }
 
@@ -140,7 +147,7 @@ fn add_coords(gathering: &mut Gathering, file: &Path, slide: PathBuf) -> Result<
     let slide = gathering.slide(slide);
     gathering.origin(file);
     corners.into_iter().try_for_each(|corner| {
-        let [x, y] = corner.map(|value| value.saturating_mul(unit));
+        let [x, y] = [0, 1].map(|axis| corner[axis].saturating_mul(unit[axis]));
         gathering.push(Patch { slide, x, y, ..template }, 0)
     })
 }

@@ -6,7 +6,7 @@ use super::colour::{Profiles, ToSrgb};
 use super::info::Info;
 use super::reader::SlideReader;
 use super::region::{ReadOptions, Region};
-use super::set::{Patch, PatchSet};
+use super::set::{Patch, PatchSet, extent};
 use crate::error::{Error, Result, require};
 use crate::logging::warning;
 use crate::parallel;
@@ -102,6 +102,7 @@ impl Resolved {
                 format!("{} patches lie wholly outside their slide, and are blank", 1 + outside.count());
             warning!("{}", set.blame(first, Error::data(message)));
         }
+        self.warn_of_moved_centres(set);
         let mut is_named = vec![false; self.slides.len()];
         for (id, region, info) in self.kept() {
             let patch = set.entries[id].patch();
@@ -118,6 +119,23 @@ impl Resolved {
             warning!(
                 "the patches' own size of {width} x {height} beats the size {size}; to change it, set SlideReader::resize"
             );
+        }
+    }
+
+    /// Annotations were asked about each patch at its own size and level, before the reader had a say.
+    fn warn_of_moved_centres(&self, set: &PatchSet) {
+        let is_elsewhere = |(id, region, info): &(usize, Region, &Info)| {
+            let regions = &set.details[set.slide_of(*id)].regions;
+            let read = region.extent(info)[0];
+            !regions.path().as_os_str().is_empty()
+                && extent(info, &set.entries[*id].patch())
+                    .is_ok_and(|[own, _]| (own / read - 1.0).abs() > 0.05)
+        };
+        if let Some((id, ..)) = self.kept().find(is_elsewhere) {
+            let error = Error::settings(
+                "the patch is read at another scale than that at which annotations kept and labelled it",
+            );
+            warning!("{}", set.blame(id, error.hint("give the patches the level and size that are read")));
         }
     }
 

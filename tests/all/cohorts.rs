@@ -118,6 +118,23 @@ fn with_skipping_each_kind_of_bad_slide_is_named_and_the_rest_go_on() {
 }
 
 #[test]
+fn a_missing_label_costs_only_its_slide_and_twins_share_no_annotations() {
+    let folder = slides("c/a/1.svs c/b/1.svs c/2.svs");
+    let table = folder.write("t.csv", "slide,mpp,label\nc/a/1.svs,NA,NA\nc/b/1.svs,NA,y\nc/2.svs,,x\n");
+    refused(Cohort::new(&table).tile(&grid()), &["t.csv: line 2", "label is missing"]);
+    let set = Cohort::new(&table).on_error(OnError::Skip).tile(&grid()).unwrap();
+    assert_eq!(
+        (slides_and_labels(&set), set.failed_slides().len()),
+        (vec![(1, 1), (1, 1), (2, 0), (2, 0)], 1)
+    );
+    folder.write("drawn/a/1.json", classed(0, 0, 256, "A").to_string());
+    refused(
+        Cohort::new(folder.path("c")).annotations(folder.path("drawn")).tile(&grid()),
+        &["1.json", "a/1.svs or of", "b/1.svs"],
+    );
+}
+
+#[test]
 fn a_dicom_series_is_one_slide_and_takes_its_folders_name() {
     let folder = slides("c/a.svs");
     let dicom = |series: &[u8; 4]| {

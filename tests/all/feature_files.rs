@@ -78,6 +78,16 @@ fn bad_slides_are_listed_and_done_once_they_are_mended() {
 }
 
 #[test]
+fn a_file_made_under_an_overridden_mpp_does_not_pass_for_one_under_a_default() {
+    let folder = slides("c/a.svs");
+    extraction(&folder, |cohort| cohort.override_mpp(1.0), grid()).run(|loader| loader, means).unwrap();
+    refused(
+        extraction(&folder, |cohort| cohort.default_mpp(1.0), grid()).run(|loader| loader, means),
+        &["a.h5", "other patches"],
+    );
+}
+
+#[test]
 fn two_encoders_cannot_share_a_folder() {
     let folder = slides("c/a.svs d/b.svs");
     let weights = folder.write("m.pt", "abc");

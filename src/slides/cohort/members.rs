@@ -15,6 +15,8 @@ use crate::table::{self, LabelColumn, Table};
 
 const TABLES: [&str; 4] = ["csv", "tsv", "txt", "tab"];
 const SLIDE_IDS: &[&str] = &["slide_id", "slide_name", "image_id"];
+/// What R and spreadsheets write for an empty cell.
+const NOT_AVAILABLE: [&str; 5] = ["", "na", "n/a", "#n/a", "nan"];
 const PATIENT: &[&str] = &["patient", "patient_id", "case", "case_id"];
 
 #[derive(Default)]
@@ -25,6 +27,10 @@ pub(crate) struct Member {
     pub patient: Option<String>,
     pub annotations: Option<PathBuf>,
     pub tissue_mask: Option<PathBuf>,
+    /// Its place among the labels.
+    pub label: usize,
+    /// Why it has none, though the table has that column.
+    pub label_fault: Option<Error>,
 }
 
 pub(crate) struct Members {
@@ -72,9 +78,12 @@ impl Cohort {
         let mut slides = Vec::new();
         let mut lines = HashMap::new();
         let mut labels = LabelColumn::default();
-        let mut label_fault = None;
+        let mut labelled = 0;
         while let Some(row) = table.next()? {
-            let given = |column: Option<usize>| column.filter(|&column| !row.optional(column).is_empty());
+            let is_filled = |&column: &usize| {
+                !NOT_AVAILABLE.iter().any(|word| word.eq_ignore_ascii_case(row.optional(column)))
+            };
+            let given = |column: Option<usize>| column.filter(is_filled);
             let file = |column| {
                 given(column)
                     .map(|column| parent_of(&self.path).join(slide_path(row.optional(column), false)))
@@ -83,11 +92,9 @@ impl Cohort {
             if let Some(line) = lines.insert(path.clone(), row.line) {
                 return Err(row.error(format!("the slide {} is on line {line} too", path.display())));
             }
-            match label.map(|column| row.text(column)) {
-                Some(Ok(text)) => labels.push(text, row.line),
-                Some(Err(fault)) => label_fault = label_fault.or(Some(fault)),
-                None => {}
-            }
+            let label_fault = label
+                .filter(|column| !is_filled(column))
+                .map(|_| row.error(format!("the label is missing for {}", path.display())));
             slides.push(Member {
                 name: name_of(&path).into(),
                 path,
@@ -95,16 +102,20 @@ impl Cohort {
                 patient: given(patient).map(|column| row.optional(column).into()),
                 annotations: file(annotations),
                 tissue_mask: file(tissue_mask),
+                label: labelled,
+                label_fault,
             });
+            if let Some(column) = given(label) {
+                labels.push(row.text(column)?, row.line);
+                labelled += 1;
+            }
         }
         if slides.is_empty() {
             return Err(Error::data("the table has no slides").at(&self.path));
         }
-        let labels = match (label, label_fault) {
-            (None, _) => Ok(Labels::None),
-            (_, Some(fault)) => Err(fault),
-            _ => Labels::of_column(labels, are_values).map_err(|e| e.at(&self.path)),
-        };
+        let labels = label.map_or(Ok(Labels::None), |_| {
+            Labels::of_column(labels, are_values).map_err(|e| e.at(&self.path))
+        });
         Ok(Members { slides, labels })
     }
 
@@ -194,9 +205,17 @@ fn pair(
     let files =
         ByName::new(storage::Storage::default().walk(&[path.into()], extensions)?[0].files().collect());
     let mut unpaired = Vec::new();
+    let mut owners = HashMap::new();
     for member in &mut *members {
         let names: [&OsStr; 2] = [&member.name, member.path.file_name().unwrap_or_default()];
         let found = files.get(&names).map_err(|e| e.at(&member.path))?.map(PathBuf::from);
+        if let Some(file) = &found
+            && let Some(other) = owners.insert(file.clone(), member.path.clone())
+        {
+            let error =
+                Error::data(format!("it could be of {} or of {}", other.display(), member.path.display()));
+            return Err(error.at(file).hint("name each slide's file in a cohort's table"));
+        }
         unpaired.extend(found.is_none().then(|| member.name.clone()));
         *place(member) = found;
     }

@@ -26,7 +26,7 @@ impl Cohort {
         let all: Vec<usize> = (0..listed.slides().len()).collect();
         let wants_labels = !listed.is_annotated() || self.draws_masks;
         let labels = wants_labels.then(|| listed.slide_labels()).transpose()?;
-        let mut set = listed.tile(&all, self.classes.as_deref())?;
+        let mut set = listed.tile(&all, self.classes.as_deref(), wants_labels)?;
         match set.failed_slides().as_slice() {
             [] => {}
             [first, ..] if set.failed_slides().len() == all.len() => {
@@ -40,7 +40,10 @@ impl Cohort {
             ),
         }
         if let Some(labels) = labels {
-            set.labels = Arc::new(labels.select(&set.patches().map(|patch| patch.slide).collect::<Vec<_>>()));
+            set.labels =
+                Arc::new(labels.select(
+                    &set.patches().map(|patch| listed.slides()[patch.slide].label).collect::<Vec<_>>(),
+                ));
         }
         Ok(set)
     }
@@ -118,11 +121,19 @@ impl<'a> Listed<'a> {
     }
 
     /// A set of just these slides, with no labels but those from annotations.
-    pub(crate) fn tile(&self, slides: &[usize], classes: Option<&[String]>) -> Result<PatchSet> {
+    pub(crate) fn tile(
+        &self,
+        slides: &[usize],
+        classes: Option<&[String]>,
+        needs_labels: bool,
+    ) -> Result<PatchSet> {
         let tile = |(number, &slide): (usize, &usize)| {
             let member = &self.slides()[slide];
-            let mut tiled =
-                self.tile_one(slide, number, slides.len()).or_else(|error| self.pass_over(member, error))?;
+            let outcome = match member.label_fault.as_ref().filter(|_| needs_labels) {
+                Some(fault) => Err(fault.duplicate()),
+                None => self.tile_one(slide, number, slides.len()),
+            };
+            let mut tiled = outcome.or_else(|error| self.pass_over(member, error))?;
             let ((details, _), _) = &mut tiled;
             details.name = Some(member.name.clone());
             details.patient = member.patient.clone();
@@ -146,6 +157,16 @@ impl<'a> Listed<'a> {
         opened.given_mpp = self.possible_mpps(slide)[usize::from(opened.mpp().is_none())];
         opened.tissue_mask = member.tissue_mask.clone();
         let annotations = self.annotations(member)?.placed_on(&opened.info)?;
+        if annotations.classes().is_empty()
+            && self.cohort.outside.is_none()
+            && !self.cohort.draws_masks
+            && self.is_annotated()
+        {
+            warning!(
+                "{}: it has no annotated region, so none of its patches is kept; to keep them, set Cohort::outside_class",
+                member.path.display()
+            );
+        }
         if let Some(given) = &self.cohort.classes {
             check_classes(&annotations, given)?;
         }

@@ -55,6 +55,11 @@ fn numbers(dataset: &H5Dataset, name: &str) -> Result<Vec<f64>> {
     reals(&dataset.attr(name).map_err(unreadable)?, |a| a.read_numeric_as(), |a| a.read_numeric_as())
 }
 
+fn text(dataset: &H5Dataset, name: &str) -> Result<Option<String>> {
+    let read = || dataset.attr(name).and_then(|text| text.read_string()).map_err(unreadable);
+    has_attribute(dataset, name)?.then(read).transpose()
+}
+
 fn is_whole(value: f64) -> bool {
     value >= 0.0 && value.fract() == 0.0
 }
@@ -97,11 +102,12 @@ impl FeatureFile {
 
     /// What tells its encoder from others, if it says.
     pub(crate) fn encoder(&self) -> Result<Option<String>> {
-        let features = self.features()?;
-        if !has_attribute(&features, "encoder")? {
-            return Ok(None);
-        }
-        features.attr("encoder").and_then(|text| text.read_string()).map(Some).map_err(unreadable)
+        text(&self.features()?, "encoder")
+    }
+
+    /// The names of its labels, as JSON.
+    pub(super) fn classes(&self) -> Result<Option<String>> {
+        self.dataset("labels")?.map_or(Ok(None), |labels| text(&labels, "classes"))
     }
 
     pub(crate) fn len(&self) -> Result<usize> {

@@ -21,6 +21,8 @@ pub(super) struct Finished {
     pub patches: usize,
     pub width: Option<usize>,
     pub stamp: Stamp,
+    /// The names of its labels, as JSON.
+    pub classes: Option<String>,
 }
 
 pub(super) struct Folder {
@@ -43,6 +45,7 @@ impl Folder {
                 patches: file.len()?,
                 width: file.width()?,
                 stamp: Stamp::read(file)?,
+                classes: file.classes()?,
             })
         };
         let finished = parallel::map_waiting(parallel::cores(), &files, |file| FeatureFile::with(file, read));
@@ -67,8 +70,16 @@ impl Folder {
 
     pub(super) fn warn_of_unnamed_encoders(&self) {
         if let Some((path, _)) = self.sound_files().find(|(_, file)| file.stamp.encoder.is_none()) {
+            warning!("{}: it does not name its encoder, so check that it is of this one", path.display());
+        }
+    }
+
+    pub(super) fn warn_of_other_classes(&self, own: &[String]) {
+        let own = serde_json::json!(own).to_string();
+        let mut labelled = self.sound_files().filter_map(|(path, file)| Some((path, file.classes.as_ref()?)));
+        if let Some((path, classes)) = labelled.find(|(_, classes)| **classes != own) {
             warning!(
-                "{}: it does not name its encoder, so check that the new files beside it are of the same",
+                "{}: its labels are numbers in {classes}, but those of the new files in {own}",
                 path.display()
             );
         }

@@ -66,8 +66,14 @@ impl Extraction<CohortPatches> {
         let own: Vec<usize> = (0..listed.slides().len()).filter(|&slide| options.owns(slide)).collect();
         // A file that this cannot read is named when its slide is tiled.
         let recipes = parallel::map_waiting(parallel::cores(), &own, |&slide| listed.recipe(slide).ok());
-        let hash = |recipe: Option<Digest>, mpp: Option<f64>| {
-            Stamp::hash(recipe?.number(settings.value()).number(mpp.map_or(0, f64::to_bits)))
+        let hash = |slide: usize, recipe: Option<Digest>, mpp: Option<f64>| {
+            let is_default = mpp != listed.possible_mpps(slide)[0];
+            Stamp::hash(
+                recipe?
+                    .number(settings.value())
+                    .number(mpp.map_or(0, f64::to_bits))
+                    .number(is_default.into()),
+            )
         };
         let mut in_doubt = Vec::new();
         let mut missing = Vec::new();
@@ -75,7 +81,7 @@ impl Extraction<CohortPatches> {
             let path = run.folder.file_of(&listed.slides()[slide].name);
             let is_ours = |stamp: &Stamp| {
                 stamp.recipe.is_some()
-                    && listed.possible_mpps(slide).iter().any(|&mpp| hash(recipe, mpp) == stamp.recipe)
+                    && listed.possible_mpps(slide).iter().any(|&mpp| hash(slide, recipe, mpp) == stamp.recipe)
             };
             match run.folder.finished(&path)?.map(|file| &file.stamp) {
                 Some(stamp) if is_ours(stamp) => run.keep(path, stamp.skipped),
@@ -88,12 +94,15 @@ impl Extraction<CohortPatches> {
         let groups: Vec<_> = in_doubt.chunks(SLIDES_AT_ONCE).chain(missing.chunks(SLIDES_AT_ONCE)).collect();
         let classes = if groups.is_empty() { Vec::new() } else { listed.annotated_classes() };
         for group in groups {
-            let set =
-                listed.tile(&group.iter().map(|&(slide, _)| slide).collect::<Vec<_>>(), Some(&classes))?;
+            let set = listed.tile(
+                &group.iter().map(|&(slide, _)| slide).collect::<Vec<_>>(),
+                Some(&classes),
+                false,
+            )?;
             let recipes: Vec<_> = group
                 .iter()
                 .zip(&set.details)
-                .map(|(&(_, recipe), details)| hash(recipe, details.mpp))
+                .map(|(&(slide, recipe), details)| hash(slide, recipe, details.mpp))
                 .collect();
             let skipping = |loader: LoaderBuilder<PatchBatch>| {
                 loader.on_error(patches.cohort.on_error).max_skips(usize::MAX)

@@ -171,6 +171,9 @@ impl<'a> Run<'a> {
         self.outcome.failed.extend(resolved.failures);
 
         let parts = |batch: PatchBatch| (batch.images, batch.ids, Some(batch.coords));
+        if !files.is_empty() {
+            self.folder.warn_of_other_classes(reader.set.classes());
+        }
         let writer = Writer {
             files,
             labels: &reader.set.labels,
@@ -239,7 +242,7 @@ impl<'a> Run<'a> {
 
     pub(super) fn finish(mut self) -> Result<Extracted> {
         let Extracted { written, kept, failed, .. } = &self.outcome;
-        if !written.is_empty() && self.encoder_name.is_some() {
+        if self.encoder_name.is_some() {
             self.folder.warn_of_unnamed_encoders();
         }
         let failures_file = self.folder.note_failures(failed, self.shard)?;
