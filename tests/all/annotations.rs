@@ -42,12 +42,12 @@ fn qupath_counts_from_the_scanned_area_and_asap_from_the_slide() {
     let cropped = load(&folder, classed(128, 0, 128, "A"));
     assert_eq!(labelled(&set, cropped.clone()), "1128,1000 A");
     refused(
-        set.label_by(&[cropped.absolute()], None),
+        set.label_by(&[cropped.count_from_slide_corner(true)], None),
         &["a.txt", "miss the slide", "512 x 384 pixels from (1000, 1000)"],
     );
     let uncropped = load(&folder, classed(1128, 1000, 128, "A"));
-    assert_eq!(labelled(&set, uncropped.clone().absolute()), "1128,1000 A");
-    refused(set.keep_annotated(&[uncropped]), &["miss the slide", "Annotations::absolute"]);
+    assert_eq!(labelled(&set, uncropped.clone().count_from_slide_corner(true)), "1128,1000 A");
+    refused(set.keep_annotated(&[uncropped]), &["miss the slide", "Annotations::count_from_slide_corner"]);
     let corners =
         r#"<Coordinate X="1000" Y="1000"/><Coordinate X="1200" Y="1000"/><Coordinate X="1000" Y="1180"/>"#;
     let asap =

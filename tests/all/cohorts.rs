@@ -49,8 +49,9 @@ fn a_table_gives_each_slide_its_mpp_label_and_patient_however_it_was_saved() {
         );
         assert!(Cohort::is_table(&table));
     }
-    let tile =
-        |text: &str| Cohort::new(folder.write("cohort.csv", text)).root(folder.path("in")).tile(&grid());
+    let tile = |text: &str| {
+        Cohort::new(folder.write("cohort.csv", text)).slides_folder(folder.path("in")).tile(&grid())
+    };
     assert_eq!(tile("slide\nc.tif\n").unwrap().slides(), [folder.path("in/deep/c.tif")]);
     refused(tile("slide\nb.svs\nb.svs\n"), &["cohort.csv: line 3", "on line 2 too"]);
     refused(tile("slide,label\nb.svs,x\nc.tif,\n"), &["cohort.csv: line 3", "label is missing"]);
@@ -70,7 +71,7 @@ fn annotations_come_from_a_column_or_a_folder_and_have_one_numbering() {
         .write("t.csv", "slide,annotations\nc/a.svs,drawn/a.geojson\nc/b.svs,drawn/b.svs.json\nc/c.svs,\n");
     for cohort in [Cohort::new(table), Cohort::new(folder.path("c")).annotations(folder.path("drawn"))] {
         assert_eq!(slides_and_labels(&cohort.tile(&grid()).unwrap()), [(0, 0), (0, 1), (1, 1)]);
-        let all = cohort.clone().outside("Normal").tile(&grid()).unwrap();
+        let all = cohort.clone().outside_class("Normal").tile(&grid()).unwrap();
         assert_eq!(all.labels().collect::<Vec<_>>(), [1, 2, 2, 0, 0, 0]);
         let masked = cohort.annotation_masks(true).tile(&grid()).unwrap();
         assert_eq!((masked.len(), masked.mask_classes().join(" ")), (6, "background Stroma Tumor".into()));

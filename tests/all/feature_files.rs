@@ -4,7 +4,7 @@ use std::fs;
 
 use rust_hdf5::H5File;
 use tch_feed::bags::{BagReader, BagSet};
-use tch_feed::slides::{Cohort, CohortPatches, Extracted, Extraction, Grid, PatchSet, Pooling};
+use tch_feed::slides::{Cohort, CohortSource, Extracted, Extraction, Grid, PatchSet, Pooling};
 use tch_feed::tch::{Kind, Tensor};
 use tch_feed::{OnError, Shard};
 
@@ -22,7 +22,7 @@ fn extraction(
     folder: &Folder,
     change: impl FnOnce(Cohort) -> Cohort,
     grid: Grid,
-) -> Extraction<CohortPatches> {
+) -> Extraction<CohortSource> {
     Extraction::of_cohort(change(Cohort::new(folder.path("c"))), grid, folder.path("out"))
 }
 
@@ -134,8 +134,8 @@ fn tokens_are_pooled_on_request() {
     };
     let cases: [(Pooling, &[f32]); 3] = [
         (Pooling::Class, &[1.0, 2.0]),
-        (Pooling::Mean { from: 0 }, &[4.0, 5.0]),
-        (Pooling::ClassAndMean { from: 1 }, &[1.0, 2.0, 5.5, 6.5]),
+        (Pooling::Mean { skip_tokens: 0 }, &[4.0, 5.0]),
+        (Pooling::ClassAndMean { skip_tokens: 1 }, &[1.0, 2.0, 5.5, 6.5]),
     ];
     for (pooling, expected) in cases {
         let folder = slides("c/a.svs");

@@ -33,6 +33,7 @@ pub struct Annotations {
 struct Contents {
     path: PathBuf,
     digest: Digest,
+    is_geojson: bool,
     /// Smallest first, so that a region inside another wins.
     outlines: Vec<Outline>,
     /// Each outline's bounds, with its position.
@@ -57,8 +58,13 @@ impl Annotations {
             GeomWithData::new(Rectangle::from_corners(outline.bounds[0], outline.bounds[1]), position)
         };
         let index = RTree::bulk_load(outlines.iter().enumerate().map(entry).collect());
-        let file =
-            Contents { path: path.into(), digest: Digest::default().bytes(text.as_bytes()), outlines, index };
+        let file = Contents {
+            path: path.into(),
+            is_geojson: !is_xml,
+            digest: Digest::default().bytes(text.as_bytes()),
+            outlines,
+            index,
+        };
         Ok(Self { file: Arc::new(file), counts_from_bounds: !is_xml, ..Self::default() })
     }
 
@@ -68,11 +74,11 @@ impl Annotations {
         Self { has_detections: include, ..self }
     }
 
-    /// Takes GeoJSON's coordinates from the slide's corner. By default they count from that of its scanned area, as
+    /// Whether GeoJSON's coordinates count from the slide's corner. By default they count from that of its scanned area, as
     /// QuPath's do unless it was told not to crop. The two differ in MIRAX and Leica slides.
     #[must_use]
-    pub fn absolute(self) -> Self {
-        Self { counts_from_bounds: false, ..self }
+    pub fn count_from_slide_corner(self, from_corner: bool) -> Self {
+        Self { counts_from_bounds: self.file.is_geojson && !from_corner, ..self }
     }
 
     /// The different classes, sorted.
@@ -127,7 +133,7 @@ impl Annotations {
         Err(Error::data(message).at(self.path()).hint(if placed.origin == Some([0.0; 2]) {
             "check that they are this slide's, and in pixels of level 0"
         } else {
-            "if they count from the slide's corner and not from that area's, set Annotations::absolute"
+            "if they count from the slide's corner and not from that area's, set Annotations::count_from_slide_corner"
         }))
     }
 

@@ -128,7 +128,7 @@ impl Cohort {
         } else {
             require!(
                 self.root.is_none() && self.label_column.is_none(),
-                "{}: a root and a column of labels are for a table",
+                "{}: a folder of slides and a column of labels are for a table",
                 self.path.display()
             );
             Members { slides: self.slides_in_folder()?, labels: Ok(Labels::None) }

@@ -56,7 +56,7 @@ impl Cohort {
     }
 
     /// The folder of a table's slides. A bare name, with or without its extension, is found at any depth.
-    pub fn root(mut self, folder: impl AsRef<Path>) -> Self {
+    pub fn slides_folder(mut self, folder: impl AsRef<Path>) -> Self {
         self.root = Some(folder.as_ref().into());
         self
     }
@@ -80,7 +80,7 @@ impl Cohort {
     }
 
     /// The microns per pixel at level 0 of every slide, whatever it states.
-    pub fn slide_mpp(mut self, mpp: f64) -> Self {
+    pub fn override_mpp(mut self, mpp: f64) -> Self {
         self.slide_mpp = Some(mpp);
         self
     }
@@ -98,20 +98,20 @@ impl Cohort {
         self
     }
 
-    /// As [`Annotations::absolute`](crate::slides::Annotations::absolute).
-    pub fn absolute_annotations(mut self, are_absolute: bool) -> Self {
-        self.is_absolute = are_absolute;
+    /// As [`Annotations::count_from_slide_corner`](crate::slides::Annotations::count_from_slide_corner).
+    pub fn count_from_slide_corner(mut self, from_corner: bool) -> Self {
+        self.is_absolute = from_corner;
         self
     }
 
     /// The class of what lies in no annotated region. By default such patches are left out.
-    pub fn outside(mut self, class: impl Into<String>) -> Self {
+    pub fn outside_class(mut self, class: impl Into<String>) -> Self {
         self.outside = Some(class.into());
         self
     }
 
     /// Whether annotations give [masks](crate::slides::PatchSet::with_masks), in place of keeping and labelling
-    /// patches. Id 0 is the class [`outside`](Self::outside), or `background`, and the other classes follow.
+    /// patches. Id 0 is the [`outside_class`](Self::outside_class), or `background`, and the other classes follow.
     pub fn annotation_masks(mut self, draw: bool) -> Self {
         self.draws_masks = draw;
         self

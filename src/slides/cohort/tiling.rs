@@ -176,8 +176,7 @@ impl<'a> Listed<'a> {
 
     fn annotations(&self, member: &Member) -> Result<Annotations> {
         let loaded = member.annotations.as_ref().map_or(Ok(Annotations::default()), Annotations::load)?;
-        let loaded = loaded.detections(self.cohort.has_detections);
-        Ok(if self.cohort.is_absolute { loaded.absolute() } else { loaded })
+        Ok(loaded.detections(self.cohort.has_detections).count_from_slide_corner(self.cohort.is_absolute))
     }
 
     /// The grid was checked, so a setting that does not suit is this slide's fault too.

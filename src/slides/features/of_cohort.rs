@@ -21,24 +21,24 @@ use crate::slides::set::PatchSet;
 const SLIDES_AT_ONCE: usize = 32;
 
 /// What an [`Extraction::of_cohort`] reads.
-pub struct CohortPatches {
+pub struct CohortSource {
     cohort: Cohort,
     grid: Grid,
     reader: Box<dyn Fn(SlideReader) -> SlideReader + Send + Sync>,
 }
 
-impl CohortPatches {
+impl CohortSource {
     fn reader(&self, set: PatchSet) -> SlideReader {
         (self.reader)(SlideReader::eval(set, self.grid.size))
     }
 }
 
-impl Extraction<CohortPatches> {
+impl Extraction<CohortSource> {
     /// Extracts the grid's patches of each slide into `folder`. It opens no slide that is finished or another
     /// shard's. Patches have labels only from annotations.
     pub fn of_cohort(cohort: Cohort, grid: Grid, folder: impl AsRef<Path>) -> Self {
         Self {
-            patches: CohortPatches { cohort, grid, reader: Box::new(|reader| reader) },
+            patches: CohortSource { cohort, grid, reader: Box::new(|reader| reader) },
             options: Options::new(folder.as_ref()),
         }
     }

@@ -13,12 +13,12 @@ pub enum Pooling {
     /// The mean of the tokens, or of the places in a map of `[n, d, h, w]`.
     Mean {
         /// How many tokens at the start are left out, as class and register tokens often are.
-        from: usize,
+        skip_tokens: usize,
     },
-    /// The two side by side, as `[n, 2 d]`. Virchow's mean is from 1, and Virchow2's from 5.
+    /// The two side by side, as `[n, 2 d]`. Virchow skips 1 token, and Virchow2 5.
     ClassAndMean {
         /// As for [`Mean`](Self::Mean).
-        from: usize,
+        skip_tokens: usize,
     },
 }
 
@@ -28,9 +28,11 @@ impl Pooling {
         let mean = |from: usize| output.f_slice(1, from as i64, None, 1)?.f_mean_dim(1, false, Kind::Float);
         Ok(match (self, &output.size()[..]) {
             (Self::Class, &[_, (1..), _]) => class()?,
-            (Self::Mean { from: 0 }, [_, _, _, _]) => output.f_mean_dim(&[2, 3][..], false, Kind::Float)?,
-            (Self::Mean { from }, &[_, tokens, _]) if from < tokens as usize => mean(from)?,
-            (Self::ClassAndMean { from }, &[_, tokens, _]) if from < tokens as usize => {
+            (Self::Mean { skip_tokens: 0 }, [_, _, _, _]) => {
+                output.f_mean_dim(&[2, 3][..], false, Kind::Float)?
+            }
+            (Self::Mean { skip_tokens: from }, &[_, tokens, _]) if from < tokens as usize => mean(from)?,
+            (Self::ClassAndMean { skip_tokens: from }, &[_, tokens, _]) if from < tokens as usize => {
                 Tensor::f_cat(&[class()?, mean(from)?], 1)?
             }
             (_, size) => {
@@ -47,8 +49,8 @@ impl Pooling {
     pub(super) fn describe(self) -> String {
         match self {
             Self::Class => "class".into(),
-            Self::Mean { from } => format!("mean from {from}"),
-            Self::ClassAndMean { from } => format!("class and mean from {from}"),
+            Self::Mean { skip_tokens: from } => format!("mean from {from}"),
+            Self::ClassAndMean { skip_tokens: from } => format!("class and mean from {from}"),
         }
     }
 }

@@ -18,8 +18,8 @@ impl Extract {
     fn pooling(&self) -> Option<Pooling> {
         Some(match self.pool? {
             Pool::Class => Pooling::Class,
-            Pool::Mean => Pooling::Mean { from: self.pool_from.unwrap_or(0) },
-            Pool::ClassAndMean => Pooling::ClassAndMean { from: self.pool_from.unwrap_or(1) },
+            Pool::Mean => Pooling::Mean { skip_tokens: self.pool_from.unwrap_or(0) },
+            Pool::ClassAndMean => Pooling::ClassAndMean { skip_tokens: self.pool_from.unwrap_or(1) },
         })
     }
 

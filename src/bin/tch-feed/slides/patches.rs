@@ -53,16 +53,16 @@ impl Slides {
     pub(super) fn cohort(&self, context: &Context) -> Result<Cohort> {
         let labelling = &self.labelling;
         Ok(Cohort::new(&self.path)
-            .with(self.slide.as_ref(), Cohort::root)
+            .with(self.slide.as_ref(), Cohort::slides_folder)
             .with(self.default_mpp, Cohort::default_mpp)
-            .with(self.slide_mpp, Cohort::slide_mpp)
+            .with(self.slide_mpp, Cohort::override_mpp)
             .with(self.tiling.tissue_mask.as_ref(), Cohort::tissue_masks)
             .with(labelling.label_column.as_ref(), Cohort::label_column)
             .with(class_names(labelling.classes.as_deref())?.as_deref(), Cohort::classes)
             .with(labelling.annotations.as_ref(), Cohort::annotations)
-            .with(labelling.outside.as_ref(), Cohort::outside)
+            .with(labelling.outside.as_ref(), Cohort::outside_class)
             .annotation_masks(labelling.annotation_masks)
-            .absolute_annotations(labelling.absolute_annotations)
+            .count_from_slide_corner(labelling.absolute_annotations)
             .detections(labelling.detections)
             .on_error(context.on_error()))
     }
@@ -125,7 +125,7 @@ impl Labelling {
             return Ok(classes.as_deref().into_iter().try_fold(set, PatchSet::with_classes)?);
         };
         let loaded = Annotations::load(path)?.detections(self.detections);
-        let annotations = [if self.absolute_annotations { loaded.absolute() } else { loaded }];
+        let annotations = [loaded.count_from_slide_corner(self.absolute_annotations)];
         if self.annotation_masks {
             let outside = outside.unwrap_or("background");
             let mut names = classes
