@@ -22,6 +22,7 @@ mod batch;
 mod blocks;
 mod boxes;
 mod by_name;
+mod cache;
 mod coco;
 mod constructors;
 mod containers;

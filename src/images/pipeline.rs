@@ -1,16 +1,16 @@
 //! One image's way from its store to its place in a batch: fetch, draw, render.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
+use super::cache::{ImageCache, Kept};
 use super::{ImageReader, ImageSet};
 use crate::error::{Result, catch_panic};
 use crate::loader::{Field, Settings};
 use crate::logging::warning;
 use crate::order::Fingerprint;
 use crate::packer::Packer;
-use crate::pixels::cache::Cache;
-use crate::pixels::canvas::{Canvas, Pixel};
+use crate::pixels::canvas::Canvas;
 use crate::pixels::crop::Decoded;
 use crate::pixels::data::ImageData;
 use crate::pixels::decode::{Decoding, Header, Opened};
@@ -24,26 +24,15 @@ use crate::stats::Stats;
 use crate::storage::{FetchLimits, Fetcher, Requests};
 use crate::sync::lock;
 
-const SHRINKS: [usize; 4] = [1, 2, 4, 8];
-
-/// What is known of an image before its first random draw: its pixels after a fixed geometry, or
-/// the whole decoded image before a random one.
-struct Kept {
-    header: Header,
-    pixels: Canvas,
-}
-
 pub(crate) struct Pipeline {
     fetcher: Fetcher<ImageSet>,
     decoding: Decoding,
     pub recipe: Recipe,
     pub packer: Packer,
-    cache: Cache<Kept>,
+    cache: ImageCache,
     /// Held while a small file is decoded into very much memory.
     swelling: Mutex<()>,
     has_warned_of_flatness: AtomicBool,
-    hits: AtomicU64,
-    misses: AtomicU64,
 }
 
 impl Pipeline {
@@ -54,15 +43,14 @@ impl Pipeline {
         let packing = format.resolve(set.mean_std.unwrap_or(mean_std))?;
         let limits = if set.is_in_memory() { FetchLimits::OFF } else { settings.fetch };
         Ok(Self {
+            cache: ImageCache::new(set.len(), &recipe, settings),
             fetcher: Fetcher::new(set, limits),
             decoding,
             recipe,
             packer: Packer::new(packing, settings.fused, settings.device)?,
-            cache: Cache::new(settings.cache_bytes),
+
             swelling: Mutex::default(),
             has_warned_of_flatness: false.into(),
-            hits: 0.into(),
-            misses: 0.into(),
         })
     }
 
@@ -81,7 +69,7 @@ impl Pipeline {
     }
 
     pub(crate) fn fetch(&self, ids: impl IntoIterator<Item = usize>) -> Requests<ImageSet> {
-        self.fetcher.request(ids.into_iter().filter(|&id| self.kept(id).is_none()))
+        self.fetcher.request(ids.into_iter().filter(|&id| self.cache.pixels_at_any_scale(id).is_none()))
     }
 
     pub(crate) fn write(
@@ -105,12 +93,12 @@ impl Pipeline {
         let render = |scratch: &mut Scratch| {
             let (mut draws, motions) = match self.look_up(id, &chance) {
                 Some((kept, draws)) => {
-                    self.hits.fetch_add(1, Relaxed);
+                    self.cache.hits.fetch_add(1, Relaxed);
                     let motions = self.render_kept(&kept.pixels, &draws, scratch, deliver)?;
                     (draws, motions)
                 }
                 None => {
-                    self.misses.fetch_add(1, Relaxed);
+                    self.cache.misses.fetch_add(1, Relaxed);
                     let draws = self.read_and_crop(id, chance, requests, scratch)?;
                     let motions = change_all(&draws.views, scratch, deliver)?;
                     (draws, motions)
@@ -171,23 +159,11 @@ impl Pipeline {
         }
     }
 
-    /// A random geometry may want an image at several scales, each of which is kept on its own.
-    fn key(&self, id: usize, shrink: usize) -> usize {
-        let scale = if self.recipe.has_fixed_crop() { 0 } else { shrink.ilog2() as usize };
-        id * SHRINKS.len() + scale
-    }
-
-    /// The image at any scale.
-    fn kept(&self, id: usize) -> Option<Arc<Kept>> {
-        let shrinks = if self.recipe.dct_downscale { &SHRINKS[..] } else { &[1] };
-        shrinks.iter().find_map(|&shrink| self.cache.get(self.key(id, shrink)))
-    }
-
     /// The draws, if the cache has the pixels that they need.
     fn look_up(&self, id: usize, chance: &Chance) -> Option<(Arc<Kept>, Draws<'_>)> {
-        let kept = self.kept(id)?;
+        let kept = self.cache.pixels_at_any_scale(id)?;
         let draws = self.recipe.draw(kept.header, chance.clone()).ok()?;
-        let kept = if self.recipe.dct_downscale { self.cache.get(self.key(id, draws.shrink))? } else { kept };
+        let kept = if self.recipe.dct_downscale { self.cache.pixels(id, draws.shrink)? } else { kept };
         Some((kept, draws))
     }
 
@@ -202,29 +178,26 @@ impl Pipeline {
     ) -> Result<()> {
         let shrink = draws.shrink;
         let header = opened.header;
-        let key = self.key(id, shrink);
         let is_fixed = self.recipe.has_fixed_crop();
-        let (width, height) = header.size;
-        let whole_bytes = width.div_ceil(shrink) * height.div_ceil(shrink) * size_of::<Pixel>();
-        if !is_fixed && self.cache.has_room(whole_bytes) {
+        let keeps_pixels = self.cache.has_room_for_pixels(id, &opened, draws);
+        if keeps_pixels && !is_fixed {
             let mut pixels = Canvas::default();
             if opened.decode(shrink, None, &mut pixels).is_ok() {
                 crop_all(&draws.views, Decoded::whole(&pixels, shrink), scratch);
-                self.cache.offer(key, whole_bytes, || Arc::new(Kept { header, pixels }));
+                self.cache.offer_pixels(id, shrink, Kept { header, pixels });
                 return Ok(());
             }
             // The damage may lie outside the crop, and the sample must fare as it would with no cache.
             opened = self.decoding.open(data)?;
         }
+        let entry_points = if keeps_pixels { None } else { self.cache.entry_points(id, &opened, draws) };
+        let opened = opened.entering_at(entry_points.as_deref().and_then(Option::as_ref));
         let held = opened.decode(shrink, draws.needs(), &mut scratch.decoded)?;
         let pixels = std::mem::take(&mut scratch.decoded);
         crop_all(&draws.views, Decoded { pixels: &pixels, held, shrink }, scratch);
         scratch.decoded = pixels;
-        if is_fixed {
-            let image = &scratch.crops[0];
-            self.cache.offer(key, size_of_val(image.pixels()), || {
-                Arc::new(Kept { header, pixels: image.compact() })
-            });
+        if keeps_pixels && is_fixed {
+            self.cache.offer_pixels(id, shrink, Kept { header, pixels: scratch.crops[0].compact() });
         }
         Ok(())
     }
@@ -242,9 +215,7 @@ impl Pipeline {
     }
 
     pub(crate) fn report(&self, stats: &mut Stats) {
-        stats.cache_hits = self.hits.load(Relaxed);
-        stats.cache_misses = self.misses.load(Relaxed);
-        stats.cache_bytes = self.cache.used();
+        self.cache.report(stats);
     }
 }
 

@@ -1,4 +1,4 @@
-//! Decoded pixels under a byte budget.
+//! Values under a byte budget.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -7,20 +7,25 @@ use std::sync::{Arc, Mutex};
 use crate::sync::lock;
 
 const SHARDS: usize = 64;
-/// What an entry costs beyond its pixels: its place in the map and the allocator's headers.
-const OVERHEAD: usize = 160;
+/// What an entry costs beyond its value: its place in the map and the allocator's headers.
+pub(crate) const OVERHEAD: usize = 160;
 
 /// Keeps what comes first and never evicts. Each epoch visits every image once, so evicting would
 /// only drop an image before its next use.
 pub(crate) struct Cache<V> {
     shards: [Mutex<HashMap<usize, Arc<V>>>; SHARDS],
     budget: usize,
-    used: AtomicUsize,
+    used: Arc<AtomicUsize>,
 }
 
 impl<V> Cache<V> {
     pub(crate) fn new(budget: usize) -> Self {
-        Self { shards: std::array::from_fn(|_| Mutex::default()), budget, used: 0.into() }
+        Self { shards: std::array::from_fn(|_| Mutex::default()), budget, used: Arc::default() }
+    }
+
+    /// A cache of other values under the same budget.
+    pub(crate) fn sibling<W>(&self) -> Cache<W> {
+        Cache { used: self.used.clone(), ..Cache::new(self.budget) }
     }
 
     fn shard(&self, key: usize) -> &Mutex<HashMap<usize, Arc<V>>> {
@@ -36,16 +41,13 @@ impl<V> Cache<V> {
     }
 
     /// Keeps the value, of `bytes` bytes, if there is room for it.
-    pub(crate) fn offer(&self, key: usize, bytes: usize, value: impl FnOnce() -> Arc<V>) {
+    pub(crate) fn offer(&self, key: usize, bytes: usize, value: Arc<V>) {
         let cost = bytes + OVERHEAD;
         let reserved = self
             .used
             .fetch_update(Relaxed, Relaxed, |used| Some(used + cost).filter(|&used| used <= self.budget));
-        if reserved.is_ok() {
-            let value = value();
-            if lock(self.shard(key)).insert(key, value).is_some() {
-                self.used.fetch_sub(cost, Relaxed);
-            }
+        if reserved.is_ok() && lock(self.shard(key)).insert(key, value).is_some() {
+            self.used.fetch_sub(cost, Relaxed);
         }
     }
 

@@ -8,6 +8,7 @@ use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader};
 use super::canvas::{Canvas, Rect};
 use super::data::{ImageData, RawImage};
 use super::depth::{Deep, Flat, ValueRange};
+use super::entry_points::EntryPoints;
 use super::jpeg::{self, JpegDecoder, SOI};
 use super::tiff::Tiff;
 #[cfg(feature = "turbojpeg")]
@@ -202,6 +203,37 @@ impl<'a> Opened<'a> {
     /// Has a decode call `report` if the default range of values leaves the image flat.
     pub(crate) fn reporting_flatness(self, report: Option<&'a dyn Fn(Flat)>) -> Self {
         Self { on_flat: report, ..self }
+    }
+
+    /// Whether it is worth looking for entry points.
+    pub(crate) fn may_have_entry_points(&self) -> bool {
+        match self.decoder {
+            #[cfg(all(feature = "turbojpeg", target_arch = "x86_64"))]
+            Decoder::Turbo(_, JpegDecoder::Own) => {
+                super::baseline::is_supported() && self.orientation == Orientation::NoTransforms
+            }
+            _ => false,
+        }
+    }
+
+    /// Only a sound baseline JPEG has any.
+    #[cfg_attr(not(all(feature = "turbojpeg", target_arch = "x86_64")), allow(unused_variables))]
+    pub(crate) fn find_entry_points(&self, budget: usize) -> Option<EntryPoints> {
+        match &self.decoder {
+            #[cfg(all(feature = "turbojpeg", target_arch = "x86_64"))]
+            Decoder::Turbo(turbo, _) => super::baseline::entry_points(turbo.bytes(), budget),
+            _ => None,
+        }
+    }
+
+    /// Has a decode jump to the wanted area. It gives the same pixels and errors.
+    #[cfg_attr(not(feature = "turbojpeg"), allow(unused_mut, unused_variables))]
+    pub(crate) fn entering_at(mut self, entry_points: Option<&'a EntryPoints>) -> Self {
+        #[cfg(feature = "turbojpeg")]
+        if let Decoder::Turbo(turbo, _) = &mut self.decoder {
+            turbo.entry_points = entry_points;
+        }
+        self
     }
 
     /// Decodes at `1 / shrink` of the size, at least the `wanted` area of that. Returns the area

@@ -13,6 +13,7 @@ pub(crate) mod crop;
 pub(crate) mod data;
 pub(crate) mod decode;
 pub(crate) mod depth;
+pub(crate) mod entry_points;
 mod format;
 mod geometry;
 pub(crate) mod jpeg;

@@ -63,7 +63,7 @@ fn any_threads_prefetch_fetching_and_cache_give_the_same_batches_and_skips() {
             .format(raw());
         let expected = outcome(reader.clone().loader().threads(1).fetch_bytes(0));
         skipped += expected.2;
-        for cache in [0, 300_000, 1 << 30] {
+        for cache in [0, 20_000, 300_000, 1 << 30] {
             let builder = reader.clone().loader().cache_bytes(cache).threads(1 + rng.below(8));
             let builder = builder.prefetch(1 + rng.below(5)).fetch_bytes([1, 1 << 20][rng.below(2)]);
             assert!(outcome(builder) == expected, "case {case} with a cache of {cache}");

@@ -82,13 +82,45 @@ fn batches_are_the_same_on_any_threads_prefetch_or_cache() {
                 .map(|batch| batch.map(|b| [b.images, b.labels, b.ids]).unwrap())
                 .collect();
             let stats = loader.stats();
-            assert!(stats.cache_bytes <= cache && (stats.cache_hits > 0) == (cache > 0));
+            assert!(
+                stats.cache_bytes <= cache && (stats.cache_hits + stats.cache_shortcuts > 0) == (cache > 0)
+            );
             batches
         };
         let expected = run(1, 1, 0);
         for (threads, prefetch, cache) in [(2, 3, 0), (5, 16, 0), (5, 2, 100_000), (2, 7, 1 << 30)] {
             assert!(run(threads, prefetch, cache) == expected, "{threads} threads, cache {cache}");
         }
+    }
+}
+
+#[cfg(all(feature = "turbojpeg", target_arch = "x86_64"))]
+#[test]
+fn a_cache_buys_entry_points_for_all_images_before_pixels_for_any() {
+    let file = jpeg(&photo(128, 96, 1), 0);
+    let set = ImageSet::from_bytes(vec![0; 100], move |_| Ok(file.clone())).unwrap();
+    let of_pixels = 128 * 96 * 4 + 160;
+    let second_epoch = |bytes| {
+        let loader = ImageReader::train(set.clone(), 16)
+            .loader()
+            .batch_size(10)
+            .threads(1)
+            .cache_bytes(bytes)
+            .build()
+            .unwrap();
+        let images: Vec<_> =
+            (0..2).flat_map(|number| epoch(&loader, number)).map(|batch| batch.images).collect();
+        let stats = loader.stats();
+        assert!(stats.cache_bytes <= bytes);
+        (images, stats.cache_hits, stats.cache_shortcuts)
+    };
+    let expected = second_epoch(0).0;
+    for (bytes, kept) in [(of_pixels, 0..=0), (10 * of_pixels, 7..=9), (100 * of_pixels, 100..=100)] {
+        let (images, hits, shortcuts) = second_epoch(bytes);
+        assert!(images == expected);
+        assert!(kept.contains(&hits), "{hits} hits in {bytes} bytes");
+        // An image may get its pixels in the second epoch, from room that was held back in the first.
+        assert!(hits + shortcuts >= 98, "{shortcuts} shortcuts in {bytes} bytes");
     }
 }
 

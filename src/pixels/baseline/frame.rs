@@ -1,4 +1,4 @@
-//! The header of a baseline stream, and its scan data without the byte stuffing.
+//! The header of a baseline stream.
 
 use super::huffman::{Tables, ZIGZAG};
 use crate::pixels::jpeg::{self, Segment};
@@ -64,6 +64,11 @@ impl Frame {
         }
         None
     }
+
+    /// The MCUs in a row, and the rows.
+    pub(super) fn mcus(&self) -> (usize, usize) {
+        (self.width.div_ceil(8 * self.sampling.0), self.height.div_ceil(8 * self.sampling.1))
+    }
 }
 
 impl Declared<'_> {
@@ -97,7 +102,7 @@ impl Declared<'_> {
         let width = usize::from(u16::from_be_bytes([w1, w0]));
         let height = usize::from(u16::from_be_bytes([h1, h0]));
         // libjpeg upsamples a very narrow image in another way.
-        if count_in_scan != count || width < 16 {
+        if count_in_scan != count || width < 16 || height == 0 {
             return None;
         }
         let in_frame = in_frame.as_chunks::<3>().0;
@@ -126,45 +131,4 @@ impl Declared<'_> {
 
 fn nibbles(byte: u8) -> (usize, usize) {
     (usize::from(byte >> 4), usize::from(byte & 15))
-}
-
-#[derive(Default)]
-pub(super) struct Scan {
-    data: Vec<u8>,
-    /// Where each restart interval begins, and then where the last ends.
-    borders: Vec<usize>,
-}
-
-impl Scan {
-    /// Takes the data up to EOI, which must be the only marker apart from restarts in their order.
-    pub(super) fn load(&mut self, bytes: &[u8]) -> Option<()> {
-        self.data.clear();
-        self.borders.clear();
-        self.borders.push(0);
-        let mut from = 0;
-        for at in memchr::memchr_iter(0xFF, bytes) {
-            let code = *bytes.get(at + 1)?;
-            self.data.extend_from_slice(bytes.get(from..at + usize::from(code == 0))?);
-            from = at + 2;
-            if code == 0xD9 {
-                self.borders.push(self.data.len());
-                // The reader loads eight bytes at a time, up to eight bytes ahead.
-                self.data.extend([0; 16]);
-                return Some(());
-            } else if code != 0 {
-                let next_restart = 0xD0 + (self.borders.len() - 1) % 8;
-                if usize::from(code) != next_restart {
-                    return None;
-                }
-                self.borders.push(self.data.len());
-            }
-        }
-        None
-    }
-
-    /// Each interval's bytes with whatever follows them, and its own length, if there are `count`.
-    pub(super) fn intervals(&self, count: usize) -> Option<impl Iterator<Item = (&[u8], usize)>> {
-        (self.borders.len() == count + 1)
-            .then(|| self.borders.windows(2).map(|pair| (&self.data[pair[0]..], pair[1] - pair[0])))
-    }
 }

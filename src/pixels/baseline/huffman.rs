@@ -159,8 +159,18 @@ pub(super) struct BitReader<'a> {
 }
 
 impl<'a> BitReader<'a> {
-    pub(super) fn new((data, len): (&'a [u8], usize)) -> Self {
-        Self { data, len, next: 0, window: 0, valid: 0 }
+    /// The interval is the first `len` bytes of `data`.
+    #[inline(always)]
+    pub(super) fn new(data: &'a [u8], len: usize, bit: usize) -> Option<Self> {
+        let mut reader = Self { data, len, next: bit / 8, window: 0, valid: 0 };
+        reader.refill()?;
+        reader.consume(bit as u8 % 8);
+        Some(reader)
+    }
+
+    /// The number of the next bit.
+    pub(super) fn bit(&self) -> usize {
+        8 * self.next - self.valid as usize
     }
 
     fn bytes_begun(&self) -> usize {

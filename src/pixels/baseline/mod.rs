@@ -1,26 +1,31 @@
 //! A decoder for ordinary baseline JPEG that gives exactly libjpeg-turbo's pixels, sooner.
 //!
 //! Most of a decode is Huffman decoding, and libjpeg does all of it even for blocks that a crop
-//! leaves out. Here those blocks are passed over several symbols at a time, and the others are read
-//! with one table look-up a coefficient.
+//! leaves out. Here those blocks are passed over several symbols at a time, or jumped over with
+//! [`EntryPoints`], and the others are read with one table look-up a coefficient.
 //!
 //! It has no errors of its own. Anything unusual or damaged gives `None`, and libjpeg-turbo, which
 //! is also the plain version in the tests, then decides.
 
 mod colour;
+mod cursor;
 mod frame;
 mod huffman;
 mod idct;
 mod plane;
+mod scan;
 
 use std::cell::RefCell;
 use std::ops::Range;
 
-use frame::{Frame, Scan};
-use huffman::{BitReader, Tables};
+use cursor::Stream;
+use frame::Frame;
+use huffman::Tables;
 use plane::Plane;
+use scan::Scan;
 
 use super::canvas::{Canvas, Rect};
+use super::entry_points::EntryPoints;
 
 #[derive(Default)]
 struct Memory {
@@ -34,42 +39,67 @@ pub(super) fn is_supported() -> bool {
     is_x86_feature_detected!("avx2") && is_x86_feature_detected!("bmi2") && is_x86_feature_detected!("movbe")
 }
 
-/// Decodes at least the `wanted` area at `1 / shrink` of the size, and returns the area that `out`
-/// holds. `ycbcr` is false for RGB and grey streams.
-pub(super) fn decode(
-    bytes: &[u8],
-    ycbcr: bool,
-    shrink: usize,
-    wanted: Rect,
-    out: &mut Canvas,
-) -> Option<Rect> {
+/// What is to be decoded.
+#[derive(Clone, Copy)]
+pub(super) struct Request<'a> {
+    /// False for RGB and grey streams.
+    pub ycbcr: bool,
+    /// The image is decoded at `1 / shrink` of its size.
+    pub shrink: usize,
+    pub wanted: Rect,
+    pub entry_points: Option<&'a EntryPoints>,
+}
+
+/// Decodes at least the wanted area, and returns the area that `out` holds.
+pub(super) fn decode(bytes: &[u8], request: Request, out: &mut Canvas) -> Option<Rect> {
+    if !matches!(request.shrink, 1 | 8) {
+        return None;
+    }
+    // SAFETY: memory is lent only if the processor has these features.
+    with_memory(bytes, |memory| unsafe { memory.decode(bytes, request, out) })
+}
+
+/// Passes over the whole stream, so a damaged one has none.
+pub(super) fn entry_points(bytes: &[u8], budget: usize) -> Option<EntryPoints> {
+    // SAFETY: memory is lent only if the processor has these features.
+    with_memory(bytes, |memory| unsafe { memory.entry_points(bytes, budget) })
+}
+
+fn with_memory<T>(bytes: &[u8], work: impl FnOnce(&mut Memory) -> Option<T>) -> Option<T> {
     /// One huge image should not pin its memory on every worker.
     const MOST_KEPT: usize = 64 << 20;
     thread_local!(static MEMORY: RefCell<Memory> = RefCell::default());
-    if !is_supported() || !matches!(shrink, 1 | 8) {
+    if !is_supported() {
         return None;
     }
     MEMORY.with_borrow_mut(|memory| {
-        // SAFETY: the processor has these features.
-        let held = unsafe { memory.decode(bytes, ycbcr, shrink, wanted, out) };
-        if held.is_none() || bytes.len() + 3 * memory.planes[0].samples.len() > MOST_KEPT {
+        let outcome = work(memory);
+        if outcome.is_none() || bytes.len() + 3 * memory.planes[0].samples.len() > MOST_KEPT {
             // A decode that gave up leaves coefficients behind.
             (memory.planes, memory.scan) = Default::default();
         }
-        held
+        outcome
     })
 }
 
 impl Memory {
     #[target_feature(enable = "avx2,bmi2,movbe")]
-    fn decode(
-        &mut self,
-        bytes: &[u8],
-        ycbcr: bool,
-        shrink: usize,
-        wanted: Rect,
-        out: &mut Canvas,
-    ) -> Option<Rect> {
+    fn entry_points(&mut self, bytes: &[u8], budget: usize) -> Option<EntryPoints> {
+        let frame = Frame::parse(bytes, &mut self.tables)?;
+        self.scan.load(&bytes[frame.scan..])?;
+        let (across, down) = frame.mcus();
+        let mut cursor = Stream { frame: &frame, tables: &self.tables, scan: &self.scan }.cursor_before(0)?;
+        let points = EntryPoints::gather(bytes, (across, down), budget, |mcu| {
+            cursor.pass_to(mcu)?;
+            cursor.entry_point()
+        })?;
+        cursor.pass_to(across * down)?;
+        cursor.is_sound().then_some(points)
+    }
+
+    #[target_feature(enable = "avx2,bmi2,movbe")]
+    fn decode(&mut self, bytes: &[u8], request: Request, out: &mut Canvas) -> Option<Rect> {
+        let Request { ycbcr, shrink, wanted, entry_points } = request;
         let frame = Frame::parse(bytes, &mut self.tables)?;
         let (h, v) = frame.sampling;
         // Smooth upsampling of chroma reads one sample beyond each edge.
@@ -92,7 +122,7 @@ impl Memory {
             plane.blocks.resize(blocks.max(plane.blocks.len()), [0; 64]);
         }
         self.scan.load(&bytes[frame.scan..])?;
-        self.entropy(&frame, &columns, &rows)?;
+        self.fill_planes(&frame, &columns, &rows, entry_points.filter(|points| points.belong_to(bytes)))?;
 
         let x = columns.start * 8 * h / shrink;
         let top = rows.start * 8 * v / shrink;
@@ -119,175 +149,34 @@ impl Memory {
 
     /// Fills the planes with the MCUs in `columns` and `rows`.
     #[target_feature(enable = "avx2,bmi2,movbe")]
-    fn entropy(&mut self, frame: &Frame, columns: &Range<usize>, rows: &Range<usize>) -> Option<()> {
-        let across = frame.width.div_ceil(8 * frame.sampling.0);
-        let down = frame.height.div_ceil(8 * frame.sampling.1);
-        let interval = if frame.restart_interval == 0 { across * down } else { frame.restart_interval };
-        let mut intervals = self.scan.intervals((across * down).div_ceil(interval))?;
-        // Restart markers let us jump to the interval that has the first row.
-        let first = rows.start * across / interval * interval;
-        let last = rows.end * across;
-        let mut reader = BitReader::new(intervals.nth(first / interval)?);
-        let mut left = interval;
-        let mut predictions = [0i32; 3];
-        let mut column = first % across;
-        let mut row = first / across;
-        for _ in first..last {
-            if left == 0 {
-                if !reader.is_at_end() {
-                    return None;
-                }
-                reader = BitReader::new(intervals.next()?);
-                left = interval;
-                predictions = [0; 3];
+    fn fill_planes(
+        &mut self,
+        frame: &Frame,
+        columns: &Range<usize>,
+        rows: &Range<usize>,
+        entry_points: Option<&EntryPoints>,
+    ) -> Option<()> {
+        let stream = Stream { frame, tables: &self.tables, scan: &self.scan };
+        let across = frame.mcus().0;
+        let mut cursor = stream.cursor_before(rows.start * across)?;
+        for row in rows.clone() {
+            if let Some(points) = entry_points {
+                let (point, column) = points.before(columns.start, row)?;
+                cursor = stream.cursor_at(row * across + column, point)?;
             }
-            let kept = row >= rows.start && columns.contains(&column);
-            for ((component, plane), prediction) in
-                frame.components.iter().zip(&mut self.planes).zip(&mut predictions)
-            {
-                let (dc, ac) = self.tables.pair(component.tables);
-                let (h, v) = component.sampling;
-                for block in 0..h * v {
-                    *prediction = prediction.wrapping_add(reader.difference(dc)?);
-                    if !kept {
-                        reader.skip(ac)?;
-                        continue;
-                    }
-                    // A component is one or two blocks wide.
-                    let block = &mut plane.blocks[(block >> (h - 1)) * plane.across
-                        + (column - columns.start) * h
-                        + (block & (h - 1))];
-                    block[0] = *prediction as i16;
-                    if plane.side == 1 { reader.skip(ac) } else { reader.coefficients(ac, block) }?;
-                }
-            }
-            left -= 1;
-            column += 1;
-            if column == across {
-                if !reader.is_within() {
-                    return None;
-                }
-                if row >= rows.start {
-                    for (component, plane) in frame.components.iter().zip(&mut self.planes) {
-                        idct::transform(
-                            plane,
-                            component.sampling.1,
-                            row - rows.start,
-                            &component.quantisation,
-                        )?;
-                    }
-                }
-                column = 0;
-                row += 1;
+            cursor.pass_to(row * across + columns.start)?;
+            cursor.read(columns.len(), &mut self.planes)?;
+            for (component, plane) in frame.components.iter().zip(&mut self.planes) {
+                idct::transform(plane, component.sampling.1, row - rows.start, &component.quantisation)?;
             }
         }
-        if rows.end == down && !reader.is_at_end() {
-            return None;
+        // libjpeg reads whole rows and reports damage in them. A stream with entry points has none.
+        if entry_points.is_none() {
+            cursor.pass_to(rows.end * across)?;
         }
-        Some(())
+        cursor.is_sound().then_some(())
     }
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::Rng;
-    use crate::pixels::jpeg::JpegDecoder;
-    use crate::pixels::turbo::Turbo;
-    use crate::tests::fixtures::photo;
-
-    fn encode(image: &image::RgbImage, rng: &mut Rng) -> Vec<u8> {
-        use turbojpeg::raw::*;
-        let settings = [
-            (TJPARAM_TJPARAM_QUALITY, [1, 30, 75, 95, 100][rng.below(5)]),
-            (TJPARAM_TJPARAM_SUBSAMP, rng.below(4)),
-            (TJPARAM_TJPARAM_OPTIMIZE, rng.below(2)),
-            (TJPARAM_TJPARAM_RESTARTBLOCKS, [0, 0, 1, 7][rng.below(4)]),
-        ];
-        let mut data = std::ptr::null_mut();
-        let mut len = 0;
-        // SAFETY: the handle and the image are alive, and the library allocates `len` bytes at `data`.
-        unsafe {
-            let handle = tj3Init(TJINIT_TJINIT_COMPRESS as _);
-            settings
-                .into_iter()
-                .for_each(|(parameter, value)| assert_eq!(tj3Set(handle, parameter as _, value as _), 0));
-            if settings[1].1 == 0 && rng.chance(0.3) {
-                tj3Set(handle, TJPARAM_TJPARAM_COLORSPACE as _, TJCS_TJCS_RGB as _);
-            }
-            let width = image.width() as _;
-            let height = image.height() as _;
-            assert_eq!(
-                tj3Compress8(
-                    handle,
-                    image.as_ptr(),
-                    width,
-                    0,
-                    height,
-                    TJPF_TJPF_RGB as _,
-                    &mut data,
-                    &mut len
-                ),
-                0
-            );
-            let bytes = std::slice::from_raw_parts(data, len as usize).to_vec();
-            tj3Free(data.cast());
-            tj3Destroy(handle);
-            bytes
-        }
-    }
-
-    /// Whether the decoder took the stream. If it did, libjpeg-turbo has no warning and the same pixels.
-    fn agrees(bytes: &[u8], crop: bool, rng: &mut Rng) -> bool {
-        let Ok(turbo) = Turbo::open(bytes, true) else { return false };
-        let shrink = [1, 1, 8][rng.below(3)];
-        let mut span = |len: usize| {
-            let len = len.div_ceil(shrink);
-            let start = rng.below(len);
-            if crop { (start, 1 + rng.below(len - start)) } else { (0, len) }
-        };
-        let (x, width) = span(turbo.width);
-        let (y, height) = span(turbo.height);
-        let (mut ours, mut plain) = <(Canvas, Canvas)>::default();
-        let Some(held) =
-            decode(bytes, turbo.is_ycbcr() == Some(true), shrink, Rect { x, y, width, height }, &mut ours)
-        else {
-            return false;
-        };
-        turbo.decode(JpegDecoder::Library, shrink, None, &mut plain).unwrap();
-        for (x, y) in (y..y + height).flat_map(|y| (x..x + width).map(move |x| (x, y))) {
-            let ours = ours.pixels()[(y - held.y) * held.width + x - held.x];
-            let plain = plain.pixels()[y * plain.width + x];
-            assert_eq!(ours << 8, plain << 8, "at ({x}, {y}) of {held:?}, 1/{shrink}");
-        }
-        true
-    }
-
-    #[test]
-    fn every_crop_equals_libjpeg_turbos_whole_decode() {
-        let mut rng = Rng::new(1);
-        for case in 0..600 {
-            let mut image = photo(16 + rng.below(100), 1 + rng.below(100), case);
-            match case % 4 {
-                0 => image.fill_with(|| [0, 255][rng.below(2)]),
-                1 => image = image::imageops::blur(&image, 3.0),
-                _ => {}
-            }
-            let bytes = encode(&image, &mut rng);
-            assert!((0..5).all(|i| agrees(&bytes, i > 0, &mut rng) == is_supported()), "case {case}");
-        }
-    }
-
-    #[test]
-    fn damaged_streams_are_declined_or_decoded_alike() {
-        let mut rng = Rng::new(2);
-        let mut declined = 0;
-        for case in 0..3000 {
-            let mut bytes = encode(&photo(40, 33, case % 9), &mut rng);
-            let at = rng.below(bytes.len());
-            bytes[at] ^= 1 << rng.below(8);
-            declined += usize::from(!agrees(&bytes, false, &mut rng));
-        }
-        assert!(declined > 500, "{declined}");
-    }
-}
+mod tests;

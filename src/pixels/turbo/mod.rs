@@ -7,6 +7,7 @@ use std::ffi::{CStr, c_int};
 use turbojpeg::raw;
 
 use super::canvas::{Canvas, Pixel, Rect, pixel};
+use super::entry_points::EntryPoints;
 use super::jpeg::{self, JpegDecoder};
 use crate::error::{Error, Result};
 
@@ -21,6 +22,7 @@ pub(crate) struct Turbo<'a> {
     strict: bool,
     pub width: usize,
     pub height: usize,
+    pub entry_points: Option<&'a EntryPoints>,
 }
 
 impl<'a> Turbo<'a> {
@@ -33,7 +35,7 @@ impl<'a> Turbo<'a> {
         }
         // SAFETY: the handle is alive, and of that kind.
         unsafe { warnings::listen_to(handle) };
-        let mut turbo = Self { handle, bytes, strict, width: 0, height: 0 };
+        let mut turbo = Self { handle, bytes, strict, width: 0, height: 0, entry_points: None };
         // SAFETY: the handle is alive, and the length is that of `bytes`.
         turbo.check(unsafe {
             raw::tj3Set(handle, raw::TJPARAM_TJPARAM_SCANLIMIT as c_int, MOST_SCANS);
@@ -90,6 +92,12 @@ impl<'a> Turbo<'a> {
         self.get(raw::TJPARAM_TJPARAM_LOSSLESS) == 0
     }
 
+    /// The stream's bytes.
+    #[cfg(target_arch = "x86_64")]
+    pub(super) fn bytes(&self) -> &'a [u8] {
+        self.bytes
+    }
+
     /// The area to decode so that `wanted` comes out as in a full decode: chroma upsampling needs
     /// two more pixels on each side, and the left edge must be that of a block.
     fn widen(&self, wanted: Rect, whole: Rect, shrink: usize) -> Rect {
@@ -122,10 +130,13 @@ impl<'a> Turbo<'a> {
         let whole = Rect::sized(self.width.div_ceil(shrink), self.height.div_ceil(shrink));
         #[cfg(target_arch = "x86_64")]
         if choice == JpegDecoder::Own {
-            let is_ycbcr = self.is_ycbcr() == Some(true);
-            if let Some(held) =
-                super::baseline::decode(self.bytes, is_ycbcr, shrink, wanted.unwrap_or(whole), out)
-            {
+            let request = super::baseline::Request {
+                ycbcr: self.is_ycbcr() == Some(true),
+                shrink,
+                wanted: wanted.unwrap_or(whole),
+                entry_points: self.entry_points,
+            };
+            if let Some(held) = super::baseline::decode(self.bytes, request, out) {
                 return Ok(held);
             }
         }
