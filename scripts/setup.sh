@@ -81,13 +81,18 @@ set_up_python() {
     cp "$wanted" "$installed"
 }
 
+# install_from_conda FOLDER PACKAGE...
+install_from_conda() {
+    command -v micromamba >/dev/null || die "micromamba is needed, to install ${*:2} from conda-forge"
+    say "installing ${*:2} into $1"
+    micromamba create --quiet --yes --prefix "$1" --channel conda-forge "${@:2}" >&2
+}
+
 # Sets TCH_FEED_MINIO to conda-forge's build of the MinIO server, kept in the user's cache.
 install_minio() {
     export TCH_FEED_MINIO=$cache/minio/bin/minio
     [[ ! -x $TCH_FEED_MINIO ]] || return 0
-    command -v micromamba >/dev/null || die "the tests of object stores need micromamba, to install MinIO"
-    say "installing MinIO into $cache/minio"
-    micromamba create --quiet --yes --prefix "$cache/minio" --channel conda-forge minio-server >&2
+    install_from_conda "$cache/minio" minio-server
 }
 
 # Moves into a copy of the checkout that is pinned to the oldest supported pair, tch 0.24 with

@@ -39,7 +39,7 @@ pub enum ChannelOrder {
 }
 
 impl ChannelOrder {
-    const ALL: [(Self, &str, &[usize]); 7] = [
+    pub(super) const ALL: [(Self, &str, &[usize]); 7] = [
         (Self::Rgb, "rgb", &[0, 1, 2]),
         (Self::Rbg, "rbg", &[0, 2, 1]),
         (Self::Gbr, "gbr", &[1, 2, 0]),

@@ -7,6 +7,8 @@ mod avx2;
 mod axis;
 mod filter;
 mod kernel;
+#[cfg(target_arch = "aarch64")]
+mod neon;
 
 pub(crate) use axis::Axis;
 pub use filter::Filter;
@@ -109,6 +111,11 @@ fn fastest_passes() -> [Pass; 2] {
     if is_x86_feature_detected!("avx2") {
         // SAFETY: the processor has AVX2.
         return unsafe { [|k, s, w, o| avx2::across(k, s, w, o), |k, s, w, o| avx2::down(k, s, w, o)] };
+    }
+    #[cfg(target_arch = "aarch64")]
+    if std::arch::is_aarch64_feature_detected!("neon") {
+        // SAFETY: the processor has NEON.
+        return unsafe { [|k, s, w, o| neon::across(k, s, w, o), |k, s, w, o| neon::down(k, s, w, o)] };
     }
     [kernel::across, kernel::down]
 }

@@ -1,5 +1,8 @@
 //! A worker's last pass: split the channels, normalise and convert, straight into the batch.
 
+#[cfg(target_arch = "aarch64")]
+mod neon;
+
 use bytemuck::cast_slice_mut;
 use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
@@ -10,6 +13,11 @@ use super::format::{Layout, Packing};
 use super::wide::vectorised;
 
 pub(crate) fn write(packing: &Packing, kind: Kind, pixels: &[Pixel], out: &mut [u8]) {
+    #[cfg(target_arch = "aarch64")]
+    if neon::takes(packing, kind, pixels) {
+        // SAFETY: it takes nothing on a processor without NEON.
+        return unsafe { neon::write(packing, kind, pixels, out) };
+    }
     vectorised(
         #[inline(always)]
         || convert(packing, kind, pixels, out),
@@ -62,6 +70,34 @@ fn arrange<T>(packing: &Packing, pixels: &[Pixel], out: &mut [T], value: impl Fn
             for (to, &from) in out.iter_mut().zip(pixels) {
                 *to = value(0, luma(from));
             }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Rng;
+    use crate::pixels::ChannelOrder;
+
+    #[test]
+    fn simd_equals_the_plain_loops_in_every_format() {
+        let mut rng = Rng::new(6);
+        for _ in 0..2000 {
+            let (kind, size) =
+                [(Kind::Uint8, 1), (Kind::Float, 4), (Kind::Half, 2), (Kind::BFloat16, 2)][rng.below(4)];
+            let layout = [Layout::Chw, Layout::Hwc][rng.below(2)];
+            let order = ChannelOrder::ALL[rng.below(ChannelOrder::ALL.len())].0;
+            let [scale, bias] =
+                [0.01, -2.0].map(|unit| [(); 3].map(|()| unit * rng.below(1000) as f32 / 777.0));
+            let packing = Packing { kind, layout, order, scale, bias };
+            let pixels: Vec<Pixel> = (0..rng.below(70)).map(|_| rng.bits() as u32).collect();
+            let len = pixels.len() * order.sources().len() * size;
+            let [mut fast, mut plain] = [u32::MAX, 0].map(|stale| vec![stale; len.div_ceil(4)]);
+            let [fast, plain] = [&mut fast, &mut plain].map(|words| &mut cast_slice_mut(words)[..len]);
+            write(&packing, kind, &pixels, fast);
+            convert(&packing, kind, &pixels, plain);
+            assert_eq!(fast, plain, "{kind:?} {layout:?} {order:?}");
         }
     }
 }
