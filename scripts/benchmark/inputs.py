@@ -28,6 +28,17 @@ def link_photos(data: Path, out: Path, count: int) -> None:
         (out / f"{i % 20:02}" / f"{i:06}.jpg").symlink_to(files[i % len(files)])
 
 
+def small(data: Path, out: Path) -> None:
+    """The 1,000 photos with a shorter side of 256 pixels, as they are often stored for training."""
+    link_photos(data, out, 1000)
+    for link in out.glob("*/*"):
+        with Image.open(link) as photo:
+            size = [round(side * 256 / min(photo.size)) for side in photo.size]
+            resized = photo.convert("RGB").resize((size[0], size[1]))
+        link.unlink()
+        resized.save(link, quality=90)
+
+
 def masked(data: Path, out: Path) -> None:
     """Palette masks of 21 classes, whose regions follow each photo's coarse colours."""
     link_photos(data, out / "images", 668)
@@ -183,9 +194,10 @@ def libsvm(_: Path, out: Path) -> None:
 
 
 MAKERS: dict[str, Callable[[Path, Path], None]] = {
-    "photos": lambda data, out: link_photos(data, out, 668),
-    "tenfold": lambda data, out: link_photos(data, out, 6680),
+    "photos": lambda data, out: link_photos(data, out, 1000),
+    "tenfold": lambda data, out: link_photos(data, out, 10_000),
     "masked": masked,
+    "small": small,
     "containers": containers,
     "tiny": tiny_shards,
     "large": large,

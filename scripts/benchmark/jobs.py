@@ -17,12 +17,13 @@ class Job:
 
 
 def image_peers(job: str, folder: str) -> dict[str, str]:
-    names = {"DALI": "dali", "torchvision v2": "v2", "Pillow": "pillow"}
+    names = {"DALI": "dali", "FFCV": "ffcv", "SPDL": "spdl", "torchvision v2": "v2", "Pillow": "pillow"}
     return {name: f"{peer} {job} @/{folder}" for name, peer in names.items()}
 
 
 def episode_peers(folder: str) -> dict[str, str]:
-    return {name: command for name, command in image_peers("episodes", folder).items() if name != "DALI"}
+    peers = image_peers("episodes", folder)
+    return {name: peers[name] for name in ("torchvision v2", "Pillow")}
 
 
 def slide_job(name: str, title: str, floor: str) -> Job:
@@ -58,11 +59,14 @@ def recipe_job(name: str, title: str, inputs: str, flags: str) -> Job:
 
 
 TRAIN = "images @/photos --train --batch-size 64"
+LARGE = "images @/large --dct-downscale --batch-size 8"
+LARGE_PEERS = image_peers("large", "large") | {"Pillow with draft": "draft large @/large"}
 EPISODES = "--train --batch-size 1 --episodes"
 ROWS = "--dim 22 --batch-size 1024"
 
 JOBS = [
     Job("train", "ImageNet training", "photos", TRAIN, image_peers("train", "photos"), "train @/photos"),
+    Job("entry-points", "ImageNet training, cache of 8 MiB", "photos", f"{TRAIN} --cache-mb 8", image_peers("train", "photos")),
     Job(
         "cached",
         "ImageNet training, cached",
@@ -71,6 +75,7 @@ JOBS = [
         image_peers("train", "photos"),
         "copy 602112",
     ),
+    Job("small", "ImageNet training, JPEGs of 256 pixels", "small", TRAIN.replace("photos", "small"), image_peers("train", "small"), "train @/small"),
     Job(
         "eval",
         "ImageNet evaluation",
@@ -79,14 +84,8 @@ JOBS = [
         image_peers("eval", "photos"),
         "eval @/photos",
     ),
-    Job(
-        "large",
-        "12-megapixel photos",
-        "large",
-        "images @/large --dct-downscale --batch-size 8",
-        image_peers("large", "large") | {"Pillow with draft": "draft large @/large"},
-        "eighth @/large",
-    ),
+    Job("large", "12-megapixel photos", "large", LARGE, LARGE_PEERS, "eighth @/large"),
+    Job("large-again", "12-megapixel photos, cache of 1 MiB", "large", f"{LARGE} --cache-mb 1", LARGE_PEERS),
     recipe_job("rand", "RandAugment", "photos", "--augment rand"),
     recipe_job("simclr", "two SimCLR views", "photos", "--augment simclr --views 2x224"),
     recipe_job("masks", "image and mask", "masked", "--masks @/masked/masks"),

@@ -14,12 +14,18 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import image_libraries
+
 CORES = len(os.sched_getaffinity(0))
 BATCH = 64
 MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 
 # Runs one epoch, and gives its number of samples.
 Epoch = Callable[[], int]
+
+
+def batch_size(job: str) -> int:
+    return 8 if job == "large" else BATCH
 
 
 def dali(job: str, path: Path) -> Epoch:
@@ -37,7 +43,7 @@ def dali(job: str, path: Path) -> Epoch:
         )
 
     @pipeline_def(
-        batch_size=BATCH if job != "large" else 8, num_threads=CORES, device_id=None, prefetch_queue_depth=2
+        batch_size=batch_size(job), num_threads=CORES, device_id=None, prefetch_queue_depth=2
     )
     def pipeline() -> Any:
         files, labels = read()
@@ -104,7 +110,7 @@ def data_loader(job: str, path: Path, decoder: str) -> Epoch:
 
     torch.set_num_threads(1)
     data = image_folder(job, path, decoder)
-    batches: dict[str, Any] = {"batch_size": BATCH if job != "large" else 8, "shuffle": job == "train"}
+    batches: dict[str, Any] = {"batch_size": batch_size(job), "shuffle": job == "train"}
     if job == "episodes":
         batches = {"batch_sampler": Episodes(data.targets)}
     loader = DataLoader(data, num_workers=CORES, persistent_workers=True, **batches)
@@ -242,6 +248,8 @@ def main() -> None:
     peer, job, path = sys.argv[1], sys.argv[2], Path(sys.argv[3])
     peers: dict[str, Callable[[], Epoch]] = {
         "dali": lambda: dali(job, path),
+        "ffcv": lambda: image_libraries.ffcv(job, path, batch_size(job), CORES),
+        "spdl": lambda: image_libraries.spdl(job, path, batch_size(job), CORES),
         "webdataset": lambda: streamed(peer, path),
         "litdata": lambda: streamed(peer, path),
         "torchvision": lambda: recipe_loader(peer, job, path),
