@@ -1,21 +1,33 @@
 //! A place in the scan, which moves on MCU by MCU.
 
-use super::frame::Frame;
-use super::huffman::{BitReader, Tables};
+use super::bits::BitReader;
+use super::frame::{Component, Frame};
+use super::huffman::{CodeTable, Tables};
 use super::plane::Plane;
 use super::scan::Scan;
 use crate::pixels::entry_points::EntryPoint;
 
+/// One of the blocks of an MCU.
+struct Part<'a> {
+    component: usize,
+    /// Its column and row among its component's blocks.
+    place: (usize, usize),
+    /// How many of those lie side by side.
+    across: usize,
+    tables: (&'a CodeTable, &'a CodeTable),
+}
+
 /// What a cursor moves through.
-#[derive(Clone, Copy)]
 pub(super) struct Stream<'a> {
-    pub frame: &'a Frame,
-    pub tables: &'a Tables,
-    pub scan: &'a Scan,
+    scan: &'a Scan,
+    parts: Vec<Part<'a>>,
+    mcus: usize,
+    /// In MCUs. A stream without restart markers is one interval.
+    interval: usize,
 }
 
 pub(super) struct Cursor<'a> {
-    stream: Stream<'a>,
+    stream: &'a Stream<'a>,
     reader: BitReader<'a>,
     predictions: [i16; 3],
     /// The number of the next MCU.
@@ -25,31 +37,34 @@ pub(super) struct Cursor<'a> {
 }
 
 impl<'a> Stream<'a> {
-    /// In MCUs. A stream without restart markers is one interval.
-    fn interval(self) -> usize {
-        let (across, down) = self.frame.mcus();
-        if self.frame.restart_interval == 0 { across * down } else { self.frame.restart_interval }
+    pub(super) fn new(frame: &Frame, tables: &'a Tables, scan: &'a Scan) -> Option<Self> {
+        let mut parts = Vec::new();
+        for (component, Component { sampling, tables: ids, .. }) in frame.components.iter().enumerate() {
+            let &(across, down) = sampling;
+            for number in 0..across * down {
+                let place = (number % across, number / across);
+                parts.push(Part { component, place, across, tables: tables.pair(*ids) });
+            }
+        }
+        let (across, down) = frame.mcus();
+        let mcus = across * down;
+        let interval = if frame.restart_interval == 0 { mcus } else { frame.restart_interval };
+        (scan.intervals() == mcus.div_ceil(interval)).then_some(Self { scan, parts, mcus, interval })
     }
 
     /// A cursor at the start of the restart interval that has this MCU.
-    #[inline(always)]
-    pub(super) fn cursor_before(self, mcu: usize) -> Option<Cursor<'a>> {
-        let (across, down) = self.frame.mcus();
-        if self.scan.intervals() != (across * down).div_ceil(self.interval()) {
-            return None;
-        }
-        self.cursor_at(mcu - mcu % self.interval(), EntryPoint::default())
+    pub(super) fn cursor_before(&self, mcu: usize) -> Option<Cursor<'_>> {
+        self.cursor_at(mcu - mcu % self.interval, EntryPoint::default())
     }
 
-    #[inline(always)]
-    pub(super) fn cursor_at(self, mcu: usize, point: EntryPoint) -> Option<Cursor<'a>> {
-        let interval = mcu / self.interval();
+    pub(super) fn cursor_at(&self, mcu: usize, point: EntryPoint) -> Option<Cursor<'_>> {
+        let interval = mcu / self.interval;
         Some(Cursor {
             stream: self,
             reader: self.scan.reader(interval, point.bit as usize)?,
             predictions: point.predictions,
             mcu,
-            restart: (interval + 1) * self.interval(),
+            restart: (interval + 1) * self.interval,
         })
     }
 }
@@ -63,8 +78,7 @@ impl Cursor<'_> {
 
     /// Whether the data lasted this far, and after the last MCU whether none is left over.
     pub(super) fn is_sound(&self) -> bool {
-        let (across, down) = self.stream.frame.mcus();
-        if self.mcu == across * down { self.reader.is_at_end() } else { self.reader.is_within() }
+        if self.mcu == self.stream.mcus { self.reader.is_at_end() } else { self.reader.is_within() }
     }
 
     #[inline(always)]
@@ -77,40 +91,41 @@ impl Cursor<'_> {
     }
 
     /// Passes over the MCUs before this one.
-    #[inline(always)]
+    #[inline(never)]
+    #[target_feature(enable = "avx2,bmi1,bmi2,movbe")]
     pub(super) fn pass_to(&mut self, mcu: usize) -> Option<()> {
         while self.mcu < mcu {
             self.cross_restart()?;
-            for (component, prediction) in self.stream.frame.components.iter().zip(&mut self.predictions) {
-                let (dc, ac) = self.stream.tables.pair(component.tables);
-                for _ in 0..component.sampling.0 * component.sampling.1 {
-                    *prediction = prediction.wrapping_add(self.reader.difference(dc)? as i16);
-                    self.reader.skip(ac)?;
-                }
+            let mut reader = self.reader;
+            for part in &self.stream.parts {
+                let prediction = &mut self.predictions[part.component];
+                *prediction = prediction.wrapping_add(reader.block(part.tables, None)?);
             }
+            self.reader = reader;
             self.mcu += 1;
         }
         Some(())
     }
 
     /// Reads the coefficients of the next `count` MCUs into the planes' blocks.
-    #[inline(always)]
+    #[inline(never)]
+    #[target_feature(enable = "avx2,bmi1,bmi2,movbe")]
     pub(super) fn read(&mut self, count: usize, planes: &mut [Plane; 3]) -> Option<()> {
         for column in 0..count {
             self.cross_restart()?;
-            let components = self.stream.frame.components.iter().zip(&mut *planes);
-            for ((component, plane), prediction) in components.zip(&mut self.predictions) {
-                let (dc, ac) = self.stream.tables.pair(component.tables);
-                let (h, v) = component.sampling;
-                for number in 0..h * v {
-                    *prediction = prediction.wrapping_add(self.reader.difference(dc)? as i16);
-                    // A component is one or two blocks wide.
-                    let (x, y) = (number & (h - 1), number >> (h - 1));
-                    let block = &mut plane.blocks[y * plane.across + column * h + x];
-                    block[0] = *prediction;
-                    if plane.side == 1 { self.reader.skip(ac) } else { self.reader.coefficients(ac, block) }?;
-                }
+            let mut reader = self.reader;
+            for &Part { component, place: (x, y), across, tables } in &self.stream.parts {
+                let plane = &mut planes[component];
+                let block = &mut plane.blocks[y * plane.across + column * across + x];
+                let difference = if plane.side == 1 {
+                    reader.block(tables, None)
+                } else {
+                    reader.block(tables, Some(block))
+                }?;
+                self.predictions[component] = self.predictions[component].wrapping_add(difference);
+                block[0] = self.predictions[component];
             }
+            self.reader = reader;
             self.mcu += 1;
         }
         Some(())

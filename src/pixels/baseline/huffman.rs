@@ -1,4 +1,4 @@
-//! Huffman decoding by table look-up, one symbol at a time or several.
+//! Huffman tables, in which one look-up gives a coefficient, or passes over several.
 
 /// The coefficients of a block, row by row.
 pub(super) type Block = [i16; 64];
@@ -26,41 +26,74 @@ pub(super) const ZIGZAG: [u8; 256] = {
 
 /// The bits that a look-up takes.
 const BITS: u32 = 11;
+/// The most bits that the result of a look-up consumes, so that three fit in a full window.
+const LONGEST: u32 = 18;
 /// How far the end-of-block symbol advances, so that it ends the loop like any overrun.
 const END: u8 = 64;
-/// In a [`Stride`]: the next code is longer than the look-up.
-const LONG: u32 = 512;
-/// In a [`Stride`]: the last symbol is the end of the block.
-const ENDED: u32 = 1024;
 
-/// A code together with the bits of its value. A length of 0 means that there is none.
-#[derive(Clone, Copy, Default)]
-#[repr(C, align(4))]
-struct Symbol {
-    length: u8,
-    /// Its run of zeros, plus one.
-    advance: u8,
-    /// Covers the value's bits.
-    mask: u16,
+/// A code and its value, at the left of a window.
+#[derive(Clone, Copy)]
+#[repr(align(4))]
+pub(super) struct Symbol {
+    /// Their length, plus their advance times 256. The advance is the run of zeros, plus one.
+    pub step: u16,
+    /// Adding it to all their bits takes off the code and extends the value. That works because the look-up
+    /// includes the value's first bit, which is its sign.
+    offset: i16,
+}
+
+/// The step of any symbol that a look-up cannot give. It consumes nothing, and advances past the block.
+pub(super) const LONG_STEP: u16 = 128 << 8;
+
+impl Symbol {
+    const LONG: Self = Self { step: LONG_STEP, offset: 0 };
+
+    #[inline(always)]
+    pub(super) fn value(&self, window: u64) -> i16 {
+        (window.wrapping_shr(u32::from(self.step).wrapping_neg()) as i16).wrapping_add(self.offset)
+    }
 }
 
 /// All the symbols whose codes fit in a look-up: their length, plus their advance times 256.
-type Stride = u32;
+pub(super) type Stride = u32;
+/// A stride's advance if the next symbol is too long for it.
+const TOO_LONG: u32 = 512;
+/// What the end of the block adds to a stride's advance.
+pub(super) const ENDED: u32 = 1024;
+
+#[derive(Clone, Copy)]
+struct Code {
+    /// Aligned to the left of 16 bits, so that codes rise.
+    bits: u32,
+    length: u32,
+    /// The bits of the value that follows it.
+    size: u32,
+    advance: u8,
+}
+
+impl Code {
+    /// A value whose first bit is 0 is negative.
+    fn symbol(self, first_bit: bool) -> Symbol {
+        let own_bits = self.bits >> (16 - self.length) << self.size;
+        let extension = if first_bit { 0 } else { (1 << self.size) - 1 };
+        let step = u16::from(self.advance) << 8 | (self.length + self.size) as u16;
+        Symbol { step, offset: u32::wrapping_neg(own_bits + extension) as i16 }
+    }
+}
 
 pub(super) struct CodeTable {
     definition: Vec<u8>,
     symbols: [Symbol; 1 << BITS],
     /// The strides of look-ups of `n` bits begin at `1 << n`. The shorter ones build the longer.
     strides: [Stride; 2 << BITS],
-    /// Every code, with its length and symbol. Codes are aligned to the left of 16 bits, so they rise.
-    codes: Vec<(u32, u32, Symbol)>,
+    codes: Vec<Code>,
 }
 
 impl Default for CodeTable {
     fn default() -> Self {
         Self {
             definition: Vec::new(),
-            symbols: [Symbol::default(); 1 << BITS],
+            symbols: [Symbol::LONG; 1 << BITS],
             strides: [0; 2 << BITS],
             codes: Vec::new(),
         }
@@ -82,6 +115,7 @@ impl Tables {
         if table.definition != definition {
             table.definition.clear();
             table.assign_codes(class == 1, definition)?;
+            table.list_symbols();
             if class == 1 {
                 table.join_symbols();
             }
@@ -96,7 +130,7 @@ impl CodeTable {
         let lengths =
             (1..=16).zip(definition).flat_map(|(length, &count)| std::iter::repeat_n(length, count.into()));
         self.codes.clear();
-        self.symbols.fill(Symbol::default());
+
         let mut code = 0;
         for (length, &meaning) in lengths.zip(&definition[16..]) {
             let run = meaning >> 4;
@@ -108,25 +142,34 @@ impl CodeTable {
                 return None;
             }
             let advance = if size == 0 && run != 15 { END } else { run + 1 };
-            let symbol = Symbol { length: length as u8 + size, advance, mask: (1 << size) - 1 };
-            self.codes.push((code, length, symbol));
-            if length <= BITS {
-                self.symbols[(code >> (16 - BITS)) as usize..(next >> (16 - BITS)) as usize].fill(symbol);
-            }
+            self.codes.push(Code { bits: code, length, size: size.into(), advance });
             code = next;
         }
         Some(())
     }
 
+    fn list_symbols(&mut self) {
+        self.symbols.fill(Symbol::LONG);
+        let fits =
+            |code: &&Code| code.length + code.size.min(1) <= BITS && code.length + code.size <= LONGEST;
+        for code in self.codes.iter().take_while(|code| code.length <= BITS).filter(fits) {
+            let own = &mut self.symbols[(code.bits >> (16 - BITS)) as usize..][..1 << (BITS - code.length)];
+            let (negative, positive) = own.split_at_mut(own.len() / 2);
+            negative.fill(code.symbol(false));
+            positive.fill(code.symbol(true));
+        }
+    }
+
     fn join_symbols(&mut self) {
         for bits in 1..=BITS {
             let (shorter, strides) = self.strides[..2 << bits].split_at_mut(1 << bits);
-            strides.fill(if bits == BITS { LONG << 8 } else { 0 });
-            for &(code, length, symbol) in self.codes.iter().take_while(|code| code.1 <= bits) {
-                let own = &mut strides[(code >> (16 - bits)) as usize..][..1 << (bits - length)];
-                let length = u32::from(symbol.length);
-                let ends = symbol.advance == END;
-                let first = length + ((if ends { ENDED } else { symbol.advance.into() }) << 8);
+            strides.fill(if bits == BITS { TOO_LONG << 8 } else { 0 });
+            let fits = |code: &&Code| BITS - bits + code.length + code.size <= LONGEST;
+            for code in self.codes.iter().take_while(|code| code.length <= bits).filter(fits) {
+                let own = &mut strides[(code.bits >> (16 - bits)) as usize..][..1 << (bits - code.length)];
+                let length = code.length + code.size;
+                let ends = code.advance == END;
+                let first = length + ((if ends { ENDED } else { code.advance.into() }) << 8);
                 if ends || length >= bits {
                     own.fill(first);
                 } else {
@@ -139,129 +182,22 @@ impl CodeTable {
         }
     }
 
+    /// Its step may be [`LONG_STEP`].
+    #[inline(always)]
+    pub(super) fn look_up(&self, window: u64) -> &Symbol {
+        &self.symbols[(window >> (64 - BITS)) as usize]
+    }
+
+    #[inline(always)]
+    pub(super) fn stride(&self, window: u64) -> Stride {
+        self.strides[(1 << BITS) + (window >> (64 - BITS)) as usize]
+    }
+
+    /// Finds any symbol. There is none if the bits are no code.
     #[cold]
-    fn long_symbol(&self, window: u64) -> Option<Symbol> {
+    pub(super) fn search(&self, window: u64) -> Option<Symbol> {
         let bits = (window >> 48) as u32;
-        let &(code, length, symbol) =
-            self.codes[..self.codes.partition_point(|code| code.0 <= bits)].last()?;
-        (bits - code < 1 << 16 >> length).then_some(symbol)
-    }
-}
-
-/// Reads one restart interval. Past its end it reads on harmlessly, and `is_within` tells.
-pub(super) struct BitReader<'a> {
-    data: &'a [u8],
-    len: usize,
-    next: usize,
-    /// The next bits, from the left.
-    window: u64,
-    valid: u32,
-}
-
-impl<'a> BitReader<'a> {
-    /// The interval is the first `len` bytes of `data`.
-    #[inline(always)]
-    pub(super) fn new(data: &'a [u8], len: usize, bit: usize) -> Option<Self> {
-        let mut reader = Self { data, len, next: bit / 8, window: 0, valid: 0 };
-        reader.refill()?;
-        reader.consume(bit as u8 % 8);
-        Some(reader)
-    }
-
-    /// The number of the next bit.
-    pub(super) fn bit(&self) -> usize {
-        8 * self.next - self.valid as usize
-    }
-
-    fn bytes_begun(&self) -> usize {
-        self.next - self.valid as usize / 8
-    }
-
-    pub(super) fn is_within(&self) -> bool {
-        self.bytes_begun() <= self.len
-    }
-
-    pub(super) fn is_at_end(&self) -> bool {
-        self.bytes_begun() == self.len
-    }
-
-    /// Makes at least 56 bits valid, which is enough for any two symbols or strides.
-    #[inline(always)]
-    fn refill(&mut self) -> Option<()> {
-        self.window |=
-            u64::from_be_bytes(*self.data.get(self.next..self.next + 8)?.first_chunk()?) >> self.valid;
-        self.next += (self.valid as usize ^ 63) >> 3;
-        self.valid |= 56;
-        Some(())
-    }
-
-    #[inline(always)]
-    fn consume(&mut self, bits: u8) {
-        self.window = self.window.wrapping_shl(bits.into());
-        self.valid -= u32::from(bits);
-    }
-
-    /// The next symbol's advance and value.
-    #[inline(always)]
-    fn symbol(&mut self, table: &CodeTable) -> Option<(usize, i32)> {
-        let mut symbol = table.symbols[(self.window >> (64 - BITS)) as usize];
-        if symbol.length == 0 {
-            symbol = table.long_symbol(self.window)?;
-        }
-        let mask = i32::from(symbol.mask);
-        let bits = self.window.wrapping_shr(u32::from(symbol.length).wrapping_neg()) as i32 & mask;
-        self.consume(symbol.length);
-        // A value whose first bit is 0 is negative.
-        Some((symbol.advance.into(), bits - (mask & ((2 * bits - mask) >> 31))))
-    }
-
-    /// How a block's DC coefficient differs from the one before.
-    #[inline(always)]
-    pub(super) fn difference(&mut self, table: &CodeTable) -> Option<i32> {
-        self.refill()?;
-        Some(self.symbol(table)?.1)
-    }
-
-    /// Reads the AC coefficients into a block of zeros.
-    #[inline(always)]
-    pub(super) fn coefficients(&mut self, table: &CodeTable, block: &mut Block) -> Option<()> {
-        let mut position = 0;
-        loop {
-            self.refill()?;
-            for _ in 0..2 {
-                let (advance, value) = self.symbol(table)?;
-                position += advance;
-                block[usize::from(ZIGZAG[position & 255]) & 63] = value as i16;
-                if position >= 63 {
-                    return Some(());
-                }
-            }
-        }
-    }
-
-    /// Passes over the AC coefficients.
-    #[inline(always)]
-    pub(super) fn skip(&mut self, table: &CodeTable) -> Option<()> {
-        let mut position = 0;
-        loop {
-            self.refill()?;
-            for _ in 0..2 {
-                let stride = table.strides[(1 << BITS) + (self.window >> (64 - BITS)) as usize];
-                let reached = position + (stride >> 8);
-                if reached < 63 {
-                    self.consume(stride as u8);
-                    position = reached;
-                } else if (ENDED..ENDED + 63).contains(&reached) {
-                    self.consume(stride as u8);
-                    return Some(());
-                } else {
-                    // The code is long, or the block fills up within this stride.
-                    position += self.symbol(table)?.0 as u32;
-                    if position >= 63 {
-                        return Some(());
-                    }
-                }
-            }
-        }
+        let code = self.codes[..self.codes.partition_point(|code| code.bits <= bits)].last()?;
+        (bits - code.bits < 1 << 16 >> code.length).then(|| code.symbol(window << code.length >> 63 == 1))
     }
 }

@@ -7,6 +7,7 @@
 //! It has no errors of its own. Anything unusual or damaged gives `None`, and libjpeg-turbo, which
 //! is also the plain version in the tests, then decides.
 
+mod bits;
 mod colour;
 mod cursor;
 mod frame;
@@ -36,7 +37,10 @@ struct Memory {
 }
 
 pub(super) fn is_supported() -> bool {
-    is_x86_feature_detected!("avx2") && is_x86_feature_detected!("bmi2") && is_x86_feature_detected!("movbe")
+    is_x86_feature_detected!("avx2")
+        && is_x86_feature_detected!("bmi1")
+        && is_x86_feature_detected!("bmi2")
+        && is_x86_feature_detected!("movbe")
 }
 
 /// What is to be decoded.
@@ -83,12 +87,13 @@ fn with_memory<T>(bytes: &[u8], work: impl FnOnce(&mut Memory) -> Option<T>) -> 
 }
 
 impl Memory {
-    #[target_feature(enable = "avx2,bmi2,movbe")]
+    #[target_feature(enable = "avx2,bmi1,bmi2,movbe")]
     fn entry_points(&mut self, bytes: &[u8], budget: usize) -> Option<EntryPoints> {
         let frame = Frame::parse(bytes, &mut self.tables)?;
         self.scan.load(&bytes[frame.scan..])?;
         let (across, down) = frame.mcus();
-        let mut cursor = Stream { frame: &frame, tables: &self.tables, scan: &self.scan }.cursor_before(0)?;
+        let stream = Stream::new(&frame, &self.tables, &self.scan)?;
+        let mut cursor = stream.cursor_before(0)?;
         let points = EntryPoints::gather(bytes, (across, down), budget, |mcu| {
             cursor.pass_to(mcu)?;
             cursor.entry_point()
@@ -97,7 +102,7 @@ impl Memory {
         cursor.is_sound().then_some(points)
     }
 
-    #[target_feature(enable = "avx2,bmi2,movbe")]
+    #[target_feature(enable = "avx2,bmi1,bmi2,movbe")]
     fn decode(&mut self, bytes: &[u8], request: Request, out: &mut Canvas) -> Option<Rect> {
         let Request { ycbcr, shrink, wanted, entry_points } = request;
         let frame = Frame::parse(bytes, &mut self.tables)?;
@@ -148,7 +153,7 @@ impl Memory {
     }
 
     /// Fills the planes with the MCUs in `columns` and `rows`.
-    #[target_feature(enable = "avx2,bmi2,movbe")]
+    #[target_feature(enable = "avx2,bmi1,bmi2,movbe")]
     fn fill_planes(
         &mut self,
         frame: &Frame,
@@ -156,7 +161,7 @@ impl Memory {
         rows: &Range<usize>,
         entry_points: Option<&EntryPoints>,
     ) -> Option<()> {
-        let stream = Stream { frame, tables: &self.tables, scan: &self.scan };
+        let stream = Stream::new(frame, &self.tables, &self.scan)?;
         let across = frame.mcus().0;
         let mut cursor = stream.cursor_before(rows.start * across)?;
         for row in rows.clone() {

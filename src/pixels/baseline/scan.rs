@@ -1,6 +1,6 @@
 //! The scan data of a baseline stream, without the byte stuffing.
 
-use super::huffman::BitReader;
+use super::bits::{BitReader, PADDING};
 
 #[derive(Default)]
 pub(super) struct Scan {
@@ -22,8 +22,7 @@ impl Scan {
             from = at + 2;
             if code == 0xD9 {
                 self.borders.push(self.data.len());
-                // The reader loads eight bytes at a time, up to eight bytes ahead.
-                self.data.extend([0; 16]);
+                self.data.extend([0; PADDING]);
                 return Some(());
             } else if code != 0 {
                 let next_restart = 0xD0 + (self.borders.len() - 1) % 8;
