@@ -36,12 +36,17 @@ impl Caches {
         self.tile_bytes + self.handles.len() * HANDLE_BYTES
     }
 
-    pub(super) fn evict_down_to(&mut self, budget: usize) {
+    /// Gives the memory of the last tile to go, unless that is in use. Taking it for the next tile saves
+    /// clearing new memory, and keeps the allocator's pools of the threads from growing apart.
+    pub(super) fn evict_down_to(&mut self, budget: usize) -> Option<Canvas> {
+        let mut last = None;
         while self.bytes() > budget
-            && let Some((_, (_, bytes))) = self.tiles.pop_lru()
+            && let Some((_, (tile, bytes))) = self.tiles.pop_lru()
         {
             self.tile_bytes -= bytes;
+            last = Some(tile);
         }
+        Arc::into_inner(last?)?.into_inner()?.ok()?
     }
 
     pub(super) fn forget(&mut self, key: TileKey) {

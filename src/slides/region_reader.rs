@@ -183,9 +183,9 @@ impl RegionReader {
             let bytes = self.fetcher.take(key, requests)?;
             tiles.decode(tile, &bytes, wanted, self.options.jpeg, stream, out)
         };
-        if let Some(shared) = self.shared_tile(key, region, tiles) {
+        if let Some((shared, freed)) = self.shared_tile(key, region, tiles) {
             let decoded = shared.get_or_init(|| {
-                let mut whole = Canvas::default();
+                let mut whole = freed.unwrap_or_default();
                 Ok(decode(None, &mut whole)?.map(|_| whole))
             });
             let whole = decoded.as_ref().map_err(|error| {
@@ -206,27 +206,31 @@ impl RegionReader {
     }
 
     /// The tile's place in the cache, if it has one or deserves one. A cropped decode is cheaper
-    /// than a whole one, so only a tile that neighbours will need may push out another.
-    fn shared_tile(&self, key: TileKey, region: &Region, tiles: &Tiles) -> Option<SharedTile> {
+    /// than a whole one, so only a tile that neighbours will need may push out another, whose
+    /// memory it then gets.
+    fn shared_tile(
+        &self,
+        key: TileKey,
+        region: &Region,
+        tiles: &Tiles,
+    ) -> Option<(SharedTile, Option<Canvas>)> {
         const OVERHEAD: usize = 256;
         let bytes = tiles.width * tiles.height * size_of::<Pixel>() + OVERHEAD;
         let mut caches = lock(&self.caches);
         if let Some((tile, _)) = caches.tiles.get(&key) {
             self.hits.fetch_add(1, Relaxed);
-            return Some(tile.clone());
+            return Some((tile.clone(), None));
         }
         self.misses.fetch_add(1, Relaxed);
         let room = self.options.budget.checked_sub(bytes)?;
-        if region.shares_tiles {
-            caches.evict_down_to(room);
-        }
+        let freed = if region.shares_tiles { caches.evict_down_to(room) } else { None };
         if caches.bytes() > room {
             return None;
         }
         let tile = SharedTile::default();
         caches.tiles.put(key, (tile.clone(), bytes));
         caches.tile_bytes += bytes;
-        Some(tile)
+        Some((tile, freed.filter(|canvas| canvas.bytes() + OVERHEAD == bytes)))
     }
 
     /// A handle's first error sticks to it, and it may be another worker's. So only a failure on a

@@ -115,10 +115,9 @@ fn two_thousand_slides_stay_within_descriptors_and_budget() {
     for (flags, path) in [("", "direct"), ("--no-direct", "openslide")] {
         let report = bench(2000, flags);
         assert!(report["samples"] == 4000 && report["slides"][1999][path].as_u64() >= Some(2));
-        assert!(
-            report["cache_bytes"].as_u64() <= Some(64 << 20)
-                && report["peak_rss_bytes"].as_u64() < Some(base + (80 << 20))
-        );
+        assert!(report["cache_bytes"].as_u64() <= Some(64 << 20));
+        let peak = report["peak_rss_bytes"].as_u64().unwrap();
+        assert!(peak < base + (80 << 20), "{path}: {peak} bytes, and {base} with one slide");
     }
 }
 
