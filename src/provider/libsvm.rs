@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::chunk::{ChunkBuilder, Parsed, Piece, Pieces, Weight};
 use super::column::{Column, Spec};
+use super::decimal;
 use super::reader::{Scales, paths};
 use super::schema::{Fault, sealed::Schema};
 use super::slot::sealed::Slot as _;
@@ -266,9 +267,10 @@ fn after_word(rest: &[u8]) -> Option<&[u8]> {
         .then(|| rest.trim_ascii_start())
 }
 
+#[inline(always)]
 fn real(text: &[u8]) -> Option<(f32, &[u8])> {
     // Through f64, as scikit-learn and libsvm round it.
-    let (value, len) = fast_float2::parse_partial::<f64, _>(text).ok()?;
+    let (value, len) = decimal::leading(text)?;
     Some((value as f32, after_word(&text[len..])?))
 }
 

@@ -35,6 +35,7 @@
 mod batch;
 mod chunk;
 mod column;
+mod decimal;
 mod lane;
 mod libsvm;
 mod lists;
