@@ -64,7 +64,7 @@ impl Window<'_> {
     #[inline(always)]
     fn symbol(&self, table: &CodeTable) -> Option<Symbol> {
         let symbol = table.look_up(self.bits);
-        if symbol.step == LONG_STEP { table.search(self.bits) } else { Some(*symbol) }
+        if symbol.step == LONG_STEP { table.long_symbol(self.bits) } else { Some(*symbol) }
     }
 
     /// Reads how the DC coefficient differs from the last block's.
@@ -106,7 +106,7 @@ impl Window<'_> {
             self.counts = self.counts.wrapping_add(LONG_STEP.into());
             block[63] = 0;
             self.refill();
-            if self.store(&table.search(self.bits)?, block) {
+            if self.store(&table.long_symbol(self.bits)?, block) {
                 return Some(());
             }
         }

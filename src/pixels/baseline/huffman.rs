@@ -72,6 +72,10 @@ struct Code {
 }
 
 impl Code {
+    fn is_long(self) -> bool {
+        self.length + self.size.min(1) > BITS || self.length + self.size > LONGEST
+    }
+
     /// A value whose first bit is 0 is negative.
     fn symbol(self, first_bit: bool) -> Symbol {
         let own_bits = self.bits >> (16 - self.length) << self.size;
@@ -87,6 +91,9 @@ pub(super) struct CodeTable {
     /// The strides of look-ups of `n` bits begin at `1 << n`. The shorter ones build the longer.
     strides: [Stride; 2 << BITS],
     codes: Vec<Code>,
+    /// The first 16 bits for which a look-up gives no symbol, and the number of the code for each from there on.
+    first_long: usize,
+    long_codes: Vec<u8>,
 }
 
 impl Default for CodeTable {
@@ -96,6 +103,8 @@ impl Default for CodeTable {
             symbols: [Symbol::LONG; 1 << BITS],
             strides: [0; 2 << BITS],
             codes: Vec::new(),
+            first_long: 0,
+            long_codes: Vec::new(),
         }
     }
 }
@@ -116,6 +125,7 @@ impl Tables {
             table.definition.clear();
             table.assign_codes(class == 1, definition)?;
             table.list_symbols();
+            table.list_long_codes();
             if class == 1 {
                 table.join_symbols();
             }
@@ -138,7 +148,7 @@ impl CodeTable {
             let next = code + (1 << 16 >> length);
             // No code may be all ones, and 8-bit samples need no larger values.
             let is_too_large = if ac { size > 10 } else { meaning > 11 };
-            if next >= 1 << 16 || is_too_large {
+            if next >= 1 << 16 || is_too_large || self.codes.len() == 256 {
                 return None;
             }
             let advance = if size == 0 && run != 15 { END } else { run + 1 };
@@ -150,13 +160,20 @@ impl CodeTable {
 
     fn list_symbols(&mut self) {
         self.symbols.fill(Symbol::LONG);
-        let fits =
-            |code: &&Code| code.length + code.size.min(1) <= BITS && code.length + code.size <= LONGEST;
-        for code in self.codes.iter().take_while(|code| code.length <= BITS).filter(fits) {
+        for code in self.codes.iter().filter(|code| !code.is_long()) {
             let own = &mut self.symbols[(code.bits >> (16 - BITS)) as usize..][..1 << (BITS - code.length)];
             let (negative, positive) = own.split_at_mut(own.len() / 2);
             negative.fill(code.symbol(false));
             positive.fill(code.symbol(true));
+        }
+    }
+
+    fn list_long_codes(&mut self) {
+        let first = self.codes.iter().position(|code| code.is_long()).unwrap_or(self.codes.len());
+        self.first_long = self.codes.get(first).map_or(0, |code| code.bits as usize);
+        self.long_codes.clear();
+        for (number, code) in self.codes.iter().enumerate().skip(first) {
+            self.long_codes.extend(std::iter::repeat_n(number as u8, 1 << 16 >> code.length));
         }
     }
 
@@ -193,11 +210,11 @@ impl CodeTable {
         self.strides[(1 << BITS) + (window >> (64 - BITS)) as usize]
     }
 
-    /// Finds any symbol. There is none if the bits are no code.
+    /// For where a look-up gives none. There is none here either if the bits are no code.
     #[cold]
-    pub(super) fn search(&self, window: u64) -> Option<Symbol> {
-        let bits = (window >> 48) as u32;
-        let code = self.codes[..self.codes.partition_point(|code| code.bits <= bits)].last()?;
-        (bits - code.bits < 1 << 16 >> code.length).then(|| code.symbol(window << code.length >> 63 == 1))
+    pub(super) fn long_symbol(&self, window: u64) -> Option<Symbol> {
+        let number = *self.long_codes.get((window >> 48) as usize - self.first_long)?;
+        let code = self.codes[usize::from(number)];
+        Some(code.symbol(window << code.length >> 63 == 1))
     }
 }
