@@ -105,5 +105,7 @@ enter_oldest_pair() {
     find "$copy" -mindepth 1 -maxdepth 1 ! -name target -exec rm -rf {} +
     tar -C "$root" --exclude ./target --exclude ./.git -c . | tar -C "$copy" -x --touch
     cd "$copy" || exit
+    # It is there to test the pairing, not speed, and builds in a third of the time this way.
+    export CARGO_PROFILE_RELEASE_OPT_LEVEL=0
     cargo update --quiet tch --precise 0.24.0
 }
