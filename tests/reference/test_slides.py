@@ -24,6 +24,16 @@ def over_white(slide, x, y, level, size):
     return (rgba[..., :3] + 255 - rgba[..., 3:]).transpose(2, 0, 1)
 
 
+def levels_that_openslide_reads(slide, data):
+    """With some builds of libtiff, it misreads a level that is smaller than one tile."""
+    probe = data / "slides/boxes.tiff"
+    read = np.asarray(openslide.OpenSlide(probe).read_region((0, 0), 2, (75, 62)))[..., :3]
+    if np.array_equal(read, tifffile.imread(probe, key=2)[..., :3]):
+        return range(slide.level_count)
+    tile = int(slide.properties["openslide.level[0].tile-height"])
+    return [level for level, size in enumerate(slide.level_dimensions) if min(size) >= tile]
+
+
 @pytest.mark.parametrize(("name", "direct"), READABLE.items())
 def test_real_slides_give_openslides_bytes(feed, data, name, direct):
     path = data / "slides" / name
@@ -38,7 +48,9 @@ def test_real_slides_give_openslides_bytes(feed, data, name, direct):
     ]
     corners += [(rng.integers(width), rng.integers(height)) for _ in range(50)]
     # Twice, because a tile is cropped only on its second use.
-    rows = [(x, y, level) for level in range(slide.level_count) for x, y in corners] * 2
+    rows = [(x, y, level) for level in levels_that_openslide_reads(slide, data) for x, y in corners] * 2
+    if not rows:
+        pytest.skip("this libtiff cannot be trusted with so small a slide")
     table = feed.write("t.csv", ["x,y,level", *(",".join(map(str, row)) for row in rows)])
     arguments = ["slides", table, "--slide", path, "--size", 250, "--dtype", "u8"]
     plain = feed.dump(*arguments, "--no-direct")["images"]
