@@ -23,7 +23,9 @@ def flags(config: dict[str, Any]) -> str:
     return f"{geometry} --filter {config['interpolation']} --mean {mean} --std {std}"
 
 
-def save_package(model: torch.nn.Module, shape: tuple[int, ...], args: argparse.Namespace, path: Path) -> None:
+def save_package(
+    model: torch.nn.Module, shape: tuple[int, ...], args: argparse.Namespace, path: Path
+) -> None:
     example = torch.zeros(args.batch_size or 8, *shape, device=args.device)
     any_batch = None if args.batch_size else ({0: torch.export.Dim.AUTO},)
     program = torch.export.export(model.to(args.device), (example,), dynamic_shapes=any_batch)
@@ -33,7 +35,9 @@ def save_package(model: torch.nn.Module, shape: tuple[int, ...], args: argparse.
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name", help="such as resnet18.a1_in1k or timm/resnet18.a1_in1k")
-    parser.add_argument("out", type=Path, help="an AOTInductor package if it ends in .pt2, and else TorchScript")
+    parser.add_argument(
+        "out", type=Path, help="an AOTInductor package if it ends in .pt2, and else TorchScript"
+    )
     parser.add_argument("--encoder", action="store_true", help="drop the classifier, for extract")
     parser.add_argument("--device", default="cpu", help="what a package is compiled for: cpu or cuda")
     parser.add_argument("--batch-size", type=int, help="compile a package for this one only")

@@ -16,8 +16,17 @@ from pathlib import Path
 def step_times(command: list[str]) -> list[float]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port), "WORLD_SIZE": "2", "OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
-    ranks = [subprocess.Popen(command, env=os.environ | shared | {"RANK": rank}, stdout=subprocess.PIPE) for rank in "01"]
+    shared = {
+        "MASTER_ADDR": "127.0.0.1",
+        "MASTER_PORT": str(port),
+        "WORLD_SIZE": "2",
+        "OMP_NUM_THREADS": "1",
+        "GLOO_SOCKET_IFNAME": "lo",
+    }
+    ranks = [
+        subprocess.Popen(command, env=os.environ | shared | {"RANK": rank}, stdout=subprocess.PIPE)
+        for rank in "01"
+    ]
     printed = [rank.communicate()[0] for rank in ranks]
     return list(json.loads(printed[0].splitlines()[-1]))
 

@@ -66,7 +66,13 @@ ROWS = "--dim 22 --batch-size 1024"
 
 JOBS = [
     Job("train", "ImageNet training", "photos", TRAIN, image_peers("train", "photos"), "train @/photos"),
-    Job("entry-points", "ImageNet training, cache of 8 MiB", "photos", f"{TRAIN} --cache-mb 8", image_peers("train", "photos")),
+    Job(
+        "entry-points",
+        "ImageNet training, cache of 8 MiB",
+        "photos",
+        f"{TRAIN} --cache-mb 8",
+        image_peers("train", "photos"),
+    ),
     Job(
         "cached",
         "ImageNet training, cached",
@@ -75,7 +81,14 @@ JOBS = [
         image_peers("train", "photos"),
         "copy 602112",
     ),
-    Job("small", "ImageNet training, JPEGs of 256 pixels", "small", TRAIN.replace("photos", "small"), image_peers("train", "small"), "train @/small"),
+    Job(
+        "small",
+        "ImageNet training, JPEGs of 256 pixels",
+        "small",
+        TRAIN.replace("photos", "small"),
+        image_peers("train", "small"),
+        "train @/small",
+    ),
     Job(
         "eval",
         "ImageNet evaluation",

@@ -42,9 +42,7 @@ def dali(job: str, path: Path) -> Epoch:
             paths=shards, index_paths=indexes, ext=["jpg", "cls"], random_shuffle=True, initial_fill=256
         )
 
-    @pipeline_def(
-        batch_size=batch_size(job), num_threads=CORES, device_id=None, prefetch_queue_depth=2
-    )
+    @pipeline_def(batch_size=batch_size(job), num_threads=CORES, device_id=None, prefetch_queue_depth=2)
     def pipeline() -> Any:
         files, labels = read()
         if job == "train":

@@ -14,6 +14,7 @@ import cohorts
 import gradients
 import inputs
 from jobs import JOBS, Job
+
 from storage import Storage
 
 # Measurements that are not a rate beside a peer.

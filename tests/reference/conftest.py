@@ -54,7 +54,9 @@ class Feed:
         return self.folder / name
 
     def script(self, name, *arguments):
-        subprocess.run([sys.executable, ROOT / "scripts" / name, *arguments], check=True, cwd=self.folder, env=ONLINE)
+        subprocess.run(
+            [sys.executable, ROOT / "scripts" / name, *arguments], check=True, cwd=self.folder, env=ONLINE
+        )
 
 
 @pytest.fixture(scope="session")

@@ -40,7 +40,10 @@ def assert_trained_as_one(found, world, folder, alone):
 
 def start(folder, world):
     shared = ON_CPU | {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port()), "WORLD_SIZE": str(world)}
-    return [subprocess.Popen([EXAMPLE], cwd=folder, env=shared | {"RANK": str(rank)}, **PIPES) for rank in range(world)]
+    return [
+        subprocess.Popen([EXAMPLE], cwd=folder, env=shared | {"RANK": str(rank)}, **PIPES)
+        for rank in range(world)
+    ]
 
 
 def test_three_ranks_under_torchrun_train_as_one_process(tmp_path, alone):
@@ -87,7 +90,13 @@ def test_two_nodes_with_no_shared_folder_train_as_one_process(tmp_path, alone, n
     agents = []
     for number, name in enumerate(nodes):
         (tmp_path / name).mkdir()
-        launcher = [*TORCHRUN, "--nnodes=2", "--nproc-per-node=2", f"--node-rank={number}", "--master-addr=10.7.7.1"]
+        launcher = [
+            *TORCHRUN,
+            "--nnodes=2",
+            "--nproc-per-node=2",
+            f"--node-rank={number}",
+            "--master-addr=10.7.7.1",
+        ]
         command = ["ip", "netns", "exec", name, *launcher, f"--local-addr=10.7.7.{number + 1}", EXAMPLE]
         agents.append(subprocess.Popen(command, cwd=tmp_path / name, env=ON_CPU, **PIPES))
     try:

@@ -66,7 +66,10 @@ def test_a_package_of_one_batch_size_scores_each_sample_once_and_refuses_what_it
     assert "[7, 3, 8, 8]" in refusal(feed, *evaluate, "m.pt2", "--size", 9, "--stretch")
     assert "--dtype f32" in refusal(feed, *evaluate, "m.pt2", *SMALL, "--dtype", "f16")
     assert "aoti_compile_and_package" in refusal(feed, *evaluate, "plain.pt2", *SMALL)
-    with zipfile.ZipFile(feed.folder / "m.pt2") as own, zipfile.ZipFile(feed.folder / "gpu.pt2", "w") as other:
+    with (
+        zipfile.ZipFile(feed.folder / "m.pt2") as own,
+        zipfile.ZipFile(feed.folder / "gpu.pt2", "w") as other,
+    ):
         for name in own.namelist():
             other.writestr(name, own.read(name).replace(b'KEY": "cpu"', b'KEY": "cuda"'))
     assert "compiled for cuda" in refusal(feed, *evaluate, "gpu.pt2", *SMALL)
