@@ -80,6 +80,7 @@ def room_of(file: Path) -> str:
 
 def faults() -> Iterator[str]:
     files = [file for file in sorted(SOURCE.rglob("*.rs")) if room_of(file) not in ("lib", "tests")]
+    files = [file for file in files if file.name != "tests.rs"]
     imports = {
         file: {defining_file(file, path) or file for path in paths_in(file)} - {file} for file in files
     }

@@ -69,7 +69,8 @@ def spdl(job: str, folder: Path, batch: int, cores: int) -> Callable[[], int]:
 
     def epoch() -> int:
         order = random.sample(files, len(files)) if job == "train" else files
-        decoded = PipelineBuilder().add_source(order).pipe(decode, concurrency=cores)
+        builder: Any = PipelineBuilder()
+        decoded = builder.add_source(order).pipe(decode, concurrency=cores)
         pipeline = decoded.aggregate(batch).pipe(collate).add_sink(2).build(num_threads=cores + 1)
         with pipeline.auto_stop():
             return sum(len(images) for images in pipeline)

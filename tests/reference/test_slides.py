@@ -28,7 +28,8 @@ def levels_that_openslide_reads(slide, data):
     """With some builds of libtiff, it misreads a level that is smaller than one tile."""
     probe = data / "slides/boxes.tiff"
     read = np.asarray(openslide.OpenSlide(probe).read_region((0, 0), 2, (75, 62)))[..., :3]
-    if np.array_equal(read, tifffile.imread(probe, key=2)[..., :3]):
+    is_aperio = slide.properties["openslide.vendor"] == "aperio"
+    if is_aperio or np.array_equal(read, tifffile.imread(probe, key=2)[..., :3]):
         return range(slide.level_count)
     tile = int(slide.properties["openslide.level[0].tile-height"])
     return [level for level, size in enumerate(slide.level_dimensions) if min(size) >= tile]
