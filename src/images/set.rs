@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::ops::RangeInclusive;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -39,6 +40,10 @@ pub struct ImageSet {
     pub(super) mean_std: Option<MeanStd>,
     value_range: Option<RangeInclusive<f64>>,
 }
+
+// Stores change nothing that a panic could leave half done, and the released type has these traits.
+impl UnwindSafe for ImageSet {}
+impl RefUnwindSafe for ImageSet {}
 
 /// What may be wrong with labels that the data alone gave. Numbering the classes settles all of it.
 #[derive(Clone, Default)]
