@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 use tch_feed::bags::{BagBatch, BagReader, BagSet};
 use tch_feed::eval::{self, Model};
-use tch_feed::slides::{Cohort, Extraction, Grid, PatchSet};
+use tch_feed::slides::{Cohort, CohortExtraction, Grid, PatchSet};
 use tch_feed::tch::nn::{self, OptimizerConfig};
 use tch_feed::tch::{self, Kind, Tensor};
 use tch_feed::{Device, OnError};
@@ -60,11 +60,11 @@ fn extract(cohort: &Cohort, out: &Path, device: Device) -> anyhow::Result<PathBu
         Some(path) => {
             let mut model = Model::load(&path, device)?;
             let extraction =
-                Extraction::of_cohort(cohort.clone(), Grid::new(224).mpp(0.5), &folder).encoder_file(path);
+                CohortExtraction::new(cohort.clone(), Grid::new(224).mpp(0.5), &folder).encoder_file(path);
             extraction.run(|loader| loader.device(device), |images| Ok(model.forward(&[images])?))?
         }
         None => {
-            let extraction = Extraction::of_cohort(cohort.clone(), Grid::new(32), &folder);
+            let extraction = CohortExtraction::new(cohort.clone(), Grid::new(32), &folder);
             extraction.run(
                 |loader| loader.device(device),
                 |images| Ok(images.mean_dim(&[2, 3][..], false, Kind::Float)),

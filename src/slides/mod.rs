@@ -61,7 +61,7 @@ pub use annotations::Annotations;
 pub use batch::PatchBatch;
 pub use cohort::Cohort;
 pub use colour::StainNormalizer;
-pub use features::{CohortSource, Extracted, Extraction, Pooling};
+pub use features::{CohortExtraction, Extracted, Extraction, Pooling};
 pub use grid::Grid;
 pub use level::Level;
 pub use openslide::openslide_version;

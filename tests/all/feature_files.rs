@@ -4,7 +4,7 @@ use std::fs;
 
 use rust_hdf5::H5File;
 use tch_feed::bags::{BagReader, BagSet};
-use tch_feed::slides::{Cohort, CohortSource, Extracted, Extraction, Grid, PatchSet, Pooling};
+use tch_feed::slides::{Cohort, CohortExtraction, Extracted, Extraction, Grid, PatchSet, Pooling};
 use tch_feed::tch::{Kind, Tensor};
 use tch_feed::{OnError, Shard};
 
@@ -18,12 +18,8 @@ fn means(images: &Tensor) -> anyhow::Result<Tensor> {
     Ok(images.mean_dim(&[2, 3][..], false, Kind::Float))
 }
 
-fn extraction(
-    folder: &Folder,
-    change: impl FnOnce(Cohort) -> Cohort,
-    grid: Grid,
-) -> Extraction<CohortSource> {
-    Extraction::of_cohort(change(Cohort::new(folder.path("c"))), grid, folder.path("out"))
+fn extraction(folder: &Folder, change: impl FnOnce(Cohort) -> Cohort, grid: Grid) -> CohortExtraction {
+    CohortExtraction::new(change(Cohort::new(folder.path("c"))), grid, folder.path("out"))
 }
 
 /// The files written and kept, and the slides that failed.
@@ -92,7 +88,7 @@ fn two_encoders_cannot_share_a_folder() {
     let folder = slides("c/a.svs d/b.svs");
     let weights = folder.write("m.pt", "abc");
     let first = || extraction(&folder, |cohort| cohort, grid());
-    let second = || Extraction::of_cohort(Cohort::new(folder.path("d")), grid(), folder.path("out"));
+    let second = || CohortExtraction::new(Cohort::new(folder.path("d")), grid(), folder.path("out"));
     assert_eq!(counts(first().encoder_file(&weights).run(|loader| loader, means)), [1, 0, 0]);
     let published_hash = "sha256:ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad";
     refused(

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::loader::OnError;
 
 /// Slides with their mpp, labels, patients and annotations. Nothing is read until they are [tiled](Self::tile)
-/// or [extracted](crate::slides::Extraction::of_cohort).
+/// or [extracted](crate::slides::CohortExtraction).
 ///
 /// ```no_run
 /// use tch_feed::OnError;

@@ -15,63 +15,68 @@ use crate::slides::reader::SlideReader;
 /// Writes `<slide's name>.h5` for each slide, with `features` (n, d) and `coords` (n, 2) as CLAM and TRIDENT have
 /// them. Each file appears whole or not at all, and a second run does only the missing ones.
 ///
-/// It takes the patches of [a reader](Self::new), or tiles [a cohort](Extraction::of_cohort) as it goes.
+/// It takes the patches of a reader. [`CohortExtraction`](super::CohortExtraction) tiles slides as it goes.
 ///
 /// ```no_run
-/// use tch_feed::slides::{Cohort, Extraction, Grid};
+/// use tch_feed::slides::{Extraction, PatchSet, SlideReader};
 /// use tch_feed::{Device, eval::Model};
 ///
 /// let device = Device::cuda_if_available();
 /// let mut encoder = Model::load("encoder.pt", device)?;
-/// let done = Extraction::of_cohort(Cohort::new("slides"), Grid::new(256).mpp(0.5), "features")
-///     .encoder_file("encoder.pt")
+/// let done = Extraction::new(SlideReader::eval(PatchSet::table("patches.csv")?, 256), "features")
 ///     .run(|loader| loader.device(device), |images| Ok(encoder.forward(&[images])?))?;
 /// println!("{done}");
 /// # anyhow::Ok(())
 /// ```
 #[must_use]
-pub struct Extraction<Patches = SlideReader> {
-    pub(super) patches: Patches,
-    pub(super) options: Options,
+pub struct Extraction {
+    reader: SlideReader,
+    options: Options,
 }
 
-impl<Patches> Extraction<Patches> {
-    /// Takes one rank's share of the slides.
-    pub fn shard(mut self, shard: Shard) -> Self {
-        self.options.shard = shard;
-        self
-    }
+/// The settings that both kinds of extraction have.
+macro_rules! shared_settings {
+    () => {
+        /// Takes one rank's share of the slides.
+        pub fn shard(mut self, shard: Shard) -> Self {
+            self.options.shard = shard;
+            self
+        }
 
-    /// Whether to draw a progress bar where standard error is a terminal. The default is yes.
-    pub fn progress(mut self, show: bool) -> Self {
-        self.options.shows_progress = show;
-        self
-    }
+        /// Whether to draw a progress bar where standard error is a terminal. The default is yes.
+        pub fn progress(mut self, show: bool) -> Self {
+            self.options.shows_progress = show;
+            self
+        }
 
-    /// Has each file hold the SHA-256 of the encoder's file. A folder with files of another encoder is refused.
-    pub fn encoder_file(mut self, path: impl AsRef<Path>) -> Self {
-        self.options.encoder_file = Some(path.as_ref().into());
-        self
-    }
+        /// Has each file hold the SHA-256 of the encoder's file. A folder with files of another encoder is refused.
+        pub fn encoder_file(mut self, path: impl AsRef<Path>) -> Self {
+            self.options.encoder_file = Some(path.as_ref().into());
+            self
+        }
 
-    /// As [`encoder_file`](Self::encoder_file), or beside it, with a name of yours.
-    pub fn encoder_name(mut self, name: impl Into<String>) -> Self {
-        self.options.encoder_name = Some(name.into());
-        self
-    }
+        /// As [`encoder_file`](Self::encoder_file), or beside it, with a name of yours.
+        pub fn encoder_name(mut self, name: impl Into<String>) -> Self {
+            self.options.encoder_name = Some(name.into());
+            self
+        }
 
-    /// Makes one vector of an encoder's tokens. That counts as part of the encoder.
-    pub fn pool(mut self, pooling: Pooling) -> Self {
-        self.options.pooling = Some(pooling);
-        self
-    }
+        /// Makes one vector of an encoder's tokens. That counts as part of the encoder.
+        pub fn pool(mut self, pooling: Pooling) -> Self {
+            self.options.pooling = Some(pooling);
+            self
+        }
+    };
 }
+pub(super) use shared_settings;
 
 impl Extraction {
     /// Extracts the patches of an evaluation reader into `folder`.
     pub fn new(reader: SlideReader, folder: impl AsRef<Path>) -> Self {
-        Self { patches: reader, options: Options::new(folder.as_ref()) }
+        Self { reader, options: Options::new(folder.as_ref()) }
     }
+
+    shared_settings!();
 
     /// `configure` sets the loader's device, batch size and so on, but not its order or shard.
     /// `encode` maps `n` patches to `[n, d]`, and runs without gradients.
@@ -83,7 +88,7 @@ impl Extraction {
         configure: impl FnOnce(LoaderBuilder<PatchBatch>) -> LoaderBuilder<PatchBatch>,
         mut encode: impl FnMut(&Tensor) -> anyhow::Result<Tensor>,
     ) -> Result<Extracted> {
-        let Self { patches: reader, options } = self;
+        let Self { reader, options } = self;
         settings_of(&reader)?;
         let mut run = Run::start(&options, &mut encode)?;
         let set = &reader.set;

@@ -13,7 +13,7 @@ mod writer;
 pub(crate) use encode::Encoder;
 pub use extraction::Extraction;
 pub(crate) use file::FeatureFile;
-pub use of_cohort::CohortSource;
+pub use of_cohort::CohortExtraction;
 pub use pooling::Pooling;
 pub use run::Extracted;
 pub(crate) use writer::FeatureRows;

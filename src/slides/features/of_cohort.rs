@@ -4,12 +4,13 @@ use std::path::Path;
 
 use tch::Tensor;
 
-use super::extraction::Extraction;
+use super::extraction::shared_settings;
+use super::pooling::Pooling;
 use super::record::Stamp;
 use super::run::{Extracted, Options, Run, settings_of};
 use crate::error::Result;
 use crate::loader::LoaderBuilder;
-use crate::order::Digest;
+use crate::order::{Digest, Shard};
 use crate::parallel;
 use crate::slides::batch::PatchBatch;
 use crate::slides::cohort::{Cohort, Listed};
@@ -20,28 +21,49 @@ use crate::slides::set::PatchSet;
 /// So many are tiled side by side, and then share a loader.
 const SLIDES_AT_ONCE: usize = 32;
 
-/// What an [`Extraction::of_cohort`] reads.
-pub struct CohortSource {
+/// An [`Extraction`](super::Extraction) that tiles each slide of a cohort when its turn comes.
+///
+/// ```no_run
+/// use tch_feed::slides::{Cohort, CohortExtraction, Grid};
+/// use tch_feed::{Device, eval::Model};
+///
+/// let device = Device::cuda_if_available();
+/// let mut encoder = Model::load("encoder.pt", device)?;
+/// let done = CohortExtraction::new(Cohort::new("slides"), Grid::new(256).mpp(0.5), "features")
+///     .encoder_file("encoder.pt")
+///     .run(|loader| loader.device(device), |images| Ok(encoder.forward(&[images])?))?;
+/// println!("{done}");
+/// # anyhow::Ok(())
+/// ```
+#[must_use]
+pub struct CohortExtraction {
+    patches: Patches,
+    options: Options,
+}
+
+struct Patches {
     cohort: Cohort,
     grid: Grid,
     reader: Box<dyn Fn(SlideReader) -> SlideReader + Send + Sync>,
 }
 
-impl CohortSource {
+impl Patches {
     fn reader(&self, set: PatchSet) -> SlideReader {
         (self.reader)(SlideReader::eval(set, self.grid.size))
     }
 }
 
-impl Extraction<CohortSource> {
+impl CohortExtraction {
     /// Extracts the grid's patches of each slide into `folder`. It opens no slide that is finished or another
     /// shard's. Patches have labels only from annotations.
-    pub fn of_cohort(cohort: Cohort, grid: Grid, folder: impl AsRef<Path>) -> Self {
+    pub fn new(cohort: Cohort, grid: Grid, folder: impl AsRef<Path>) -> Self {
         Self {
-            patches: CohortSource { cohort, grid, reader: Box::new(|reader| reader) },
+            patches: Patches { cohort, grid, reader: Box::new(|reader| reader) },
             options: Options::new(folder.as_ref()),
         }
     }
+
+    shared_settings!();
 
     /// Gives the reader its format, resizing, stain normalisation and so on.
     pub fn reader(mut self, configure: impl Fn(SlideReader) -> SlideReader + Send + Sync + 'static) -> Self {
@@ -49,7 +71,7 @@ impl Extraction<CohortSource> {
         self
     }
 
-    /// As for [a reader's patches](Extraction#method.run), with a loader for every few slides. If the cohort skips
+    /// As [`Extraction::run`](super::Extraction::run), with a loader for every few slides. If the cohort skips
     /// errors so do the loaders, with no limit unless `configure` sets one.
     pub fn run(
         self,

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use tch_feed::Loader;
 use tch_feed::eval::{ImageExtraction, Model};
 use tch_feed::images::ImageBatch;
-use tch_feed::slides::{Extraction, Pooling};
+use tch_feed::slides::{CohortExtraction, Extraction, Pooling};
 use tch_feed::tch::Tensor;
 
 use crate::arguments::{Extract, Pool, Slides};
@@ -29,14 +29,17 @@ impl Extract {
         let stats = loader.stats();
         print(format!("{}: {} images, {} skipped", path.display(), stats.samples, stats.skipped))
     }
+}
 
-    fn configure<P>(&self, extraction: Extraction<P>, context: &Context) -> Extraction<P> {
-        extraction
-            .shard(context.launch.shard())
-            .with(self.model.as_ref(), Extraction::encoder_file)
-            .with(self.output.as_ref().map(|key| format!("output {key}")), Extraction::encoder_name)
-            .with(self.pooling(), Extraction::pool)
-    }
+/// Either kind of extraction of slides, with what the flags say.
+macro_rules! configured {
+    ($extraction:expr, $flags:expr, $context:expr) => {
+        $extraction
+            .shard($context.launch.shard())
+            .with($flags.model.as_ref(), |extraction, file| extraction.encoder_file(file))
+            .with($flags.output.as_ref(), |extraction, key| extraction.encoder_name(format!("output {key}")))
+            .with($flags.pooling(), |extraction, pooling| extraction.pool(pooling))
+    };
 }
 
 impl Slides {
@@ -59,11 +62,12 @@ impl Slides {
             if self.save_table.is_some() {
                 self.patches(context)?;
             }
-            let extraction = Extraction::of_cohort(self.cohort(context)?, self.grid(), folder)
+            let extraction = CohortExtraction::new(self.cohort(context)?, self.grid(), folder)
                 .reader(self.reader_settings(context)?);
-            flags.configure(extraction, context).run(configure, encode)?
+            configured!(extraction, flags, context).run(configure, encode)?
         } else {
-            flags.configure(Extraction::new(self.reader(context)?, folder), context).run(configure, encode)?
+            let extraction = Extraction::new(self.reader(context)?, folder);
+            configured!(extraction, flags, context).run(configure, encode)?
         };
         let shard = context.launch.shard();
         let share = match shard.world() {
