@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use super::containers::{self, Content, Wanted};
@@ -46,7 +47,7 @@ use crate::table::Targets;
 pub struct Listing {
     path: PathBuf,
     split: Option<String>,
-    phase: Phase,
+    phase: Option<Phase>,
     classes: Option<PathBuf>,
     first_label: Option<i64>,
     tables: TableSettings,
@@ -62,7 +63,7 @@ impl Listing {
         Self {
             path: path.as_ref().into(),
             split: None,
-            phase: Phase::Train,
+            phase: None,
             classes: None,
             first_label: None,
             access: Access::default(),
@@ -79,9 +80,9 @@ impl Listing {
     }
 
     /// Where the path holds splits and none is named, whether to take that for training, which is the
-    /// default, or that for validation.
+    /// default, or that for validation. An evaluation reader warns if it was left to the default.
     pub fn phase(mut self, phase: Phase) -> Self {
-        self.phase = phase;
+        self.phase = Some(phase);
         self
     }
 
@@ -217,14 +218,15 @@ impl Listing {
         };
         let (path, mut tables) =
             Self { access: self.access.clone(), ..Self::new(path).unlabelled() }.connect()?;
-        match containers::open(&path, self.wanted(), &mut tables)? {
+        match containers::open(&path, self.wanted(&AtomicBool::default()), &mut tables)? {
             Content::Set(set) => Ok(*set),
             Content::Tree { .. } => folder::read_unlabelled(&path, &tables.storage),
         }
     }
 
-    fn wanted(&self) -> Wanted<'_> {
-        Wanted { split: self.split.as_deref(), phase: self.phase, test_may_validate: false }
+    fn wanted<'a>(&'a self, was_needed: &'a AtomicBool) -> Wanted<'a> {
+        let phase = self.phase.unwrap_or(Phase::Train);
+        Wanted { split: self.split.as_deref(), phase, test_may_validate: false, was_needed }
     }
 
     fn read_images(&self) -> Result<ImageSet> {
@@ -233,14 +235,17 @@ impl Listing {
             tables.more_label_columns.is_empty() || tables.targets != Targets::Class,
             "several columns of labels give no single class; set Listing::targets to multi-label or values"
         );
-        let wanted = self.wanted();
+        let had_splits = AtomicBool::default();
+        let wanted = self.wanted(&had_splits);
         let mut set = match containers::open(&path, wanted, &mut tables)? {
             Content::Set(set) => *set,
             Content::Tree { has_chosen_split } => {
-                let split = wanted.split.filter(|_| !has_chosen_split);
-                self.read_tree(&past_top_folder(path, &tables.storage)?, split, &tables)?
+                let wanted = Wanted { split: wanted.split.filter(|_| !has_chosen_split), ..wanted };
+                self.read_tree(&past_top_folder(path, &tables.storage)?, wanted, &tables)?
             }
         };
+        set.doubts.is_training_by_default =
+            had_splits.load(Relaxed) && self.split.is_none() && self.phase.is_none();
         require!(
             !tables.wants_vectors() || set.vector_width().is_some(),
             "{}: it has no {} targets; give a table that has them, and name its columns with Listing::label_columns",
@@ -282,7 +287,7 @@ impl Listing {
         Ok((path, TableSettings { root, storage, ..self.tables.clone() }))
     }
 
-    fn read_tree(&self, path: &Path, split: Option<&str>, tables: &TableSettings) -> Result<ImageSet> {
+    fn read_tree(&self, path: &Path, wanted: Wanted, tables: &TableSettings) -> Result<ImageSet> {
         let storage = &tables.storage;
         let siblings = Splits::beside(path, storage).filter(|_| self.classes.is_none());
         let empty = if self.classes.is_some() || siblings.is_some() {
@@ -292,7 +297,7 @@ impl Listing {
         };
         let set = if storage.is_folder(path)? {
             let splits = Splits::under(path, storage)?;
-            if let Some(name) = split.or_else(|| self.usual_split(&splits)) {
+            if let Some(name) = wanted.split.or_else(|| self.usual_split(&splits, wanted)) {
                 return splits.read(name, empty, tables);
             }
             if tables.is_unlabelled {
@@ -302,7 +307,7 @@ impl Listing {
             }
         } else {
             require!(
-                split.is_none() || !storage.is_file(path)?,
+                wanted.split.is_none() || !storage.is_file(path)?,
                 "a split is of a folder, but {} is a file",
                 path.display()
             );
@@ -314,11 +319,11 @@ impl Listing {
         }
     }
 
-    fn usual_split(&self, splits: &Splits) -> Option<&'static str> {
+    fn usual_split<'a>(&self, splits: &Splits, wanted: Wanted<'a>) -> Option<&'a str> {
         if self.tables.is_unlabelled {
             return (splits.are_there() || splits.has("predict")).then_some("predict");
         }
-        splits.are_there().then_some(if self.phase == Phase::Train { "train" } else { "val" })
+        splits.are_there().then(|| wanted.name())
     }
 }
 

@@ -31,6 +31,12 @@ impl ImageSamples {
     fn new(mut reader: ImageReader, settings: &Settings) -> Result<Self> {
         let set = &mut reader.set;
         set.warn_of_doubts();
+        if settings.phase == Phase::Eval && set.doubts.is_training_by_default {
+            warning!(
+                "{}: this evaluates the training split; choose one with Listing::phase or Listing::split",
+                set.origin.display()
+            );
+        }
         let is_by_windows =
             settings.shuffle && settings.shuffle_by.unwrap_or(set.usual_shuffle()) == Shuffle::Window;
         // One rank takes all of each block, and it is still in memory if the order is kept or the set is small.

@@ -56,6 +56,8 @@ pub(super) struct Doubts {
     pub no_classes: Option<String>,
     /// The set's own names, if it was numbered by its training sibling's.
     pub own_classes: Option<Arc<[String]>>,
+    /// Whether it is the training split only because no other was asked for.
+    pub is_training_by_default: bool,
 }
 
 impl ImageSet {

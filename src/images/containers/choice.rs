@@ -1,6 +1,7 @@
 //! Which of a set's files are the split that is wanted, by their names.
 
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::error::{Error, Result};
 use crate::images::split_names::{Role, role_of};
@@ -11,6 +12,8 @@ pub(crate) struct Wanted<'a> {
     pub split: Option<&'a str>,
     pub phase: Phase,
     pub test_may_validate: bool,
+    /// Set once the data has made us choose.
+    pub was_needed: &'a AtomicBool,
 }
 
 pub(super) struct Chosen {
@@ -37,7 +40,8 @@ impl<'a> Wanted<'a> {
         Self { test_may_validate: true, ..self }
     }
 
-    pub(super) fn name(self) -> &'a str {
+    pub(crate) fn name(self) -> &'a str {
+        self.was_needed.store(true, Relaxed);
         self.split.unwrap_or(if self.phase == Phase::Train { "train" } else { "val" })
     }
 
