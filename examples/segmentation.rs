@@ -49,7 +49,8 @@ fn main() -> anyhow::Result<()> {
     let reader = |ids, phase| {
         anyhow::Ok(ImageReader::new(set.subset(ids)?, phase, Geometry::letterbox(SIZE, SIZE, [0; 3])))
     };
-    let warp = Affine::new().rotate(-15.0..=15.0).translate(-0.1..=0.1, -0.1..=0.1).scale(0.85..=1.15);
+    let warp =
+        Affine::new().rotate_clockwise(-15.0..=15.0).translate(-0.1..=0.1, -0.1..=0.1).scale(0.85..=1.15);
     let augmentations = [
         Augment::horizontal_flip(0.5),
         Augment::color_jitter(0.2, 0.2, 0.2, 0.1),

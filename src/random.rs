@@ -127,7 +127,7 @@ impl Rng {
     }
 }
 
-impl rand_pcg::rand_core::TryRng for Rng {
+impl rand_core_10::TryRng for Rng {
     type Error = Infallible;
 
     fn try_next_u32(&mut self) -> Result<u32, Infallible> {

@@ -31,7 +31,7 @@ pub struct Stats {
     /// The look-ups that it could not answer.
     pub cache_misses: u64,
     /// The misses whose JPEG file was decoded from entry points that the cache held.
-    pub cache_shortcuts: u64,
+    pub entry_point_hits: u64,
     /// The bytes that the caches hold now.
     pub cache_bytes: usize,
     /// How many times a sample was skipped.
@@ -107,8 +107,8 @@ impl fmt::Display for Stats {
             self.plan, self.fill, self.finish
         )?;
         write!(f, "cache    {} hits, {} misses", self.cache_hits, self.cache_misses)?;
-        if self.cache_shortcuts > 0 {
-            write!(f, " ({} with entry points)", self.cache_shortcuts)?;
+        if self.entry_point_hits > 0 {
+            write!(f, " ({} with entry points)", self.entry_point_hits)?;
         }
         writeln!(f, ", {} MiB", self.cache_bytes >> 20)?;
         if !self.slides.is_empty() {

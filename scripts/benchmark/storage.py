@@ -22,7 +22,7 @@ class Storage:
 
     def run(self, arguments: str, environment: dict[str, str] | None = None) -> bytes:
         words = arguments.replace("@", str(self.work / "containers")).split()
-        command = [str(self.program), *words, "--cache-dir", str(self.work / "cache")]
+        command = [str(self.program), *words, "--cache-folder", str(self.work / "cache")]
         return subprocess.run(command, capture_output=True, env=environment, check=True).stdout
 
     def bench(self, arguments: str, environment: dict[str, str] | None = None) -> Any:

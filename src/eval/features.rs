@@ -36,6 +36,18 @@ pub struct ImageExtraction {
     shows_progress: bool,
 }
 
+/// What one run of an [`ImageExtraction`] did.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ExtractedImages {
+    /// The file that it wrote. A sharded loader's has its rank in the name, as in `F.0-of-8.h5`.
+    pub path: PathBuf,
+    /// The rows of features in it.
+    pub images: usize,
+    /// The images that the loader skipped.
+    pub skipped: u64,
+}
+
 impl ImageExtraction {
     /// It will write this file.
     pub fn new(path: impl AsRef<Path>) -> Self {
@@ -54,13 +66,12 @@ impl ImageExtraction {
         self
     }
 
-    /// Runs epoch 0 through `encode`, which maps n images to `[n, d]`, and gives the path. A sharded loader's has its rank in it, as in `F.0-of-8.h5`. Features that are NaN
-    /// or infinite are an error.
+    /// Runs epoch 0 through `encode`, which maps n images to `[n, d]`. Features that are NaN or infinite are an error.
     pub fn run(
         mut self,
         loader: &Loader<ImageBatch>,
         mut encode: impl FnMut(&Tensor) -> anyhow::Result<Tensor>,
-    ) -> Result<PathBuf> {
+    ) -> Result<ExtractedImages> {
         require!(
             loader.settings().phase == Phase::Eval,
             "extraction takes every image once, so it needs an evaluation reader"
@@ -77,6 +88,7 @@ impl ImageExtraction {
             width: None,
             shows_progress: self.shows_progress,
         };
+        let skipped_before = loader.stats().skipped;
         let mut ids = Vec::new();
         storage::replace(&self.path, |partial| {
             let file = H5File::options().no_locking().create(partial).map_err(failed)?;
@@ -122,6 +134,10 @@ impl ImageExtraction {
                 .map_err(failed)?;
             file.close().map_err(failed)
         })?;
-        Ok(self.path)
+        Ok(ExtractedImages {
+            path: self.path,
+            images: ids.len(),
+            skipped: loader.stats().skipped - skipped_before,
+        })
     }
 }

@@ -46,7 +46,7 @@ pub use batches::{Classifiable, Segmentable};
 pub use class_count::ClassCount;
 pub use episode_report::EpisodeReport;
 #[cfg(feature = "slides")]
-pub use features::ImageExtraction;
+pub use features::{ExtractedImages, ImageExtraction};
 pub use model::Model;
 pub use multi_label::MultiLabelReport;
 pub use regression::RegressionReport;

@@ -38,7 +38,7 @@ pub(super) struct ImageCache {
     share: usize,
     pub hits: AtomicU64,
     pub misses: AtomicU64,
-    shortcuts: AtomicU64,
+    entry_point_hits: AtomicU64,
 }
 
 impl ImageCache {
@@ -55,7 +55,7 @@ impl ImageCache {
             share: (settings.cache_bytes / images.max(1)).saturating_sub(OVERHEAD),
             hits: 0.into(),
             misses: 0.into(),
-            shortcuts: 0.into(),
+            entry_point_hits: 0.into(),
         }
     }
 
@@ -115,7 +115,7 @@ impl ImageCache {
         draws: &Draws,
     ) -> Option<Arc<Option<EntryPoints>>> {
         if let Some(kept) = self.entry_points.get(id) {
-            self.shortcuts.fetch_add(kept.is_some().into(), Relaxed);
+            self.entry_point_hits.fetch_add(kept.is_some().into(), Relaxed);
             return Some(kept);
         }
         self.entry_point_bytes(opened, draws).filter(|&bytes| self.entry_points.has_room(bytes))?;
@@ -128,7 +128,7 @@ impl ImageCache {
     pub(super) fn report(&self, stats: &mut Stats) {
         stats.cache_hits = self.hits.load(Relaxed);
         stats.cache_misses = self.misses.load(Relaxed);
-        stats.cache_shortcuts = self.shortcuts.load(Relaxed);
+        stats.entry_point_hits = self.entry_point_hits.load(Relaxed);
         stats.cache_bytes = self.pixels.used();
     }
 }

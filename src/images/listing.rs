@@ -135,12 +135,12 @@ impl Listing {
 
     /// Numbers the classes as a file of names or a folder of class folders does, as in
     /// [`ImageSet::with_classes`]. A class folder may then be empty.
-    pub fn classes(mut self, path: impl AsRef<Path>) -> Self {
+    pub fn classes_from(mut self, path: impl AsRef<Path>) -> Self {
         self.classes = Some(path.as_ref().into());
         self
     }
 
-    /// As [`ImageSet::with_first_label`], before any [`classes`](Self::classes) are applied.
+    /// As [`ImageSet::with_first_label`], before any [classes](Self::classes_from) are applied.
     pub fn first_label(mut self, first: i64) -> Self {
         self.first_label = Some(first);
         self
@@ -369,4 +369,20 @@ pub struct Indexes {
     pub shards: usize,
     /// Their samples, or their members if they hold folders.
     pub entries: usize,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::tests::fixtures::Folder;
+
+    #[test]
+    fn a_set_knows_if_its_split_was_left_to_the_default() {
+        let folder = Folder::pictures("train/a/0.png train/b/0.png val/a/0.png val/b/0.png");
+        let is_by_default = |listing: Listing| listing.read().unwrap().doubts.is_training_by_default;
+        assert!(is_by_default(folder.listing("")));
+        assert!(!is_by_default(folder.listing("").phase(Phase::Train)));
+        assert!(!is_by_default(folder.listing("").split("train")));
+        assert!(!is_by_default(folder.listing("train")));
+    }
 }

@@ -57,6 +57,6 @@ pub(super) fn number_as_training(
     let own_classes = Some(Arc::from(set.classes()));
     let mut set = set.with_classes(&names)?;
     let warnings = doubt_numerals(&path, &names).into_iter().collect();
-    set.doubts = Doubts { are_sorted: true, warnings, no_classes: None, own_classes };
+    set.doubts = Doubts { are_sorted: true, warnings, no_classes: None, own_classes, ..Doubts::default() };
     Ok(set)
 }

@@ -23,7 +23,10 @@ impl ImageSet {
     }
 
     /// Gives each sample k numbers in place of its label. Batches then have `[n, k]` labels.
-    pub fn with_values(self, rows: impl IntoIterator<Item = impl IntoIterator<Item = f32>>) -> Result<Self> {
+    pub fn with_value_rows(
+        self,
+        rows: impl IntoIterator<Item = impl IntoIterator<Item = f32>>,
+    ) -> Result<Self> {
         let rows: Ragged<f32> = rows.into_iter().collect();
         for (id, row) in rows.rows().enumerate() {
             let is_sound = !row.is_empty()

@@ -91,7 +91,7 @@ fn pillow_and_torchvision_agree_with_each_augmentation() {
             [[0.0, 5.0, -3.0, 1.37, 0.0, 0.0], [21.0, -9.0, 4.0, 0.7, 11.0, -23.0]]
         {
             let ranges = Affine::new()
-                .rotate(angle..=angle)
+                .rotate_clockwise(angle..=angle)
                 .translate(x / 61.0..=x / 61.0, y / 47.0..=y / 47.0)
                 .scale(scale..=scale)
                 .shear(slant..=slant, tilt..=tilt);
@@ -187,7 +187,7 @@ fn pillow_continuous_draws_have_the_same_distributions() {
         )
     };
     let ranges = Affine::new()
-        .rotate(-20.0..=20.0)
+        .rotate_clockwise(-20.0..=20.0)
         .translate(-0.2..=0.2, -0.1..=0.1)
         .scale(0.6..=1.3)
         .shear(-15.0..=15.0, 0.0..=0.0);

@@ -38,7 +38,7 @@ fn a_table_gives_each_slide_its_mpp_label_and_patient_however_it_was_saved() {
         let set = Cohort::new(&table).tile(&grid()).unwrap();
         assert_eq!(slides_and_labels(&set), [vec![(0, 1); 2], vec![(1, 0); 12], vec![(2, 1); 2]].concat());
         assert_eq!(
-            (set.slide_name(0), set.patient(2), set.classes()),
+            (set.slide_name(0), set.slide_patient(2), set.classes()),
             ("a.1".as_ref(), Some("p1"), &["normal".to_owned(), "tumour".into()][..])
         );
         let split = set.split_by_patient(0.2, 0).unwrap();

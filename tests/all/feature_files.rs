@@ -4,7 +4,7 @@ use std::fs;
 
 use rust_hdf5::H5File;
 use tch_feed::bags::{BagReader, BagSet};
-use tch_feed::slides::{Cohort, CohortExtraction, Extracted, Extraction, Grid, PatchSet, Pooling};
+use tch_feed::slides::{Cohort, CohortExtraction, Extracted, Grid, PatchSet, Pooling};
 use tch_feed::tch::{Kind, Tensor};
 use tch_feed::{OnError, Shard};
 

@@ -125,7 +125,7 @@ fn cub_is_read_from_its_four_lists() {
     assert_eq!(labels(Listing::new(images).path_column("2").read()), [0, 0, 1]);
     assert_eq!(labels(Listing::new(folder.root()).read()), [0]);
     assert_eq!(validation(&folder), [0, 1]);
-    assert_eq!(labels(Listing::new(folder.path("images")).classes(classes).read()), [0, 0, 1]);
+    assert_eq!(labels(Listing::new(folder.path("images")).classes_from(classes).read()), [0, 0, 1]);
 }
 
 #[test]

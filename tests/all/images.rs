@@ -83,7 +83,7 @@ fn batches_are_the_same_on_any_threads_prefetch_or_cache() {
                 .collect();
             let stats = loader.stats();
             assert!(
-                stats.cache_bytes <= cache && (stats.cache_hits + stats.cache_shortcuts > 0) == (cache > 0)
+                stats.cache_bytes <= cache && (stats.cache_hits + stats.entry_point_hits > 0) == (cache > 0)
             );
             batches
         };
@@ -112,15 +112,15 @@ fn a_cache_buys_entry_points_for_all_images_before_pixels_for_any() {
             (0..2).flat_map(|number| epoch(&loader, number)).map(|batch| batch.images).collect();
         let stats = loader.stats();
         assert!(stats.cache_bytes <= bytes);
-        (images, stats.cache_hits, stats.cache_shortcuts)
+        (images, stats.cache_hits, stats.entry_point_hits)
     };
     let expected = second_epoch(0).0;
     for (bytes, kept) in [(of_pixels, 0..=0), (10 * of_pixels, 7..=9), (100 * of_pixels, 100..=100)] {
-        let (images, hits, shortcuts) = second_epoch(bytes);
+        let (images, hits, entry_point_hits) = second_epoch(bytes);
         assert!(images == expected);
         assert!(kept.contains(&hits), "{hits} hits in {bytes} bytes");
         // An image may get its pixels in the second epoch, from room that was held back in the first.
-        assert!(hits + shortcuts >= 98, "{shortcuts} shortcuts in {bytes} bytes");
+        assert!(hits + entry_point_hits >= 98, "{entry_point_hits} entry_point_hits in {bytes} bytes");
     }
 }
 

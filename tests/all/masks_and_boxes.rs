@@ -36,7 +36,7 @@ fn flips_and_turns() -> Augment {
 fn any_affine() -> Augment {
     Augment::affine(
         Affine::new()
-            .rotate(-40.0..=40.0)
+            .rotate_clockwise(-40.0..=40.0)
             .translate(-0.2..=0.2, -0.2..=0.2)
             .scale(0.7..=1.3)
             .shear(-9.0..=9.0, -9.0..=9.0),
@@ -82,8 +82,9 @@ fn a_box_stays_around_its_pixels() {
     let boxes = (0..60).map(|index| [(corners(index).map(|value| value as f32), 7)]);
     let set = ImageSet::from_pixels([-1; 60], picture).unwrap().with_boxes(boxes).unwrap();
     // A turned box that is then clipped may reach further than what is left of its pixels.
-    let shrunk =
-        Augment::affine(Affine::new().rotate(-180.0..=180.0).scale(0.5..=0.5).shear(-9.0..=9.0, 0.0..=0.0));
+    let shrunk = Augment::affine(
+        Affine::new().rotate_clockwise(-180.0..=180.0).scale(0.5..=0.5).shear(-9.0..=9.0, 0.0..=0.0),
+    );
     for (geometry, moves) in
         geometries().into_iter().flat_map(|each| [(each.clone(), flips_and_turns()), (each, shrunk.clone())])
     {

@@ -12,7 +12,7 @@ fn shards_in_order_give_the_folders_batches_and_classes() {
     let photos = Folder::photos(3, 8);
     let out = Folder::new();
     assert_eq!(
-        Pack::new(photos.set(), out.path("p")).keep_order(true).shard_size(5).run().unwrap().written,
+        Pack::new(photos.set(), out.path("p")).keep_order(true).shard_size(5).run().unwrap().written.len(),
         5
     );
     let set = out.listing("p").read().unwrap();
@@ -35,7 +35,7 @@ fn packing_goes_on_where_it_stopped_and_only_with_the_same_data() {
     refused(out.listing("p").read(), &["4 tar files", "into 5", "pack it again"]);
     refused(pack.clone().seed(2).run(), &["other data or settings"]);
     let packed = pack.threads(3).run().unwrap();
-    assert_eq!([packed.kept, packed.written], [4, 1]);
+    assert_eq!([packed.kept.len(), packed.written.len()], [4, 1]);
     assert_eq!(std::fs::read(out.path("p/shard-000004.tar")).unwrap(), last);
     assert_eq!(std::fs::read_dir(out.path("p")).unwrap().count(), 11);
 }

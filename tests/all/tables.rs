@@ -92,7 +92,7 @@ fn a_binary_file_is_named_for_what_it_is() {
 fn class_lists_may_hold_numbers_and_descriptions() {
     let folder = Folder::pictures("v/greek/0.png v/latin/0.png");
     let numbered = |text: &str| {
-        let set = Listing::new(folder.path("v")).classes(folder.write("names", text)).read()?;
+        let set = Listing::new(folder.path("v")).classes_from(folder.write("names", text)).read()?;
         tch_feed::Result::Ok(set.labels().collect::<Vec<_>>())
     };
     let lists = [

@@ -108,9 +108,9 @@ fn any_set_takes_them_and_they_are_mixed_fingerprinted_and_never_lost() {
     let lists =
         set.clone().with_multi_labels([vec![3, 1], vec![], vec![2]]).unwrap().with_first_label(1).unwrap();
     assert_eq!(rows(&lists), FLAGS);
-    let values = set.clone().with_values(FLAGS).unwrap();
-    refused(set.clone().with_values([[1.0]; 2]), &["3 images", "2 labels"]);
-    refused(set.clone().with_values([[f32::NAN]; 3]), &["finite"]);
+    let values = set.clone().with_value_rows(FLAGS).unwrap();
+    refused(set.clone().with_value_rows([[1.0]; 2]), &["3 images", "2 labels"]);
+    refused(set.clone().with_value_rows([[f32::NAN]; 3]), &["finite"]);
 
     let loader = |set: &ImageSet| ImageReader::eval(set.clone(), 4).loader();
     let smoothed = |set| first(loader(set)).mix(Mix::new().label_smoothing(0.2), &mut tch_feed::Rng::new(0));
@@ -118,7 +118,7 @@ fn any_set_takes_them_and_they_are_mixed_fingerprinted_and_never_lost() {
     refused(smoothed(&values), &["values"]);
     let position = loader(&values).build().unwrap().position();
     refused(
-        loader(&set.with_values([[0.0; 3]; 3]).unwrap()).build().unwrap().resume(&position),
+        loader(&set.with_value_rows([[0.0; 3]; 3]).unwrap()).build().unwrap().resume(&position),
         &["targets"],
     );
     refused(Pack::new(lists, folder.path("out")).run(), &["lost"]);

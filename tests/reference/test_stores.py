@@ -97,7 +97,7 @@ def test_with_windows_each_of_eight_ranks_reads_about_its_share(feed, minio):
 
 def test_ranks_share_a_disk_cache_that_a_kill_does_not_spoil(feed, minio, photos):
     proxy = through(feed, minio, delay=0.02)
-    flags = ["--disk-cache-mb", 100, "--cache-dir", "c"]
+    flags = ["--disk-cache-mb", 100, "--cache-folder", "c"]
     bench = feed.command("bench", "images", "s3://data/shards", "--train", "--epochs", 1000, *flags)
     ranks = [
         subprocess.Popen([*bench, "--shard", f"{n}/2"], cwd=feed.folder, env=feed.environment) for n in (0, 1)

@@ -112,7 +112,7 @@ impl Target for Tables {
             ImageSet::list(&path).map(drop),
             listing().targets(Targets::MultiLabel).read().map(drop),
             listing().targets(Targets::Values).read().map(drop),
-            self.0.listing("c").classes(&path).read().map(drop),
+            self.0.listing("c").classes_from(&path).read().map(drop),
             PatchSet::table(&path).map(drop),
         ];
         outcomes.into_iter().reduce(Result::or).expect("there are readers")

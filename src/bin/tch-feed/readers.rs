@@ -35,12 +35,12 @@ impl Set {
             .targets(self.targets)
             .with(self.extension.as_ref(), Listing::extension)
             .with(self.first_label, Listing::first_label)
-            .with(self.classes.as_ref(), Listing::classes)
+            .with(self.classes.as_ref(), Listing::classes_from)
             .with(
                 self.disk_cache_mb.map(|mebibytes| mebibytes.saturating_mul(1 << 20)),
                 Listing::disk_cache_bytes,
             )
-            .with(self.cache_dir.as_ref(), Listing::cache_folder)
+            .with(self.cache_folder.as_ref(), Listing::cache_folder)
             .with(self.store_timeout.map(Duration::from_secs), Listing::store_timeout)
     }
 }

@@ -91,7 +91,7 @@ pub(super) fn read(images: &Path, tables: &TableSettings) -> Result<ImageSet> {
         }
         let set = ImageSet::new(images, array, vec![NO_LABEL; len], Vec::new())?;
         match tables.targets {
-            Targets::Values => set.with_values(rows().map(|row| row.iter().map(|&value| value as f32))),
+            Targets::Values => set.with_value_rows(rows().map(|row| row.iter().map(|&value| value as f32))),
             _ => set
                 .with_multi_labels(
                     rows().map(|row| (0..).zip(row).filter(|flag| *flag.1 == 1.0).map(|flag| flag.0)),

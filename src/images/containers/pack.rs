@@ -53,18 +53,19 @@ pub struct Pack {
     shard_size: usize,
     on_error: OnError,
     threads: usize,
+    shows_progress: bool,
 }
 
 /// What one run of a [`Pack`] did. Printing it gives a summary.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Packed {
     /// The shards that it wrote.
-    pub written: usize,
+    pub written: Vec<PathBuf>,
     /// The shards that an earlier run had finished.
-    pub kept: usize,
+    pub kept: Vec<PathBuf>,
     /// The images that it could not read.
-    pub skipped: usize,
+    pub skipped: u64,
 }
 
 impl fmt::Display for Packed {
@@ -72,7 +73,9 @@ impl fmt::Display for Packed {
         write!(
             f,
             "{} shards written, {} already finished, {} images skipped",
-            self.written, self.kept, self.skipped
+            self.written.len(),
+            self.kept.len(),
+            self.skipped
         )
     }
 }
@@ -90,6 +93,7 @@ impl Pack {
             shard_size: 2000,
             on_error: OnError::Fail,
             threads: parallel::cores(),
+            shows_progress: true,
         }
     }
 
@@ -131,7 +135,13 @@ impl Pack {
         self
     }
 
-    /// Writes the shards that are missing, with a progress bar on a terminal.
+    /// Whether to draw a progress bar where standard error is a terminal. The default is yes.
+    pub fn progress(mut self, show: bool) -> Self {
+        self.shows_progress = show;
+        self
+    }
+
+    /// Writes the shards that are missing.
     pub fn run(&self) -> Result<Packed> {
         require!(self.shard_size > 0, "the size of a shard is 0, but must be at least 1");
         require!(
@@ -157,15 +167,15 @@ impl Pack {
         let shards = self.set.len().div_ceil(self.shard_size);
         let _turn = self.claim_folder(shards, &order)?;
 
-        let bar = progress::bar(true, Some(shards), "shards");
+        let bar = progress::bar(self.shows_progress, Some(shards), "shards");
         let mut packed = Packed::default();
         for number in 0..shards {
             let path = self.folder.join(Manifest::shard_name(number));
             if path.exists() {
-                packed.kept += 1;
+                packed.kept.push(path.clone());
             } else {
-                packed.skipped += self.write_shard(number, &path, &order)?;
-                packed.written += 1;
+                packed.skipped += self.write_shard(number, &path, &order)? as u64;
+                packed.written.push(path.clone());
             }
             indexing::write(&path, &Selection::default(), &Storage::default())?;
             bar.inc(1);

@@ -11,7 +11,7 @@ use crate::random::Rng;
 /// ```
 /// use tch_feed::pixels::{Affine, Augment, Filter};
 ///
-/// let ranges = Affine::new().rotate(-10.0..=10.0).translate(-0.1..=0.1, -0.1..=0.1).scale(0.8..=1.2);
+/// let ranges = Affine::new().rotate_clockwise(-10.0..=10.0).translate(-0.1..=0.1, -0.1..=0.1).scale(0.8..=1.2);
 /// let augment = Augment::affine(ranges).with_filter(Filter::Bilinear).with_fill([114; 3]);
 /// ```
 #[derive(Clone, Debug, PartialEq)]
@@ -36,8 +36,8 @@ impl Affine {
         Self::default()
     }
 
-    /// Degrees **clockwise**, as in torchvision's `affine`.
-    pub fn rotate(mut self, degrees: RangeInclusive<f64>) -> Self {
+    /// In degrees, as in torchvision's `affine`. [`Augment::rotate`](super::Augment::rotate) turns the other way.
+    pub fn rotate_clockwise(mut self, degrees: RangeInclusive<f64>) -> Self {
         self.degrees = degrees;
         self
     }

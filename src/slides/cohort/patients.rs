@@ -8,14 +8,14 @@ use crate::slides::set::PatchSet;
 
 impl PatchSet {
     /// The patient of the slide at that position, if a cohort's table gave one.
-    pub fn patient(&self, slide: usize) -> Option<&str> {
+    pub fn slide_patient(&self, slide: usize) -> Option<&str> {
         self.details.get(slide)?.patient.as_deref()
     }
 
     /// [`Split::by_group`] with patients as the groups. Fails unless each slide with patches has one.
     pub fn split_by_patient(&self, fraction: f64, seed: u64) -> Result<Split> {
         let samples =
-            self.patches().map(|patch| (self.slides[patch.slide].as_path(), self.patient(patch.slide)));
+            self.patches().map(|patch| (self.slides[patch.slide].as_path(), self.slide_patient(patch.slide)));
         split_by_patient(samples, fraction, seed)
     }
 }

@@ -110,7 +110,7 @@ pub struct Set {
     pub disk_cache_mb: Option<u64>,
     /// Where indexes and the disk cache are kept [default: ~/.cache/tch-feed]
     #[arg(long, value_name = "DIR")]
-    pub cache_dir: Option<PathBuf>,
+    pub cache_folder: Option<PathBuf>,
     /// How long a store may be silent before a request is made again [default: 15]
     #[arg(long, value_name = "SECONDS")]
     pub store_timeout: Option<u64>,

@@ -121,13 +121,13 @@ pub struct Labelling {
     pub annotations: Option<PathBuf>,
     /// The class of patches in no annotated region [default: they are left out]
     #[arg(long, value_name = "NAME")]
-    pub outside: Option<String>,
+    pub outside_class: Option<String>,
     /// Draw a mask for each patch from the annotations, in place of keeping and labelling it
     #[arg(long)]
     pub annotation_masks: bool,
     /// GeoJSON counts from the slide's corner, and not from that of its scanned area
     #[arg(long)]
-    pub absolute_annotations: bool,
+    pub count_from_slide_corner: bool,
     /// Count cells and other detections as annotations
     #[arg(long)]
     pub detections: bool,
@@ -170,7 +170,7 @@ pub struct Extract {
     pub pool: Option<Pool>,
     /// Leave so many tokens at the start out of the mean [default: 0; for class+mean 1]
     #[arg(long, global = true, value_name = "N", requires = "pool")]
-    pub pool_from: Option<usize>,
+    pub skip_tokens: Option<usize>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -18,16 +18,16 @@ impl Extract {
     fn pooling(&self) -> Option<Pooling> {
         Some(match self.pool? {
             Pool::Class => Pooling::Class,
-            Pool::Mean => Pooling::Mean { skip_tokens: self.pool_from.unwrap_or(0) },
-            Pool::ClassAndMean => Pooling::ClassAndMean { skip_tokens: self.pool_from.unwrap_or(1) },
+            Pool::Mean => Pooling::Mean { skip_tokens: self.skip_tokens.unwrap_or(0) },
+            Pool::ClassAndMean => Pooling::ClassAndMean { skip_tokens: self.skip_tokens.unwrap_or(1) },
         })
     }
 
     pub fn images(&self, loader: &Loader<ImageBatch>, mut encoder: Model, out: &Path) -> Result<()> {
         let extraction = ImageExtraction::new(out).with(self.pooling(), ImageExtraction::pool);
-        let path = extraction.run(loader, |images| Ok(encoder.forward(&[images])?))?;
-        let stats = loader.stats();
-        print(format!("{}: {} images, {} skipped", path.display(), stats.samples, stats.skipped))
+        let done = extraction.run(loader, |images| Ok(encoder.forward(&[images])?))?;
+
+        print(format!("{}: {} images, {} skipped", done.path.display(), done.images, done.skipped))
     }
 }
 

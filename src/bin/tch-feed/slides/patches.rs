@@ -60,9 +60,9 @@ impl Slides {
             .with(labelling.label_column.as_ref(), Cohort::label_column)
             .with(class_names(labelling.classes.as_deref())?.as_deref(), Cohort::classes)
             .with(labelling.annotations.as_ref(), Cohort::annotations)
-            .with(labelling.outside.as_ref(), Cohort::outside_class)
+            .with(labelling.outside_class.as_ref(), Cohort::outside_class)
             .annotation_masks(labelling.annotation_masks)
-            .count_from_slide_corner(labelling.absolute_annotations)
+            .count_from_slide_corner(labelling.count_from_slide_corner)
             .detections(labelling.detections)
             .on_error(context.on_error()))
     }
@@ -116,16 +116,16 @@ impl Labelling {
     /// For listed patches, whose annotations are those of one slide.
     fn apply(&self, mut set: PatchSet) -> Result<PatchSet> {
         let classes = class_names(self.classes.as_deref())?;
-        let outside = self.outside.as_deref();
+        let outside = self.outside_class.as_deref();
         let Some(path) = &self.annotations else {
             ensure!(
                 !self.annotation_masks && outside.is_none(),
-                "--annotation-masks and --outside need --annotations"
+                "--annotation-masks and --outside-class need --annotations"
             );
             return Ok(classes.as_deref().into_iter().try_fold(set, PatchSet::with_classes)?);
         };
         let loaded = Annotations::load(path)?.detections(self.detections);
-        let annotations = [loaded.count_from_slide_corner(self.absolute_annotations)];
+        let annotations = [loaded.count_from_slide_corner(self.count_from_slide_corner)];
         if self.annotation_masks {
             let outside = outside.unwrap_or("background");
             let mut names = classes
