@@ -105,6 +105,7 @@ fn a_cache_buys_entry_points_for_all_images_before_pixels_for_any() {
             .loader()
             .batch_size(10)
             .threads(1)
+            .overlap_epochs(false)
             .cache_bytes(bytes)
             .build()
             .unwrap();
