@@ -29,7 +29,7 @@ install_packages() {
     "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
 }
 
-# Sets LIBTORCH to torch 2.15 or 2.11 from the PyTorch wheel, kept in the user's cache. Without a GPU
+# Sets LIBTORCH to torch 2.15, 2.13 or 2.11 from the PyTorch wheel, kept in the user's cache. Without a GPU
 # it takes only the two NVIDIA libraries that libtorch_cpu.so links: 1.2 GB in place of 5.5 GB.
 install_libtorch() {
     local version=$1.0 flavour=cuda packages
@@ -38,7 +38,7 @@ install_libtorch() {
         flavour=cpu
         case $1 in
             2.15) packages+=(--no-deps nvidia-cuda-runtime==13.2.86 nvidia-cuda-cupti==13.2.86) ;;
-            2.11) packages+=(--no-deps nvidia-cuda-runtime==13.0.96 nvidia-cuda-cupti==13.0.85) ;;
+            2.13 | 2.11) packages+=(--no-deps nvidia-cuda-runtime==13.0.96 nvidia-cuda-cupti==13.0.85) ;;
         esac
     fi
     local folder=$cache/torch-$version-$flavour
@@ -95,17 +95,16 @@ install_minio() {
     install_from_conda "$cache/minio" minio-server
 }
 
-# Moves into a copy of the checkout that is pinned to the oldest supported pair, tch 0.24 with
-# torch 2.11. The copy keeps its own build between runs, and the checkout's lock file stays as it is.
-enter_oldest_pair() {
-    local copy=$cache/oldest
+# Moves into a copy of the checkout that is pinned to torch 2.11 or 2.13, and to its tch. The copy keeps
+# its own build between runs, and the checkout's lock file stays as it is.
+enter_older_pair() {
+    local copy=$cache/with-torch-$1
+    local -A tch=([2.11]=0.24.0 [2.13]=0.26.0)
     unset LIBTORCH_USE_PYTORCH CARGO_TARGET_DIR
-    install_libtorch 2.11
+    install_libtorch "$1"
     mkdir -p "$copy"
     find "$copy" -mindepth 1 -maxdepth 1 ! -name target -exec rm -rf {} +
     tar -C "$root" --exclude ./target --exclude ./.git -c . | tar -C "$copy" -x --touch
     cd "$copy" || exit
-    # It is there to test the pairing, not speed, and builds in a third of the time this way.
-    export CARGO_PROFILE_RELEASE_OPT_LEVEL=0
-    cargo update --quiet tch --precise 0.24.0
+    cargo update --quiet tch --precise "${tch[$1]}"
 }
