@@ -13,8 +13,12 @@ from PIL import Image
 ROOT = Path(__file__).parents[2]
 sys.path.append(str(ROOT / "scripts/benchmark"))
 # Only the scripts that fetch a pretrained model may ask the hub.
-ONLINE = dict(os.environ)
+# The workers of pytest-xdist inherit this environment, so the user's own setting is kept under another name.
+USERS_OFFLINE = os.environ.setdefault("TCH_FEED_HUB_OFFLINE", os.environ.get("HF_HUB_OFFLINE", "0"))
+ONLINE = os.environ | {"HF_HUB_OFFLINE": USERS_OFFLINE}
 os.environ["HF_HUB_OFFLINE"] = "1"
+# Tests read the last line of an example's error, which a backtrace would follow.
+os.environ["RUST_BACKTRACE"] = "0"
 PROGRAM = os.environ.get("TCH_FEED", str(ROOT / "target/release/tch-feed"))
 
 
