@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::sync::lock;
 
 /// The most threads that wait for storage together.
-const MOST_WAITING: usize = 32;
+pub(crate) const MOST_WAITING: usize = 32;
 /// A wait below this costs less than handing the work to another thread.
 pub(crate) const NOTABLE_WAIT: Duration = Duration::from_micros(100);
 

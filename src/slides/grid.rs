@@ -206,9 +206,12 @@ impl Grid {
             let patch_side = extent * picture.width() as f64 / base.width as f64;
             Ok(Some(self.detection.run(&picture, patch_side * patch_side)))
         };
-        // Many slides are opened at once where storage is slow. OpenSlide's reads wait for it too, but ours mostly compute.
+        // Many slides are opened at once where storage is slow, and each thumbnail takes memory. OpenSlide's reads
+        // wait for the storage too, but ours mostly compute.
         static TURNS: Turns = Turns::new();
-        if slide.info.tiles[0].is_some() { TURNS.take(2 * parallel::cores(), detect) } else { detect() }
+        let computing = 2 * parallel::cores();
+        let is_direct = slide.info.tiles[0].is_some();
+        TURNS.take(if is_direct { computing } else { computing.max(parallel::MOST_WAITING) }, detect)
     }
 }
 

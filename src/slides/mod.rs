@@ -40,6 +40,7 @@ mod info;
 mod interpolation;
 pub(crate) mod labels;
 mod level;
+mod opening;
 mod openslide;
 mod overview;
 mod reader;

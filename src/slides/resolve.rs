@@ -68,6 +68,7 @@ impl Resolved {
             Result::<_>::Ok((info, profile))
         };
         let first_patches = set.first_patches();
+        let threads = set.threads_to_open(threads);
         let mut numbers = vec![None; set.slides.len()];
         for (&id, outcome) in first_patches.iter().zip(parallel::map_waiting(threads, &first_patches, open)) {
             match outcome {

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use super::annotations::Annotations;
 use super::info::Info;
 use super::labels::Labels;
+use super::opening;
 use super::slide::Slide;
 use super::tissue::TissueMap;
 use crate::error::{Error, Result, require};
@@ -308,10 +309,19 @@ impl PatchSet {
         }
     }
 
+    /// At least `usual`, and more if slides that are not open yet are on slow storage.
+    pub(super) fn threads_to_open(&self, usual: usize) -> usize {
+        let is_closed = |slide: &usize| self.details[*slide].info.is_none();
+        let used = self.first_patches().into_iter().map(|id| self.slide_of(id));
+        let closed: Vec<_> = used.filter(is_closed).map(|slide| &self.slides[slide]).collect();
+        opening::threads_for(usual, closed.into_iter()).max(usual)
+    }
+
     /// Opens the slides that have patches, side by side. One that fails will do so again when it is needed.
     pub(super) fn opened(mut self) -> Self {
         let used: Vec<_> = self.first_patches().into_iter().map(|id| self.slide_of(id)).collect();
-        let infos = parallel::map_waiting(parallel::cores(), &used, |&slide| self.info(slide).ok());
+        let threads = self.threads_to_open(parallel::cores());
+        let infos = parallel::map_waiting(threads, &used, |&slide| self.info(slide).ok());
         used.into_iter().zip(infos).for_each(|(slide, info)| self.details[slide].info = info);
         self
     }

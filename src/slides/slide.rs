@@ -3,12 +3,12 @@
 use std::collections::VecDeque;
 use std::fmt;
 use std::path::{Path, PathBuf};
-
 use std::sync::{Arc, Mutex};
 
 use super::files::find;
 use super::info::Info;
 use super::level::{Level, Tolerance};
+use super::opening;
 use super::region::{ReadOptions, Region};
 use super::region_reader::RegionReader;
 use crate::error::{Result, catch_panic};
@@ -56,7 +56,9 @@ impl Slide {
     /// Opens every slide under a folder, in sorted order, or the one file given. A DICOM series is one slide. To go on
     /// without those that are bad, use a [`Cohort`](super::Cohort).
     pub fn open_all(path: impl AsRef<Path>) -> Result<Vec<Self>> {
-        parallel::try_map(parallel::cores(), find(path.as_ref())?, Self::open)
+        let paths = find(path.as_ref())?;
+        let threads = opening::threads_for(parallel::cores(), paths.iter());
+        parallel::try_map(threads, paths, Self::open)
     }
 
     /// Gives the microns per pixel at level 0, where the file's are missing or wrong.

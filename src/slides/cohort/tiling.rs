@@ -13,6 +13,7 @@ use crate::slides::annotated::check_classes;
 use crate::slides::annotations::Annotations;
 use crate::slides::grid::Grid;
 use crate::slides::labels::Labels;
+use crate::slides::opening;
 use crate::slides::set::{Entry, PatchSet, SlideDetails};
 use crate::slides::slide::Slide;
 use crate::stats::Skip;
@@ -139,7 +140,9 @@ impl<'a> Listed<'a> {
             details.patient = member.patient.clone();
             Ok(tiled)
         };
-        let tiled = parallel::try_map(parallel::cores().min(slides.len()), slides.iter().enumerate(), tile)?;
+        let paths = slides.iter().map(|&slide| &self.slides()[slide].path);
+        let threads = opening::threads_for(parallel::cores(), paths);
+        let tiled = parallel::try_map(threads, slides.iter().enumerate(), tile)?;
         let (laid, annotations): (Vec<_>, Vec<_>) = tiled.into_iter().unzip();
         let set = PatchSet::of_slides(
             slides.iter().map(|&slide| self.slides()[slide].path.clone()).collect(),
