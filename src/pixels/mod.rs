@@ -34,6 +34,7 @@ pub(crate) mod views;
 mod warp;
 pub(crate) mod wide;
 
+#[cfg(feature = "slides")]
 pub(crate) use augment::Augmentations;
 pub use augment::{Affine, Augment};
 pub use decode::jpeg_decoder;
