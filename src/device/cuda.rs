@@ -13,6 +13,7 @@ pub const TORCH_VERSION: &str = env!("TCH_FEED_TORCH");
 
 /// libtorch decides once, on first use, whether it has CUDA, so this has to run before `main`.
 // SAFETY: `.init_array` holds pointers to C functions, and this one needs nothing from `main`.
+#[cfg(not(feature = "doc-only"))]
 #[used]
 #[unsafe(link_section = ".init_array")]
 static BEFORE_MAIN: extern "C" fn() = {
