@@ -42,7 +42,7 @@ pub use output::{remove_partial_files, write_atomically};
 pub(crate) use output::{replace, write};
 pub(crate) use places::Storage;
 #[cfg(feature = "slides")]
-pub(crate) use read::check_spare_descriptors;
+pub(crate) use read::{check_spare_descriptors, descriptor_share};
 pub(crate) use read::{open, read};
 pub(crate) use signature::identify;
 pub(crate) use text::{Input, TextFile, decompress, open_decompressed, read_text};
