@@ -19,6 +19,7 @@ mod cuda;
 mod cuda_cli;
 #[cfg(feature = "turbojpeg")]
 mod damage;
+#[cfg(feature = "cli")]
 mod details;
 mod episodes;
 mod eval;
