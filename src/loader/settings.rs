@@ -14,7 +14,7 @@ use crate::storage::FetchLimits;
 pub enum OnError {
     /// Gives the error in place of the sample's batch. Later batches follow, except from a provider.
     Fail,
-    /// Goes on without the sample, logs it and lists it in [`Stats::skips`]. Training puts another
+    /// Goes on without the sample, logs it and lists it in [`crate::Stats::skips`]. Training puts another
     /// sample in its place, and evaluation and the provider leave it out. Trouble of the machine
     /// and panics in your code are never skipped.
     Skip,
