@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::direct::{Tiff, Tiles};
+use super::hazards;
 use super::level::{Level, Tolerance};
 use super::openslide::open_handle;
 use crate::error::{Error, Result, bad_data, require};
@@ -35,13 +36,9 @@ impl Info {
     pub(super) fn read(path: &Path) -> Result<Self> {
         let (file, _) = storage::open(path)?;
         let tiff = Tiff::read(&file);
-        if tiff.begins_with_damaged_jpeg2000() {
-            return Err(Error::data(
-                "the JPEG 2000 data of its first tile is damaged, so OpenSlide cannot open it",
-            )
-            .at(path));
-        }
+        hazards::check_before_opening(&tiff).map_err(|e| e.at(path))?;
         let handle = open_handle(path)?;
+        hazards::check_before_reading(&handle).map_err(|e| e.at(path))?;
         let property = |name: &str| handle.property_value(&format!("openslide.{name}")).ok();
         let number = |name: &str| property(name)?.parse::<f64>().ok();
         let sizes = handle.all_level_dimensions().iter().zip(handle.all_level_downsamples());

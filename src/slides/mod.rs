@@ -35,6 +35,7 @@ mod direct;
 pub(crate) mod features;
 pub(crate) mod files;
 mod grid;
+mod hazards;
 mod import;
 mod info;
 mod interpolation;

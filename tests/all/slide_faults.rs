@@ -65,6 +65,46 @@ fn a_file_that_is_no_slide_is_named_for_what_it_is() {
     }
 }
 
+/// Overwrites a BigTIFF's entry for `tag`, in directory number `level`, with one 64-bit value for `new_tag`.
+fn replace_entry(tiff: &mut [u8], level: usize, tag: u16, (new_tag, value): (u16, u64)) {
+    const ENTRY_LEN: usize = 20;
+    const LONG8: u16 = 16;
+    let word_at = |place: usize| usize::from_le_bytes(tiff[place..place + 8].try_into().unwrap());
+    let mut directory = word_at(8);
+    for _ in 0..level {
+        directory = word_at(directory + 8 + word_at(directory) * ENTRY_LEN);
+    }
+    let mut entries = tiff[directory + 8..].chunks_exact_mut(ENTRY_LEN);
+    let entry = entries.find(|entry| entry[..2] == tag.to_le_bytes()).unwrap();
+    entry[..2].copy_from_slice(&new_tag.to_le_bytes());
+    entry[2..4].copy_from_slice(&LONG8.to_le_bytes());
+    entry[4..12].copy_from_slice(&1u64.to_le_bytes());
+    entry[12..].copy_from_slice(&value.to_le_bytes());
+}
+
+#[test]
+fn a_tile_that_claims_all_memory_is_refused_before_openslide_aborts() {
+    let [compression, samples, planes, tile_width, tile_height, tile_lengths] =
+        [259, 277, 284, 322, 323, 325];
+    let folder = Folder::new();
+    let open = |level, changes: &[(u16, (u16, u64))]| {
+        let mut tiff = Pyramid { size: (40, 24), big: true, ..Pyramid::default() }.bytes();
+        for &(tag, entry) in changes {
+            replace_entry(&mut tiff, level, tag, entry);
+        }
+        Slide::open(folder.write("claims.svs", tiff))
+    };
+    let wide = (tile_width, (tile_width, 1 << 20));
+    let high = (tile_height, (tile_height, 1 << 20));
+    let jpeg2000 = (compression, (compression, 33005));
+    let repeated_tag = (planes, (samples, 3));
+    let words = ["claims.svs", "1048576 × 1048576 pixels"];
+    refused(open(0, &[wide, high, jpeg2000]), &words);
+    refused(open(1, &[wide, high]), &words);
+    refused(open(0, &[wide, high, repeated_tag]), &words);
+    refused(open(1, &[(tile_lengths, (tile_lengths, 1 << 50))]), &["claims.svs", "over 4 GiB"]);
+}
+
 #[test]
 fn the_advice_on_a_missing_mpp_leaves_other_slides_alone() {
     let folder = Folder::new();

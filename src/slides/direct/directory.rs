@@ -16,7 +16,7 @@ const MOST_ENTRIES: u64 = 512;
 pub(super) struct Values {
     offset: u64,
     pub count: u64,
-    width: usize,
+    pub width: usize,
     big_endian: bool,
 }
 
@@ -54,13 +54,23 @@ impl Values {
 
     /// Whether every value passes. It is false if they cannot be read.
     pub(super) fn all(&self, file: &File, passes: impl Fn(u64) -> bool) -> bool {
+        self.find(file, |value| !passes(value)).is_ok_and(|found| !found)
+    }
+
+    /// Whether a value passes, among those that can be read.
+    pub(super) fn any(&self, file: &File, passes: impl Fn(u64) -> bool) -> bool {
+        self.find(file, passes).unwrap_or(false)
+    }
+
+    fn find(&self, file: &File, passes: impl Fn(u64) -> bool) -> io::Result<bool> {
         const AT_ONCE: u64 = 1 << 14;
-        (0..self.count).step_by(AT_ONCE as usize).all(|first| {
-            let bytes = self.bytes(file, first, AT_ONCE.min(self.count - first));
-            bytes.is_ok_and(|bytes| {
-                bytes.chunks(self.width).all(|value| passes(integer(value, self.big_endian)))
-            })
-        })
+        for first in (0..self.count).step_by(AT_ONCE as usize) {
+            let bytes = self.bytes(file, first, AT_ONCE.min(self.count - first))?;
+            if bytes.chunks(self.width).any(|value| passes(integer(value, self.big_endian))) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::fs::File;
 
 use super::directory::{self, Directory, number};
-use super::tags::{HEIGHT, ICC_PROFILE, TILE_BYTE_COUNTS, TILE_WIDTH, WIDTH};
+use super::tags::{HEIGHT, ICC_PROFILE, TILE_BYTE_COUNTS, TILE_HEIGHT, TILE_WIDTH, WIDTH};
 use super::tiles::Tiles;
 use crate::pixels::canvas::Canvas;
 use crate::pixels::jpeg::JpegDecoder;
@@ -30,6 +30,19 @@ impl<'a> Tiff<'a> {
     pub(crate) fn icc_profile(&self) -> Option<Vec<u8>> {
         let values = self.directories.iter().find_map(|directory| *directory.get(&ICC_PROFILE)?)?;
         values.all_bytes(self.file, LARGEST_PROFILE as u64)
+    }
+
+    /// The width and height of the first image's tiles.
+    pub(crate) fn first_tile_size(&self) -> Option<[u64; 2]> {
+        let first = self.directories.first()?;
+        Some([number(first, self.file, TILE_WIDTH)?, number(first, self.file, TILE_HEIGHT)?])
+    }
+
+    /// Whether a tile claims more bytes than 32 bits can count.
+    pub(crate) fn has_boundless_tile(&self) -> bool {
+        let lists = self.directories.iter().filter_map(|directory| *directory.get(&TILE_BYTE_COUNTS)?);
+        let mut wide_lists = lists.filter(|lengths| lengths.width > size_of::<u32>());
+        wide_lists.any(|lengths| lengths.any(self.file, |length| length > u32::MAX.into()))
     }
 
     /// OpenSlide decodes that tile when it opens a slide.
