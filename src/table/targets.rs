@@ -83,6 +83,8 @@ pub(crate) fn labels_of(mut columns: Vec<(String, LabelColumn)>, targets: Target
     }
 }
 
+const MEND_OR_CHOOSE: &str = "mend it, or choose the columns with Listing::label_columns";
+
 fn wrong(name: &str, text: &str, line: u64, why: &str) -> Error {
     Error::data(format!("{name} is {text:?}, which {why}")).on_line(line)
 }
@@ -95,7 +97,7 @@ fn value(name: &str, text: &str, line: u64) -> Result<f32> {
 fn values_by_column(columns: &[(String, LabelColumn)]) -> Result<Labels> {
     let parse =
         |(name, column): &(String, LabelColumn)| column.map_cells(|text, line| value(name, text, line));
-    let parsed = columns.iter().map(parse).collect::<Result<Vec<_>>>()?;
+    let parsed = columns.iter().map(parse).collect::<Result<Vec<_>>>().map_err(|e| e.hint(MEND_OR_CHOOSE))?;
     let rows = (0..parsed[0].len()).map(|row| parsed.iter().map(move |column| column[row]));
     Ok(Labels::Several(Vectors::Values(rows.collect()), Vec::new()))
 }
@@ -138,8 +140,7 @@ fn flags(columns: Vec<(String, LabelColumn)>) -> Result<Labels> {
             Some(1.0) => Ok(true),
             Some(0.0) => Ok(false),
             Some(-1.0) if !has_zero => Ok(false),
-            _ => Err(wrong(name, text, line, "is neither 0 nor 1")
-                .hint("mend it, or choose the columns with Listing::label_columns")),
+            _ => Err(wrong(name, text, line, "is neither 0 nor 1").hint(MEND_OR_CHOOSE)),
         })
     };
     let parsed = &columns.iter().map(parse).collect::<Result<Vec<_>>>()?;
