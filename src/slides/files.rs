@@ -13,27 +13,39 @@ const EXTENSIONS: [&str; 13] =
 
 /// The slide files under a folder, sorted, or the one file given.
 pub(super) fn all_files(path: &Path) -> Result<Vec<PathBuf>> {
-    if !path.is_dir() {
-        return Ok(vec![path.into()]);
-    }
-    let files: Vec<PathBuf> =
-        storage::Storage::default().walk(&[path.into()], &EXTENSIONS)?[0].files().collect();
+    let files = files_under(path)?;
     if files.is_empty() {
         return Err(Error::data("the folder has no slides").at(path));
     }
     Ok(files)
 }
 
-/// As [`all_files`], with only the first of a DICOM series, since any opens the whole slide.
+/// As [`all_files`], with one file for each slide.
 pub(super) fn find(path: &Path) -> Result<Vec<PathBuf>> {
-    let files = all_files(path)?;
+    all_files(path).map(one_of_each_slide)
+}
+
+/// As [`find`], but a folder may have none.
+pub(super) fn find_any(path: &Path) -> Result<Vec<PathBuf>> {
+    files_under(path).map(one_of_each_slide)
+}
+
+fn files_under(path: &Path) -> Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.into()]);
+    }
+    Ok(storage::Storage::default().walk(&[path.into()], &EXTENSIONS)?[0].files().collect())
+}
+
+/// Keeps the first file of a DICOM series, since any opens the whole slide.
+fn one_of_each_slide(files: Vec<PathBuf>) -> Vec<PathBuf> {
     let series =
         parallel::map_waiting(1, &files, |file| is_dicom(file).then(|| dicom_series(file)).flatten());
     let mut seen = HashSet::new();
     let is_first = |(file, series): &(PathBuf, Option<Vec<u8>>)| {
         series.clone().is_none_or(|series| seen.insert((storage::parent_of(file), series)))
     };
-    Ok(files.into_iter().zip(series).filter(is_first).map(|(file, _)| file).collect())
+    files.into_iter().zip(series).filter(is_first).map(|(file, _)| file).collect()
 }
 
 pub(super) fn is_dicom(path: &Path) -> bool {

@@ -83,6 +83,19 @@ fn annotations_come_from_a_column_or_a_folder_and_have_one_numbering() {
 }
 
 #[test]
+fn a_bare_name_that_is_no_slide_is_named_though_the_table_lies_apart_from_the_slides() {
+    let folder = slides("in/a.svs");
+    let cohort = Cohort::new(folder.write("tables/t.csv", "slide\n../in/a.svs\nTotal\n"));
+    refused(cohort.tile(&grid()), &["Total", "No such file"]);
+    let set = cohort.on_error(OnError::Skip).tile(&grid()).unwrap();
+    assert_eq!((set.len(), set.failed_slides().len()), (2, 1));
+
+    let cohort = Cohort::new(folder.write("tables/t.csv", "slide_id\na\n"));
+    refused(cohort.tile(&grid()), &["t.csv", "such as \"a\"", "Cohort::slides_folder"]);
+    assert_eq!(cohort.slides_folder(folder.path("in")).tile(&grid()).unwrap().len(), 2);
+}
+
+#[test]
 fn with_skipping_each_kind_of_bad_slide_is_named_and_the_rest_go_on() {
     let folder = slides("good.svs missed.svs");
     folder.write("text.svs", "no slide");

@@ -38,6 +38,7 @@ const PHRASES: &[(&str, &str)] = &[
     ("a split is of a folder", "--split is for a folder"),
     ("set SlideReader::resize", "give --resize"),
     ("with PatchSet::import", "with --slide"),
+    ("with Cohort::slides_folder", "with --slide"),
     ("with with_mpp or", "with --slide-mpp or"),
     ("with with_default_mpp", "with --default-mpp"),
     ("set Cohort::outside_class", "give --outside-class NAME"),

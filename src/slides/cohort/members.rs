@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::settings::Cohort;
 use crate::error::{Error, Result, require};
 use crate::logging::warning;
-use crate::slides::files::{ByName, find, is_dicom, name_of};
+use crate::slides::files::{ByName, find, find_any, is_dicom, name_of};
 use crate::slides::labels::Labels;
 use crate::slides::table::{LABEL, SLIDE, VALUE, slide_path};
 use crate::storage::{self, TextFile, has_extension, parent_of};
@@ -162,7 +162,8 @@ impl Cohort {
     fn locate(&self, members: &mut [Member]) -> Result<()> {
         let root = self.root.clone().unwrap_or_else(|| parent_of(&self.path));
         let mut by_name = None;
-        for member in members {
+        let mut unfound = 0;
+        for member in &mut *members {
             let lacks_extension = member.path.file_name() == Some(&member.name);
             let is_bare = member.path.components().count() == 1;
             let cell = std::mem::take(&mut member.path);
@@ -174,12 +175,19 @@ impl Cohort {
             } else if is_bare && (lacks_extension || self.root.is_some()) && !member.path.exists() {
                 let files = match &mut by_name {
                     Some(files) => files,
-                    none => none.insert(ByName::new(find(&root)?)),
+                    none => none.insert(ByName::new(find_any(&root)?)),
                 };
-                if let Some(found) = files.get(&[cell.as_os_str()]).map_err(|e| e.at(&self.path))? {
-                    member.path = found.into();
+                match files.get(&[cell.as_os_str()]).map_err(|e| e.at(&self.path))? {
+                    Some(found) => member.path = found.into(),
+                    None => unfound += 1,
                 }
             }
+        }
+        if unfound == members.len() {
+            let first = &members[0].name;
+            let error =
+                Error::data(format!("none of its slides, such as {first:?}, is under {}", root.display()));
+            return Err(error.at(&self.path).hint("name their folder with Cohort::slides_folder"));
         }
         Ok(())
     }
