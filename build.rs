@@ -39,6 +39,8 @@ fn build() -> Result<(), String> {
         .std("c++20")
         .warnings(false)
         .include(&include)
+        // As libtorch was built. Otherwise its headers check fields that the library never sets.
+        .define("NDEBUG", None)
         .define("_GLIBCXX_USE_CXX11_ABI", abi.as_str())
         .define("GLOG_USE_GLOG_EXPORT", None);
     if env::var_os("CARGO_FEATURE_COLLECTIVES").is_some() {

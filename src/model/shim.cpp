@@ -7,6 +7,10 @@
 
 #include "../ffi.h"
 
+#ifndef NDEBUG
+#error "RecordFunction::inputs would read a field that a released libtorch lacks"
+#endif
+
 namespace {
 
 using torch::jit::Module;
