@@ -3,7 +3,7 @@
 use tch::{Device, Kind, Tensor};
 
 use crate::error::{Error, Result};
-use crate::loader::ClassFacts;
+use crate::loader::{ClassFacts, SortedNames};
 use crate::logging::warning;
 use crate::table::COUNT_FROM_ONE;
 
@@ -18,11 +18,12 @@ pub(super) fn check_classes(scored: usize, facts: &ClassFacts) -> Result<()> {
             error
         });
     }
-    // One more is usual, as a class for the background.
-    if let Some(names) = facts.sorted_names.filter(|&names| scored > names + 1) {
+    if let Some(SortedNames { count: names, may_lack_background, advice }) = facts.sorted_names
+        && scored > names + usize::from(may_lack_background)
+    {
         warning!(
             "the model scores {scored} classes, but the data's {names} are numbered by sorting their names, so the \
-             numbers may not be the model's; give the model's classes with ImageSet::with_classes"
+             numbers may not be the model's; {advice}"
         );
     }
     Ok(())

@@ -10,7 +10,7 @@ use super::mix::LabelKind;
 use super::store::{Files, ImageStore};
 use super::targets::SampleTargets;
 use crate::error::{Error, Result, require};
-use crate::loader::ClassFacts;
+use crate::loader::{ClassFacts, SortedNames};
 use crate::logging::warning;
 use crate::order::{Digest, check_subset};
 use crate::pixels::MeanStd;
@@ -324,7 +324,11 @@ impl ImageSet {
         self.is_labelled().then(|| ClassFacts {
             names: self.classes().to_vec(),
             count: self.class_count,
-            sorted_names: self.doubts.are_sorted.then_some(self.classes.len()),
+            sorted_names: self.doubts.are_sorted.then_some(SortedNames {
+                count: self.classes.len(),
+                may_lack_background: self.classes.len() > 1,
+                advice: "give the model's classes with ImageSet::with_classes",
+            }),
             may_count_from_one: self.classes.is_empty() && !self.labels.contains(&0),
             no_classes: self.doubts.no_classes.clone(),
         })

@@ -46,11 +46,20 @@ pub(crate) struct ClassFacts {
     pub count: usize,
     /// There are none if the labels were numbers.
     pub names: Vec<String>,
-    /// The number of names, if the class numbers came from sorting them.
-    pub sorted_names: Option<usize>,
+    pub sorted_names: Option<SortedNames>,
     pub may_count_from_one: bool,
     /// Why the classes are probably none.
     pub no_classes: Option<String>,
+}
+
+/// Class numbers that came from sorting names, and so shift if a class is missing.
+#[derive(Clone, Copy)]
+pub(crate) struct SortedNames {
+    pub count: usize,
+    /// Whether it is usual that a model scores one class more, for the background.
+    pub may_lack_background: bool,
+    /// How to give other numbers.
+    pub advice: &'static str,
 }
 
 pub(crate) trait Planner {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::annotations::Annotations;
-use super::labels::Labels;
+use super::labels::{Labels, Numbering};
 use super::set::{PatchSet, extent};
 use crate::error::{Error, Result, require};
 
@@ -33,7 +33,7 @@ impl PatchSet {
         let classes = set.classes_at_centres()?.into_iter().enumerate();
         let (ids, labels): (Vec<_>, Vec<_>) =
             classes.filter_map(|(id, class)| Some((id, number(class.or(outside)?)))).unzip();
-        Ok(Self { labels: Arc::new(Labels::Classes(labels, names)), ..set.select(&ids) })
+        Ok(Self { labels: Arc::new(Labels::Classes(labels, names, Numbering::Sorted)), ..set.select(&ids) })
     }
 
     /// Gives batches [`masks`](super::PatchBatch::masks) drawn from each slide's annotations. A pixel's id is the

@@ -1,7 +1,7 @@
 //! The labels of patches, or of slides.
 
 use crate::error::{Error, Result, require};
-use crate::loader::{ClassFacts, Field, Job};
+use crate::loader::{ClassFacts, Field, Job, SortedNames};
 use crate::order::Digest;
 use crate::table::{LARGEST_LABEL, LabelColumn, renumber};
 
@@ -10,9 +10,16 @@ pub(crate) enum Labels {
     #[default]
     None,
     /// Each one's class, and the names if there are any.
-    Classes(Vec<i32>, Vec<String>),
+    Classes(Vec<i32>, Vec<String>, Numbering),
     /// Each one's floats, and their shape.
     Values(Vec<f32>, Vec<usize>),
+}
+
+/// How names got their numbers.
+#[derive(Clone, Copy)]
+pub(crate) enum Numbering {
+    Sorted,
+    Given,
 }
 
 impl Labels {
@@ -31,19 +38,19 @@ impl Labels {
         };
         let labels: Vec<_> = labels.into_iter().map(checked).collect::<Result<_>>()?;
         require!(labels.len() == len, "there are {} labels for {len} {things}", labels.len());
-        Ok(Self::Classes(labels, Vec::new()))
+        Ok(Self::Classes(labels, Vec::new(), Numbering::Given))
     }
 
     pub(super) fn of_column(column: LabelColumn, are_values: bool) -> Result<Self> {
         if are_values || column.are_reals() {
             return column.into_reals().map(|values| Self::Values(values, Vec::new()));
         }
-        column.into_classes().map(|(labels, names)| Self::Classes(labels, names))
+        column.into_classes().map(|(labels, names)| Self::Classes(labels, names, Numbering::Sorted))
     }
 
     /// It is -1 unless they are classes.
     pub(crate) fn class(&self, id: usize) -> i64 {
-        if let Self::Classes(labels, _) = self { labels[id].into() } else { -1 }
+        if let Self::Classes(labels, ..) = self { labels[id].into() } else { -1 }
     }
 
     /// There are none unless they are floats.
@@ -54,32 +61,39 @@ impl Labels {
     }
 
     pub(crate) fn names(&self) -> &[String] {
-        if let Self::Classes(_, names) = self { names } else { &[] }
+        if let Self::Classes(_, names, _) = self { names } else { &[] }
     }
 
     pub(crate) fn class_count(&self) -> usize {
-        let Self::Classes(labels, names) = self else { return 0 };
+        let Self::Classes(labels, names, _) = self else { return 0 };
         names.len().max(labels.iter().max().map_or(0, |&largest| largest as usize + 1))
     }
 
     pub(crate) fn class_facts(&self) -> Option<ClassFacts> {
         let count = self.class_count();
-        (count > 0).then(|| ClassFacts { count, names: self.names().to_vec(), ..ClassFacts::default() })
+        let names = self.names().to_vec();
+        let are_sorted = matches!(self, Self::Classes(.., Numbering::Sorted)) && !names.is_empty();
+        let sorted_names = are_sorted.then_some(SortedNames {
+            count: names.len(),
+            may_lack_background: false,
+            advice: "give the model's classes with Cohort::classes or PatchSet::with_classes",
+        });
+        (count > 0).then(|| ClassFacts { count, names, sorted_names, ..ClassFacts::default() })
     }
 
     pub(crate) fn renumbered(&self, names: &[impl AsRef<str>], things: &str) -> Result<Self> {
-        let Self::Classes(labels, own) = self else {
+        let Self::Classes(labels, own, _) = self else {
             return Err(Error::settings(format!("the {things} have no classes")));
         };
         let (labels, names) = renumber(labels, own, names.iter().map(|name| name.as_ref().into()).collect())?;
-        Ok(Self::Classes(labels, names))
+        Ok(Self::Classes(labels, names, Numbering::Given))
     }
 
     pub(crate) fn select(&self, ids: &[usize]) -> Self {
         match self {
             Self::None => Self::None,
-            Self::Classes(labels, names) => {
-                Self::Classes(ids.iter().map(|&id| labels[id]).collect(), names.clone())
+            Self::Classes(labels, names, numbering) => {
+                Self::Classes(ids.iter().map(|&id| labels[id]).collect(), names.clone(), *numbering)
             }
             Self::Values(_, shape) => {
                 Self::Values(ids.iter().flat_map(|&id| self.values(id)).copied().collect(), shape.clone())
@@ -91,8 +105,8 @@ impl Labels {
     pub(super) fn digest(&self, digest: Digest, id: usize) -> Digest {
         match self {
             Self::None => digest,
-            Self::Classes(labels, names) if names.is_empty() => digest.number(labels[id] as u64),
-            Self::Classes(labels, names) => digest.bytes(names[labels[id] as usize].as_bytes()),
+            Self::Classes(labels, names, _) if names.is_empty() => digest.number(labels[id] as u64),
+            Self::Classes(labels, names, _) => digest.bytes(names[labels[id] as usize].as_bytes()),
             Self::Values(..) => digest.bytes(bytemuck::cast_slice(self.values(id))),
         }
     }

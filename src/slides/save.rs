@@ -87,7 +87,7 @@ impl PatchSet {
                 }
                 Ok(vec![(VALUE, Box::new(|id| Some(format!("{:?}", values[id]))))])
             }
-            Labels::Classes(labels, names) => {
+            Labels::Classes(labels, names, _) => {
                 let number = |id: usize| Some(labels[id].to_string());
                 if names.is_empty() {
                     return Ok(vec![("label", Box::new(number))]);

@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::labels::Labels;
+use super::labels::{Labels, Numbering};
 use super::set::{Entry, SlideDetails};
 use super::{Patch, PatchSet};
 use crate::error::{Error, Result, bad_data};
@@ -153,13 +153,16 @@ impl Gathering {
                 Err(Error::data("some of the tables have labels and some have none"))
             }
             _ => Labels::of_column(self.labels, self.floats).and_then(|read| {
-                let Labels::Classes(labels, names) = read else { return Ok(read) };
+                let Labels::Classes(labels, names, numbering) = read else { return Ok(read) };
                 table::doubt_word_lists(&names).inspect(|doubt| warning!("{}: {doubt}", origin.display()));
                 let count = self.class_names.len();
                 if count > 0 && (!names.is_empty() || labels.iter().any(|&label| label as usize >= count)) {
                     bad_data!("a {CLASS_NUMBER} is not that of one of the {count} {CLASS_NAMES}");
                 }
-                Ok(Labels::Classes(labels, if count > 0 { self.class_names } else { names }))
+                Ok(match count {
+                    0 => Labels::Classes(labels, names, numbering),
+                    _ => Labels::Classes(labels, self.class_names, Numbering::Given),
+                })
             }),
         };
         self.set.entries = Arc::new(self.entries);

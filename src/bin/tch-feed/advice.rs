@@ -38,6 +38,7 @@ const PHRASES: &[(&str, &str)] = &[
     ("a split is of a folder", "--split is for a folder"),
     ("set SlideReader::resize", "give --resize"),
     ("with PatchSet::import", "with --slide"),
+    ("with Cohort::classes or PatchSet::with_classes", "with --classes"),
     ("with Cohort::slides_folder", "with --slide"),
     ("with with_mpp or", "with --slide-mpp or"),
     ("with with_default_mpp", "with --default-mpp"),

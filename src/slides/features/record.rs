@@ -79,7 +79,7 @@ impl Record {
             Labels::Values(values, shape) => {
                 drop(add_dataset(&file, "labels", &[&[rows], &shape[..]].concat(), values)?)
             }
-            Labels::Classes(classes, names) => {
+            Labels::Classes(classes, names, _) => {
                 let classes: Vec<i64> = classes.iter().map(|&class| class.into()).collect();
                 let labels = add_dataset(&file, "labels", &[rows], &classes)?;
                 add_text(&labels, "classes", &serde_json::json!(names).to_string())?;
