@@ -138,6 +138,14 @@ fn a_cohort_that_lacks_a_class_of_the_model_gets_a_warning() {
 }
 
 #[test]
+fn a_cohort_with_no_usual_column_of_labels_names_those_that_it_has() {
+    let folder = cohort_of_bags(&[3]);
+    folder.write("t.csv", "slide,patient,diagnosis\ns.0,p0,normal\n");
+    let (succeeded, message) = attempt(&folder, "", "dump bags bags --labels t.csv --out d.npz");
+    assert!(succeeded && message.contains("one of [\"diagnosis\"] with --label-column"), "{message}");
+}
+
+#[test]
 #[ignore = "needs a GPU, or the simulated one"]
 fn cuda_bags_equal_the_cpus_and_wait_only_at_the_end() {
     on_each_device(|device| {

@@ -39,6 +39,7 @@ const PHRASES: &[(&str, &str)] = &[
     ("set SlideReader::resize", "give --resize"),
     ("with PatchSet::import", "with --slide"),
     ("with Cohort::classes or PatchSet::with_classes", "with --classes"),
+    ("with Cohort::label_column", "with --label-column"),
     ("with Cohort::slides_folder", "with --slide"),
     ("with with_mpp or", "with --slide-mpp or"),
     ("with with_default_mpp", "with --default-mpp"),

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::settings::Cohort;
 use crate::error::{Error, Result, require};
-use crate::logging::warning;
+use crate::logging::{notice, warning};
 use crate::slides::files::{ByName, find, find_any, is_dicom, name_of};
 use crate::slides::labels::Labels;
 use crate::slides::table::{LABEL, SLIDE, VALUE, slide_path};
@@ -73,6 +73,19 @@ impl Cohort {
             ),
             None => table.column(LABEL)?,
         };
+        if label.is_none() {
+            let known = [Some(slide), mpp, patient, annotations, tissue_mask];
+            let is_other =
+                |&(column, name): &(usize, &String)| !known.contains(&Some(column)) && !name.is_empty();
+            let others: Vec<_> =
+                table.header().iter().enumerate().filter(is_other).map(|(_, name)| name).collect();
+            if !others.is_empty() {
+                let table = self.path.display();
+                notice!(
+                    "{table}: the slides have no labels; choose one of {others:?} with Cohort::label_column"
+                );
+            }
+        }
         let are_values = label.is_some() && label == table.column(&[VALUE])?;
 
         let mut slides = Vec::new();
