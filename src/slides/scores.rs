@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::set::PatchSet;
 use crate::error::{Error, Result};
+use crate::logging::warning;
 use crate::storage::TextFile;
 use crate::table::{self, Table};
 
@@ -31,7 +32,9 @@ impl PatchSet {
         };
 
         let mut scores = vec![f32::NAN; self.len()];
+        let mut rows = 0;
         while let Some(row) = table.next()? {
+            rows += 1;
             let id = row.whole(id, i64::MAX)? as usize;
             let Some(patch) = self.entries.get(id).map(|entry| entry.patch()) else {
                 return Err(row
@@ -62,6 +65,13 @@ impl PatchSet {
                 Some(predicted) if predicted as usize == class => probability,
                 Some(_) => 1.0 - probability,
             };
+        }
+        if place.is_none() && rows != self.len() {
+            warning!(
+                "{}: it has {rows} rows for {} patches, so its scores may be of other patches; {SAME_PATCHES}",
+                path.display(),
+                self.len()
+            );
         }
         Ok(scores)
     }

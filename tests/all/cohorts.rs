@@ -204,4 +204,7 @@ fn the_command_draws_each_slides_overview_and_heat_map() {
     let (succeeded, message) =
         attempt(&folder, "", "preview slides c/a.svs --min-tissue 0 --heat-map p.csv --out one.png");
     assert!(!succeeded && message.contains("p.csv: line 4") && message.contains("same slides"), "{message}");
+    let (_, message) =
+        attempt(&folder, "", &format!("preview {patches} --size 128 --heat-map p.csv --out one.png"));
+    assert!(message.contains("4 rows for") && message.contains("same slides"), "{message}");
 }
