@@ -226,7 +226,14 @@ impl Listing {
 
     fn wanted<'a>(&'a self, was_needed: &'a AtomicBool) -> Wanted<'a> {
         let phase = self.phase.unwrap_or(Phase::Train);
-        Wanted { split: self.split.as_deref(), phase, test_may_validate: false, was_needed }
+        let are_classes_given = self.classes.is_some();
+        Wanted {
+            split: self.split.as_deref(),
+            phase,
+            test_may_validate: false,
+            are_classes_given,
+            was_needed,
+        }
     }
 
     fn read_images(&self) -> Result<ImageSet> {

@@ -128,6 +128,13 @@ fn shards_are_split_by_their_names_and_numbered_as_for_training() {
     assert_eq!(labels(out.listing("d").read()), [0, 1, 2]);
     assert_eq!(labels(out.listing("d").phase(Phase::Eval).read()), [2]);
     refused(out.listing("d").split("test").read(), &["\"train\", \"validation\""]);
+
+    out.write("e/train/0.tar", shard(&["ant", "bee", "cat"]));
+    out.write("e/val/0.tar", shard(&["cat"]));
+    for named in ["d/pets-validation-0.tar", "d/pets-validation-{0..0}.tar", "e/val", "e/val/0.tar"] {
+        assert_eq!(labels(out.listing(named).read()), [2], "{named}");
+    }
+    assert_eq!(labels(out.listing("d/pets-train-1.tar").read()), [0]);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::choice::{Chosen, Wanted};
+use super::choice::{Chosen, Wanted, training_beside};
 use super::find::{Format, Found, find, format_of};
 use super::index::Index;
 use super::manifest::Manifest;
@@ -103,14 +103,26 @@ fn require_split(path: &Path, chosen: &Chosen, wanted: Wanted) -> Result<()> {
     Ok(())
 }
 
-/// Numbers a set as `read` numbers the training files, if there are any.
+/// Numbers a set as `read` numbers the training files, if there are any under `path` or beside it.
 fn beside_training(
     set: ImageSet,
-    training: &[PathBuf],
-    read: impl FnOnce() -> Result<ImageSet>,
+    path: &Path,
+    chosen: &Chosen,
+    wanted: Wanted,
+    storage: &Storage,
+    read: impl FnOnce(&[PathBuf]) -> Result<ImageSet>,
 ) -> Result<ImageSet> {
-    let Some(path) = training.first() else { return Ok(set) };
-    number_as_training(set, || Ok(Some(Training { path: path.clone(), names: read()?.classes().to_vec() })))
+    if wanted.are_classes_given {
+        return Ok(set);
+    }
+    number_as_training(set, || {
+        let files = match format_of(&chosen.files[0]) {
+            Some(format) if chosen.training.is_empty() => training_beside(path, format, storage),
+            _ => chosen.training.clone(),
+        };
+        let Some(first) = files.first() else { return Ok(None) };
+        Ok(Some(Training { path: first.clone(), names: read(&files)?.classes().to_vec() }))
+    })
 }
 
 fn read_parquet(path: &Path, chosen: Chosen, wanted: Wanted, tables: &TableSettings) -> Result<ImageSet> {
@@ -122,9 +134,8 @@ fn read_parquet(path: &Path, chosen: Chosen, wanted: Wanted, tables: &TableSetti
             "{a} and {b} may be different data sets; give one of them, or a pattern for all that are meant"
         )));
     }
-    beside_training(parquet::read(path, &chosen.files, tables)?, &chosen.training, || {
-        parquet::read(path, &chosen.training, tables)
-    })
+    let read = |files: &[PathBuf]| parquet::read(path, files, tables);
+    beside_training(read(&chosen.files)?, path, &chosen, wanted, &tables.storage, read)
 }
 
 fn selection(tables: &TableSettings) -> Selection {
@@ -151,7 +162,7 @@ fn open_tars(
         }
     }
 
-    let open = |files| indexing::open_all(files, &selection(tables), storage);
+    let open = |files: &[PathBuf]| indexing::open_all(files, &selection(tables), storage);
     let opened = open(&chosen.files)?;
     if opened.iter().any(|(_, index)| index.header.is_tree) {
         if let Some((shard, _)) = opened.iter().find(|(_, index)| !index.header.is_tree && index.len() > 0) {
@@ -173,7 +184,8 @@ fn open_tars(
             set.with_class_list(classes)?.with_class_count(class_count)?
         }
         None => {
-            beside_training(set, &chosen.training, || shards::read(path, open(&chosen.training)?, tables))?
+            let read = |files: &[PathBuf]| shards::read(path, open(files)?, tables);
+            beside_training(set, path, &chosen, wanted, storage, read)?
         }
     };
     Ok(Content::Set(Box::new(set)))
