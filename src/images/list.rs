@@ -2,13 +2,19 @@
 
 use std::path::Path;
 
-use super::layout::{LABEL, TableSettings, Top};
+use super::layout::{LABEL, TableSettings, Top, named_as_image};
 use super::rows::Rows;
 use super::set::ImageSet;
 use super::vector_table;
 use crate::error::{Error, Result};
 use crate::storage::TextFile;
 use crate::table::{self, SEPARATORS, Table};
+
+/// Whether a file lists images, and so is no list of classes.
+pub(super) fn names_images(file: &TextFile) -> Result<bool> {
+    let is_gap = |c: char| c == ' ' || c == '"' || SEPARATORS.map(char::from).contains(&c);
+    Ok(table::top_lines(file)?.iter().any(|line| line.text.split(is_gap).any(named_as_image)))
+}
 
 pub(super) fn read(list: &Path, settings: &TableSettings) -> Result<ImageSet> {
     if settings.wants_vectors() {

@@ -11,7 +11,7 @@ use super::layout::{MissingFiles, TableSettings, top_folder};
 use super::masks::{MaskSource, Masks};
 use super::set::ImageSet;
 use super::siblings::number_as_training;
-use super::splits::Splits;
+use super::splits::{Splits, names_in};
 use super::{coco, conventions, list};
 use crate::error::{Result, require};
 use crate::order::Phase;
@@ -133,8 +133,8 @@ impl Listing {
         self
     }
 
-    /// Numbers the classes as a file of names or a folder of class folders does, as in
-    /// [`ImageSet::with_classes`]. A class folder may then be empty.
+    /// Numbers the classes as a file of names does, or as another set's folder, table, shards or Parquet
+    /// files do, as in [`ImageSet::with_classes`]. A class folder may then be empty.
     pub fn classes_from(mut self, path: impl AsRef<Path>) -> Self {
         self.classes = Some(path.as_ref().into());
         self
@@ -266,8 +266,32 @@ impl Listing {
             set = set.with_first_label(first)?;
         }
         let Some(classes) = &self.classes else { return Ok(set) };
-        let names = class_names(classes, &mut tables.storage)?;
+        let names = self.class_names(classes, tables)?;
         if self.first_label.is_some() { set.with_class_list(names) } else { set.with_classes(&names) }
+    }
+
+    /// The names in a class list, or those of another set, which is read with this one's settings.
+    fn class_names(&self, path: &Path, mut tables: TableSettings) -> Result<Vec<String>> {
+        let path = tables.storage.admit(path)?;
+        let was_needed = AtomicBool::default();
+        let training =
+            Wanted { split: None, phase: Phase::Train, are_classes_given: false, ..self.wanted(&was_needed) };
+        let names = match containers::open(&path, training, &mut tables)? {
+            Content::Set(set) => set.classes().to_vec(),
+            Content::Tree { .. } if tables.storage.is_folder(&path)? => {
+                folder::class_names(&past_top_folder(path.clone(), &tables.storage)?, &tables.storage)?
+            }
+            Content::Tree { .. } => {
+                let file = tables.storage.text_file(&path)?;
+                if list::names_images(&file)? {
+                    names_in(&path, &tables)?
+                } else {
+                    list::read_classes(&file)?
+                }
+            }
+        };
+        require!(!names.is_empty(), "{}: it has no class folders or names of classes", path.display());
+        Ok(names)
     }
 
     /// Writes an index beside each tar file that the path stands for, so that no reader has to make one.
@@ -349,17 +373,6 @@ fn past_top_folder(path: PathBuf, storage: &Storage) -> Result<PathBuf> {
     let contents = storage.contents(&top)?;
     let holds_more = !contents.folders.is_empty() || conventions::label_table(&contents.files).is_some();
     Ok(if holds_more && !has_own_table { top } else { path })
-}
-
-fn class_names(path: &Path, storage: &mut Storage) -> Result<Vec<String>> {
-    let path = storage.admit(path)?;
-    containers::mount_around(&path, storage)?;
-    if !storage.is_folder(&path)? {
-        return list::read_classes(&storage.text_file(&path)?);
-    }
-    let names = folder::class_names(&past_top_folder(path.clone(), storage)?, storage)?;
-    require!(!names.is_empty(), "{}: the folder has no class folders", path.display());
-    Ok(names)
 }
 
 impl fmt::Debug for Listing {

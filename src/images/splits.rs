@@ -170,7 +170,7 @@ impl Splits {
     }
 }
 
-fn names_in(table: &Path, settings: &TableSettings) -> Result<Vec<String>> {
+pub(super) fn names_in(table: &Path, settings: &TableSettings) -> Result<Vec<String>> {
     let settings = TableSettings { missing: MissingFiles::Ignored, ..settings.clone() };
     Ok(conventions::read_table(table, &settings)?.classes().to_vec())
 }

@@ -135,6 +135,16 @@ fn shards_are_split_by_their_names_and_numbered_as_for_training() {
         assert_eq!(labels(out.listing(named).read()), [2], "{named}");
     }
     assert_eq!(labels(out.listing("d/pets-train-1.tar").read()), [0]);
+
+    out.write("cats.tar", shard(&["cat"]));
+    out.write("pets.csv", "image,label\n0.png,cat\n1.png,ant\n2.png,bee\n");
+    for training in ["d", "e/train/0.tar", "pets.csv"] {
+        assert_eq!(
+            labels(out.listing("cats.tar").classes_from(out.path(training)).read()),
+            [2],
+            "{training}"
+        );
+    }
 }
 
 #[test]

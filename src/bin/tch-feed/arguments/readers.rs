@@ -114,7 +114,7 @@ pub struct Set {
     /// How long a store may be silent before a request is made again [default: 15]
     #[arg(long, value_name = "SECONDS")]
     pub store_timeout: Option<u64>,
-    /// Number the classes as this file of names, or this folder of class folders, does
+    /// Number the classes as this file of names, or this training set, does
     #[arg(long, value_name = "PATH")]
     pub classes: Option<PathBuf>,
 }
