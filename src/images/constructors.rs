@@ -2,13 +2,13 @@
 
 use std::path::Path;
 
-use super::conventions;
 use super::folder::{self, EmptyClass};
 use super::layout::TableSettings;
 use super::set::ImageSet;
 use super::siblings::other_numbering;
 use super::splits::Splits;
-use crate::error::Result;
+use super::{containers, conventions};
+use crate::error::{Error, Result};
 use crate::storage::Storage;
 
 impl ImageSet {
@@ -26,7 +26,11 @@ impl ImageSet {
     pub fn folder_at_depth(root: impl AsRef<Path>, depth: usize) -> Result<Self> {
         let root = root.as_ref();
         let tables = TableSettings::default();
-        let mut set = folder::read(root, depth, EmptyClass::Refused, &tables)?;
+        let advise = |error: Error| match containers::are_at(root, &tables.storage) {
+            true => error.hint("read archives, shards, Parquet and arrays with Listing"),
+            false => error,
+        };
+        let mut set = folder::read(root, depth, EmptyClass::Refused, &tables).map_err(advise)?;
         if let Some(splits) = Splits::beside(root, &tables.storage)
             && let Some(training) = other_numbering(&set, || splits.training_classes(&tables))
         {

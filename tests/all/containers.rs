@@ -148,6 +148,15 @@ fn shards_are_split_by_their_names_and_numbered_as_for_training() {
 }
 
 #[test]
+fn shards_that_are_asked_for_in_another_way_get_advice() {
+    let out = Folder::new();
+    out.write("d/0.tar", tar(&[picture("0.png"), member("0.cls", "1")]));
+    refused(ImageSet::folder(out.path("d")), &["with Listing"]);
+    refused(ImageSet::folder(out.path("d/0.tar")), &["with Listing"]);
+    refused(out.listing("d/*.tar").read(), &["*.tar", "give the folder"]);
+}
+
+#[test]
 fn what_is_wrong_with_a_shard_is_named() {
     let out = Folder::new();
     let read = |bytes: &[u8]| {

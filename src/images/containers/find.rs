@@ -64,6 +64,11 @@ pub(super) fn find(path: &Path, storage: &Storage) -> Result<Option<Found>> {
         );
         return Ok(Some(Found { format, files, is_folder: false }));
     }
+    if !is_literal && format_of(path).is_some() && path.to_string_lossy().contains('*') {
+        return Err(Error::settings("a pattern cannot have *")
+            .at(path)
+            .hint("give the folder, or a range such as {000..146}"));
+    }
     if !storage.is_folder(path)? {
         return Ok(format_of(path).map(|format| Found {
             format,
@@ -84,6 +89,10 @@ pub(super) fn find(path: &Path, storage: &Storage) -> Result<Option<Found>> {
         .at(path));
     }
     Ok(Some(Found { format, files, is_folder: true }))
+}
+
+pub(crate) fn are_at(path: &Path, storage: &Storage) -> bool {
+    matches!(find(path, storage), Ok(Some(_)))
 }
 
 /// The containers near the top of a folder. It is `None` if there are images in folders, which are then
