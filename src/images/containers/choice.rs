@@ -3,11 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::find::{Format, format_of};
 use crate::error::{Error, Result};
 use crate::images::split_names::{Role, role_of};
 use crate::order::Phase;
-use crate::storage::{Storage, parent_of};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Wanted<'a> {
@@ -38,25 +36,8 @@ fn words(root: &Path, file: &Path) -> Vec<String> {
         .collect()
 }
 
-fn role_in_name(path: &Path) -> Option<Role> {
+pub(super) fn role_in_name(path: &Path) -> Option<Role> {
     words(Path::new(""), path.file_name()?.as_ref()).iter().find_map(|word| Some(role_of(word)?.0))
-}
-
-/// The training files that lie beside another split, where `path` or its folder is named as one. There are none
-/// where the store cannot list.
-pub(super) fn training_beside(path: &Path, format: Format, storage: &Storage) -> Vec<PathBuf> {
-    let is_training = |path: &PathBuf| role_in_name(path) == Some(Role::Train);
-    let named = path.ancestors().take(2).find_map(|path| Some((path, role_in_name(path)?)));
-    let Some((split, _)) = named.filter(|&(_, role)| role != Role::Train) else { return Vec::new() };
-    let Ok(beside) = storage.contents(&parent_of(split)) else { return Vec::new() };
-
-    let mut files: Vec<PathBuf> = beside.files.into_iter().filter(is_training).collect();
-    for folder in beside.folders.into_iter().filter(is_training) {
-        files.extend(storage.contents(&folder).into_iter().flat_map(|contents| contents.files));
-    }
-    files.retain(|file| format_of(file) == Some(format));
-    files.sort();
-    files
 }
 
 impl<'a> Wanted<'a> {

@@ -2,8 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use super::choice::role_in_name;
 use super::{classic, pattern};
 use crate::error::{Error, Result, require};
+use crate::images::split_names::Role;
 use crate::images::store::EXTENSIONS;
 use crate::storage::{self, Contents, Storage};
 
@@ -89,6 +91,23 @@ pub(super) fn find(path: &Path, storage: &Storage) -> Result<Option<Found>> {
         .at(path));
     }
     Ok(Some(Found { format, files, is_folder: true }))
+}
+
+/// The training files that lie beside another split, where `path` or its folder is named as one. There are none
+/// where the store cannot list.
+pub(super) fn training_beside(path: &Path, format: Format, storage: &Storage) -> Vec<PathBuf> {
+    let is_training = |path: &PathBuf| role_in_name(path) == Some(Role::Train);
+    let named = path.ancestors().take(2).find_map(|path| Some((path, role_in_name(path)?)));
+    let Some((split, _)) = named.filter(|&(_, role)| role != Role::Train) else { return Vec::new() };
+    let Ok(beside) = storage.contents(&storage::parent_of(split)) else { return Vec::new() };
+
+    let mut files: Vec<PathBuf> = beside.files.into_iter().filter(is_training).collect();
+    for folder in beside.folders.into_iter().filter(is_training) {
+        files.extend(storage.contents(&folder).into_iter().flat_map(|contents| contents.files));
+    }
+    files.retain(|file| format_of(file) == Some(format));
+    files.sort();
+    files
 }
 
 pub(crate) fn are_at(path: &Path, storage: &Storage) -> bool {

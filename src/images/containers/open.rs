@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::choice::{Chosen, Wanted, training_beside};
-use super::find::{Format, Found, find, format_of};
+use super::choice::{Chosen, Wanted};
+use super::find::{Format, Found, find, format_of, training_beside};
 use super::index::Index;
 use super::manifest::Manifest;
 use super::selection::Selection;
