@@ -1,18 +1,17 @@
 //! Text files, which may be compressed.
 
-use std::io::{self, Cursor, Read};
+use std::io::{self, BufReader, Cursor, Read};
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
-use liblzma::stream::{CONCATENATED, Stream};
 
 use super::read::{open, read};
 use super::signature::{BZIP2, GZIP, HEAD, XZ, ZSTD, identify, why_not_text};
 use crate::error::{Error, Result};
 
 /// The most that an xz stream may ask for. `xz -9` asks for 65 MiB.
-const XZ_MEMORY: u64 = 256 << 20;
+const XZ_MEMORY_KIB: u32 = 256 << 10;
 
 pub(crate) type Input = Box<dyn Read + Send>;
 
@@ -86,10 +85,8 @@ pub(crate) fn decompress(input: Input) -> io::Result<Input> {
     } else if head.starts_with(BZIP2) {
         Box::new(bzip2::read::MultiBzDecoder::new(input))
     } else if head.starts_with(XZ) {
-        Box::new(liblzma::read::XzDecoder::new_stream(
-            input,
-            Stream::new_stream_decoder(XZ_MEMORY, CONCATENATED)?,
-        ))
+        let has_many_streams = true;
+        Box::new(lzma_rust2::XzReader::new_mem_limit(BufReader::new(input), has_many_streams, XZ_MEMORY_KIB))
     } else if head.starts_with(ZSTD) {
         Box::new(zstd::Decoder::new(input)?)
     } else {

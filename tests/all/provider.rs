@@ -561,3 +561,34 @@ fn compressed_libsvm_gives_the_same_rows_or_an_error_if_it_is_cut() {
         refused(labels(&bytes[..bytes.len() - 40]), &["rows"]);
     }
 }
+
+#[test]
+fn an_xz_file_that_is_cut_or_changed_anywhere_gives_an_error_or_all_its_rows() {
+    use std::io::Read;
+
+    let folder = Folder::new();
+    let text: String = (0..40).map(|row| format!("{row} 1:{row}\n")).collect();
+    let mut stream = Vec::new();
+    liblzma::read::XzEncoder::new(text.as_bytes(), 1).read_to_end(&mut stream).unwrap();
+    let whole = stream.repeat(2);
+    let labels = |bytes: &[u8]| {
+        let reader = tch_feed::provider::Libsvm::new([folder.write("rows", bytes)]).dim(1).eval()?;
+        let loader = reader.loader().batch_size(100).threads(1).build()?;
+        let batches = loader.epoch(0).map(|batch| Ok(ints(batch?["labels"].data()?)));
+        batches.collect::<tch_feed::Result<Vec<_>>>().map(|labels| labels.concat())
+    };
+    let all_rows = labels(&whole).unwrap();
+    assert!(all_rows.iter().copied().eq((0..40).chain(0..40)));
+    for at in 1..whole.len() {
+        // A cut between the streams leaves a sound file.
+        if at != stream.len() {
+            assert!(labels(&whole[..at]).is_err(), "cut at {at}");
+        }
+        let mut changed = whole.clone();
+        changed[at] ^= 0x10;
+        match labels(&changed) {
+            Ok(rows) => assert_eq!(rows, all_rows, "changed at {at}"),
+            Err(error) => assert_ne!(error.kind(), tch_feed::ErrorKind::Panic, "{error}"),
+        }
+    }
+}
