@@ -12,6 +12,7 @@ use crate::storage::Object;
 
 pub(super) enum ArrayBytes {
     Memory(Bytes),
+    #[cfg_attr(not(feature = "numpy"), allow(dead_code))]
     Stored(Object),
 }
 

@@ -272,7 +272,7 @@ fn bytes_of(tensor: &Tensor) -> Vec<u8> {
 }
 
 #[test]
-fn cifar_mnist_and_numpy_files_give_their_tensors() {
+fn cifar_and_mnist_files_give_their_tensors() {
     let out = Folder::new();
     let images = Tensor::randint(256, [6, 3, 32, 32], kind::INT64_CPU).to_kind(Kind::Uint8);
     let classes = Tensor::from_slice(&[3u8, 1, 4, 1, 5, 9]);
@@ -285,14 +285,7 @@ fn cifar_mnist_and_numpy_files_give_their_tensors() {
     out.write("ten/cifar-10-batches-bin/data_batch_2.bin", &ten[2 * 3073..]);
     out.write("ten/cifar-10-batches-bin/test_batch.bin", &ten[..3073]);
     out.write("hundred/train.bin", records(&[&classes.zeros_like(), &classes]));
-    Tensor::write_npz(
-        &[("x_train", &images), ("y_train", &classes), ("x_test", &images.narrow(0, 0, 1))],
-        out.path("d.npz"),
-    )
-    .unwrap();
-    images.permute([0, 2, 3, 1]).contiguous().write_npy(out.path("images.npy")).unwrap();
-    classes.to_kind(Kind::Int64).view([6, 1]).write_npy(out.path("labels.npy")).unwrap();
-    for name in ["ten", "hundred", "d.npz", "images.npy"] {
+    for name in ["ten", "hundred"] {
         assert!(trained(out.listing(name).read().unwrap()).equal(&expected(&images)), "{name}");
     }
     assert_eq!(labels(out.listing("ten").phase(Phase::Eval).read()), [3]);
@@ -313,10 +306,41 @@ fn cifar_mnist_and_numpy_files_give_their_tensors() {
     refused(out.listing("hundred").read(), &["train.bin", "3074 bytes"]);
     out.write("mnist/raw/train-images-idx3-ubyte.gz", &idx[..100]);
     refused(out.listing("mnist").read(), &["idx3-ubyte", "[6, 32, 32]"]);
-    images.to_kind(Kind::Float).write_npy(out.path("images.npy")).unwrap();
-    refused(out.listing("images.npy").read(), &["images.npy", "uint8"]);
     out.write("pickled/data_batch_1", "?");
     refused(out.listing("pickled").read(), &["pickles", "binary version"]);
+}
+
+#[cfg(feature = "numpy")]
+#[test]
+fn numpy_files_give_their_tensors() {
+    let out = Folder::new();
+    let images = Tensor::randint(256, [6, 3, 32, 32], kind::INT64_CPU).to_kind(Kind::Uint8);
+    let classes = Tensor::from_slice(&[3u8, 1, 4, 1, 5, 9]);
+    let expected = trained(ImageSet::from_tensors(&images, &classes, Layout::Chw).unwrap());
+    Tensor::write_npz(
+        &[("x_train", &images), ("y_train", &classes), ("x_test", &images.narrow(0, 0, 1))],
+        out.path("d.npz"),
+    )
+    .unwrap();
+    images.permute([0, 2, 3, 1]).contiguous().write_npy(out.path("images.npy")).unwrap();
+    classes.to_kind(Kind::Int64).view([6, 1]).write_npy(out.path("labels.npy")).unwrap();
+    for name in ["d.npz", "images.npy"] {
+        assert!(trained(out.listing(name).read().unwrap()).equal(&expected), "{name}");
+    }
+    images.to_kind(Kind::Float).write_npy(out.path("images.npy")).unwrap();
+    refused(out.listing("images.npy").read(), &["images.npy", "uint8"]);
+}
+
+#[cfg(not(feature = "numpy"))]
+#[test]
+fn numpy_files_name_the_feature_that_reads_them() {
+    let out = Folder::new();
+    let images = Tensor::zeros([2, 5, 5], (Kind::Uint8, Device::Cpu));
+    images.write_npy(out.path("d.npy")).unwrap();
+    Tensor::write_npz(&[("x", &images)], out.path("d.npz")).unwrap();
+    for name in ["d.npy", "d.npz"] {
+        refused(out.listing(name).read(), &[name, "feature numpy"]);
+    }
 }
 
 #[test]

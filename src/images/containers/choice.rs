@@ -42,6 +42,7 @@ pub(super) fn role_in_name(path: &Path) -> Option<Role> {
 
 impl<'a> Wanted<'a> {
     /// For the small sets that have only these two splits, and whose users all do so.
+    #[cfg(feature = "numpy")]
     pub(super) fn with_test_for_validation(self) -> Self {
         Self { test_may_validate: true, ..self }
     }

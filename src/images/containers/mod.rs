@@ -6,6 +6,7 @@ mod find;
 mod index;
 mod indexing;
 mod manifest;
+#[cfg_attr(not(feature = "numpy"), path = "no_numpy.rs")]
 mod numpy;
 mod open;
 mod pack;
