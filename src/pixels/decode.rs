@@ -71,6 +71,12 @@ pub(crate) struct Opened<'a> {
 
 pub(super) fn undecodable(error: ImageError) -> Error {
     match error {
+        ImageError::Unsupported(e)
+            if !cfg!(feature = "rare-tiffs") && e.format_hint() == ImageFormat::Tiff.into() =>
+        {
+            Error::data(format!("the image cannot be decoded: {e}"))
+                .hint("build tch-feed with its feature rare-tiffs, which reads more kinds of TIFF")
+        }
         ImageError::IoError(e) if e.kind() == std::io::ErrorKind::UnexpectedEof => {
             Error::data("the image data ends early")
         }

@@ -25,6 +25,7 @@ mod recipe;
 pub(crate) mod resize;
 pub(crate) mod scratch;
 mod sharpen;
+#[cfg_attr(not(feature = "rare-tiffs"), path = "no_tiff.rs")]
 mod tiff;
 mod tone;
 pub(crate) mod trail;

@@ -147,6 +147,49 @@ fn every_format_decodes_by_content_as_the_image_crate_does() {
     assert_eq!(ints(&decode(deep.get_ref(), 3, 1).unwrap().get(1)), [0, 100, 255]);
 }
 
+/// Two pixels: the first colour of a palette, which is red, and the second, which is blue.
+fn palette_tiff() -> Vec<u8> {
+    let pixels_at = 8;
+    let palette_at = pixels_at + 2;
+    let mut palette = [0u16; 3 * 256];
+    palette[0] = u16::MAX;
+    palette[2 * 256 + 1] = u16::MAX;
+    let directory_at = palette_at + 2 * palette.len() as u32;
+    // Each is a tag of 16-bit numbers, their count, and the one number or where they are.
+    let entries: [(u16, u32, u32); 9] = [
+        (256, 1, 2),
+        (257, 1, 1),
+        (258, 1, 8),
+        (259, 1, 1),
+        (262, 1, 3),
+        (273, 1, pixels_at),
+        (278, 1, 1),
+        (279, 1, 2),
+        (320, palette.len() as u32, palette_at),
+    ];
+    let mut bytes = b"II*\0".to_vec();
+    bytes.extend(directory_at.to_le_bytes());
+    bytes.extend([0, 1]);
+    bytes.extend(palette.into_iter().flat_map(u16::to_le_bytes));
+    bytes.extend((entries.len() as u16).to_le_bytes());
+    for (tag, count, value) in entries {
+        bytes.extend([tag, 3].into_iter().flat_map(u16::to_le_bytes));
+        bytes.extend([count, value].into_iter().flat_map(u32::to_le_bytes));
+    }
+    bytes.extend([0; 4]);
+    bytes
+}
+
+#[test]
+fn a_palette_tiff_gives_its_colours_or_names_the_feature_that_reads_it() {
+    let decoded = decode(&palette_tiff(), 2, 1);
+    if cfg!(feature = "rare-tiffs") {
+        assert_eq!(ints(&decoded.unwrap()), [255, 0, 0, 0, 0, 255]);
+    } else {
+        refused(decoded, &["feature rare-tiffs"]);
+    }
+}
+
 #[test]
 fn junk_around_jpeg_markers_is_harmless() {
     let clean = jpeg(&photo(40, 40, 2), 0);
