@@ -28,6 +28,7 @@ mod feature_files;
 mod fixtures;
 mod folders;
 mod images;
+mod libsvm;
 mod lists;
 mod loader;
 mod masks_and_boxes;
