@@ -94,6 +94,10 @@ fn a_bounded_pool_keeps_memory_flat_and_descriptors_few() {
 #[cfg(feature = "slides")]
 #[test]
 fn two_thousand_slides_stay_within_descriptors_and_budget() {
+    const MIB: u64 = 1 << 20;
+    // The slides' records take about 8 MiB. The threads that open them leave up to as much again in the
+    // allocator's pools, by how many get started and how many cores the host has.
+    const OUTSIDE_THE_BUDGET: u64 = 32 * MIB;
     let folder = Folder::new();
     let slide = folder
         .write("slide", crate::fixtures::pyramid::Pyramid { tile: (256, 256), ..Default::default() }.bytes());
@@ -108,16 +112,19 @@ fn two_thousand_slides_stay_within_descriptors_and_budget() {
         json(
             &folder,
             "ulimit -n 256",
-            &format!("bench slides t.csv --train --size 32 --cache-mb 64 --threads 4 --epochs 1 {flags}"),
+            &format!("bench slides t.csv --train --size 32 --threads 4 --epochs 1 {flags}"),
         )
     };
     let base = bench(1, "")["peak_rss_bytes"].as_u64().unwrap();
-    for (flags, path) in [("", "direct"), ("--no-direct", "openslide")] {
-        let report = bench(2000, flags);
+    // The tiles' budget is large, so that a small error in counting them stands out from the rest.
+    for (path, flags, budget) in [("direct", "", 256 * MIB), ("openslide", "--no-direct", 64 * MIB)] {
+        let report = bench(2000, &format!("--cache-mb {} {flags}", budget / MIB));
         assert!(report["samples"] == 4000 && report["slides"][1999][path].as_u64() >= Some(2));
-        assert!(report["cache_bytes"].as_u64() <= Some(64 << 20));
+        let cached = report["cache_bytes"].as_u64().unwrap();
+        assert!((budget - MIB..=budget).contains(&cached), "{path}: {cached} bytes are cached");
         let peak = report["peak_rss_bytes"].as_u64().unwrap();
-        assert!(peak < base + (80 << 20), "{path}: {peak} bytes, and {base} with one slide");
+        let limit = base + budget + OUTSIDE_THE_BUDGET;
+        assert!(peak < limit, "{path}: {peak} bytes, and {base} with one slide");
     }
 }
 
