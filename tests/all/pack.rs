@@ -72,3 +72,28 @@ fn a_bad_image_fails_the_packing_or_is_counted() {
     assert_eq!(pack.on_error(OnError::Skip).run().unwrap().skipped, 1);
     assert_eq!(out.listing("p").read().unwrap().len(), 3);
 }
+
+#[test]
+fn packing_again_is_not_refused_while_the_program_starts_other_processes() {
+    let photos = Folder::photos(1, 2);
+    let out = Folder::new();
+    let pack = Pack::new(photos.set(), out.path("p"));
+    pack.run().unwrap();
+    std::thread::scope(|scope| {
+        let start_process = || std::process::Command::new("true").status().unwrap();
+        let starter = scope.spawn(move || (0..200).all(|_| start_process().success()));
+        while !starter.is_finished() {
+            assert_eq!(pack.run().unwrap().kept.len(), 1);
+        }
+    });
+}
+
+#[test]
+fn a_folder_that_another_is_packing_into_is_refused() {
+    let photos = Folder::photos(1, 2);
+    let out = Folder::new();
+    let held = std::fs::File::open(out.root()).unwrap();
+    held.lock().unwrap();
+    let message = format!("{}: another process is packing into it", out.root().display());
+    refused(Pack::new(photos.set(), out.root()).run(), &[&message]);
+}

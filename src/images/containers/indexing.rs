@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::logging::warning;
 use crate::parallel;
 use crate::random::hash_bytes;
-use crate::storage::{self, Object, Storage};
+use crate::storage::{self, Object, Storage, Turn};
 
 const LARGEST_INDEX: u64 = 8 << 30;
 /// How many samples are held against an index that is older than its object.
@@ -104,14 +104,15 @@ fn cached_or_made(
     }
 
     // Without a lock, as on some network disks, ranks only do the same work twice.
-    let turn = fs::create_dir_all(&folder).and_then(|()| File::create(path.with_extension("lock"))).ok();
-    match (&turn, busy) {
-        (Some(turn), Busy::Leave) if matches!(turn.try_lock(), Err(fs::TryLockError::WouldBlock)) => {
-            return Ok(None);
-        }
-        (Some(turn), Busy::Wait) => drop(turn.lock()),
-        _ => {}
-    }
+    let lock_file = fs::create_dir_all(&folder).and_then(|()| File::create(path.with_extension("lock")));
+    let _turn = match (lock_file, busy) {
+        (Ok(file), Busy::Leave) => match Turn::try_take(file) {
+            None => return Ok(None),
+            turn => turn,
+        },
+        (Ok(file), Busy::Wait) => Some(Turn::wait_for(file)),
+        (Err(_), _) => None,
+    };
     if let Some(index) = cached() {
         return Ok(Some(index));
     }

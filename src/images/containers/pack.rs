@@ -22,7 +22,7 @@ use crate::pixels::data::ImageData;
 use crate::pixels::decode::Decoding;
 use crate::pixels::scratch::Scratch;
 use crate::pixels::{Filter, Picture, check_size};
-use crate::storage::{self, Contents, Storage, Store};
+use crate::storage::{self, Contents, Storage, Store, Turn};
 use crate::{parallel, progress};
 
 const JPEG_QUALITY: u8 = 90;
@@ -184,15 +184,13 @@ impl Pack {
     }
 
     /// Locks the folder, checks that what is in it is of this same packing, and clears what a kill left.
-    fn claim_folder(&self, shards: usize, order: &Order) -> Result<File> {
+    fn claim_folder(&self, shards: usize, order: &Order) -> Result<Turn> {
         let Self { set, folder, seed, max_side, shard_size, .. } = self;
-        let turn =
+        let file =
             fs::create_dir_all(folder).and_then(|()| File::open(folder)).map_err(|e| Error::io(folder, e))?;
-        require!(
-            !matches!(turn.try_lock(), Err(fs::TryLockError::WouldBlock)),
-            "{}: another process is packing into it",
-            folder.display()
-        );
+        let Some(turn) = Turn::try_take(file) else {
+            return Err(Error::settings("another process is packing into it").at(folder));
+        };
         let source = format!(
             "{}, {}, seed {seed}, longest side {}, {shard_size} a shard",
             set.fingerprint(),
