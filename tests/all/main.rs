@@ -57,6 +57,7 @@ mod slide_sources;
 #[cfg(feature = "slides")]
 mod slides;
 mod sources;
+mod stored;
 #[cfg(feature = "object-store")]
 mod stores;
 mod tables;
