@@ -180,7 +180,9 @@ impl Model {
 
     fn evaluate<T>(&mut self, work: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
         let outcome = self.program.in_eval_mode().and_then(|program| {
-            work(&Self { program, path: None, output: self.output.clone(), validation: self.validation })
+            let mut validation = self.validation;
+            validation.is_exported = true;
+            work(&Self { program, path: None, output: self.output.clone(), validation })
         });
         outcome.map_err(|error| match &self.path {
             Some(path) if error.kind() == ErrorKind::Model => error.at(path),

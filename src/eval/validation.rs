@@ -25,6 +25,9 @@ pub struct Validation {
     pub(super) max_scores: usize,
     progress: bool,
     check_randomness: bool,
+    allows_training_mode: bool,
+    /// Whether it runs a [`Model`](super::Model), whose mode the user can change only by exporting it again.
+    pub(super) is_exported: bool,
 }
 
 impl Default for Validation {
@@ -35,6 +38,8 @@ impl Default for Validation {
             max_scores: 1 << 24,
             progress: true,
             check_randomness: true,
+            allows_training_mode: false,
+            is_exported: false,
         }
     }
 }
@@ -68,10 +73,17 @@ impl Validation {
         self
     }
 
-    /// Whether to run the first batch twice, and warn if the outputs differ, as they do when dropout
-    /// was left on. The default is yes.
+    /// Whether to run the first batch twice, and refuse the model if the outputs differ, as they do when
+    /// dropout was left on. The default is yes.
     pub fn check_randomness(mut self, check: bool) -> Self {
         self.check_randomness = check;
+        self
+    }
+
+    /// Whether to score a model that is random, or whose batch norm updates its statistics, as Monte Carlo
+    /// dropout and adaptation at test time do on purpose. The default is to refuse it at the first batch.
+    pub fn allow_training_mode(mut self, allow: bool) -> Self {
+        self.allows_training_mode = allow;
         self
     }
 
@@ -88,15 +100,25 @@ impl Validation {
         first.logits.numel().saturating_mul(batches) <= self.max_scores
     }
 
-    fn warning_of_training(score: impl FnOnce() -> Result<Scored>) -> Result<Scored> {
-        let (scored, trains) = watching_batch_norm(score)?;
-        if trains {
-            warning!(
-                "batch norm is in training mode, so the scores are wrong and the validation changes its statistics; tch's \
-                 TrainableCModule ignores the flag of forward_t, so validate one through Model::live"
-            );
+    fn in_training_mode(&self, sign: &str) -> Error {
+        let cure = if self.is_exported {
+            "export it in eval mode"
+        } else {
+            "run it in eval mode, which for a TrainableCModule takes Model::live"
+        };
+        Error::model(format!(
+            "{sign}, so the model is in training mode and its scores would be wrong; {cure}"
+        ))
+        .hint("if that mode is meant, set Validation::allow_training_mode")
+    }
+
+    /// Scores a batch, and fails if batch norm was in training mode meanwhile.
+    fn watching(&self, score: impl FnOnce() -> Result<Scored>) -> Result<Scored> {
+        if self.allows_training_mode {
+            return score();
         }
-        scored
+        let (scored, has_trained) = watching_batch_norm(score)?;
+        if has_trained { Err(self.in_training_mode("batch norm updates its statistics")) } else { scored }
     }
 
     /// Runs epoch 0 through `score`, and adds each batch to the tally that `start` makes of the first.
@@ -118,20 +140,22 @@ impl Validation {
 
         for batch in &mut batches {
             let batch = batch?;
-            let is_trial_due = tally.is_none() && self.check_randomness;
-            let trial =
-                if is_trial_due { Some(FirstOutput::of(&score(&batch, copy)?.logits)?) } else { None };
-            let scored = if tally.is_none() {
-                Self::warning_of_training(|| score(&batch, share))?
+            let is_first = tally.is_none();
+            let trial = if is_first && self.check_randomness {
+                Some(FirstOutput::of(&self.watching(|| score(&batch, copy))?.logits)?)
             } else {
-                score(&batch, share)?
+                None
             };
+            let scored =
+                if is_first { self.watching(|| score(&batch, share))? } else { score(&batch, share)? };
             let tally = match &mut tally {
                 Some(tally) => tally,
                 none => {
                     let first = FirstOutput::of(&scored.logits)?;
                     random = trial.map_or(Ok(false), |trial| first.differs_from(&trial))?;
-
+                    if random && !self.allows_training_mode {
+                        return Err(self.in_training_mode("one batch gave two results"));
+                    }
                     none.insert(start(&scored, &first)?)
                 }
             };
@@ -139,11 +163,6 @@ impl Validation {
             bar.inc(1);
         }
         drop(bar);
-        if random {
-            warning!(
-                "the model gave two results for one batch, so it is random in eval mode; was it traced or run in training mode?"
-            );
-        }
         let skipped = batches.skipped() as u64;
         if tally.is_none() && loader.shard().world() == 1 {
             return Err(Error::data(format!("there is no sample to validate on ({skipped} were skipped)")));

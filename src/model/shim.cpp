@@ -5,6 +5,9 @@
 #include <torch/csrc/inductor/aoti_package/model_package_loader.h>
 #include <torch/csrc/jit/api/module.h>
 
+#include <utility>
+#include <vector>
+
 #include "../ffi.h"
 
 #ifndef NDEBUG
@@ -23,13 +26,20 @@ Module twin_of(const Module& module) {
   return twin;
 }
 
-thread_local bool has_trained_batch_norm = false;
+// The running statistics that this thread's batch norms have updated, each with its value before that.
+thread_local std::vector<std::pair<at::Tensor, at::Tensor>> updated_statistics;
 
 std::unique_ptr<at::ObserverContext> look_for_training(const at::RecordFunction& call) {
-  constexpr size_t kRunningMean = 3, kTraining = 5;
-  if (std::string_view(call.name()) != "aten::batch_norm" || call.inputs().size() <= kTraining) return nullptr;
-  const auto& mean = call.inputs()[kRunningMean];
-  has_trained_batch_norm |= call.inputs()[kTraining].toBool() && mean.isTensor() && mean.toTensor().defined();
+  constexpr size_t kArguments = 9, kRunningMean = 3, kRunningVariance = 4, kTraining = 5;
+  if (std::string_view(call.name()) != "aten::batch_norm" || call.inputs().size() < kArguments) return nullptr;
+  // Under the JIT the inputs are the interpreter's whole stack, which ends with the operator's arguments.
+  const auto arguments = call.inputs().slice(call.inputs().size() - kArguments);
+  if (!arguments[kTraining].toBool()) return nullptr;
+  for (const auto& statistic : {arguments[kRunningMean], arguments[kRunningVariance]}) {
+    if (statistic.isTensor() && statistic.toTensor().defined()) {
+      updated_statistics.emplace_back(statistic.toTensor(), statistic.toTensor().clone());
+    }
+  }
   return nullptr;
 }
 
@@ -73,13 +83,18 @@ char* tch_feed_module_buffers(const Module* module, void* list,
 
 // Watches this thread's operations for a batch norm that updates its statistics.
 char* tch_feed_watch_start(uint64_t* out) {
-  has_trained_batch_norm = false;
   return catching([&] { *out = at::addThreadLocalCallback(at::RecordFunctionCallback(look_for_training).needsInputs(true)); });
 }
 
+// Says whether there was one, and puts its statistics back.
 bool tch_feed_watch_stop(uint64_t watch) {
-  free(catching([&] { at::removeCallback(watch); }));
-  return has_trained_batch_norm;
+  const auto updated = std::exchange(updated_statistics, {});
+  free(catching([&] {
+    at::removeCallback(watch);
+    // Backwards, so that a layer that ran twice ends with its first values.
+    for (auto each = updated.rbegin(); each != updated.rend(); each++) each->first.copy_(each->second);
+  }));
+  return !updated.empty();
 }
 
 // `device` is the GPU's number, or -1 for the CPU.

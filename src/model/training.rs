@@ -41,7 +41,8 @@ pub fn register_buffers(module: &TrainableCModule, path: &nn::Path) -> Result<()
     Ok(())
 }
 
-/// Runs `work`, and says whether it ran a batch norm on this thread that updates its statistics.
+/// Runs `work`, and says whether it ran a batch norm on this thread that updates its statistics. Those are
+/// put back as they were.
 pub(crate) fn watching_batch_norm<T>(work: impl FnOnce() -> T) -> Result<(T, bool)> {
     struct Watch<'a>(u64, &'a mut bool);
     impl Drop for Watch<'_> {

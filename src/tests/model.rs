@@ -73,16 +73,13 @@ fn a_live_model_is_scored_in_eval_mode_and_never_leaves_its_own() {
 }
 
 #[test]
-fn dropout_that_ignores_the_mode_is_noticed() {
-    assert!(
-        returning("torch.dropout(x.repeat(1, 50), 0.5, True)").classify(&one_hots()).unwrap().is_random()
-    );
-    assert!(
-        !returning("torch.dropout(x.repeat(1, 50), 0.5, self.training)")
-            .classify(&one_hots())
-            .unwrap()
-            .is_random()
-    );
+fn dropout_that_ignores_the_mode_is_refused_unless_it_is_meant() {
+    let always = || returning("torch.dropout(x.repeat(1, 50), 0.5, True)");
+    refused(always().classify(&one_hots()), &["two results", "export it in eval mode"]);
+    let allowing = crate::eval::Validation::new().allow_training_mode(true);
+    assert!(always().validation(allowing).classify(&one_hots()).unwrap().is_random());
+    let mut in_training_only = returning("torch.dropout(x.repeat(1, 50), 0.5, self.training)");
+    assert!(!in_training_only.classify(&one_hots()).unwrap().is_random());
 }
 
 #[test]
@@ -115,8 +112,9 @@ fn every_signature_of_a_prior_fitted_network_is_called_correctly() {
 #[test]
 fn batch_norm_that_updates_its_statistics_is_noticed() {
     let trains = |statistics: &str, training: &str| {
+        // The other branch lies on the interpreter's stack meanwhile, as a residual block's does.
         let source = format!(
-            "def forward(self, x):\n  return torch.batch_norm(x, None, None, {statistics}, {training}, 0.1, 1e-5, False)\n"
+            "def forward(self, x):\n  return torch.zeros_like(x) + torch.batch_norm(x, None, None, {statistics}, {training}, 0.1, 1e-5, False)\n"
         );
         let module = define(&source);
         let (output, trains) = crate::model::watching_batch_norm(|| {

@@ -75,7 +75,11 @@ fn gradients_are_off_inside_and_on_again_even_after_a_panic() {
 fn random_wrong_and_nan_outputs_are_reported() {
     let loader =
         answers(&Tensor::ones([40, 3], kind::FLOAT_CPU), &[[0, 2]; 20].concat()).loader().build().unwrap();
-    assert!(eval::classify(&loader, |x| Ok(x.dropout(0.5, true))).unwrap().is_random());
+    let dropout = |x: &Tensor| Ok(x.dropout(0.5, true));
+    refused(eval::classify(&loader, dropout), &["two results", "Validation::allow_training_mode"]);
+    assert!(
+        eval::Validation::new().allow_training_mode(true).classify(&loader, dropout).unwrap().is_random()
+    );
     assert!(!eval::classify(&loader, identity).unwrap().is_random());
     assert_eq!(eval::classify(&loader, |x| Ok(x * f64::NAN)).unwrap().top_k(3), 0.0);
     assert_eq!(
@@ -176,4 +180,16 @@ fn a_model_that_writes_to_its_input_is_not_random() {
     let loader = answers(&Tensor::from_slice2(&[[1f32, 2.0], [4.0, 3.0]]), &[0, 1]).loader().build().unwrap();
     let report = eval::classify(&loader, |logits| Ok(logits.shallow_clone().neg_())).unwrap();
     assert!(report.top1() == 1.0 && !report.is_random());
+}
+
+#[test]
+fn batch_norm_in_training_mode_is_refused_and_keeps_its_statistics() {
+    use tch_feed::tch::nn::{self, ModuleT};
+    let loader = answers(&Tensor::rand([8, 3], kind::FLOAT_CPU), &[0; 8]).loader().build().unwrap();
+    let store = nn::VarStore::new(tch_feed::Device::Cpu);
+    let norm = nn::batch_norm1d(store.root(), 3, Default::default());
+    let twice = |x: &Tensor, train| norm.forward_t(&norm.forward_t(x, train), train);
+    refused(eval::classify(&loader, |x| Ok(twice(x, true))), &["batch norm", "Model::live"]);
+    assert_eq!([&norm.running_mean, &norm.running_var].map(floats), [[0.0; 3], [1.0; 3]]);
+    assert_eq!(eval::classify(&loader, |x| Ok(twice(x, false))).unwrap().samples(), 8);
 }

@@ -30,6 +30,7 @@ const PHRASES: &[(&str, &str)] = &[
     ("Masks::remap", "--mask-remap"),
     ("Masks::ignore", "--mask-ignore"),
     ("ImageReader::exif_orientation", "--exif-orientation"),
+    ("set Validation::allow_training_mode", "give --allow-training-mode"),
     ("Validation::max_scores", "--max-scores"),
     ("with Listing::targets", "with --targets"),
     ("raise max_pixels", "raise --max-pixels"),

@@ -63,6 +63,7 @@ pub fn run(
         .predictions(flags.predictions.is_some())
         .details(flags.details)
         .progress(leads)
+        .allow_training_mode(flags.allow_training_mode)
         .with(flags.max_scores, Validation::max_scores);
     let mut model = load()?.validation(validation);
 

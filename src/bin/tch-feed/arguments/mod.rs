@@ -105,6 +105,9 @@ pub struct Eval {
     /// The most scores to keep for AUROC and average precision [default: 16777216]
     #[arg(long, global = true, value_name = "N")]
     pub max_scores: Option<usize>,
+    /// Score a model whose dropout or batch norm is in training mode on purpose
+    #[arg(long, global = true)]
+    pub allow_training_mode: bool,
     /// Under a launcher: how long another rank may give no sign of life
     #[arg(long, global = true, value_name = "SECONDS", default_value_t = 60)]
     pub rank_timeout: u64,
