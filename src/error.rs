@@ -5,6 +5,8 @@ use std::fmt::{self, Debug, Display, Write};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use crate::printable::{path_without_secrets, printable};
+
 /// The result of a call into this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -252,7 +254,7 @@ impl Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut text = String::new();
         if let Some(path) = self.path() {
-            write!(text, "{}: ", path.display())?;
+            write!(text, "{}: ", path_without_secrets(path).display())?;
         }
         if let Some(line) = self.line() {
             write!(text, "line {line}: ")?;
@@ -266,19 +268,6 @@ impl Display for Error {
         }
         f.write_str(&printable(&text))
     }
-}
-
-/// Escapes control characters, so that a name in the data can neither break a line nor steer a terminal.
-pub(crate) fn printable(text: &str) -> String {
-    let mut escaped = String::with_capacity(text.len());
-    for character in text.chars() {
-        if character.is_control() {
-            escaped.extend(character.escape_debug())
-        } else {
-            escaped.push(character)
-        }
-    }
-    escaped
 }
 
 // `main` and `unwrap` print this form, so it reads as the message does.

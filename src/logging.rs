@@ -3,8 +3,9 @@
 use std::fmt;
 use std::io::{self, Write};
 
-use crate::error::printable;
 use log::{Level, LevelFilter};
+
+use crate::printable::printable;
 
 /// Tells of something that may not be what the user meant.
 macro_rules! warning {

@@ -15,7 +15,8 @@ use super::splits::{Splits, names_in};
 use super::{coco, conventions, list};
 use crate::error::{Result, require};
 use crate::order::Phase;
-use crate::storage::{self, Access, Storage};
+use crate::printable::path_without_secrets;
+use crate::storage::{Access, Storage};
 use crate::table::Targets;
 
 /// Lists an [`ImageSet`] from whatever a path is:
@@ -377,7 +378,7 @@ fn past_top_folder(path: PathBuf, storage: &Storage) -> Result<PathBuf> {
 
 impl fmt::Debug for Listing {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Listing({})", storage::without_secrets(&self.path).display())
+        write!(f, "Listing({})", path_without_secrets(&self.path).display())
     }
 }
 

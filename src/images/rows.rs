@@ -40,6 +40,8 @@ impl<'a> Rows<'a> {
             let [this, first] = if has_label { ["a", "none"] } else { ["no", "one"] };
             return Err(row.error(format!("the row has {this} label, but the first row has {first}")));
         }
+        row.require_no_url(path)
+            .map_err(|e| e.hint("list the paths under it, and give the URL with Listing::root"))?;
         self.paths.push(&*self.settings.file(path));
         if has_label {
             self.columns.iter_mut().zip(labels).for_each(|((_, column), label)| column.push(label, row.line));

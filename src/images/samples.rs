@@ -10,6 +10,7 @@ use crate::error::Result;
 use crate::loader::{ClassFacts, Field, Identity, Indexed, Job, LoaderBuilder, NamedTensors, Settings};
 use crate::logging::warning;
 use crate::order::{Blocks, Fingerprint, Phase, Shuffle};
+use crate::printable::path_without_secrets;
 use crate::random::Rng;
 use crate::stats::Stats;
 use crate::storage::Requests;
@@ -142,7 +143,8 @@ impl Indexed for ImageSamples {
 
     fn identify(&self, id: usize) -> Identity {
         let set = self.pipeline.set();
-        Vec::from_iter((id < set.len()).then(|| ("name", set.path(id).to_string_lossy().into())))
+        let name = || path_without_secrets(&set.path(id)).to_string_lossy().into();
+        Vec::from_iter((id < set.len()).then(|| ("name", name())))
     }
 
     fn classes(&self) -> Option<ClassFacts> {

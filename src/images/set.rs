@@ -16,7 +16,7 @@ use crate::order::{Digest, check_subset};
 use crate::pixels::MeanStd;
 use crate::pixels::decode::Decoding;
 use crate::pixels::depth::ValueRange;
-use crate::storage::{Names, Storage};
+use crate::storage::{self, Names, Storage};
 use crate::table::{self, LARGEST_LABEL, Labels, Vectors};
 
 pub(super) const NO_LABEL: i32 = -1;
@@ -138,6 +138,7 @@ impl ImageSet {
         let mut labels = Vec::new();
         for (path, label) in files {
             let path = path.as_ref();
+            storage::require_on_disk(path)?;
             require!(
                 (0..=LARGEST_LABEL).contains(&label),
                 "{}: the label {label} is not from 0 to {LARGEST_LABEL}",

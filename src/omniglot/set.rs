@@ -51,6 +51,7 @@ impl OmniglotSet {
     /// its `python`, `omniglot-py` or `omniglot` folder.
     pub fn folder(root: impl AsRef<Path>) -> Result<Self> {
         let root = root.as_ref();
+        storage::require_on_disk(root)?;
         std::fs::metadata(root).map_err(|e| Error::io(root, e))?;
         let find = |half: &str| {
             let places = ["", "python", "omniglot-py", "omniglot"].map(|inner| root.join(inner).join(half));

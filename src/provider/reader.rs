@@ -23,6 +23,7 @@ pub fn read_file_list(list: impl AsRef<Path>) -> Result<Vec<PathBuf>> {
     let mut table = Table::headerless(&TextFile::on_disk(list), None, 1)?;
     let mut paths = Vec::new();
     while let Some(row) = table.next()? {
+        row.require_no_url(row.text(0)?)?;
         let path = list.with_file_name("").join(&*table::path_text(row.text(0)?));
         std::fs::metadata(&path).map_err(|e| row.error(format!("{}: {e}", path.display())))?;
         paths.push(path);

@@ -31,6 +31,7 @@ pub(super) fn find_any(path: &Path) -> Result<Vec<PathBuf>> {
 }
 
 fn files_under(path: &Path) -> Result<Vec<PathBuf>> {
+    storage::require_on_disk(path)?;
     if !path.is_dir() {
         return Ok(vec![path.into()]);
     }

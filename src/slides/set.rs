@@ -16,6 +16,7 @@ use crate::order::check_subset;
 use crate::parallel;
 use crate::pixels::check_size;
 use crate::stats::Skip;
+use crate::storage;
 
 /// Where a patch is. What it leaves open, the [`SlideReader`](super::SlideReader) decides.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -157,6 +158,7 @@ impl PatchSet {
         patches: impl IntoIterator<Item = Patch>,
     ) -> Result<Self> {
         let slides: Vec<PathBuf> = slides.into_iter().map(|path| path.as_ref().into()).collect();
+        slides.iter().try_for_each(|slide| storage::require_on_disk(slide))?;
         let entry = |(id, patch): (usize, Patch)| {
             require!(
                 patch.slide < slides.len(),

@@ -105,6 +105,7 @@ impl Gathering {
             let slide = match &last {
                 Some((known, number)) if known.as_deref() == name => *number,
                 _ => {
+                    row.require_no_url(name.unwrap_or_default())?;
                     let found = slide_of(name.map(|name| slide_path(name, is_escaped)).as_deref())
                         .map_err(|e| row.error(e))?;
                     last.insert((name.map(Into::into), self.slide(found))).1

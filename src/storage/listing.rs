@@ -4,6 +4,7 @@ use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use super::url::require_on_disk;
 use crate::error::{Error, Result};
 
 /// Whether a name is clutter that an operating system or archiver left.
@@ -36,6 +37,7 @@ pub(crate) struct Contents {
 
 impl Contents {
     pub(crate) fn of(folder: &Path) -> Result<Self> {
+        require_on_disk(folder)?;
         let mut contents = Self::default();
         for entry in fs::read_dir(folder).map_err(|e| Error::io(folder, e))? {
             let entry = entry.map_err(|e| Error::io(folder, e))?;

@@ -48,4 +48,4 @@ pub(crate) use read::{open, read};
 pub(crate) use signature::identify;
 pub(crate) use text::{Input, TextFile, decompress, open_decompressed, read_text};
 pub(crate) use turn::Turn;
-pub(crate) use url::{is_url, without_secrets};
+pub(crate) use url::{is_url, require_on_disk};

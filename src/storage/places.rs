@@ -16,7 +16,7 @@ use super::read::{open, read};
 use super::remote::Remote;
 use super::stamp::Stamp;
 use super::text::TextFile;
-use super::url::{Url, without_secrets};
+use super::url::{Url, require_on_disk, without_secrets};
 use crate::error::{Error, Result};
 
 /// The largest list or table that is read from an archive or a store.
@@ -47,9 +47,8 @@ impl Storage {
     /// Connects to the store, if this is a URL. Gives the path to use from then on.
     pub(crate) fn admit(&mut self, path: &Path) -> Result<PathBuf> {
         let clean = without_secrets(path);
-        if let Some(url) = Url::of(path)
-            && self.is_local(&clean)
-        {
+        let Some(url) = Url::of(path) else { return require_on_disk(path).map(|()| clean) };
+        if self.is_local(&clean) {
             let remote = Remote::connect(&url, &self.access).map_err(|e| e.at(&clean))?;
             self.remotes.push((url.base(), Arc::new(remote)));
         }

@@ -4,10 +4,12 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::path::Path;
 
+use super::url::require_on_disk;
 use crate::error::{Error, Result};
 
 /// Opens a regular file and gives its length. Opening a pipe would wait for a writer for ever.
 pub(crate) fn open(path: &Path) -> Result<(File, u64)> {
+    require_on_disk(path)?;
     let metadata = fs::metadata(path).map_err(|e| Error::io(path, e))?;
     if !metadata.is_file() {
         let what = if metadata.is_dir() { "a folder" } else { "a pipe or device" };

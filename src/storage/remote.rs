@@ -233,16 +233,21 @@ fn gone(path: &Path, error: Error) -> Error {
     if error.is_skippable() { changed(path) } else { error }
 }
 
-/// The client's error without its URLs and without the server's answer, since either may hold credentials.
+/// The client's error without its URLs. Of the server's answer it keeps only the status and the name of
+/// the error, since the rest may repeat the request's credentials.
 fn describe(error: &object_store::Error) -> String {
-    let mut text = error.to_string();
-    let innermost =
-        std::iter::successors(Some(error as &dyn std::error::Error), |cause| cause.source()).last();
-    let cause = innermost.map(ToString::to_string).filter(|cause| !text.contains(cause.as_str()));
-    let code =
-        text.split_once("<Code>").and_then(|(_, rest)| rest.split_once('<')).map(|(code, _)| code.to_owned());
-    text.truncate(text.find(['<', '{', '\n']).unwrap_or(text.len()));
-    text.extend(code.or(cause).map(|cause| format!(" ({cause})")));
+    let text = error.to_string();
+    if let Some((_, answer)) = text.split_once("Server returned ") {
+        let status = answer.strip_prefix("non-2xx status code: ").and_then(|rest| rest.split(':').next());
+        let name = answer.split_once("<Code>").and_then(|(_, rest)| rest.split('<').next());
+        let name = name.filter(|name| name.chars().all(|letter| letter.is_ascii_alphabetic()));
+        let name = name.map_or(String::new(), |name| format!(" ({name})"));
+        return format!("it answers {}{name}", status.unwrap_or("with an error"));
+    }
+    let causes = std::iter::successors(Some(error as &dyn std::error::Error), |cause| cause.source());
+    let innermost = causes.last().map(ToString::to_string).filter(|cause| !text.contains(cause.as_str()));
+    let mut text = text.split(['<', '{', '\n']).next().unwrap_or_default().to_owned();
+    text.extend(innermost.map(|cause| format!(" ({cause})")));
     let words: Vec<_> =
         text.split_whitespace().filter(|word| !word.contains("://") && !word.contains('?')).collect();
     words.join(" ")

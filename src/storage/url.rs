@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::error::{Error, Result};
+
 const SCHEMES: [&str; 5] = ["s3", "gs", "az", "http", "https"];
 
 #[cfg_attr(not(feature = "object-store"), allow(dead_code))]
@@ -21,7 +23,10 @@ impl<'a> Url<'a> {
     pub(super) fn of(path: &'a Path) -> Option<Self> {
         let bytes = path.as_os_str().as_encoded_bytes();
         let scheme = SCHEMES.into_iter().find(|scheme| {
-            bytes.strip_prefix(scheme.as_bytes()).is_some_and(|rest| rest.starts_with(b"://"))
+            let parts = bytes.split_at_checked(scheme.len());
+            parts.is_some_and(|(own, rest)| {
+                own.eq_ignore_ascii_case(scheme.as_bytes()) && rest.starts_with(b"://")
+            })
         })?;
         let rest = &path.to_str()?[scheme.len() + "://".len()..];
         // In a bucket's key a question mark is a character like any other.
@@ -42,11 +47,22 @@ impl<'a> Url<'a> {
     }
 }
 
+/// Whether it is a URL of any scheme, also one that has been joined to a folder.
 pub(crate) fn is_url(path: &Path) -> bool {
-    Url::of(path).is_some()
+    memchr::memmem::find(path.as_os_str().as_encoded_bytes(), b"://").is_some()
 }
 
-/// The path, or the URL without its password and query. Only this form is ever shown or stored.
-pub(crate) fn without_secrets(path: &Path) -> PathBuf {
+/// For an input that is read from the disk, where a URL would only be reported as missing.
+pub(crate) fn require_on_disk(input: &Path) -> Result<()> {
+    if !is_url(input) {
+        return Ok(());
+    }
+    Err(Error::settings("this is a URL, but it must be a path on the disk").at(input).hint(
+        "download it or mount its store, since only images are read from s3://, gs://, az://, http:// and https://",
+    ))
+}
+
+/// The path, or the URL without its password and query, which is how an object is known once its store is connected.
+pub(super) fn without_secrets(path: &Path) -> PathBuf {
     Url::of(path).map_or(path.into(), |url| (url.base() + url.key).into())
 }

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use super::listing::{Contents, has_extension};
 use super::names::Names;
 use super::places::Storage;
+use super::url::require_on_disk;
 use crate::error::{Error, Result};
 use crate::parallel;
 
@@ -24,6 +25,7 @@ impl Visit {
     fn list(&self, storage: &Storage, extensions: &[&str]) -> Result<(Listed, Vec<Self>)> {
         let mut ancestors = self.ancestors.clone();
         if storage.is_local(&self.path) {
+            require_on_disk(&self.path)?;
             let metadata = fs::metadata(&self.path).map_err(|e| Error::io(&self.path, e))?;
             let identity = (metadata.dev(), metadata.ino());
             if ancestors.contains(&identity) {

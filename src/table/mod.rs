@@ -9,7 +9,7 @@ mod records;
 mod targets;
 
 use std::fmt::Display;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 pub(crate) use class_list::{COUNT_FROM_ONE, is_numbered, normalised, renumber};
 use csv::StringRecord;
@@ -25,7 +25,8 @@ pub use targets::Targets;
 pub(crate) use targets::{Labels, Vectors, labels_of};
 
 use crate::error::{Error, Result};
-use crate::storage::TextFile;
+use crate::printable::path_without_secrets;
+use crate::storage::{self, TextFile};
 
 /// The separators that are tried, in order.
 pub(crate) const SEPARATORS: [u8; 4] = *b"\t,;|";
@@ -75,7 +76,8 @@ pub(crate) fn tidy(field: &str) -> &str {
 }
 
 fn is_formula(text: &str) -> bool {
-    text.trim_start_matches('\'').starts_with(['=', '+', '-', '@'])
+    // A spreadsheet passes over a tab, a line break or a space at the start.
+    text.trim_start_matches(|c: char| c == '\'' || c.is_whitespace()).starts_with(['=', '+', '-', '@'])
 }
 
 /// Puts an apostrophe before text that a spreadsheet would run. Reading takes it off again.
@@ -224,6 +226,16 @@ pub(crate) struct TableRow<'a> {
 }
 
 impl TableRow<'_> {
+    /// For a cell that names a file.
+    pub(crate) fn require_no_url(&self, cell: &str) -> Result<()> {
+        let file = Path::new(cell);
+        if !storage::is_url(file) {
+            return Ok(());
+        }
+        let url = path_without_secrets(file);
+        Err(self.error(format!("{} is a URL, which a row cannot name", url.display())))
+    }
+
     pub(crate) fn error(&self, message: impl Display) -> Error {
         Error::data(message).at(&self.table.path).on_line(self.line)
     }

@@ -25,7 +25,7 @@ use clap::Parser;
 fn main() -> ExitCode {
     output::start_log();
     output::keep_caught_panics_quiet();
-    let command = arguments::Command::parse();
+    let command = arguments::Command::try_parse().unwrap_or_else(|error| output::exit_with_usage(error));
     match signals::watch().map_err(Into::into).and_then(|()| actions::run(command)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error)

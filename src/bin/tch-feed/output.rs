@@ -11,10 +11,20 @@ pub fn print(text: impl std::fmt::Display) -> anyhow::Result<()> {
 
 /// Prints a message in one write, so that ranks do not mix their lines.
 pub fn tell(message: &str) {
-    let escape = |c: char| if c.is_control() { c.escape_debug().to_string() } else { c.to_string() };
-    let line = advice::in_flags(message).chars().map(escape).collect::<String>() + "\n";
+    let line = tch_feed::printable(&advice::in_flags(message)) + "\n";
     // With standard error closed there is nobody to tell.
     let _ = io::stderr().write_all(line.as_bytes());
+}
+
+/// Ends the process with clap's help or complaint. A complaint may repeat an argument that holds a secret.
+pub fn exit_with_usage(error: clap::Error) -> ! {
+    let text = error.to_string();
+    let lines: Vec<String> = text.lines().map(tch_feed::printable).collect();
+    if !error.use_stderr() || text.lines().eq(&lines) {
+        error.exit();
+    }
+    let _ = writeln!(io::stderr(), "{}", lines.join("\n"));
+    std::process::exit(error.exit_code())
 }
 
 /// The library's threads turn a panic into an error, which is printed in its turn.

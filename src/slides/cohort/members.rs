@@ -101,6 +101,9 @@ impl Cohort {
                 given(column)
                     .map(|column| parent_of(&self.path).join(slide_path(row.optional(column), false)))
             };
+            for column in [Some(slide), annotations, tissue_mask].into_iter().flatten() {
+                row.require_no_url(row.optional(column))?;
+            }
             let path = slide_path(row.text(slide)?, false);
             if let Some(line) = lines.insert(path.clone(), row.line) {
                 return Err(row.error(format!("the slide {} is on line {line} too", path.display())));
@@ -213,6 +216,7 @@ fn pair(
     extensions: &[&str],
     place: fn(&mut Member) -> &mut Option<PathBuf>,
 ) -> Result<()> {
+    storage::require_on_disk(path)?;
     if !path.is_dir() {
         require!(
             members.len() == 1,
