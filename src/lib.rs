@@ -105,7 +105,7 @@ pub use order::{Phase, Position, Shard, Shuffle, Split};
 pub use printable::printable;
 pub use random::Rng;
 pub use stats::{Skip, SlideStats, Stats};
-pub use storage::{remove_partial_files, write_atomically};
+pub use storage::{Destination, remove_partial_files, write_atomically};
 pub use tch::{self, Device};
 
 // The tests' fixtures are shared with the integration tests, which know the crate by this name.

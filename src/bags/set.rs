@@ -44,6 +44,7 @@ impl BagSet {
     pub fn from_files(files: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Self> {
         let files: Vec<PathBuf> = files.into_iter().map(|file| file.as_ref().into()).collect();
         require!(!files.is_empty(), "a set of bags needs at least one file");
+        storage::note_listed(&files);
         Ok(Self { patients: vec![None; files.len()], files, labels: Labels::None })
     }
 

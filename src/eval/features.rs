@@ -90,6 +90,7 @@ impl ImageExtraction {
         };
         let skipped_before = loader.stats().skipped;
         let mut ids = Vec::new();
+        storage::remove_leftovers([&self.path]);
         storage::replace(&self.path, |partial| {
             let file = H5File::options().no_locking().create(partial).map_err(failed)?;
             let mut features = None;

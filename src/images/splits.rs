@@ -7,6 +7,7 @@ use super::layout::{MissingFiles, TableSettings};
 use super::set::ImageSet;
 use super::siblings::{Training, number_as_training};
 use super::split_names::{Role, are_splits, role_of};
+use super::store::EXTENSIONS;
 use super::{conventions, list};
 use crate::error::{Error, Result};
 use crate::storage::{self, Contents, Storage};
@@ -25,6 +26,23 @@ struct Entry {
     form: Form,
     name: String,
     path: PathBuf,
+}
+
+impl Entry {
+    /// A split belongs to the set although the run reads another, so no output may replace a file of it.
+    fn note_as_input(&self) {
+        let is_split = role_of(&self.name).is_some();
+        if !matches!(self.form, Form::Folder | Form::FolderUnderData) {
+            if is_split {
+                storage::note_split_table(&self.path);
+            }
+        } else if is_split || folder::is_wrapper_name(&self.name) {
+            storage::note_under(&self.path, |file| {
+                storage::has_extension(file, &EXTENSIONS)
+                    || conventions::label_table(&[file.into()]).is_some()
+            });
+        }
+    }
 }
 
 /// Whatever in a folder could be a split.
@@ -63,6 +81,7 @@ impl Splits {
             }
             entries.push(Entry { form: Form::Folder, name: name_of(&path), path });
         }
+        entries.iter().for_each(Entry::note_as_input);
         Ok(Self { root: root.into(), entries, is_cub })
     }
 

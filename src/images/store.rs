@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::order::{Digest, WINDOW_BYTES};
 use crate::pixels::data::ImageData;
 use crate::pixels::decode::LARGEST_FILE;
-use crate::storage::{Names, Storage};
+use crate::storage::{self, Names, Storage};
 
 /// The endings of files that a folder's listing takes. The last few are formats that we cannot
 /// decode, listed so that they are reported and not silently left out.
@@ -87,7 +87,9 @@ pub(super) struct Files {
 impl Files {
     pub(super) fn new(root: impl Into<PathBuf>, mut paths: Names, storage: &Storage) -> Self {
         paths.shrink_to_fit();
-        Self { root: root.into(), paths, storage: storage.clone() }
+        let root = root.into();
+        storage::note_listed(paths.iter().map(|path| root.join(path)));
+        Self { root, paths, storage: storage.clone() }
     }
 }
 

@@ -159,6 +159,7 @@ impl PatchSet {
     ) -> Result<Self> {
         let slides: Vec<PathBuf> = slides.into_iter().map(|path| path.as_ref().into()).collect();
         slides.iter().try_for_each(|slide| storage::require_on_disk(slide))?;
+        storage::note_listed(&slides);
         let entry = |(id, patch): (usize, Patch)| {
             require!(
                 patch.slide < slides.len(),

@@ -12,7 +12,7 @@ use super::set::{Entry, SlideDetails};
 use super::{Patch, PatchSet};
 use crate::error::{Error, Result, bad_data};
 use crate::logging::warning;
-use crate::storage::TextFile;
+use crate::storage::{self, TextFile};
 use crate::table::{self, Table, TableRow};
 
 pub(super) const SLIDE: &[&str] =
@@ -44,6 +44,7 @@ impl Gathering {
     /// The slide's position in the set.
     pub(super) fn slide(&mut self, path: PathBuf) -> usize {
         *self.numbers.entry(path).or_insert_with_key(|path| {
+            storage::note_listed([path]);
             self.set.slides.push(path.clone());
             self.set.details.push(SlideDetails::default());
             self.set.slides.len() - 1

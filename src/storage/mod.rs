@@ -5,9 +5,11 @@ mod archive;
 mod block_cache;
 #[cfg(feature = "object-store")]
 mod client;
+mod destination;
 #[cfg(feature = "object-store")]
 mod disk_cache;
 mod fetch;
+mod guard;
 mod listing;
 mod names;
 mod object;
@@ -31,16 +33,18 @@ mod zip;
 pub(crate) use access::Access;
 pub(crate) use archive::Archive;
 pub(crate) use block_cache::BlockCache;
+pub use destination::Destination;
 pub(crate) use fetch::{FetchLimits, Fetcher, Requests, Store};
+pub(crate) use guard::{note_listed, note_split_table, note_under};
 pub(crate) use listing::{Contents, has_extension, is_clutter, parent_of};
 pub(crate) use names::Names;
 pub(crate) use object::{Object, ObjectReader};
 #[cfg(feature = "slides")]
 pub(crate) use open_files::OpenFiles;
-#[cfg(feature = "slides")]
-pub(crate) use output::is_partial_of;
+pub(crate) use output::{
+    Readers, remove_leftovers, replace, require_local_output, require_own, write, write_for,
+};
 pub use output::{remove_partial_files, write_atomically};
-pub(crate) use output::{replace, write};
 pub(crate) use places::Storage;
 #[cfg(feature = "slides")]
 pub(crate) use read::{check_spare_descriptors, descriptor_share};

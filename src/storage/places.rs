@@ -9,6 +9,7 @@ use bytes::Bytes;
 
 use super::access::Access;
 use super::archive::Archive;
+use super::guard::note_read;
 use super::listing::Contents;
 use super::object::{Home, Object};
 use super::open_files::OpenFiles;
@@ -139,6 +140,7 @@ impl Storage {
                 if !metadata.is_file() {
                     open(path)?;
                 }
+                note_read(&metadata);
                 (Stamp::of_file(&metadata), Home::Local(self.files.clone()))
             }
             Place::Store(remote) => (remote.stamp(path)?, Home::Remote(remote.clone())),

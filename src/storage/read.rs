@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::path::Path;
 
+use super::guard::note_read;
 use super::url::require_on_disk;
 use crate::error::{Error, Result};
 
@@ -15,6 +16,7 @@ pub(crate) fn open(path: &Path) -> Result<(File, u64)> {
         let what = if metadata.is_dir() { "a folder" } else { "a pipe or device" };
         return Err(Error::data(format!("this is {what}, not a file")).at(path));
     }
+    note_read(&metadata);
     Ok((File::open(path).map_err(|e| Error::io(path, e))?, metadata.len()))
 }
 

@@ -1,9 +1,9 @@
 //! What each action does with a loader.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Instant;
 
-use anyhow::{Context as _, Result, bail, ensure};
+use anyhow::{Context as _, Result, bail};
 use serde_json::json;
 use tch_feed::eval::Model;
 use tch_feed::tch::Cuda;
@@ -11,98 +11,45 @@ use tch_feed::{Device, Loader, Phase, images};
 
 use crate::arguments::{Action, Bench, Command, DeviceFlag, Pack, Preview, Reader};
 use crate::context::Context;
+use crate::destination::required;
 use crate::output::print;
 use crate::readers::Any;
 use crate::with::With;
 use crate::{destination, doctor, dump, eval, self_test};
 
-fn required<'a>(flag: &str, value: &'a Option<PathBuf>) -> Result<&'a Path> {
-    value.as_deref().with_context(|| format!("--{flag} is required"))
-}
-
 fn model(path: &Option<PathBuf>, output: &Option<String>, context: &Context) -> Result<Model> {
     Ok(Model::load(required("model", path)?, context.device)?.with(output.as_ref(), Model::output))
 }
 
-/// Fails now if an output could not be written at the end.
-fn check_outputs(command: &Command) -> Result<()> {
-    let (reader, file, model) = match command {
-        Command::Doctor(_) | Command::Index(_) | Command::Pack(_) => return Ok(()),
-        Command::Eval(Action { reader, own, .. }) => (reader, &own.predictions, &own.model),
-        Command::Dump(Action { reader, own, .. }) => (reader, &own.out, &None),
-        Command::Bench(Action { reader, .. }) => (reader, &None, &None),
-        Command::Preview(Action { reader, own, .. }) => {
-            let out = required("out", &own.out)?;
-            if own.shows_slides() && (out.is_dir() || out.extension().is_none()) {
-                destination::check_folder(out)?;
-                return check_side_outputs(reader, &reader.inputs());
-            }
-            ensure!(
-                destination::is_png(out),
-                "{}: pictures are saved as PNG, so the name must end in .png",
-                out.display()
-            );
-            (reader, &own.out, &None)
-        }
-        #[cfg(feature = "slides")]
-        Command::Extract(Action { reader: reader @ Reader::Images(_), own, .. }) => {
-            (reader, &own.out, &own.model)
-        }
-        #[cfg(feature = "slides")]
-        Command::Extract(Action { reader, own, .. }) => {
-            destination::check_folder(required("out", &own.out)?)?;
-            (reader, &None, &own.model)
-        }
-    };
-    let mut inputs = reader.inputs();
-    inputs.extend(model.as_deref());
-    check_side_outputs(reader, &inputs)?;
-    file.iter().try_for_each(|file| destination::check_file(file, &inputs))
-}
-
-/// Those that a reader's flags ask for.
-#[cfg_attr(not(feature = "slides"), allow(unused_variables))]
-fn check_side_outputs(reader: &Reader, inputs: &[&Path]) -> Result<()> {
-    #[cfg(feature = "slides")]
-    if let Reader::Slides(slides) = reader {
-        // A table of patches may be saved over itself, with new labels.
-        let others: Vec<_> =
-            inputs.iter().copied().filter(|&input| input != slides.path || slides.tiles()).collect();
-        slides.save_table.iter().try_for_each(|table| destination::check_file(table, &others))?;
-        slides.tiling.failures.iter().try_for_each(|table| destination::check_file(table, inputs))?;
-    }
-    Ok(())
-}
-
 pub fn run(command: Command) -> Result<()> {
-    check_outputs(&command)?;
+    let destinations = destination::all_of(&command)?;
     match command {
         Command::Doctor(flags) => {
             print(doctor::report())?;
             if flags.test { self_test::run(flags.device) } else { Ok(()) }
         }
         Command::Eval(Action { reader, own, common }) => {
-            let context = Context::new(common)?;
+            let context = Context::new(common, destinations)?;
             eval::run(&context, &reader, &own, || model(&own.model, &own.output, &context))
         }
         Command::Dump(Action { reader, own, common }) => {
             let out = required("out", &own.out)?;
-            dump::save(&Context::new(common)?.open(&reader)?, &own, out)
+            dump::save(&Context::new(common, destinations)?.open(&reader)?, &own, out)
         }
         Command::Preview(Action { reader, own, mut common }) => {
             common.prefetch.get_or_insert(1);
-            preview(&Context::new(common)?, &reader, &own)
+            preview(&Context::new(common, destinations)?, &reader, &own)
         }
         Command::Pack(Action { reader, own, mut common }) => {
             common.device.get_or_insert(DeviceFlag::Exactly(Device::Cpu));
-            pack(&Context::new(common)?, &reader, &own)
+            pack(&Context::new(common, destinations)?, &reader, &own)
         }
         Command::Index(flags) => {
             let done = flags.set.listing().write_indexes()?;
             print(format!("{} shards with {} entries are indexed", done.shards, done.entries))
         }
         Command::Bench(Action { reader, own, common }) => {
-            let context = Context::new(common)?;
+            let context = Context::new(common, destinations)?;
             let started = Instant::now();
             match context.open(&reader)? {
                 Any::Images(loader) => bench(&loader, &own, started),
@@ -117,7 +64,7 @@ pub fn run(command: Command) -> Result<()> {
         }
         #[cfg(feature = "slides")]
         Command::Extract(Action { reader, own, common }) => {
-            let context = Context::new(common)?;
+            let context = Context::new(common, destinations)?;
             let out = required("out", &own.out)?;
             let encoder = || model(&own.model, &own.output, &context);
             match &reader {
@@ -126,7 +73,7 @@ pub fn run(command: Command) -> Result<()> {
                     bail!("an image has one row of features, so it cannot have views")
                 }
                 Reader::Images(images) => {
-                    own.images(&context.configure(context.images(images)?.loader()).build()?, encoder()?, out)
+                    own.images(&context.build(context.images(images)?.loader())?, encoder()?, out)
                 }
                 _ => bail!("extract is for slides and images"),
             }
@@ -137,7 +84,6 @@ pub fn run(command: Command) -> Result<()> {
 fn pack(context: &Context, reader: &Reader, flags: &Pack) -> Result<()> {
     let Reader::Images(images) = reader else { bail!("pack is for images only") };
     let out = required("out", &flags.out)?;
-    destination::check_folder(out)?;
     let packed = images::Pack::new(context.image_set(images, Phase::Train)?, out)
         .seed(context.flags.seed)
         .keep_order(flags.keep_order)

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use tch_feed::distributed::Launch;
 use tch_feed::pixels::PixelFormat;
-use tch_feed::{Device, LoaderBuilder, OnError, Phase};
+use tch_feed::{Destination, Device, Loader, LoaderBuilder, OnError, Phase};
 
 use crate::arguments::{Common, DeviceFlag, Pixels};
 use crate::with::With;
@@ -12,6 +12,7 @@ pub struct Context {
     pub flags: Common,
     pub device: Device,
     pub launch: Launch,
+    destinations: Vec<Destination>,
 }
 
 /// A device as `--device` spells it.
@@ -34,7 +35,7 @@ fn default_device(launch: &Launch) -> Result<Device> {
 }
 
 impl Context {
-    pub fn new(flags: Common) -> Result<Self> {
+    pub fn new(flags: Common, destinations: Vec<Destination>) -> Result<Self> {
         let launch = flags.shard.map_or_else(Launch::from_env, Launch::from_env_with)?;
         if let Some(shard) = flags.shard.filter(|shard| shard.world() > 1) {
             log::info!(
@@ -48,7 +49,14 @@ impl Context {
             Some(DeviceFlag::OwnGpu) => launch.cuda_device()?,
             None => default_device(&launch)?,
         };
-        Ok(Self { flags, device, launch })
+        Ok(Self { flags, device, launch, destinations })
+    }
+
+    /// Builds the loader. All inputs are known by then, so it also fails if an output is one of them.
+    pub fn build<B: 'static>(&self, builder: LoaderBuilder<B>) -> Result<Loader<B>> {
+        let loader = self.configure(builder).build()?;
+        self.destinations.iter().try_for_each(Destination::check)?;
+        Ok(loader)
     }
 
     pub fn configure<B: 'static>(&self, builder: LoaderBuilder<B>) -> LoaderBuilder<B> {

@@ -1,48 +1,82 @@
-//! Checks where output is to go, before the work that makes it.
+//! The places that a command writes to.
 
-use std::fs;
-use std::io::ErrorKind::NotFound;
-use std::os::unix::fs::MetadataExt;
-use std::path::{self, Path};
+use std::path::{self, Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
+use tch_feed::Destination;
+
+use crate::arguments::{Action, Command, Reader};
+
+pub fn required<'a>(flag: &str, value: &'a Option<PathBuf>) -> Result<&'a Path> {
+    value.as_deref().with_context(|| format!("--{flag} is required"))
+}
 
 pub fn is_png(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("png"))
 }
 
-/// A file can be written there, and would replace none of the inputs.
-pub fn check_file(path: &Path, inputs: &[&Path]) -> Result<()> {
-    let check = || {
-        ensure!(
-            !path.as_os_str().as_encoded_bytes().ends_with(b"/"),
-            "the output must be a file, not a folder"
-        );
-        match fs::metadata(path) {
-            Ok(old) => {
-                ensure!(old.is_file(), "the output exists and is not a regular file");
-                let is_same = |input: fs::Metadata| input.dev() == old.dev() && input.ino() == old.ino();
-                ensure!(
-                    !inputs.iter().flat_map(fs::metadata).any(is_same),
-                    "the output would replace an input"
-                );
-            }
-            Err(error) if error.kind() == NotFound => {}
-            Err(error) => bail!(error),
+/// What a command's flags name, other than its reader's.
+#[derive(Default)]
+struct Named<'a> {
+    file: Option<&'a Path>,
+    /// With the extensions of the files that may be replaced in it. Shards and feature files never are.
+    folder: Option<(&'a Path, &'a [&'a str])>,
+    input: Option<&'a Path>,
+}
+
+fn named(command: &Command) -> Result<Option<(&Reader, Named<'_>)>> {
+    let nothing = Named::default();
+    Ok(Some(match command {
+        Command::Doctor(_) | Command::Index(_) => return Ok(None),
+        Command::Bench(Action { reader, .. }) => (reader, nothing),
+        Command::Eval(Action { reader, own, .. }) => {
+            (reader, Named { file: own.predictions.as_deref(), input: own.model.as_deref(), ..nothing })
         }
-        try_writing_in(path::absolute(path)?.parent().context("the output must be a file")?)
-    };
-    check().with_context(|| path.display().to_string())
+        Command::Dump(Action { reader, own, .. }) => (reader, Named { file: own.out.as_deref(), ..nothing }),
+        Command::Pack(Action { reader, own, .. }) => {
+            (reader, Named { folder: Some((required("out", &own.out)?, &[])), ..nothing })
+        }
+        Command::Preview(Action { reader, own, .. }) => {
+            let out = required("out", &own.out)?;
+            let input = own.heat_map.as_deref();
+            if own.shows_slides() && (out.is_dir() || out.extension().is_none()) {
+                (reader, Named { folder: Some((out, &["png"])), input, ..nothing })
+            } else {
+                (reader, Named { file: Some(out), input, ..nothing })
+            }
+        }
+        #[cfg(feature = "slides")]
+        Command::Extract(Action { reader, own, .. }) => {
+            let out = required("out", &own.out)?;
+            let input = own.model.as_deref();
+            match reader {
+                Reader::Images(_) => (reader, Named { file: Some(out), input, ..nothing }),
+                _ => (reader, Named { folder: Some((out, &[])), input, ..nothing }),
+            }
+        }
+    }))
 }
 
-pub fn check_folder(path: &Path) -> Result<()> {
-    try_writing_in(&path::absolute(path)?).with_context(|| path.display().to_string())
-}
-
-/// Tries the nearest folder that exists, so that a run that then fails leaves no new one.
-fn try_writing_in(folder: &Path) -> Result<()> {
-    let nearest = folder.ancestors().find(|folder| folder.exists()).unwrap_or(folder);
-    tempfile::tempfile_in(nearest)
-        .with_context(|| format!("nothing can be written in {}", nearest.display()))?;
-    Ok(())
+/// Fails now if an output could not be written at the end, or is an input that a flag names.
+pub fn all_of(command: &Command) -> Result<Vec<Destination>> {
+    let Some((reader, named)) = named(command)? else { return Ok(Vec::new()) };
+    let files: Vec<&Path> = named.file.into_iter().chain(reader.outputs()).collect();
+    let mut destinations = files.iter().map(Destination::file).collect::<Result<Vec<_>, _>>()?;
+    if let Some((folder, extensions)) = named.folder {
+        destinations.push(Destination::folder(folder, extensions)?);
+    }
+    if let (Command::Preview(_), Some(out)) = (command, named.file) {
+        ensure!(is_png(out), "{}: pictures are saved as PNG, so the name must end in .png", out.display());
+    }
+    let places = files.iter().map(path::absolute).collect::<Result<Vec<_>, _>>()?;
+    for (number, place) in places.iter().enumerate() {
+        ensure!(!places[..number].contains(place), "{}: two outputs have this name", files[number].display());
+    }
+    for destination in &destinations {
+        for input in reader.inputs().into_iter().chain(named.input) {
+            destination.spare(input);
+        }
+        destination.check()?;
+    }
+    Ok(destinations)
 }

@@ -66,14 +66,14 @@ fn centre_crop(flags: &Images) -> Geometry {
 impl Context {
     pub fn open(&self, reader: &Reader) -> Result<Any> {
         Ok(match reader {
-            Reader::Images(flags) => Any::Images(self.configure(self.images(flags)?.loader()).build()?),
+            Reader::Images(flags) => Any::Images(self.build(self.images(flags)?.loader())?),
             #[cfg(feature = "slides")]
-            Reader::Slides(flags) => Any::Slides(self.configure(flags.reader(self)?.loader()).build()?),
+            Reader::Slides(flags) => Any::Slides(self.build(flags.reader(self)?.loader())?),
             #[cfg(feature = "slides")]
-            Reader::Bags(flags) => Any::Bags(self.configure(flags.reader(self)?.loader()).build()?),
-            Reader::Episodes(flags) => Any::Episodes(self.configure(self.episodes(flags)?.loader()).build()?),
-            Reader::Omniglot(flags) => Any::Omniglot(self.configure(self.omniglot(flags)?.loader()).build()?),
-            Reader::Libsvm(flags) => Any::Libsvm(self.configure(self.libsvm(flags)?).build()?),
+            Reader::Bags(flags) => Any::Bags(self.build(flags.reader(self)?.loader())?),
+            Reader::Episodes(flags) => Any::Episodes(self.build(self.episodes(flags)?.loader())?),
+            Reader::Omniglot(flags) => Any::Omniglot(self.build(self.omniglot(flags)?.loader())?),
+            Reader::Libsvm(flags) => Any::Libsvm(self.build(self.libsvm(flags)?)?),
         })
     }
 

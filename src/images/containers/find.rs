@@ -64,6 +64,7 @@ pub(super) fn find(path: &Path, storage: &Storage) -> Result<Option<Found>> {
             "{}: the pattern stands for files of several kinds",
             path.display()
         );
+        storage::note_listed(&files);
         return Ok(Some(Found { format, files, is_folder: false }));
     }
     if !is_literal && format_of(path).is_some() && path.to_string_lossy().contains('*') {
@@ -80,6 +81,7 @@ pub(super) fn find(path: &Path, storage: &Storage) -> Result<Option<Found>> {
     }
 
     let Some(mut files) = files_unless_images(path, storage)? else { return Ok(None) };
+    storage::note_listed(&files);
     let Some(format) = files.iter().filter_map(|file| format_of(file)).min() else { return Ok(None) };
     files.retain(|file| format_of(file) == Some(format));
     files.sort();

@@ -8,6 +8,8 @@ use crate::stats::Skip;
 use crate::storage;
 use crate::table::as_text;
 
+pub(crate) const FAILURES_HEADER: [&str; 2] = ["slide", "cause"];
+
 impl PatchSet {
     /// The slides that a [`Cohort`](super::Cohort) skipped, each with the cause.
     pub fn failed_slides(&self) -> Vec<Skip> {
@@ -23,7 +25,7 @@ impl PatchSet {
 pub(crate) fn save_failures(failures: &[Skip], path: &Path) -> Result<()> {
     storage::write(path, |out| {
         let mut writer = csv::Writer::from_writer(out);
-        writer.write_record(["slide", "cause"])?;
+        writer.write_record(FAILURES_HEADER)?;
         for failure in failures {
             let slide = failure.path.clone().unwrap_or_default();
             writer.write_record([as_text(&slide.to_string_lossy()), as_text(&failure.message)])?;

@@ -157,6 +157,11 @@ impl Cohort {
                 &mut member.tissue_mask
             })?;
         }
+        storage::note_listed(members.slides.iter().flat_map(|member| {
+            [Some(&member.path), member.annotations.as_ref(), member.tissue_mask.as_ref()]
+                .into_iter()
+                .flatten()
+        }));
         Ok(members)
     }
 

@@ -6,6 +6,6 @@ pub(crate) mod patients;
 mod settings;
 mod tiling;
 
-pub(super) use failures::save_failures;
+pub(super) use failures::{FAILURES_HEADER, save_failures};
 pub use settings::Cohort;
 pub(super) use tiling::Listed;

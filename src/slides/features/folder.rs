@@ -10,7 +10,7 @@ use super::record::Stamp;
 use crate::error::{Error, Result};
 use crate::logging::warning;
 use crate::order::Shard;
-use crate::slides::cohort::save_failures;
+use crate::slides::cohort::{FAILURES_HEADER, save_failures};
 use crate::stats::Skip;
 use crate::{parallel, storage};
 
@@ -29,16 +29,15 @@ pub(super) struct Folder {
     path: PathBuf,
     /// A file that cannot be read matters only to the slide that it is for.
     files: BTreeMap<PathBuf, Result<Finished>>,
-    others: Vec<PathBuf>,
 }
 
 impl Folder {
     pub(super) fn open(path: &Path) -> Result<Self> {
         let failed = |e| Error::io(path, e);
+        storage::require_local_output(path)?;
         fs::create_dir_all(path).map_err(failed)?;
         let present = fs::read_dir(path).map_err(failed)?.flatten().map(|entry| entry.path());
-        let (files, others): (Vec<_>, Vec<_>) =
-            present.partition(|file| storage::has_extension(file, &["h5"]));
+        let files: Vec<_> = present.filter(|file| storage::has_extension(file, &["h5"])).collect();
         let read = |file: &FeatureFile| {
             Ok(Finished {
                 version: file.version()?,
@@ -49,7 +48,7 @@ impl Folder {
             })
         };
         let finished = parallel::map_waiting(parallel::cores(), &files, |file| FeatureFile::with(file, read));
-        Ok(Self { path: path.into(), files: files.into_iter().zip(finished).collect(), others })
+        Ok(Self { path: path.into(), files: files.into_iter().zip(finished).collect() })
     }
 
     fn sound_files(&self) -> impl Iterator<Item = (&PathBuf, &Finished)> {
@@ -119,22 +118,23 @@ impl Folder {
             .transpose()
     }
 
-    /// Removes what a killed run left of this file.
-    pub(super) fn remove_partials(&self, file: &Path) -> Result<()> {
-        let mut partials = self.others.iter().filter(|other| storage::is_partial_of(other, file));
-        partials.try_for_each(|partial| fs::remove_file(partial).map_err(|e| Error::io(partial, e)))
-    }
-
-    /// Writes the table of a shard's failures and gives its path, or removes an earlier one if there are none.
-    pub(super) fn note_failures(&self, failures: &[Skip], shard: Shard) -> Result<Option<PathBuf>> {
+    /// Where a shard lists its failures. Fails if the user has a file of that name.
+    pub(super) fn failures_file(&self, shard: Shard) -> Result<PathBuf> {
         let path = self.path.join(match shard.world() {
             1 => "failed-slides.csv".into(),
             world => format!("failed-slides-{}-of-{world}.csv", shard.rank()),
         });
+        storage::require_own(&path, FAILURES_HEADER.join(",").as_bytes())?;
+        Ok(path)
+    }
+
+    /// Writes the table of a shard's failures and gives its path, or removes an earlier one if there are none.
+    pub(super) fn note_failures(&self, failures: &[Skip], shard: Shard) -> Result<Option<PathBuf>> {
+        let path = self.failures_file(shard)?;
         if !failures.is_empty() {
             return save_failures(failures, &path).map(|()| Some(path));
         }
-        if self.others.contains(&path) {
+        if path.is_file() {
             fs::remove_file(&path).map_err(|e| Error::io(&path, e))?;
         }
         Ok(None)

@@ -126,6 +126,7 @@ impl<'a> Run<'a> {
         let encoder_name = options.encoder()?;
         let folder = Folder::open(&options.folder)?;
         folder.check_encoder(encoder_name.as_deref())?;
+        storage::remove_leftovers([folder.failures_file(options.shard)?]);
         let encoder = Encoder {
             closure,
             pooling: options.pooling,
@@ -220,7 +221,6 @@ impl<'a> Run<'a> {
                 self.keep(path, own.len().saturating_sub(patches));
                 continue;
             }
-            self.folder.remove_partials(&path)?;
             let stamp = Stamp {
                 source: Stamp::hash(labelled),
                 recipe,
@@ -237,6 +237,7 @@ impl<'a> Run<'a> {
             });
             ids.extend(own);
         }
+        storage::remove_leftovers(files.iter().map(|file| &file.path));
         Ok((files, ids))
     }
 

@@ -55,6 +55,17 @@ impl Reader {
         };
         paths.into_iter().map(PathBuf::as_path).collect()
     }
+
+    /// The files that its flags have it write.
+    pub fn outputs(&self) -> Vec<&Path> {
+        match self {
+            #[cfg(feature = "slides")]
+            Self::Slides(flags) => {
+                flags.save_table.iter().chain(&flags.tiling.failures).map(PathBuf::as_path).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
 }
 
 fn width_and_height(text: &str) -> Result<[usize; 2], std::num::ParseIntError> {
