@@ -16,7 +16,7 @@ use super::{coco, conventions, list};
 use crate::error::{Result, require};
 use crate::order::Phase;
 use crate::printable::path_without_secrets;
-use crate::storage::{Access, Storage};
+use crate::storage::{self, Access, Storage};
 use crate::table::Targets;
 
 /// Lists an [`ImageSet`] from whatever a path is:
@@ -310,6 +310,7 @@ impl Listing {
             (1..=86_400_000).contains(&timeout.as_millis()),
             "the store's timeout is {timeout:?}, but must be from 1 ms to a day"
         );
+        self.access.cache_folder.as_deref().map_or(Ok(()), storage::require_local_output)?;
         let mut storage = Storage::new(self.access.clone());
         let path = storage.admit(&self.path)?;
         let root = self.tables.root.as_ref().map(|root| storage.admit(root)).transpose()?;

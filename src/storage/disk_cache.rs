@@ -3,6 +3,9 @@
 //! An entry is one file that holds its key and a checksum, so whatever a kill or a power cut leaves is
 //! only a miss. Like the cache of pixels it keeps what comes first, because an epoch reads everything
 //! once. Only entries that have gone unused for a day make room.
+//!
+//! The folder may hold the user's files too. An entry is named by the hash of the key that it begins with,
+//! and no file is removed unless it proves to be one in that way.
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
@@ -14,13 +17,15 @@ use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 
-use super::access::Access;
+use super::access::{Access, open_private};
 use crate::error::{Error, Result};
 use crate::logging::warning;
-use crate::random::hash_bytes;
+use crate::random::{hash_bytes, hash_step};
 use crate::sync::lock;
 
 const DISK_BLOCK: u64 = 4096;
+const LEDGER: &str = ".tch-feed-bytes-used";
+const LONGEST_KEY: u64 = 8 << 10;
 const UNUSED: Duration = Duration::from_secs(24 * 60 * 60);
 
 pub(super) struct DiskCache {
@@ -41,10 +46,8 @@ impl DiskCache {
             Error::settings("there is no home folder for the disk cache")
                 .hint("give a folder with Listing::cache_folder")
         };
-        let folder = access.cache_folder().ok_or_else(homeless)?.join("objects");
-        let open =
-            || File::options().read(true).write(true).create(true).truncate(false).open(folder.join("used"));
-        let ledger = fs::create_dir_all(&folder).and_then(|()| open()).map_err(|e| Error::io(&folder, e))?;
+        let folder = access.cache_folder("objects").ok_or_else(homeless)?;
+        let ledger = open_private(&folder.join(LEDGER)).map_err(|e| Error::io(&folder, e))?;
         let budget = access.disk_cache_bytes;
         Ok(Some(Self {
             folder,
@@ -56,7 +59,10 @@ impl DiskCache {
     }
 
     fn path(&self, key: &str) -> PathBuf {
-        let hash = hash_bytes(key.as_bytes());
+        self.path_of_hash(hash_bytes(key.as_bytes()))
+    }
+
+    fn path_of_hash(&self, hash: u64) -> PathBuf {
         self.folder.join(format!("{:02x}/{hash:016x}", hash >> 56))
     }
 
@@ -90,8 +96,7 @@ impl DiskCache {
         if !path.exists() && !self.reserve(on_disk((header.len() + bytes.len()) as u64))? {
             return Ok(());
         }
-        fs::create_dir_all(path.parent().unwrap_or(&self.folder))?;
-        let mut file = File::options().write(true).create(true).truncate(false).open(path)?;
+        let mut file = open_private(&path)?;
         file.write_all(&header)?;
         file.write_all(bytes)?;
         file.set_len((header.len() + bytes.len()) as u64)
@@ -125,16 +130,46 @@ impl DiskCache {
             |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
         let mut entries = Vec::new();
         for path in inside(&self.folder).flat_map(|folder| inside(&folder)) {
-            let metadata = path.metadata()?;
-            entries.push((metadata.modified()?.elapsed().unwrap_or_default(), on_disk(metadata.len()), path));
+            let Some(hash) = self.hash_in_name(&path) else { continue };
+            let metadata = path.symlink_metadata()?;
+            if metadata.is_file() {
+                entries.push((
+                    metadata.modified()?.elapsed().unwrap_or_default(),
+                    on_disk(metadata.len()),
+                    hash,
+                ));
+            }
         }
         entries.sort();
         let mut used = 0;
-        for (age, bytes, path) in entries {
-            if age < UNUSED && used + bytes <= self.budget { used += bytes } else { fs::remove_file(path)? }
+        for (age, bytes, hash) in entries {
+            let path = self.path_of_hash(hash);
+            if age < UNUSED && used + bytes <= self.budget {
+                used += bytes;
+            } else if begins_with_key_of(&path, hash) {
+                fs::remove_file(path)?;
+            }
         }
         Ok(used)
     }
+
+    /// It is `None` unless the file is named and placed as an entry is.
+    fn hash_in_name(&self, path: &Path) -> Option<u64> {
+        let hash = u64::from_str_radix(path.file_name()?.to_str()?, 16).ok()?;
+        (self.path_of_hash(hash) == path).then_some(hash)
+    }
+}
+
+/// An entry does not say where its key ends, so each length is tried.
+fn begins_with_key_of(path: &Path, hash: u64) -> bool {
+    let mut start = Vec::new();
+    // One that cannot be read is not known to be ours.
+    let _ = File::open(path).and_then(|file| file.take(LONGEST_KEY).read_to_end(&mut start));
+    let mut so_far = hash_bytes(&[]);
+    start.into_iter().any(|byte| {
+        so_far = hash_step(so_far, byte);
+        so_far == hash
+    })
 }
 
 fn on_disk(bytes: u64) -> u64 {

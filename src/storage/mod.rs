@@ -30,7 +30,7 @@ mod url;
 mod walk;
 mod zip;
 
-pub(crate) use access::Access;
+pub(crate) use access::{Access, open_private};
 pub(crate) use archive::Archive;
 pub(crate) use block_cache::BlockCache;
 pub use destination::Destination;

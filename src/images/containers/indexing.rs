@@ -1,6 +1,5 @@
 //! Where a tar file's index comes from: from beside it, from the user's cache, or from a pass over it.
 
-use std::fs::{self, File};
 use std::io::Write;
 use std::path::{self, Path, PathBuf};
 
@@ -11,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::logging::warning;
 use crate::parallel;
 use crate::random::hash_bytes;
-use crate::storage::{self, Object, Storage, Turn};
+use crate::storage::{self, Object, Readers, Storage, Turn};
 
 const LARGEST_INDEX: u64 = 8 << 30;
 /// How many samples are held against an index that is older than its object.
@@ -83,7 +82,7 @@ fn cached_or_made(
     storage: &Storage,
     busy: Busy,
 ) -> Result<Option<Index>> {
-    let Some(folder) = storage.access.cache_folder().map(|folder| folder.join("indexes")) else {
+    let Some(folder) = storage.access.cache_folder("indexes") else {
         return scan(object, selection).map(Some);
     };
     let shard = if object.is_remote() {
@@ -104,7 +103,7 @@ fn cached_or_made(
     }
 
     // Without a lock, as on some network disks, ranks only do the same work twice.
-    let lock_file = fs::create_dir_all(&folder).and_then(|()| File::create(path.with_extension("lock")));
+    let lock_file = storage::open_private(&path.with_extension("lock"));
     let _turn = match (lock_file, busy) {
         (Ok(file), Busy::Leave) => match Turn::try_take(file) {
             None => return Ok(None),
@@ -117,15 +116,15 @@ fn cached_or_made(
         return Ok(Some(index));
     }
     let index = scan(object, selection)?;
-    if let Err(error) = save(&index, &path) {
+    if let Err(error) = save(&index, &path, Readers::Owner) {
         static WARNED: std::sync::Once = std::sync::Once::new();
         WARNED.call_once(|| warning!("indexes cannot be kept, so each run makes them again: {error}"));
     }
     Ok(Some(index))
 }
 
-fn save(index: &Index, path: &Path) -> Result<()> {
-    storage::write(path, |out| out.write_all(&index.to_bytes()))
+fn save(index: &Index, path: &Path, readers: Readers) -> Result<()> {
+    storage::write_for(path, readers, |out| out.write_all(&index.to_bytes()))
 }
 
 /// Leaves a current index beside a shard on the disk, or in the cache for one in a store. Gives its entries.
@@ -138,6 +137,6 @@ pub(super) fn write(shard: &Path, selection: &Selection, storage: &Storage) -> R
         return Ok(cached_or_made(&object, selection, storage, Busy::Wait)?.map_or(0, |index| index.len()));
     }
     let index = scan(&object, selection)?;
-    save(&index, &beside(shard))?;
+    save(&index, &beside(shard), Readers::Of(shard))?;
     Ok(index.len())
 }
