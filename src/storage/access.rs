@@ -50,11 +50,13 @@ impl Access {
 const PRIVATE_FOLDER: u32 = 0o700;
 const PRIVATE_FILE: u32 = 0o600;
 
+pub(super) fn make_private_folder(folder: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(PRIVATE_FOLDER).create(folder)
+}
+
 /// Opens a file of a cache to read and write. It makes the file and its folders if need be, for the user alone.
 pub(crate) fn open_private(path: &Path) -> io::Result<File> {
-    if let Some(folder) = path.parent() {
-        DirBuilder::new().recursive(true).mode(PRIVATE_FOLDER).create(folder)?;
-    }
+    path.parent().map_or(Ok(()), make_private_folder)?;
     File::options().read(true).write(true).create(true).truncate(false).mode(PRIVATE_FILE).open(path)
 }
 

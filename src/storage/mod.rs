@@ -5,6 +5,7 @@ mod archive;
 mod block_cache;
 #[cfg(feature = "object-store")]
 mod client;
+mod content;
 mod destination;
 #[cfg(feature = "object-store")]
 mod disk_cache;
@@ -33,6 +34,7 @@ mod zip;
 pub(crate) use access::{Access, open_private};
 pub(crate) use archive::Archive;
 pub(crate) use block_cache::BlockCache;
+pub(crate) use content::{ContentId, digest_of};
 pub use destination::Destination;
 pub(crate) use fetch::{FetchLimits, Fetcher, Requests, Store};
 pub(crate) use guard::{note_listed, note_split_table, note_under};
@@ -45,11 +47,12 @@ pub(crate) use output::{
     Readers, remove_leftovers, replace, require_local_output, require_own, write, write_for,
 };
 pub use output::{remove_partial_files, write_atomically};
-pub(crate) use places::Storage;
+pub(crate) use places::{Storage, content_id};
 #[cfg(feature = "slides")]
 pub(crate) use read::{check_spare_descriptors, descriptor_share};
 pub(crate) use read::{open, read};
 pub(crate) use signature::identify;
+pub(crate) use stamp::Basis;
 pub(crate) use text::{Input, TextFile, decompress, open_decompressed, read_text};
 pub(crate) use turn::Turn;
 pub(crate) use url::{is_url, require_on_disk};

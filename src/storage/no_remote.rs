@@ -30,6 +30,10 @@ impl Remote {
         match *self {}
     }
 
+    pub(super) fn fetch_range(&self, _: &Path, _: Range<u64>) -> Result<Bytes> {
+        match *self {}
+    }
+
     pub(super) fn read_range(&self, _: &Path, _: Stamp, _: Range<u64>) -> Result<Bytes> {
         match *self {}
     }

@@ -8,15 +8,22 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::content::ContentId;
 use super::open_files::OpenFiles;
 use super::remote::Remote;
 use super::stamp::{Stamp, changed};
 use crate::error::{Error, Result};
+use crate::parallel;
+
+/// The requests that are made at once for the pieces of one object's digest.
+const REQUESTS_AT_ONCE: usize = 8;
 
 #[derive(Clone)]
 pub(crate) struct Object {
     pub path: PathBuf,
     pub stamp: Stamp,
+    /// The stored index that it is read by, for the message if the two do not match.
+    pub index_file: Option<PathBuf>,
     pub(super) home: Home,
 }
 
@@ -46,11 +53,25 @@ impl Object {
         }
     }
 
+    pub(crate) fn content_id(&self) -> Result<ContentId> {
+        if let Some(known) = self.stamp.content {
+            return Ok(known);
+        }
+        ContentId::read(self.stamp.len, |ranges| match &self.home {
+            Home::Local(_) => ranges.into_iter().map(|range| self.read(range)).collect(),
+            Home::Remote(remote) => {
+                let fetch = |range| remote.fetch_range(&self.path, range);
+                parallel::map(REQUESTS_AT_ONCE.min(ranges.len()), ranges, fetch).into_iter().collect()
+            }
+        })
+    }
+
     fn read_file(&self, files: &OpenFiles, range: Range<u64>) -> Result<Bytes> {
         let failed = |e| Error::io(&self.path, e);
         let file =
             files.get(&self.path).map_err(|e| if e.is_skippable() { changed(&self.path) } else { e })?;
-        let mut bytes = vec![0; (range.end - range.start) as usize];
+        let mut bytes = bytemuck::try_zeroed_vec((range.end - range.start) as usize)
+            .map_err(|()| failed(io::ErrorKind::OutOfMemory.into()))?;
         let outcome = file.read_exact_at(&mut bytes, range.start);
         if !Stamp::of_file(&file.metadata().map_err(failed)?).is_same(self.stamp) {
             return Err(changed(&self.path));

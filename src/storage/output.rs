@@ -7,6 +7,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
+use super::access::make_private_folder;
 use super::guard::require_no_input;
 use super::listing::parent_of;
 use super::turn::Turn;
@@ -87,6 +88,7 @@ pub(crate) enum Readers<'a> {
     AsBefore,
     /// Those of another file, whose contents it gives away.
     Of(&'a Path),
+    /// Only the user, as in a cache. That goes for the folders that are made, too.
     Owner,
 }
 
@@ -117,6 +119,9 @@ fn put(path: &Path, readers: Readers, write: impl FnOnce(&Path) -> Result<()>) -
         Readers::Of(other) => fs::metadata(other).ok(),
         Readers::Owner => None,
     };
+    if matches!(readers, Readers::Owner) {
+        make_private_folder(&parent_of(path)).map_err(failed)?;
+    }
     let is_open_to_all = model.is_none() && matches!(readers, Readers::AsBefore);
     let partial = Partial::beside(path, if is_open_to_all { 0o666 } else { 0o600 }).map_err(failed)?;
     write(&partial.0)?;

@@ -9,13 +9,14 @@ use bytes::Bytes;
 
 use super::access::Access;
 use super::archive::Archive;
+use super::content::ContentId;
 use super::guard::note_read;
 use super::listing::Contents;
 use super::object::{Home, Object};
 use super::open_files::OpenFiles;
 use super::read::{open, read};
 use super::remote::Remote;
-use super::stamp::Stamp;
+use super::stamp::{Basis, Stamp};
 use super::text::TextFile;
 use super::url::{Url, require_on_disk, without_secrets};
 use crate::error::{Error, Result};
@@ -150,8 +151,25 @@ impl Storage {
                     .hint("unpack the archive"));
             }
         };
-        Ok(Object { path: path.into(), stamp, home })
+        let mut object = Object { path: path.into(), stamp, index_file: None, home };
+        if object.is_remote() && self.access.disk_cache_bytes > 0 && stamp.basis == Basis::Time {
+            object.stamp.content = Some(object.content_id()?);
+        }
+        Ok(object)
     }
+
+    /// When an object was last written, in seconds since 1970.
+    pub(crate) fn modified(&self, path: &Path) -> Result<i64> {
+        match self.place(path) {
+            Place::Store(remote) => Ok(remote.stamp(path)?.modified),
+            _ => Ok(self.object(path)?.stamp.modified),
+        }
+    }
+}
+
+/// Of a file on the disk.
+pub(crate) fn content_id(path: &Path) -> Result<ContentId> {
+    Storage::default().object(path)?.content_id()
 }
 
 impl fmt::Debug for Storage {

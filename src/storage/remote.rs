@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Once};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -17,9 +17,10 @@ use super::client::{connect, wait_for};
 use super::disk_cache::DiskCache;
 use super::listing::{Contents, is_clutter};
 use super::recycled::Recycler;
-use super::stamp::{Stamp, changed};
+use super::stamp::{Basis, Stamp, changed};
 use super::url::Url;
 use crate::error::{Error, Result};
+use crate::logging::warning;
 use crate::random::hash_bytes;
 use crate::sync::lock;
 
@@ -28,6 +29,7 @@ pub(super) struct Remote {
     base: String,
     is_http: bool,
     cache: Option<DiskCache>,
+    has_warned_of_no_version: Once,
     /// Each object as it was first seen, by the hash of its key.
     seen: Mutex<HashMap<u64, Stamp>>,
     /// When a request last used up its retries, and why. For a while after that, others fail at once,
@@ -44,6 +46,7 @@ impl Remote {
             base: url.base(),
             is_http: url.is_http(),
             cache: DiskCache::open(access)?,
+            has_warned_of_no_version: Once::new(),
             seen: Mutex::default(),
             outage: Mutex::default(),
             timeout: access.timeout,
@@ -100,7 +103,7 @@ impl Remote {
 
     /// Notes what the store says of an object, and gives what it said first.
     fn first_seen(&self, meta: &ObjectMeta) -> Stamp {
-        *lock(&self.seen).entry(hash_bytes(meta.location.as_ref().as_bytes())).or_insert(stamp_of(meta))
+        *lock(&self.seen).entry(hash_bytes(meta.location.as_ref().as_bytes())).or_insert(self.stamp_of(meta))
     }
 
     fn seen(&self, path: &Path) -> Result<Option<Stamp>> {
@@ -169,8 +172,13 @@ impl Remote {
         if let Some(bytes) = self.cached(path, stamp, &range) {
             return Ok(bytes);
         }
-        let (_, bytes) = self.get(path, Some(range.clone()), u64::MAX).map_err(|e| gone(path, e))?;
-        self.keep(path, stamp, &range, bytes.unwrap_or_default())
+        self.keep(path, stamp, &range, self.fetch_range(path, range.clone())?)
+    }
+
+    /// From the store itself, and never from the cache.
+    pub(super) fn fetch_range(&self, path: &Path, range: Range<u64>) -> Result<Bytes> {
+        let (_, bytes) = self.get(path, Some(range), u64::MAX).map_err(|e| gone(path, e))?;
+        Ok(bytes.unwrap_or_default())
     }
 
     /// The bytes are `None` if the object is over the limit.
@@ -194,11 +202,25 @@ impl Remote {
             }
         })?;
         let stamp = self.first_seen(&meta);
-        if stamp.is_same(stamp_of(&meta)) { Ok((stamp, bytes)) } else { Err(changed(path)) }
+        if stamp.is_same(self.stamp_of(&meta)) { Ok((stamp, bytes)) } else { Err(changed(path)) }
     }
 
     fn cached(&self, path: &Path, stamp: Stamp, range: &Range<u64>) -> Option<Bytes> {
-        self.cache.as_ref()?.get(&cache_key(path, stamp, range))
+        self.cache_for(path, stamp)?.get(&cache_key(path, stamp, range))
+    }
+
+    fn cache_for(&self, path: &Path, stamp: Stamp) -> Option<&DiskCache> {
+        let cache = self.cache.as_ref()?;
+        if stamp.basis == Basis::Nothing {
+            self.has_warned_of_no_version.call_once(|| {
+                warning!(
+                    "{}: the server gives no ETag or Last-Modified by which a change would show, so such objects cannot be cached",
+                    path.display()
+                )
+            });
+            return None;
+        }
+        Some(cache)
     }
 
     fn keep(&self, path: &Path, stamp: Stamp, range: &Range<u64>, bytes: Bytes) -> Result<Bytes> {
@@ -209,23 +231,32 @@ impl Remote {
             ))
             .at(path));
         }
-        if let Some(cache) = &self.cache {
+        if let Some(cache) = self.cache_for(path, stamp) {
             cache.offer(&cache_key(path, stamp, range), &bytes);
         }
         Ok(bytes)
     }
-}
 
-fn stamp_of(meta: &ObjectMeta) -> Stamp {
-    let modified = meta.last_modified.timestamp();
-    // A listing and an answer may quote one tag differently.
-    let tag =
-        meta.e_tag.as_ref().map(|tag| hash_bytes(tag.trim_start_matches("W/").trim_matches('"').as_bytes()));
-    Stamp { len: meta.size, version: tag.unwrap_or(modified as u64), modified }
+    fn stamp_of(&self, meta: &ObjectMeta) -> Stamp {
+        // The client gives 0 where the server gives no time.
+        let modified = meta.last_modified.timestamp();
+        // A listing and an answer may quote one tag differently.
+        let tag = meta
+            .e_tag
+            .as_ref()
+            .map(|tag| hash_bytes(tag.trim_start_matches("W/").trim_matches('"').as_bytes()));
+        let basis = match tag {
+            Some(_) if !self.is_http => Basis::Bytes,
+            None if modified == 0 => Basis::Nothing,
+            _ => Basis::Time,
+        };
+        Stamp { len: meta.size, version: tag.unwrap_or(modified as u64), modified, basis, content: None }
+    }
 }
 
 fn cache_key(path: &Path, stamp: Stamp, range: &Range<u64>) -> String {
-    format!("{} {} {:x} {range:?}", path.display(), stamp.len, stamp.version)
+    let content = stamp.content.map_or(String::new(), |content| format!(" {content}"));
+    format!("{} {} {:x}{content} {range:?}", path.display(), stamp.len, stamp.version)
 }
 
 /// An object that was there and is missing now is no bad sample.

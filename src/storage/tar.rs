@@ -155,6 +155,11 @@ impl Span {
         [before..start, padded_end..padded_end + u64::from(self.blocks_after) * BLOCK]
     }
 
+    /// Whether the checksum takes in more than the member's own header.
+    pub(crate) fn has_neighbours(&self) -> bool {
+        self.blocks_before > 1 || self.blocks_after > 0
+    }
+
     /// All that [`contents`](Self::contents) needs.
     pub(crate) fn range(&self) -> Range<u64> {
         let [before, after] = self.surroundings();
@@ -178,9 +183,7 @@ impl Span {
         let [before, after] = self.surroundings();
         let start = before.end;
         if checksum(&part(before), &part(after)) != self.checksum {
-            return Err(Error::trouble("the tar file does not match its index")
-                .at(&object.path)
-                .hint("remove the index beside it"));
+            return Err(unlike_its_index(object));
         }
         Ok(part(start..start + self.len()))
     }
@@ -197,6 +200,15 @@ impl Span {
     pub(crate) fn from_words([first_block, len, around, checksum]: [u32; 4]) -> Self {
         Self { first_block, len, blocks_before: (around >> 16) as u16, blocks_after: around as u16, checksum }
     }
+}
+
+/// It is never skipped, because the labels of the other samples come from the same index.
+pub(crate) fn unlike_its_index(object: &Object) -> Error {
+    let cure = match &object.index_file {
+        Some(index) => format!("remove {} to have it made again", index.display()),
+        None => "it has changed since it was listed".into(),
+    };
+    Error::trouble(format!("the tar file does not match its index; {cure}")).at(&object.path)
 }
 
 fn checksum(before: &[u8], after: &[u8]) -> u32 {

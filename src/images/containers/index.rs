@@ -4,14 +4,17 @@
 //! end to end, and a CRC-32 of all that. Words are little-endian and of 32 bits.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
 use super::selection::Selection;
 use crate::error::{Error, Result};
-use crate::storage::Object;
 use crate::storage::tar::Span;
+use crate::storage::{ContentId, Object};
 
+/// What the indexes of every version begin with.
+pub(super) const FAMILY: &[u8] = b"tch-feed index ";
 const SIGNATURE: &[u8] = b"tch-feed index 1";
 const NO_LABEL: u32 = u32::MAX;
 
@@ -20,6 +23,12 @@ pub(super) struct Header {
     /// The length and version of the tar file.
     pub len: u64,
     pub version: u64,
+    /// The first release did not store it, nor the far labels.
+    #[serde(default)]
+    pub content: Option<ContentId>,
+    /// In the order of their entries.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub far_labels: Vec<FarLabel>,
     pub selection: Selection,
     /// Whether its entries are all members, and not the samples' images.
     pub is_tree: bool,
@@ -27,6 +36,35 @@ pub(super) struct Header {
     pub labels: String,
     label_ends: Vec<u32>,
     entries: usize,
+}
+
+/// A label's member that lies too far from its image for the image's span to check it.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(from = "(usize, u64, u32, u32)", into = "(usize, u64, u32, u32)")]
+pub(super) struct FarLabel {
+    pub entry: usize,
+    pub start: u64,
+    pub len: u32,
+    /// The CRC-32 of its contents.
+    pub checksum: u32,
+}
+
+impl FarLabel {
+    pub(super) fn bytes(&self) -> Range<u64> {
+        self.start..self.start.saturating_add(self.len.into())
+    }
+}
+
+impl From<(usize, u64, u32, u32)> for FarLabel {
+    fn from((entry, start, len, checksum): (usize, u64, u32, u32)) -> Self {
+        Self { entry, start, len, checksum }
+    }
+}
+
+impl From<FarLabel> for (usize, u64, u32, u32) {
+    fn from(label: FarLabel) -> Self {
+        (label.entry, label.start, label.len, label.checksum)
+    }
 }
 
 /// A span in four words, the end of its name, and its label's position.
@@ -41,17 +79,19 @@ pub(super) struct Index {
 }
 
 impl Index {
-    pub(super) fn new(object: &Object, selection: &Selection, is_tree: bool) -> Self {
+    pub(super) fn new(object: &Object, selection: &Selection, is_tree: bool) -> Result<Self> {
         let header = Header {
             len: object.stamp.len,
             version: object.stamp.version,
+            content: Some(object.content_id()?),
+            far_labels: Vec::new(),
             selection: selection.clone(),
             is_tree,
             labels: String::new(),
             label_ends: Vec::new(),
             entries: 0,
         };
-        Self { header, entries: Vec::new(), names: Vec::new(), label_numbers: HashMap::new() }
+        Ok(Self { header, entries: Vec::new(), names: Vec::new(), label_numbers: HashMap::new() })
     }
 
     pub(super) fn push(&mut self, name: &[u8], span: Span, label: Option<&str>) -> Result<()> {
@@ -101,7 +141,18 @@ impl Index {
         self.header.labels.get(start as usize..end as usize)
     }
 
-    /// Frees all but the spans and names.
+    pub(super) fn far_label(&self, entry: usize) -> Option<FarLabel> {
+        let labels = &self.header.far_labels;
+        labels.binary_search_by_key(&entry, |label| label.entry).ok().map(|position| labels[position])
+    }
+
+    /// For an index that is certain to be its tar file's, so that reads need not check the far labels.
+    pub(super) fn certain(mut self) -> Self {
+        self.header.far_labels = Vec::new();
+        self
+    }
+
+    /// Frees the texts of the labels.
     pub(super) fn forget_labels(&mut self) {
         self.header.labels = String::new();
         self.header.label_ends = Vec::new();

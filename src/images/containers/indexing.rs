@@ -3,7 +3,8 @@
 use std::io::Write;
 use std::path::{self, Path, PathBuf};
 
-use super::index::Index;
+use super::freshness::{Place, if_current};
+use super::index::{FAMILY, Index};
 use super::scan::scan;
 use super::selection::Selection;
 use crate::error::{Error, Result};
@@ -13,8 +14,6 @@ use crate::random::hash_bytes;
 use crate::storage::{self, Object, Readers, Storage, Turn};
 
 const LARGEST_INDEX: u64 = 8 << 30;
-/// How many samples are held against an index that is older than its object.
-const SPOT_CHECKS: usize = 8;
 
 pub(super) fn beside(shard: &Path) -> PathBuf {
     let mut name = shard.as_os_str().to_owned();
@@ -28,45 +27,48 @@ pub(super) fn open_all(
     selection: &Selection,
     storage: &Storage,
 ) -> Result<Vec<(Object, Index)>> {
+    let indexer = Indexer::new(selection, storage);
     // Ranks that start together first take what no other is working on, and then wait for the rest.
     let open = |shard: &PathBuf| {
-        let object = storage.object(shard)?;
-        let index = match index_beside(&object, selection, storage)? {
-            None => cached_or_made(&object, selection, storage, Busy::Leave)?,
+        let mut object = storage.object(shard)?;
+        let index = match indexer.stored(&mut object)? {
+            None => indexer.make_in_turn(&mut object, Busy::Leave)?,
             found => found,
         };
         Ok((object, index))
     };
-    let finish = |(object, index): (Object, Option<Index>)| {
-        let index =
-            if index.is_some() { index } else { cached_or_made(&object, selection, storage, Busy::Wait)? };
+    let finish = |(mut object, index): (Object, Option<Index>)| {
+        let index = if index.is_some() { index } else { indexer.make_in_turn(&mut object, Busy::Wait)? };
         Ok((object, index.expect("it waited")))
     };
+    storage::remove_leftovers(shards.iter().filter_map(|shard| indexer.cached_file(shard)));
     parallel::try_map(parallel::cores(), parallel::try_map(parallel::cores(), shards, open)?, finish)
 }
 
-fn fits(index: &Index, object: &Object, selection: &Selection) -> bool {
-    index.header.len == object.stamp.len && index.header.selection == *selection
+/// Makes each shard's index afresh, beside one on the disk and in the cache for one in a store. Gives their entries.
+pub(super) fn write_all(shards: &[PathBuf], selection: &Selection, storage: &Storage) -> Result<usize> {
+    let indexer = Indexer::new(selection, storage);
+    let file_of = |shard: &PathBuf| {
+        if storage.is_local(shard) {
+            storage::require_own(&beside(shard), FAMILY)?;
+            return Ok(beside(shard));
+        }
+        let homeless = Error::settings("there is no home folder for the indexes");
+        indexer.cached_file(shard).ok_or(homeless.hint("give a folder with Listing::cache_folder"))
+    };
+    let files = shards.iter().map(file_of).collect::<Result<Vec<_>>>()?;
+    storage::remove_leftovers(&files);
+    let write = |(shard, file): (&PathBuf, &PathBuf)| {
+        let object = storage.object(shard)?;
+        let index = scan(&object, selection)?;
+        save(&index, file, if object.is_remote() { Readers::Owner } else { Readers::Of(shard) })?;
+        Ok(index.len())
+    };
+    Ok(parallel::try_map(parallel::cores(), shards.iter().zip(&files), write)?.iter().sum())
 }
 
-fn index_beside(object: &Object, selection: &Selection, storage: &Storage) -> Result<Option<Index>> {
-    let path = beside(&object.path);
-    // A store may refuse to say that an object is missing, and whatever is wrong, the shard is read next.
-    let bytes = storage.read(&path, LARGEST_INDEX).unwrap_or_default();
-    let Some(index) = Index::from_bytes(&bytes).filter(|index| fits(index, object, selection)) else {
-        return Ok(None);
-    };
-    if !object.is_remote() {
-        return Ok(Some(index).filter(|index| index.header.version == object.stamp.version));
-    }
-    // An upload changes the version, and may well end after that of the index.
-    let is_older = storage.object(&path)?.stamp.modified <= object.stamp.modified;
-    let spots =
-        (0..index.len()).step_by(index.len().div_ceil(SPOT_CHECKS).max(1)).map(|entry| index.span(entry));
-    let matches =
-        || parallel::map(SPOT_CHECKS, spots.filter(|span| span.len() > 0), |span| span.matches(object));
-    let is_stale = is_older && matches().into_iter().collect::<Result<Vec<_>>>()?.contains(&false);
-    Ok(Some(index).filter(|_| !is_stale))
+fn save(index: &Index, path: &Path, readers: Readers) -> Result<()> {
+    storage::write_for(path, readers, |out| out.write_all(&index.to_bytes()))
 }
 
 /// What to do while another process is making the same index.
@@ -76,67 +78,76 @@ enum Busy {
     Wait,
 }
 
-fn cached_or_made(
-    object: &Object,
-    selection: &Selection,
-    storage: &Storage,
-    busy: Busy,
-) -> Result<Option<Index>> {
-    let Some(folder) = storage.access.cache_folder("indexes") else {
-        return scan(object, selection).map(Some);
-    };
-    let shard = if object.is_remote() {
-        object.path.clone()
-    } else {
-        path::absolute(&object.path).map_err(|e| Error::io(&object.path, e))?
-    };
-    let key =
-        [shard.as_os_str().as_encoded_bytes(), serde_json::json!(selection).to_string().as_bytes()].concat();
-    let path = folder.join(format!("{:016x}.index", hash_bytes(&key)));
-    let cached = || {
-        let index = Index::from_bytes(&storage::read(&path, LARGEST_INDEX).ok()?)?;
-        Some(index)
-            .filter(|index| fits(index, object, selection) && index.header.version == object.stamp.version)
-    };
-    if let Some(index) = cached() {
-        return Ok(Some(index));
-    }
-
-    // Without a lock, as on some network disks, ranks only do the same work twice.
-    let lock_file = storage::open_private(&path.with_extension("lock"));
-    let _turn = match (lock_file, busy) {
-        (Ok(file), Busy::Leave) => match Turn::try_take(file) {
-            None => return Ok(None),
-            turn => turn,
-        },
-        (Ok(file), Busy::Wait) => Some(Turn::wait_for(file)),
-        (Err(_), _) => None,
-    };
-    if let Some(index) = cached() {
-        return Ok(Some(index));
-    }
-    let index = scan(object, selection)?;
-    if let Err(error) = save(&index, &path, Readers::Owner) {
-        static WARNED: std::sync::Once = std::sync::Once::new();
-        WARNED.call_once(|| warning!("indexes cannot be kept, so each run makes them again: {error}"));
-    }
-    Ok(Some(index))
+struct Indexer<'a> {
+    selection: &'a Selection,
+    storage: &'a Storage,
+    /// It is `None` for a user with no home.
+    cache: Option<PathBuf>,
 }
 
-fn save(index: &Index, path: &Path, readers: Readers) -> Result<()> {
-    storage::write_for(path, readers, |out| out.write_all(&index.to_bytes()))
-}
+impl<'a> Indexer<'a> {
+    fn new(selection: &'a Selection, storage: &'a Storage) -> Self {
+        Self { selection, storage, cache: storage.access.cache_folder("indexes") }
+    }
 
-/// Leaves a current index beside a shard on the disk, or in the cache for one in a store. Gives its entries.
-pub(super) fn write(shard: &Path, selection: &Selection, storage: &Storage) -> Result<usize> {
-    let object = storage.object(shard)?;
-    if let Some(index) = index_beside(&object, selection, storage)? {
-        return Ok(index.len());
+    fn cached_file(&self, shard: &Path) -> Option<PathBuf> {
+        let shard = if self.storage.is_local(shard) { path::absolute(shard).ok()? } else { shard.into() };
+        let selection = serde_json::json!(self.selection).to_string();
+        let key = [shard.as_os_str().as_encoded_bytes(), selection.as_bytes()].concat();
+        Some(self.cache.as_ref()?.join(format!("{:016x}.index", hash_bytes(&key))))
     }
-    if object.is_remote() {
-        return Ok(cached_or_made(&object, selection, storage, Busy::Wait)?.map_or(0, |index| index.len()));
+
+    /// A current index from either place. The one that [`write_all`] writes to comes first.
+    fn stored(&self, object: &mut Object) -> Result<Option<Index>> {
+        let mut files = [Some(beside(&object.path)), self.cached_file(&object.path)];
+        if object.is_remote() {
+            files.reverse();
+        }
+        for file in files.into_iter().flatten() {
+            if let Some(index) = self.read(file, object)? {
+                return Ok(Some(index));
+            }
+        }
+        Ok(None)
     }
-    let index = scan(&object, selection)?;
-    save(&index, &beside(shard), Readers::Of(shard))?;
-    Ok(index.len())
+
+    fn read(&self, file: PathBuf, object: &mut Object) -> Result<Option<Index>> {
+        // A store may refuse to say that an object is missing, and whatever is wrong, the shard is read next.
+        let bytes = self.storage.read(&file, LARGEST_INDEX).unwrap_or_default();
+        let Some(index) = Index::from_bytes(&bytes) else { return Ok(None) };
+        let place = if self.storage.is_local(&file) {
+            Place::Disk
+        } else {
+            Place::Store { is_newer_than_shard: self.storage.modified(&file)? > object.stamp.modified }
+        };
+        let current = if_current(index, place, object, self.selection)?;
+        if current.is_some() {
+            object.index_file = Some(file);
+        }
+        Ok(current)
+    }
+
+    fn make_in_turn(&self, object: &mut Object, busy: Busy) -> Result<Option<Index>> {
+        let Some(file) = self.cached_file(&object.path) else {
+            return Ok(Some(scan(object, self.selection)?.certain()));
+        };
+        // Without a lock, as on some network disks, ranks only do the same work twice.
+        let _turn = match (storage::open_private(&file.with_extension("lock")), busy) {
+            (Ok(lock), Busy::Leave) => match Turn::try_take(lock) {
+                None => return Ok(None),
+                turn => turn,
+            },
+            (Ok(lock), Busy::Wait) => Some(Turn::wait_for(lock)),
+            (Err(_), _) => None,
+        };
+        if let Some(index) = self.read(file.clone(), object)? {
+            return Ok(Some(index));
+        }
+        let index = scan(object, self.selection)?;
+        if let Err(error) = save(&index, &file, Readers::Owner) {
+            static WARNED: std::sync::Once = std::sync::Once::new();
+            WARNED.call_once(|| warning!("indexes cannot be kept, so each run makes them again: {error}"));
+        }
+        Ok(Some(index.certain()))
+    }
 }

@@ -3,6 +3,7 @@
 mod choice;
 mod classic;
 mod find;
+mod freshness;
 mod index;
 mod indexing;
 mod manifest;

@@ -12,7 +12,6 @@ use crate::error::{Error, Result, require};
 use crate::images::layout::TableSettings;
 use crate::images::set::ImageSet;
 use crate::images::siblings::{Training, number_as_training};
-use crate::parallel;
 use crate::storage::{self, Archive, Object, Storage};
 
 pub(crate) enum Content {
@@ -201,8 +200,5 @@ pub(crate) fn write_indexes(path: &Path, tables: &TableSettings) -> Result<(usiz
         }
         _ => return Err(Error::data("there are no tar files, and nothing else needs an index").at(path)),
     };
-    let selection = selection(tables);
-    let entries =
-        parallel::try_map(parallel::cores(), &files, |shard| indexing::write(shard, &selection, storage))?;
-    Ok((files.len(), entries.iter().sum()))
+    Ok((files.len(), indexing::write_all(&files, &selection(tables), storage)?))
 }

@@ -177,7 +177,7 @@ impl Pack {
                 packed.skipped += self.write_shard(number, &path, &order)? as u64;
                 packed.written.push(path.clone());
             }
-            indexing::write(&path, &Selection::default(), &Storage::default())?;
+            indexing::write_all(&[path], &Selection::default(), &Storage::default())?;
             bar.inc(1);
         }
         Ok(packed)

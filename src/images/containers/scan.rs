@@ -8,7 +8,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::index::Index;
+use super::index::{FarLabel, Index};
 use super::selection::Selection;
 use crate::error::{Error, Result};
 use crate::images::store::EXTENSIONS;
@@ -24,6 +24,9 @@ struct Scanned {
     span: Span,
     /// What it gives as a label, if it is a file for labels.
     label: Option<String>,
+    /// The CRC-32 of its contents, if it is a file for labels.
+    checksum: u32,
+    bytes: Range<u64>,
 }
 
 fn path(name: &[u8]) -> &Path {
@@ -82,7 +85,7 @@ pub(super) fn scan(object: &Object, selection: &Selection) -> Result<Index> {
     let is_tree = selection.is_tree
         || (kind.is_none()
             && (has_table || members.iter().any(|member| is_image(&member.name) && is_in_folder(member))));
-    let mut index = Index::new(object, selection, is_tree);
+    let mut index = Index::new(object, selection, is_tree)?;
     if is_tree {
         members.iter().try_for_each(|member| index.push(&member.name, member.span, None))?;
         return Ok(index.finished());
@@ -92,7 +95,17 @@ pub(super) fn scan(object: &Object, selection: &Selection) -> Result<Index> {
         let label = sample.iter().find(|member| kind.is_some_and(|kind| gives_label(member, kind)));
         let label_text = label.and_then(|member| member.label.as_deref());
         match (image_of(sample, selection).map_err(|e| e.at(&object.path))?, label) {
-            (Some(image), _) => index.push(&image.name, image.span, label_text)?,
+            (Some(image), _) => {
+                let checked = image.span.range();
+                if let Some(Scanned { bytes, checksum, .. }) = label
+                    && (bytes.start < checked.start || bytes.end > checked.end)
+                {
+                    let len = (bytes.end - bytes.start) as u32;
+                    let far = FarLabel { entry: index.len(), start: bytes.start, len, checksum: *checksum };
+                    index.header.far_labels.push(far);
+                }
+                index.push(&image.name, image.span, label_text)?
+            }
             (None, Some(label)) => index.push(split_key(&label.name).0, Span::default(), label_text)?,
             (None, None) => {}
         }
@@ -161,8 +174,9 @@ fn scan_run(run: Vec<Member>, selection: &Selection, reader: &mut ObjectReader) 
     for member in run {
         let span = Span::new(&member.bytes, labels.as_ref(), reader)?;
         let contents = holds_label(&member).then(|| reader.range(member.bytes.clone())).transpose()?;
+        let checksum = contents.as_deref().map_or(0, crc32fast::hash);
         let label = contents.and_then(|contents| label_in(&member.name, &contents, selection));
-        scanned.push(Scanned { name: member.name, span, label });
+        scanned.push(Scanned { name: member.name, span, label, checksum, bytes: member.bytes });
     }
     Ok(scanned)
 }

@@ -16,7 +16,7 @@ use crate::logging::warning;
 use crate::order::Digest;
 use crate::pixels::data::ImageData;
 use crate::pixels::decode::LARGEST_FILE;
-use crate::storage::tar::Span;
+use crate::storage::tar::{Span, unlike_its_index};
 use crate::storage::{BlockCache, Object};
 use crate::table::{self, LabelColumn, Labels, Targets};
 
@@ -146,11 +146,27 @@ impl Shards {
             span => Ok((shard, span)),
         }
     }
+
+    /// Fails if the sample's label lies far from its image, and is no longer what the index says. `block` is
+    /// bytes of the shard that have been read anyway, with where they begin.
+    fn check_far_label(&self, sample: usize, block: Option<&(u64, Bytes)>) -> Result<()> {
+        let (shard, index, entry) = self.locate(sample);
+        let Some(label) = index.far_label(entry) else { return Ok(()) };
+        let at_hand = block.and_then(|(offset, bytes)| {
+            bytes.get(label.start.checked_sub(*offset)? as usize..)?.get(..label.len as usize)
+        });
+        let checksum = match at_hand {
+            Some(bytes) => crc32fast::hash(bytes),
+            None => crc32fast::hash(&shard.read(label.bytes())?),
+        };
+        if checksum == label.checksum { Ok(()) } else { Err(unlike_its_index(shard)) }
+    }
 }
 
 impl ImageStore for Shards {
     fn read(&self, sample: usize) -> Result<ImageData> {
         let (shard, span) = self.span(sample)?;
+        self.check_far_label(sample, None)?;
         span.read(shard).map(ImageData::Encoded)
     }
 
@@ -163,8 +179,11 @@ impl ImageStore for Shards {
             let range = ranges.fold(span.range(), |all, one| all.start.min(one.start)..all.end.max(one.end));
             Ok((range.start, shard.read(range)?))
         };
-        let pick =
-            |(offset, bytes): &(u64, Bytes)| span.contents(shard, bytes, *offset).map(ImageData::Encoded);
+        let pick = |block: &(u64, Bytes)| {
+            self.check_far_label(sample, Some(block))?;
+            let (offset, bytes) = block;
+            span.contents(shard, bytes, *offset).map(ImageData::Encoded)
+        };
         let samples = self.blocks.images(block).len();
         let usual_bytes = self.blocks.total_bytes / (self.blocks.borders.len() - 1) as u64;
         self.cache.take(block, samples, usual_bytes, read, pick)
