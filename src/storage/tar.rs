@@ -1,14 +1,14 @@
 //! A tar file's members, and one of them in one ranged read.
 
 use std::collections::HashMap;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use bytes::Bytes;
 use tar::{Archive, EntryType};
 
 use super::object::{Object, ObjectReader, own_error};
 use super::signature::identify;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, bad_data};
 
 const BLOCK: u64 = 512;
 /// How far from a member the bytes that are checked with it may lie.
@@ -76,13 +76,42 @@ pub(crate) fn for_each_member(
         }
         visit(Member { name, bytes, is_indirect }, &mut reader.borrow_mut())?;
     }
+    let mut reader = reader.into_inner();
+    check_end(end, len, &mut reader).map_err(|e| e.at(&object.path))?;
+    Ok(reader)
+}
+
+/// A parser stops at the first block of zeros. This makes sure that the block at `end` is the archive's end mark,
+/// and no gap in a download or the end of the first of several archives.
+fn check_end(end: u64, len: u64, reader: &mut ObjectReader) -> Result<()> {
+    const END_MARK: u64 = 2 * BLOCK;
+    /// Writers pad an archive to a whole record: this one, or a power of two that the user chose for a fast disk.
+    const USUAL_RECORD: u64 = 20 * BLOCK;
+    const LARGE_RECORDS: RangeInclusive<u64> = 64 << 10..=4 << 20;
     // A file that is cut between two members lacks only this block of zeros.
     if end + BLOCK > len {
-        return Err(refuse(format!(
-            "the tar file is cut short: it ends after {len} bytes, with no end mark"
-        )));
+        bad_data!("the tar file is cut short: it ends after {len} bytes, with no end mark");
     }
-    Ok(reader.into_inner())
+    let rest = reader.range(end..len.min(end + END_MARK + LARGE_RECORDS.end()))?;
+    if rest.iter().any(|&byte| byte != 0) {
+        let message = format!(
+            "the tar file has zeros at byte {end} and more data after them, so it is damaged, or is several joined with cat"
+        );
+        return Err(Error::data(message)
+            .hint("if it was joined, give its parts, or join them with tar --concatenate"));
+    }
+    let padding = (len - end).saturating_sub(END_MARK);
+    let pads_to = |record: u64| len.is_multiple_of(record) && padding < record;
+    let large_record = (1 << len.trailing_zeros()).min(*LARGE_RECORDS.end());
+    if padding == 0
+        || pads_to(USUAL_RECORD)
+        || (end > 0 && LARGE_RECORDS.contains(&large_record) && pads_to(large_record))
+    {
+        return Ok(());
+    }
+    bad_data!(
+        "the tar file is damaged: from byte {end} of {len} on it has more zeros than an archive ends with"
+    )
 }
 
 pub(crate) fn compressed(path: &std::path::Path) -> Error {

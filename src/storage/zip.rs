@@ -11,6 +11,8 @@ use crate::error::{Error, Result, bad_data};
 
 /// The fixed part of the header before each member.
 const LOCAL_HEADER: usize = 30;
+/// With its name and its extra fields.
+const LONGEST_HEADER: u64 = LOCAL_HEADER as u64 + 2 * u16::MAX as u64;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Packing {
@@ -40,6 +42,12 @@ pub(super) fn members(object: &Object) -> Result<Vec<(Vec<u8>, ZipMember)>> {
         other => damaged(other.to_string()),
     };
     let archive = ZipArchive::new(ObjectReader::new(object, 1 << 20)).map_err(failed)?;
+    // Only the last directory of a file is found, so an archive that lies before it would go unseen.
+    if archive.offset() > 0 && object.read(0..4)? == b"PK\x03\x04"[..] {
+        return Err(Error::data("the zip file is several that were joined with cat")
+            .at(&object.path)
+            .hint("give its parts"));
+    }
     let mut members = Vec::new();
     for index in 0..archive.len() {
         let entry = archive.by_index_data(index).map_err(failed)?;
@@ -69,12 +77,19 @@ pub(super) fn members(object: &Object) -> Result<Vec<(Vec<u8>, ZipMember)>> {
     for (_, member) in members.iter_mut().rev() {
         member.end = std::mem::replace(&mut end, member.header);
     }
+    // A writer that lacks zip64 counts members modulo 65,536.
+    if let Some((_, last)) = members.last()
+        && last.end.saturating_sub(last.header).saturating_sub(last.packed_len) > LONGEST_HEADER
+    {
+        let message =
+            format!("the zip file's directory lists {} members, but more data follows them", members.len());
+        return Err(Error::data(message).at(&object.path).hint("unpack it, or repair it with zip -FF"));
+    }
     Ok(members)
 }
 
 impl ZipMember {
     pub(super) fn read(&self, object: &Object) -> Result<Bytes> {
-        const LONGEST_HEADER: u64 = LOCAL_HEADER as u64 + 2 * u16::MAX as u64;
         match self.packing {
             Packing::Encrypted => bad_data!("the member is encrypted"),
             Packing::Other => bad_data!("the member is neither stored nor deflated, so it cannot be read"),

@@ -194,5 +194,6 @@ fn label_in(name: &[u8], contents: &[u8], selection: &Selection) -> Option<Strin
     } else {
         text.into()
     };
-    Some(label).filter(|label| (1..=LONGEST_LABEL).contains(&label.len()))
+    // A block that the disk has lost reads as zeros, which must not become the name of a class.
+    Some(label).filter(|label| (1..=LONGEST_LABEL).contains(&label.len()) && !label.contains('\0'))
 }

@@ -35,7 +35,38 @@ pub(super) fn read_footer(file: &Object) -> Result<ParquetMetaData> {
     }
     let tail = if footer_len > tail.len() as u64 { file.read(len - footer_len..len)? } else { tail };
     let footer = &tail[tail.len() - footer_len as usize..tail.len() - 8];
-    blaming_the_data(|| ParquetMetaDataReader::decode_metadata(footer).map_err(damaged))
+    let footer = blaming_the_data(|| ParquetMetaDataReader::decode_metadata(footer).map_err(damaged))?;
+    if blaming_the_data(|| is_joined(file, &footer, len - footer_len))? {
+        return Err(
+            Error::data("the Parquet file is several that were joined with cat").hint("give its parts")
+        );
+    }
+    Ok(footer)
+}
+
+/// Whether another file lies before the one that the footer is of. Its offsets would then lead into that other
+/// file, and the bytes that they leave unaccounted for are as many as that has.
+fn is_joined(file: &Object, footer: &ParquetMetaData, footer_start: u64) -> Result<bool> {
+    /// Some writers leave a little after the last chunk that the footer does not point to.
+    const SLACK: u64 = 64 << 10;
+    const SEAM: &[u8] = b"PAR1PAR1";
+    let end = |start: Option<i64>, len: Option<i32>| Some((start? as u64).saturating_add(len? as u64));
+    let ends_of = |chunk: &ColumnChunkMetaData| {
+        let (start, len) = chunk.byte_range();
+        [
+            Some(start.saturating_add(len)),
+            end(chunk.column_index_offset(), chunk.column_index_length()),
+            end(chunk.offset_index_offset(), chunk.offset_index_length()),
+            end(chunk.bloom_filter_offset(), chunk.bloom_filter_length()),
+        ]
+    };
+    let chunks = footer.row_groups().iter().flat_map(|group| group.columns());
+    let unaccounted = footer_start.saturating_sub(chunks.flat_map(ends_of).flatten().max().unwrap_or(4));
+    if unaccounted == 0 {
+        return Ok(false);
+    }
+    let around_seam = file.read(unaccounted.saturating_sub(SLACK)..unaccounted + 4)?;
+    Ok(memchr::memmem::find(&around_seam, SEAM).is_some())
 }
 
 /// The bytes of one column chunk, at their place in the file.
