@@ -1,6 +1,6 @@
 //! Label tables that well-known data sets and tools keep under fixed names.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
@@ -57,6 +57,7 @@ fn read_json_lines(path: &Path, settings: &TableSettings) -> Result<ImageSet> {
     }
     let mut table = Table::headerless(&settings.storage.text_file(path)?, None, 1)?;
     let mut rows = Rows::with_columns(settings, label_keys.iter().map(|&key| key.into()));
+    let mut keys = BTreeSet::new();
     while let Some(row) = table.next()? {
         let object: Value =
             serde_json::from_str(row.text(0)?).map_err(|e| row.error(format!("this is not JSON: {e}")))?;
@@ -71,8 +72,12 @@ fn read_json_lines(path: &Path, settings: &TableSettings) -> Result<ImageSet> {
             .map(|key| text(key, "name the key with Listing::label_column"))
             .collect::<Result<Vec<_>>>()?;
         rows.push(&image, &labels.iter().map(String::as_str).collect::<Vec<_>>(), &row)?;
+        keys.extend(object.as_object().into_iter().flat_map(|object| object.keys().cloned()));
     }
-    rows.into_set(path)
+    let mut set = rows.into_set(path)?;
+    let is_read = |key: &str| key == path_key || (settings.wants_labels() && label_keys.contains(&key));
+    set.unread_columns = keys.into_iter().filter(|key| !is_read(key)).collect();
+    Ok(set)
 }
 
 /// Whether the folder is laid out as CUB-200 is.

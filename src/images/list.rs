@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::layout::{LABEL, TableSettings, Top, named_as_image};
+use super::layout::{Columns, LABEL, TableSettings, Top, is_index, named_as_image};
 use super::rows::Rows;
 use super::set::ImageSet;
 use super::vector_table;
@@ -26,7 +26,14 @@ pub(super) fn read(list: &Path, settings: &TableSettings) -> Result<ImageSet> {
         let (path, label) = columns.read(&row)?;
         rows.push(path, label.as_slice(), &row)?;
     }
-    rows.into_set(list)
+    let mut set = rows.into_set(list)?;
+    if let Columns::Fields { path, label, .. } = columns {
+        let is_unread =
+            |&(column, name): &(usize, &String)| column != path && Some(column) != label && !is_index(name);
+        set.unread_columns =
+            table.header().iter().enumerate().filter(is_unread).map(|(_, name)| name.clone()).collect();
+    }
+    Ok(set)
 }
 
 impl ImageSet {

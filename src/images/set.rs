@@ -38,7 +38,9 @@ pub struct ImageSet {
     class_count: usize,
     pub(super) doubts: Doubts,
     pub(super) mean_std: Option<MeanStd>,
-    value_range: Option<RangeInclusive<f64>>,
+    pub(super) value_range: Option<RangeInclusive<f64>>,
+    /// The columns of its table that it does not hold.
+    pub(super) unread_columns: Vec<String>,
 }
 
 // Stores change nothing that a panic could leave half done, and the released type has these traits.
@@ -85,6 +87,7 @@ impl ImageSet {
             class_count,
             mean_std: None,
             value_range: None,
+            unread_columns: Vec::new(),
             targets: SampleTargets::default(),
         })
     }

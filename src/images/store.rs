@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::path::PathBuf;
 
+use bytes::Bytes;
+
 use crate::error::Result;
 use crate::order::{Digest, WINDOW_BYTES};
 use crate::pixels::data::ImageData;
@@ -40,11 +42,20 @@ pub(super) trait ImageStore: Send + Sync {
         self.read(index)
     }
 
+    /// Finds what its samples hold beside their images. A class number is left out if `has_label` says that the
+    /// set's label stands for it.
+    fn other_members(&self, _has_label: bool) -> Result<Option<OtherMembers<'_>>> {
+        Ok(None)
+    }
+
     /// Whether a read never waits, so that fetching ahead would gain nothing.
     fn is_in_memory(&self) -> bool {
         false
     }
 }
+
+/// Reads a sample's captions, JSON and so on, each with what follows the sample's key in its name.
+pub(super) type OtherMembers<'a> = Box<dyn Fn(usize) -> Result<Vec<(String, Bytes)>> + Sync + 'a>;
 
 pub(super) struct StoreBlocks {
     /// Where each block begins, and then where the last ends.

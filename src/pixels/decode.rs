@@ -211,6 +211,22 @@ impl<'a> Opened<'a> {
         Self { on_flat: report, ..self }
     }
 
+    /// The value of the EXIF tag that it is turned by, from 1 to 8.
+    pub(crate) fn exif_orientation(&self) -> u8 {
+        self.orientation.to_exif()
+    }
+
+    /// Whether a sample of it holds more than an unsigned byte does.
+    pub(crate) fn is_deep(&self) -> bool {
+        match &self.decoder {
+            Decoder::Plain(decoder) => {
+                decoder.color_type().bytes_per_pixel() > decoder.color_type().channel_count()
+            }
+            Decoder::Tiff(tiff) => tiff.is_deep(),
+            _ => false,
+        }
+    }
+
     /// Whether it is worth looking for entry points.
     pub(crate) fn may_have_entry_points(&self) -> bool {
         match self.decoder {

@@ -13,6 +13,10 @@ impl Tiff {
         Err(Error::settings("reading this TIFF needs tch-feed's feature rare-tiffs, which this build lacks"))
     }
 
+    pub(super) fn is_deep(&self) -> bool {
+        match *self {}
+    }
+
     pub(super) fn size(&self) -> (usize, usize) {
         match *self {}
     }

@@ -68,6 +68,11 @@ impl Tiff {
         image.map(DynamicImage::ImageRgb8).ok_or_else(ends_early)
     }
 
+    pub(super) fn is_deep(&self) -> bool {
+        let layout = self.directory().raster_layout();
+        layout.is_ok_and(|layout| layout.bits_per_sample > 8 || layout.sample_format != UNSIGNED)
+    }
+
     /// A mask's samples as they are stored, and how many a pixel has.
     pub(super) fn ids(&self) -> Result<(Vec<u16>, usize)> {
         let layout = self.directory().raster_layout().map_err(undecodable)?;

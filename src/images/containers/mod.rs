@@ -11,6 +11,7 @@ mod manifest;
 mod numpy;
 mod open;
 mod pack;
+mod packed;
 #[cfg_attr(not(feature = "parquet"), path = "no_parquet.rs")]
 mod parquet;
 mod pattern;

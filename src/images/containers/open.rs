@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::choice::{Chosen, Wanted};
 use super::find::{Format, Found, find, format_of, training_beside};
 use super::index::Index;
-use super::manifest::Manifest;
+use super::packed::Manifests;
 use super::selection::Selection;
 use super::{classic, indexing, numpy, parquet, shards};
 use crate::error::{Error, Result, require};
@@ -149,20 +149,10 @@ fn open_tars(
     tables: &mut TableSettings,
 ) -> Result<Content> {
     let storage = &tables.storage;
-    let first = &chosen.files[0];
-    let folder = storage::parent_of(first);
-    let manifest = Manifest::is_shard(first).then(|| Manifest::read(&folder, storage)).transpose()?.flatten();
-    if let Some(Manifest { shards, .. }) = manifest.as_ref().filter(|_| is_folder) {
-        let present = chosen.files.iter().filter(|file| storage::parent_of(file) == folder).count();
-        if present != *shards {
-            return Err(Error::data(format!("it has {present} tar files, but was packed into {shards}"))
-                .at(&folder)
-                .hint("pack it again to finish it"));
-        }
-    }
-
+    let manifests = Manifests::of(&chosen.files, is_folder, storage)?;
     let open = |files: &[PathBuf]| indexing::open_all(files, &selection(tables), storage);
     let opened = open(&chosen.files)?;
+    manifests.check(&opened)?;
     if opened.iter().any(|(_, index)| index.header.is_tree) {
         if let Some((shard, _)) = opened.iter().find(|(_, index)| !index.header.is_tree && index.len() > 0) {
             return Err(Error::data(
@@ -175,17 +165,11 @@ fn open_tars(
     }
     require_split(path, &chosen, wanted)?;
     let set = shards::read(path, opened, tables)?;
-    let set = match manifest.filter(|_| set.is_labelled()) {
-        Some(Manifest { classes, class_count, .. }) if classes.is_empty() => {
-            set.with_class_count(class_count)?
-        }
-        Some(Manifest { classes, class_count, .. }) => {
-            set.with_class_list(classes)?.with_class_count(class_count)?
-        }
-        None => {
-            let read = |files: &[PathBuf]| shards::read(path, open(files)?, tables);
-            beside_training(set, path, &chosen, wanted, storage, read)?
-        }
+    let set = if manifests.is_empty() {
+        let read = |files: &[PathBuf]| shards::read(path, open(files)?, tables);
+        beside_training(set, path, &chosen, wanted, storage, read)?
+    } else {
+        manifests.restore(set, tables.label_column.as_deref().is_none_or(|member| member == "cls"))?
     };
     Ok(Content::Set(Box::new(set)))
 }

@@ -48,21 +48,45 @@ fn is_clutter(name: &[u8]) -> bool {
     name.split(|&byte| byte == b'/').any(|part| !matches!(part, b"." | b"..") && storage::is_clutter(part))
 }
 
-pub(super) fn scan(object: &Object, selection: &Selection) -> Result<Index> {
-    let members = members(object, selection)?;
+/// The members of each sample. A name that comes again starts another sample of the same key.
+fn samples_of(members: &[Scanned]) -> Vec<Vec<&Scanned>> {
     let mut samples = Vec::<Vec<&Scanned>>::new();
-    let mut latest = HashMap::<&[u8], usize>::new();
+    let mut latest_of_key = HashMap::<&[u8], usize>::new();
+    let mut latest_of_name = HashMap::<&[u8], usize>::new();
     for member in members.iter().filter(|member| !member.name.ends_with(b"/")) {
         let key = split_key(&member.name).0;
-        let is_new = |&sample: &usize| samples[sample].iter().all(|other| other.name != member.name);
-        match latest.get(key).copied().filter(is_new) {
-            Some(sample) => samples[sample].push(member),
-            None => {
-                latest.insert(key, samples.len());
-                samples.push(vec![member]);
-            }
-        }
+        let is_open = |sample: &usize| latest_of_name.get(&member.name[..]) != Some(sample);
+        let sample = latest_of_key.get(key).copied().filter(is_open).unwrap_or_else(|| {
+            samples.push(Vec::new());
+            samples.len() - 1
+        });
+        samples[sample].push(member);
+        latest_of_key.insert(key, sample);
+        latest_of_name.insert(&member.name, sample);
     }
+    samples
+}
+
+/// For each entry of the index, the members that its sample has beside the image, each with the end of its name.
+pub(super) fn other_members(object: &Object, index: &Index) -> Result<Vec<Vec<(String, Span)>>> {
+    let selection = &index.header.selection;
+    let members = members(object, selection)?;
+    let mut by_image = HashMap::new();
+    for sample in samples_of(&members) {
+        let Some(image) = image_of(&sample, selection).map_err(|e| e.at(&object.path))? else { continue };
+        let others = sample.iter().filter(|member| member.name != image.name);
+        let named =
+            |member: &&Scanned| (String::from_utf8_lossy(split_key(&member.name).1).into(), member.span);
+        by_image.insert((&image.name[..], image.span.range()), others.map(named).collect());
+    }
+    let of_entry =
+        |entry| by_image.remove(&(index.name(entry), index.span(entry).range())).unwrap_or_default();
+    Ok((0..index.len()).map(of_entry).collect())
+}
+
+pub(super) fn scan(object: &Object, selection: &Selection) -> Result<Index> {
+    let members = members(object, selection)?;
+    let samples = samples_of(&members);
 
     let gives_label = |member: &Scanned, kind: &str| {
         member.label.is_some() && storage::has_extension(path(&member.name), &[kind])

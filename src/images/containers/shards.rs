@@ -8,12 +8,14 @@ use std::path::{Path, PathBuf};
 use bytes::Bytes;
 
 use super::index::Index;
+use super::scan;
 use crate::error::{Error, Result, bad_data, require};
 use crate::images::layout::TableSettings;
 use crate::images::set::{ImageSet, NO_LABEL};
-use crate::images::store::{BLOCK_BUDGET, ImageStore, SingleReads, StoreBlocks};
+use crate::images::store::{BLOCK_BUDGET, ImageStore, OtherMembers, SingleReads, StoreBlocks};
 use crate::logging::warning;
 use crate::order::Digest;
+use crate::parallel;
 use crate::pixels::data::ImageData;
 use crate::pixels::decode::LARGEST_FILE;
 use crate::storage::tar::{Span, unlike_its_index};
@@ -187,6 +189,21 @@ impl ImageStore for Shards {
         let samples = self.blocks.images(block).len();
         let usual_bytes = self.blocks.total_bytes / (self.blocks.borders.len() - 1) as u64;
         self.cache.take(block, samples, usual_bytes, read, pick)
+    }
+
+    fn other_members(&self, has_label: bool) -> Result<Option<OtherMembers<'_>>> {
+        let label = self.shards[0].1.header.selection.label.as_deref();
+        let drops_class = has_label && label.is_none_or(|member| member == "cls");
+        let find = |(shard, index): &(Object, Index)| scan::other_members(shard, index);
+        let mut members: Vec<_> =
+            parallel::try_map(parallel::cores(), &self.shards, find)?.into_iter().flatten().collect();
+        for others in &mut members {
+            others.retain(|(ending, _)| !(drops_class && ending.eq_ignore_ascii_case("cls")));
+        }
+        Ok(Some(Box::new(move |sample| {
+            let (shard, ..) = self.locate(sample);
+            members[sample].iter().map(|(ending, span)| Ok((ending.clone(), span.read(shard)?))).collect()
+        })))
     }
 
     fn blocks(&self) -> Option<&StoreBlocks> {

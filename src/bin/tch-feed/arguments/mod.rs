@@ -50,7 +50,7 @@ pub struct Pack {
     /// The folder for the shards (required)
     #[arg(long, global = true, value_name = "DIR")]
     pub out: Option<PathBuf>,
-    /// Shrink larger images to this longer side, and save them as JPEG
+    /// Shrink larger 8-bit images to this longer side, and save them as JPEG
     #[arg(long, global = true, value_name = "N")]
     pub max_side: Option<usize>,
     /// Keep the order of the samples, which --seed else mixes

@@ -85,6 +85,7 @@ pub(super) fn read(origin: &Path, paths: &[PathBuf], tables: &TableSettings) -> 
         );
     }
     let named_classes = classes.clone();
+    let unread_columns = others.clone();
 
     let (files, groups): (Vec<_>, Vec<_>) =
         opened.into_iter().map(|(file, _, groups)| (file, groups)).unzip();
@@ -105,13 +106,16 @@ pub(super) fn read(origin: &Path, paths: &[PathBuf], tables: &TableSettings) -> 
     }
     if columns.is_empty() {
         let len = store.blocks.borders[store.groups.len()];
-        return ImageSet::new(origin, store, vec![NO_LABEL; len], Vec::new());
+        let mut set = ImageSet::new(origin, store, vec![NO_LABEL; len], Vec::new())?;
+        set.unread_columns = unread_columns;
+        return Ok(set);
     }
     let labels = table::labels_of(columns, tables.targets).map_err(|error| {
         let path = store.path(error.line().unwrap_or(0) as usize);
         error.moved_to(&path)
     })?;
-    let set = ImageSet::labelled(origin, store, labels)?;
+    let mut set = ImageSet::labelled(origin, store, labels)?;
+    set.unread_columns = unread_columns;
     if named_classes.is_empty() { Ok(set) } else { set.with_class_list(named_classes) }
 }
 

@@ -104,7 +104,8 @@ pub(super) fn choose_columns(footer: &ParquetMetaData, tables: &TableSettings) -
         }
         _ => None,
     };
-    let others = all.into_iter().filter(|name| *name != top_name(&columns[image])).map(Into::into).collect();
+    let chosen = names(&[&[image], &labels[..]].concat());
+    let others = all.into_iter().filter(|name| !chosen.contains(name)).map(Into::into).collect();
     Ok(ChosenColumns { image, labels, classes: classes.unwrap_or_default(), others })
 }
 
