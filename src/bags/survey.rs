@@ -6,18 +6,22 @@ use crate::error::{Error, Result};
 use crate::loader::Settings;
 use crate::logging::warning;
 use crate::parallel;
-use crate::slides::features::FeatureFile;
+use crate::slides::features::{FeatureFile, Preparation, Standard};
 
 /// The features of a patch. A bad file that may be skipped is left to be met, and counted, as a sample.
 pub(super) fn common_width(files: &[PathBuf], settings: &Settings) -> Result<usize> {
-    let read = |path: &PathBuf| FeatureFile::with(path, |file| Ok((file.width()?, file.encoder()?)));
+    let read = |path: &PathBuf| {
+        FeatureFile::with(path, |file| Ok((file.width()?, file.encoder()?, Preparation::of_file(file)?)))
+    };
     let mut widths = Vec::new();
     let mut encoders = Vec::new();
+    let mut preparations = Vec::new();
     let mut empty = Vec::new();
     for (path, outcome) in files.iter().zip(parallel::map_waiting(settings.workers.count(), files, read)) {
         match outcome {
-            Ok((None, _)) => empty.push(path),
-            Ok((Some(width), encoder)) => {
+            Ok((None, ..)) => empty.push(path),
+            Ok((Some(width), encoder, preparation)) => {
+                preparations.push((path.as_path(), preparation));
                 widths.push((path.as_path(), width));
                 encoders.extend(encoder.map(|encoder| (path.as_path(), encoder)));
             }
@@ -37,6 +41,10 @@ pub(super) fn common_width(files: &[PathBuf], settings: &Settings) -> Result<usi
         );
     }
     check_alike(&widths, "a width of")?;
+    let standard = Standard::among(preparations.iter().map(|(path, preparation)| (*path, preparation)));
+    for (path, preparation) in &preparations {
+        standard.check(preparation, format_args!("those of {}", path.display()))?;
+    }
     if let Some(first) = empty.first() {
         warning!("{} bags have no patch, the first being {}", empty.len(), first.display());
     }

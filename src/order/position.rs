@@ -113,6 +113,11 @@ impl Fingerprint {
     }
 
     #[cfg(feature = "slides")]
+    pub(crate) fn remove(&mut self, name: &str) {
+        self.entries.remove(name);
+    }
+
+    #[cfg(feature = "slides")]
     pub(crate) fn digest(&self) -> Digest {
         self.entries.iter().fold(Digest::default(), |digest, (name, value)| {
             digest.bytes(name.as_bytes()).bytes(value.as_bytes())

@@ -2,11 +2,14 @@
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::ErrorKind::PermissionDenied;
 use std::io::{BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result, bad_data};
-use crate::{parallel, storage};
+use crate::parallel;
+use crate::storage::{self, ContentId};
 
 const EXTENSIONS: [&str; 13] =
     ["svs", "tif", "tiff", "btf", "ndpi", "vms", "vmu", "scn", "mrxs", "svslide", "bif", "czi", "dcm"];
@@ -47,6 +50,20 @@ fn one_of_each_slide(files: Vec<PathBuf>) -> Vec<PathBuf> {
         series.clone().is_none_or(|series| seen.insert((storage::parent_of(file), series)))
     };
     files.into_iter().zip(series).filter(is_first).map(|(file, _)| file).collect()
+}
+
+/// What each slide's file holds, or `None` for one that is missing or may not be read.
+pub(super) fn content_ids<'a>(
+    slides: impl Iterator<Item = &'a Path> + Send,
+) -> Result<Vec<Option<ContentId>>> {
+    parallel::try_map(parallel::cores(), slides, |slide| match storage::content_id(slide) {
+        Err(error)
+            if error.is_skippable() || File::open(slide).is_err_and(|e| e.kind() == PermissionDenied) =>
+        {
+            Ok(None)
+        }
+        outcome => outcome.map(Some),
+    })
 }
 
 pub(super) fn is_dicom(path: &Path) -> bool {

@@ -25,7 +25,7 @@ pub struct Grid {
     pub(super) size: usize,
     stride: usize,
     level: usize,
-    mpp: Option<f64>,
+    pub(super) mpp: Option<f64>,
     tolerance: Tolerance,
     min_tissue: f64,
     detection: Detection,

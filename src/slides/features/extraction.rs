@@ -5,7 +5,7 @@ use std::path::Path;
 use tch::Tensor;
 
 use super::pooling::Pooling;
-use super::run::{Extracted, Options, Run, settings_of};
+use super::run::{Extracted, Options, Run, pixel_settings, settings_of};
 use crate::error::Result;
 use crate::loader::LoaderBuilder;
 use crate::order::Shard;
@@ -81,7 +81,7 @@ impl Extraction {
     /// `configure` sets the loader's device, batch size and so on, but not its order or shard.
     /// `encode` maps `n` patches to `[n, d]`, and runs without gradients.
     ///
-    /// A file that was made from other patches or settings is an error. So are features that are NaN or infinite,
+    /// A file that was made from another slide, or from other patches or settings, is an error. So are features that are NaN or infinite,
     /// and a slide that cannot be read, unless the loader skips errors.
     pub fn run(
         self,
@@ -90,11 +90,14 @@ impl Extraction {
     ) -> Result<Extracted> {
         let Self { reader, options } = self;
         settings_of(&reader)?;
-        let mut run = Run::start(&options, &mut encode)?;
+        let mut run = Run::start(&options, pixel_settings(&reader, None)?, &mut encode)?;
         let set = &reader.set;
         let all = 0..set.slides.len();
-        run.folder.check_names(all.clone().map(|slide| (set.slide_name(slide), &set.slides[slide])))?;
-        run.extract(reader, all.filter(|&slide| options.owns(slide)).map(|slide| (slide, None)), configure)?;
+        let named = |slide: usize| (set.slide_name(slide), &set.slides[slide]);
+        run.folder.check_names(all.clone().map(named))?;
+        let own = all.filter(|&slide| options.owns(slide));
+        run.folder.check_slides(own.clone().map(named))?;
+        run.extract(reader, own.map(|slide| (slide, None)), configure)?;
         run.finish()
     }
 }

@@ -100,6 +100,16 @@ impl FeatureFile {
         whole(&self.coords, name)
     }
 
+    /// An attribute of `coords`.
+    pub(super) fn real(&self, name: &str) -> Result<Option<f64>> {
+        Ok(numbers(&self.coords, name)?.first().copied())
+    }
+
+    /// An attribute of `coords`.
+    pub(super) fn text(&self, name: &str) -> Result<Option<String>> {
+        text(&self.coords, name)
+    }
+
     /// What tells its encoder from others, if it says.
     pub(crate) fn encoder(&self) -> Result<Option<String>> {
         text(&self.features()?, "encoder")

@@ -6,11 +6,13 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::file::FeatureFile;
+use super::preparation::{Preparation, Standard};
 use super::record::Stamp;
 use crate::error::{Error, Result};
 use crate::logging::warning;
 use crate::order::Shard;
 use crate::slides::cohort::{FAILURES_HEADER, save_failures};
+use crate::slides::files::content_ids;
 use crate::stats::Skip;
 use crate::{parallel, storage};
 
@@ -21,8 +23,17 @@ pub(super) struct Finished {
     pub patches: usize,
     pub width: Option<usize>,
     pub stamp: Stamp,
+    pub preparation: Preparation,
     /// The names of its labels, as JSON.
     pub classes: Option<String>,
+}
+
+impl Finished {
+    /// Whether the file does not say what slide it was made from, and is older than the slide that is there now.
+    pub(super) fn may_be_of_an_earlier(&self, file: &Path, slide: &Path) -> bool {
+        let modified = |path: &Path| path.metadata().and_then(|metadata| metadata.modified()).ok();
+        self.stamp.slide.is_none() && modified(slide) > modified(file)
+    }
 }
 
 pub(super) struct Folder {
@@ -44,6 +55,7 @@ impl Folder {
                 patches: file.len()?,
                 width: file.width()?,
                 stamp: Stamp::read(file)?,
+                preparation: Preparation::of_file(file)?,
                 classes: file.classes()?,
             })
         };
@@ -51,7 +63,7 @@ impl Folder {
         Ok(Self { path: path.into(), files: files.into_iter().zip(finished).collect() })
     }
 
-    fn sound_files(&self) -> impl Iterator<Item = (&PathBuf, &Finished)> {
+    fn sound_files(&self) -> impl Iterator<Item = (&PathBuf, &Finished)> + Clone {
         self.files.iter().filter_map(|(path, file)| Some((path, file.as_ref().ok()?)))
     }
 
@@ -65,6 +77,34 @@ impl Folder {
             own.unwrap_or("not named")
         );
         Err(Error::settings(message).at(path).hint("give each encoder its own folder"))
+    }
+
+    /// What new files have to be like.
+    pub(super) fn standard(&self) -> Standard<'_> {
+        Standard::among(self.sound_files().map(|(path, file)| (path.as_path(), &file.preparation)))
+    }
+
+    /// Fails if a finished file was made from another slide than the one that now has its name. Each slide comes as
+    /// its name and its file. One that cannot be read, as after it was archived, is taken on trust.
+    pub(super) fn check_slides<'a>(
+        &self,
+        slides: impl Iterator<Item = (&'a OsStr, &'a PathBuf)>,
+    ) -> Result<()> {
+        let stamped = |(name, slide): (&OsStr, &'a PathBuf)| {
+            let file = self.file_of(name);
+            let made_from = self.files.get(&file)?.as_ref().ok()?.stamp.slide?;
+            Some((file, slide, made_from))
+        };
+        let finished: Vec<_> = slides.filter_map(stamped).collect();
+        let found = content_ids(finished.iter().map(|(_, slide, _)| slide.as_path()))?;
+        let mut stale =
+            finished.iter().zip(found).filter(|((.., then), now)| now.is_some_and(|now| now != *then));
+        let Some(((file, slide, _), _)) = stale.next() else { return Ok(()) };
+        let mut message = format!("this file was made from another slide than {} is now", slide.display());
+        if let more @ 1.. = stale.count() {
+            message += &format!(", and so were {more} more");
+        }
+        Err(Error::settings(message).at(file).hint(ANOTHER_FOLDER))
     }
 
     pub(super) fn warn_of_unnamed_encoders(&self) {

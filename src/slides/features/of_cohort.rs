@@ -7,7 +7,7 @@ use tch::Tensor;
 use super::extraction::shared_settings;
 use super::pooling::Pooling;
 use super::record::Stamp;
-use super::run::{Extracted, Options, Run, settings_of};
+use super::run::{Extracted, Options, Run, pixel_settings, settings_of};
 use crate::error::Result;
 use crate::loader::LoaderBuilder;
 use crate::order::{Digest, Shard};
@@ -54,8 +54,8 @@ impl Patches {
 }
 
 impl CohortExtraction {
-    /// Extracts the grid's patches of each slide into `folder`. It opens no slide that is finished or another
-    /// shard's. Patches have labels only from annotations.
+    /// Extracts the grid's patches of each slide into `folder`. Of a finished slide it reads only enough to
+    /// see that it is the same, and of another shard's nothing. Patches have labels only from annotations.
     pub fn new(cohort: Cohort, grid: Grid, folder: impl AsRef<Path>) -> Self {
         Self {
             patches: Patches { cohort, grid, reader: Box::new(|reader| reader) },
@@ -79,13 +79,15 @@ impl CohortExtraction {
         mut encode: impl FnMut(&Tensor) -> anyhow::Result<Tensor>,
     ) -> Result<Extracted> {
         let Self { patches, options } = self;
-        let settings = settings_of(&patches.reader(PatchSet::default()))?;
+        let reader = patches.reader(PatchSet::default());
+        let settings = settings_of(&reader)?;
         let listed = Listed::new(&patches.cohort, &patches.grid)?;
-        let mut run = Run::start(&options, &mut encode)?;
-        run.folder
-            .check_names(listed.slides().iter().map(|member| (member.name.as_os_str(), &member.path)))?;
+        let mut run = Run::start(&options, pixel_settings(&reader, patches.grid.mpp)?, &mut encode)?;
+        let named = |slide: usize| (listed.slides()[slide].name.as_os_str(), &listed.slides()[slide].path);
+        run.folder.check_names((0..listed.slides().len()).map(named))?;
 
         let own: Vec<usize> = (0..listed.slides().len()).filter(|&slide| options.owns(slide)).collect();
+        run.folder.check_slides(own.iter().copied().map(named))?;
         // A file that this cannot read is named when its slide is tiled.
         let recipes = parallel::map_waiting(parallel::cores(), &own, |&slide| listed.recipe(slide).ok());
         let hash = |slide: usize, recipe: Option<Digest>, mpp: Option<f64>| {
@@ -105,8 +107,13 @@ impl CohortExtraction {
                 stamp.recipe.is_some()
                     && listed.possible_mpps(slide).iter().any(|&mpp| hash(slide, recipe, mpp) == stamp.recipe)
             };
-            match run.folder.finished(&path)?.map(|file| &file.stamp) {
-                Some(stamp) if is_ours(stamp) => run.keep(path, stamp.skipped),
+            match run.folder.finished(&path)? {
+                Some(file)
+                    if is_ours(&file.stamp)
+                        && !file.may_be_of_an_earlier(&path, &listed.slides()[slide].path) =>
+                {
+                    run.keep(path, file.stamp.skipped)
+                }
                 Some(_) => in_doubt.push((slide, recipe)),
                 None => missing.push((slide, recipe)),
             }

@@ -5,10 +5,11 @@ use std::path::Path;
 use rust_hdf5::{H5Dataset, H5File, H5Type, VarLenUnicode};
 
 use super::file::{FORMAT_VERSION, FeatureFile};
+use super::preparation::{PixelSettings, Preparation};
 use crate::error::{Error, ErrorKind, Result};
 use crate::order::Digest;
 use crate::slides::labels::Labels;
-use crate::storage;
+use crate::storage::{self, ContentId};
 
 /// What a later run needs to know of a file.
 #[derive(Clone, Default)]
@@ -17,6 +18,8 @@ pub(super) struct Stamp {
     pub source: Option<usize>,
     /// A hash of what decides the patches, so that they need not be found again.
     pub recipe: Option<usize>,
+    /// The files of the first two releases lack it.
+    pub slide: Option<ContentId>,
     pub skipped: usize,
     pub encoder: Option<String>,
 }
@@ -31,6 +34,7 @@ impl Stamp {
         Ok(Self {
             source: file.number("tch_feed_source")?,
             recipe: file.number("tch_feed_recipe")?,
+            slide: file.text("tch_feed_slide")?.map(|text| text.parse()).transpose()?,
             skipped: file.number("tch_feed_skipped")?.unwrap_or(0),
             encoder: file.encoder()?,
         })
@@ -48,10 +52,18 @@ pub(super) struct Shape {
     pub slide_mpp: Option<f64>,
 }
 
+impl Shape {
+    /// Of what the encoder got.
+    fn mpp(self) -> Option<f64> {
+        Some(self.slide_mpp? * self.size_at_level0 / self.output as f64)
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Record {
     pub name: String,
     pub shape: Option<Shape>,
+    pub settings: Option<PixelSettings>,
     pub stamp: Stamp,
     /// x and y of each patch.
     pub corners: Vec<i64>,
@@ -60,6 +72,16 @@ pub(super) struct Record {
 }
 
 impl Record {
+    pub(super) fn preparation(&self) -> Preparation {
+        Preparation {
+            settings: self.settings.clone(),
+            side: self.shape.map(|shape| shape.output),
+            read_as: self.shape.map(|shape| (shape.level, shape.size)),
+            side_at_level0: self.shape.map(|shape| shape.size_at_level0),
+            mpp: self.shape.and_then(Shape::mpp),
+        }
+    }
+
     /// Atomically. A patch has `width` features.
     pub(super) fn write(&self, path: &Path, width: usize) -> Result<()> {
         storage::replace(path, |partial| {
@@ -91,6 +113,12 @@ impl Record {
     fn describe(&self, coords: &H5Dataset) -> rust_hdf5::Result<()> {
         let shape = self.shape;
         add_text(coords, "name", &self.name)?;
+        if let Some(slide) = self.stamp.slide {
+            add_text(coords, "tch_feed_slide", &slide.to_string())?;
+        }
+        if let Some(settings) = &self.settings {
+            add_text(coords, "tch_feed_settings", &serde_json::json!(settings).to_string())?;
+        }
         let wholes = [
             ("patch_size", shape.map(|shape| shape.size)),
             ("patch_level", shape.map(|shape| shape.level)),
@@ -101,13 +129,8 @@ impl Record {
             ("tch_feed_recipe", self.stamp.recipe),
             ("tch_feed_skipped", Some(self.stamp.skipped)),
         ];
-        let reals = [
-            (
-                "mpp",
-                shape.and_then(|shape| Some(shape.slide_mpp? * shape.size_at_level0 / shape.output as f64)),
-            ),
-            ("level0_mpp", shape.and_then(|shape| shape.slide_mpp)),
-        ];
+        let reals =
+            [("mpp", shape.and_then(Shape::mpp)), ("level0_mpp", shape.and_then(|shape| shape.slide_mpp))];
         wholes
             .into_iter()
             .try_for_each(|(name, value)| add_number(coords, name, value.map(|value| value as i64)))?;

@@ -2,8 +2,10 @@
 
 use std::collections::VecDeque;
 use std::fmt;
+use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use sha2::{Digest as _, Sha256};
 use tch::Tensor;
@@ -11,6 +13,7 @@ use tch::Tensor;
 use super::encode::Encoder;
 use super::folder::{ANOTHER_FOLDER, Finished, Folder};
 use super::pooling::Pooling;
+use super::preparation::PixelSettings;
 use super::record::{Record, Shape, Stamp};
 use super::writer::{Pending, Writer};
 use crate::error::{Error, Result, bad_data, require};
@@ -18,6 +21,7 @@ use crate::loader::LoaderBuilder;
 use crate::logging::warning;
 use crate::order::{Digest, Fingerprint, Phase, Shard};
 use crate::slides::batch::PatchBatch;
+use crate::slides::files::content_ids;
 use crate::slides::reader::SlideReader;
 use crate::slides::resolve::Resolved;
 use crate::stats::Skip;
@@ -110,17 +114,30 @@ pub(super) fn settings_of(reader: &SlideReader) -> Result<Digest> {
     Ok(settings.digest())
 }
 
+/// What all files of a folder must have in common. `grid_mpp` is that of the grid which laid the patches.
+pub(super) fn pixel_settings(reader: &SlideReader, grid_mpp: Option<f64>) -> Result<PixelSettings> {
+    let mut entries = Fingerprint::default();
+    reader.describe(&reader.packing()?, &mut entries);
+    // These decide the size and the scale, which are compared as they come out for each slide.
+    entries.remove("geometry");
+    entries.remove("mpp tolerance");
+    entries.set("filter", reader.filter);
+    Ok(PixelSettings { asked_mpp: reader.mpp.or(grid_mpp), entries })
+}
+
 pub(super) struct Run<'a> {
     pub folder: Folder,
     pub outcome: Extracted,
     encoder: Encoder<'a>,
     encoder_name: Option<String>,
+    pixel_settings: PixelSettings,
     shard: Shard,
 }
 
 impl<'a> Run<'a> {
     pub(super) fn start(
         options: &Options,
+        pixel_settings: PixelSettings,
         closure: &'a mut dyn FnMut(&Tensor) -> anyhow::Result<Tensor>,
     ) -> Result<Self> {
         let encoder_name = options.encoder()?;
@@ -133,7 +150,14 @@ impl<'a> Run<'a> {
             width: folder.width(),
             shows_progress: options.shows_progress,
         };
-        Ok(Self { folder, outcome: Extracted::default(), encoder, encoder_name, shard: options.shard })
+        Ok(Self {
+            folder,
+            outcome: Extracted::default(),
+            encoder,
+            encoder_name,
+            pixel_settings,
+            shard: options.shard,
+        })
     }
 
     pub(super) fn keep(&mut self, path: PathBuf, skipped: usize) {
@@ -162,8 +186,15 @@ impl<'a> Run<'a> {
         files.retain(|file| {
             !resolved.failures.iter().any(|failure| failure.path.as_ref() == Some(&file.slide))
         });
-        for file in &mut files {
+        let standard = self.folder.standard();
+        let slide_ids = content_ids(files.iter().map(|file| file.slide.as_path()))?;
+        for (file, slide_id) in files.iter_mut().zip(slide_ids) {
+            file.record.stamp.slide = slide_id;
             file.record.shape = common_shape(&reader, &resolved, file);
+            standard.check(
+                &file.record.preparation(),
+                format_args!("those of {} would be", file.slide.display()),
+            )?;
         }
         let loader = builder.filter(|_| !resolved.slides.is_empty()).map(LoaderBuilder::build).transpose()?;
         if loader.is_none() {
@@ -212,11 +243,15 @@ impl<'a> Run<'a> {
             let path = self.folder.file_of(set.slide_name(slide));
             let unlabelled = own.iter().fold(settings, |digest, &id| reader.digest(digest, id));
             let labelled = own.iter().fold(unlabelled, |digest, &id| set.labels.digest(digest, id));
-            if let Some(&Finished { version, patches, ref stamp, .. }) = self.folder.finished(&path)? {
+            if let Some(file @ &Finished { version, patches, ref stamp, .. }) = self.folder.finished(&path)? {
                 if stamp.source != Stamp::hash(if version == Some(1) { unlabelled } else { labelled }) {
                     return Err(Error::settings("this file was made from other patches or settings")
                         .at(&path)
                         .hint(ANOTHER_FOLDER));
+                }
+                if file.may_be_of_an_earlier(&path, &set.slides[slide]) {
+                    // The slide has the same patches. A new time spares later runs tiling it again to see that.
+                    let _ = File::open(&path).and_then(|file| file.set_modified(SystemTime::now()));
                 }
                 self.keep(path, own.len().saturating_sub(patches));
                 continue;
@@ -224,11 +259,15 @@ impl<'a> Run<'a> {
             let stamp = Stamp {
                 source: Stamp::hash(labelled),
                 recipe,
-                skipped: 0,
                 encoder: self.encoder_name.clone(),
+                ..Stamp::default()
             };
-            let record =
-                Record { name: set.slide_name(slide).to_string_lossy().into(), stamp, ..Record::default() };
+            let record = Record {
+                name: set.slide_name(slide).to_string_lossy().into(),
+                settings: Some(self.pixel_settings.clone()),
+                stamp,
+                ..Record::default()
+            };
             files.push_back(Pending {
                 slide: set.slides[slide].clone(),
                 path,
