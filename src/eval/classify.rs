@@ -152,7 +152,9 @@ impl Validation {
         let Pass { tally, skipped, random } = self.pass(loader, score, start, Tally::add)?;
         let (counts, scores) =
             tally.map(|tally| tally.finish(are_probabilities)).transpose()?.unwrap_or_default();
-        Ok(Report::new(Counts { skipped, random, ..counts }, scores, Some(Origin::of(loader))))
+        let predicted: Vec<i64> = counts.predictions.iter().flatten().map(|&(id, ..)| id).collect();
+        let patch_hashes = loader.patch_hashes(&predicted)?;
+        Ok(Report::new(Counts { skipped, random, patch_hashes, ..counts }, scores, Some(Origin::of(loader))))
     }
 }
 

@@ -51,6 +51,7 @@ impl Report {
             header.extend(["label_name", "prediction_name"].map(String::from));
         }
         header.extend((0..self.counts.labels.len()).map(|class| format!("probability_{class}")));
+        header.extend(self.counts.hash_column());
         let row = |Prediction { id, label, prediction, probability }| {
             let shown_label = if label < 0 { String::new() } else { label.to_string() };
             let mut cells =
@@ -64,6 +65,7 @@ impl Report {
             cells.extend(
                 kept.iter().flat_map(|kept| kept.get(&id)).flatten().map(|each| format!("{each:.6}")),
             );
+            cells.extend(self.counts.hash_cell(id));
             (id, cells)
         };
         save_named(path.as_ref(), loader, header, leading, self.predictions().map(row))

@@ -50,6 +50,19 @@ pub(super) struct Counts {
     pub predictions: Option<Vec<(i64, i64, i64, f32)>>,
     /// Of every class, by id.
     pub probabilities: Option<BTreeMap<i64, Vec<f32>>>,
+    /// By id, where predictions of patches are kept.
+    pub patch_hashes: BTreeMap<i64, u32>,
+}
+
+impl Counts {
+    /// The name of the last column of a table of predictions, which only patches have.
+    pub(super) fn hash_column(&self) -> Option<String> {
+        (!self.patch_hashes.is_empty()).then(|| "patch_hash".into())
+    }
+
+    pub(super) fn hash_cell(&self, id: i64) -> Option<String> {
+        self.hash_column().map(|_| self.patch_hashes.get(&id).map_or(String::new(), u32::to_string))
+    }
 }
 
 /// The result of validating a classifier. Printing it gives a summary.
@@ -161,20 +174,18 @@ impl Report {
     }
 
     /// Writes the predictions as CSV, atomically: `id,label,prediction,probability`, with an empty
-    /// label where there is none.
+    /// label where there is none. For patches a last column, `patch_hash`, ties each row to its slide.
     pub fn save_predictions(&self, path: impl AsRef<Path>) -> Result<()> {
         require!(
             self.counts.predictions.is_some() || self.samples() == 0,
             "no predictions were kept; set Validation::predictions(true)"
         );
         storage::write(path.as_ref(), |out| {
-            writeln!(out, "id,label,prediction,probability")?;
+            let last = |cell: Option<String>| cell.map_or(String::new(), |cell| format!(",{cell}"));
+            writeln!(out, "id,label,prediction,probability{}", last(self.counts.hash_column()))?;
             self.predictions().try_for_each(|Prediction { id, label, prediction: class, probability }| {
-                writeln!(
-                    out,
-                    "{id},{},{class},{probability:.6}",
-                    if label < 0 { String::new() } else { label.to_string() }
-                )
+                let label = if label < 0 { String::new() } else { label.to_string() };
+                writeln!(out, "{id},{label},{class},{probability:.6}{}", last(self.counts.hash_cell(id)))
             })
         })
     }
@@ -226,6 +237,7 @@ impl Report {
             .probabilities
             .zip(part.probabilities)
             .map(|(first, second)| first.into_iter().chain(second).collect());
+        sum.patch_hashes.extend(part.patch_hashes);
         sum.loss_bits = (f64::from_bits(sum.loss_bits) + f64::from_bits(part.loss_bits)).to_bits();
         sum.samples += part.samples;
         sum.squares += part.squares;

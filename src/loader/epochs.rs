@@ -1,5 +1,6 @@
 //! Batches over any data whose samples can be read by index: order, shards, tail and skipping.
 
+use std::collections::BTreeMap;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
@@ -173,6 +174,10 @@ impl<D: Indexed> Schedule for Epochs<D> {
 
     fn identify(&self, id: usize) -> Identity {
         self.data.identify(id)
+    }
+
+    fn patch_hashes(&self, ids: &[i64]) -> Result<BTreeMap<i64, u32>> {
+        self.data.patch_hashes(ids)
     }
 
     fn classes(&self) -> Option<ClassFacts> {

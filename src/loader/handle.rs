@@ -1,5 +1,6 @@
 //! The loader as its user holds it.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
@@ -100,6 +101,10 @@ impl<B> Loader<B> {
     /// An id that is none of the reader's has no cells.
     pub(crate) fn identify(&self, id: i64) -> Identity {
         usize::try_from(id).map_or(Vec::new(), |id| self.engine.schedule.identify(id))
+    }
+
+    pub(crate) fn patch_hashes(&self, ids: &[i64]) -> Result<BTreeMap<i64, u32>> {
+        self.engine.schedule.patch_hashes(ids)
     }
 
     pub(crate) fn settings(&self) -> &Settings {

@@ -1,5 +1,7 @@
 //! What a reader whose samples can be read by index gives the engine.
 
+use std::collections::BTreeMap;
+
 use super::field::Field;
 use super::job::Job;
 use super::named::NamedTensors;
@@ -62,6 +64,11 @@ pub(crate) trait Indexed: Send + Sync + 'static {
     /// From the id that its batch gives it.
     fn identify(&self, _id: usize) -> Identity {
         Vec::new()
+    }
+
+    /// As [`Schedule::patch_hashes`](super::schedule::Schedule::patch_hashes).
+    fn patch_hashes(&self, _ids: &[i64]) -> Result<BTreeMap<i64, u32>> {
+        Ok(BTreeMap::new())
     }
 
     fn classes(&self) -> Option<ClassFacts> {

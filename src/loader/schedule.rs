@@ -1,6 +1,7 @@
 //! What a reader gives the engine: `plan` on the planning thread, `fill` on the workers, and `finish`
 //! on the tensor thread.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::cancel::Cancel;
@@ -35,6 +36,11 @@ pub(crate) trait Schedule: Send + Sync {
     /// What a sample is called, as the cells of a table with their columns. There are none if it has only its id.
     fn identify(&self, _id: usize) -> Identity {
         Vec::new()
+    }
+
+    /// For patches, by id: what ties a saved prediction to its patch of its slide.
+    fn patch_hashes(&self, _ids: &[i64]) -> Result<BTreeMap<i64, u32>> {
+        Ok(BTreeMap::new())
     }
 }
 

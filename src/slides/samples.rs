@@ -1,5 +1,7 @@
 //! The slide reader's place in the engine.
 
+use std::collections::BTreeMap;
+
 use tch::Kind;
 
 use super::annotated::IGNORED_ID;
@@ -295,6 +297,10 @@ impl Indexed for PatchSamples {
             cells.extend([("x", patch.x.to_string()), ("y", patch.y.to_string())]);
         }
         cells
+    }
+
+    fn patch_hashes(&self, ids: &[i64]) -> Result<BTreeMap<i64, u32>> {
+        self.reader.set.patch_hashes(ids)
     }
 
     fn classes(&self) -> Option<ClassFacts> {

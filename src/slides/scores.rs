@@ -1,16 +1,38 @@
 //! Each patch's score, from a table of predictions.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+use super::files::content_ids;
 use super::set::PatchSet;
 use crate::error::{Error, Result};
 use crate::logging::warning;
+use crate::order::Digest;
 use crate::storage::TextFile;
 use crate::table::{self, Table};
 
 impl PatchSet {
+    /// For each of these patches, a hash of its slide's content and its corner. It has 32 bits, so that a
+    /// spreadsheet saves it unchanged. Patches of a slide that cannot be read have none.
+    pub(super) fn patch_hashes(&self, ids: &[i64]) -> Result<BTreeMap<i64, u32>> {
+        let patches =
+            || ids.iter().filter_map(|&id| Some((id, self.entries.get(usize::try_from(id).ok()?)?.patch())));
+        let slides: BTreeSet<usize> = patches().map(|(_, patch)| patch.slide).collect();
+        let contents = content_ids(slides.iter().map(|&slide| self.slides[slide].as_path()))?;
+        let contents: BTreeMap<_, _> = slides.into_iter().zip(contents).collect();
+        let hashes = patches().filter_map(|(id, patch)| {
+            let content = contents[&patch.slide]?;
+            Some((
+                id,
+                Digest::of([content.len, content.digest, patch.x as u64, patch.y as u64]).value() as u32,
+            ))
+        });
+        Ok(hashes.collect())
+    }
+
     /// Each patch's probability of `class`, for a [`heat_map`](Self::heat_map), from the predictions that a
     /// validation of this set saved. A table of your own needs the columns `id` and `score`. A patch with no row gets NaN.
+    /// Predictions that were made from other slides or patches are refused.
     pub fn read_scores(&self, predictions: impl AsRef<Path>, class: usize) -> Result<Vec<f32>> {
         let path = predictions.as_ref();
         let file = TextFile::on_disk(path);
@@ -19,6 +41,7 @@ impl PatchSet {
             Table::with_header(&file, &table::top_lines(&file)?, &[&["id"]])?.ok_or_else(no_header)?;
         let id = table.column(&["id"])?.ok_or_else(no_header)?;
         let place = table.column(&["x"])?.zip(table.column(&["y"])?);
+        let hash = table.column(&["patch_hash"])?;
         let own = table.column(&["score", &format!("probability_{class}")])?;
         let (score, prediction) = match (own, table.column(&["probability"])?, table.column(&["prediction"])?)
         {
@@ -32,6 +55,8 @@ impl PatchSet {
         };
 
         let mut scores = vec![f32::NAN; self.len()];
+        let all: Vec<i64> = hash.map_or(Vec::new(), |_| (0..self.len() as i64).collect());
+        let hashes = self.patch_hashes(&all)?;
         let mut rows = 0;
         while let Some(row) = table.next()? {
             rows += 1;
@@ -51,6 +76,18 @@ impl PatchSet {
                     ))
                     .hint(SAME_PATCHES));
             }
+            if let Some(column) = hash.filter(|&column| !row.optional(column).is_empty())
+                && let Some(&own) = hashes.get(&(id as i64))
+                && row.whole(column, i64::MAX)? != i64::from(own)
+            {
+                let message = format!(
+                    "this prediction was made from another slide or place than patch {id}, which is at ({}, {}) of {}",
+                    patch.x,
+                    patch.y,
+                    self.slides[patch.slide].display()
+                );
+                return Err(row.error(message).hint(SAME_PATCHES));
+            }
             if row.optional(score).eq_ignore_ascii_case("nan") {
                 continue;
             }
@@ -66,7 +103,7 @@ impl PatchSet {
                 Some(_) => 1.0 - probability,
             };
         }
-        if place.is_none() && rows != self.len() {
+        if place.is_none() && hash.is_none() && rows != self.len() {
             warning!(
                 "{}: it has {rows} rows for {} patches, so its scores may be of other patches; {SAME_PATCHES}",
                 path.display(),
