@@ -12,6 +12,8 @@ use crate::random::mix;
 use crate::storage;
 
 const VERSION: u64 = 1;
+/// Entries that earlier releases did not save whatever the setting was, so that their lack says nothing.
+const ADDED_LATER: [&str; 1] = ["cost"];
 
 /// An epoch, and how many of its global positions are behind us.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -194,8 +196,11 @@ impl Position {
             "the position was saved with seed {}, but this loader has seed {seed}",
             self.0.seed
         );
-        let saved = &self.0.fingerprint;
-        let resized = own.with_sizes_of(saved);
+        let mut saved = self.0.fingerprint.clone();
+        for (name, value) in ADDED_LATER.iter().filter_map(|&name| own.entries.get_key_value(name)) {
+            saved.entries.entry(name.clone()).or_insert_with(|| value.clone());
+        }
+        let resized = own.with_sizes_of(&saved);
         let is_between_epochs = self.0.delivered == 0;
         if let Some((name, [then, now])) = saved.difference(if is_between_epochs { &resized } else { own }) {
             let error = Error::settings(format!(

@@ -298,6 +298,7 @@ impl<S: Schema> ProviderReader<S> {
             own_files,
             files,
             divides_files: self.divides_files,
+            has_cost: self.scales.cost.is_some(),
             open: (self.opener)(Arc::new(self.scales)),
             specs: self.specs.into(),
             rules: Rules { batch_size, threshold, overshoot, shuffle, window },

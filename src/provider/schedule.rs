@@ -68,6 +68,7 @@ impl Schedule for Provider {
             );
         }
         fingerprint.set("data", format!("{} files {files}", self.files.len()));
+        fingerprint.set("cost", if self.has_cost { "a closure's" } else { "1 a sample" });
         fingerprint.set("slots", self.specs.iter().map(Spec::to_string).collect::<Vec<_>>().join(", "));
         fingerprint.set("format", format!("{} {}", kinds::name(self.kind), self.variant).trim_end());
         fingerprint.set("order", if shuffle { "shuffled" } else { "sequential" });

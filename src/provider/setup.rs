@@ -22,6 +22,8 @@ pub(super) struct Provider {
     pub open: Opener,
     pub specs: Arc<[Spec]>,
     pub rules: Rules,
+    /// Whether a closure says what a sample counts for.
+    pub has_cost: bool,
     pub steps: Option<usize>,
     pub kind: Kind,
     /// A slot of labels, which stay f32 whatever the kind.

@@ -42,7 +42,9 @@ impl Hashes {
             for tensor in tensors(batch.unwrap()) {
                 self.tensor(name, &tensor);
             }
-            self.bytes(name, loader.position().to_json().as_bytes());
+            // That release's providers did not say whether there is a cost.
+            let position = loader.position().to_json().replace("    \"cost\": \"1 a sample\",\n", "");
+            self.bytes(name, position.as_bytes());
         }
     }
 

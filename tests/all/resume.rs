@@ -230,3 +230,15 @@ fn other_iteration_does_not_disturb_a_restored_position() {
     assert_eq!((loader.epoch(0).take(1).count(), loader.position(), loader.epoch(0).count()), (1, saved, 3));
     assert_eq!(epoch(&loader, 5).into_iter().map(rows).collect::<Vec<_>>(), [expected]);
 }
+
+#[test]
+fn a_position_resumes_only_with_the_same_unit_of_cost() {
+    let plain = counting(3).loader().build().unwrap();
+    let costly = counting(3).cost(|sample| sample.0).loader().build().unwrap();
+    refused(plain.resume(&costly.position()), &["other cost (a closure's)"]);
+    refused(costly.resume(&plain.position()), &["other cost (1 a sample)"]);
+
+    let mut released: serde_json::Value = serde_json::from_str(&costly.position().to_json()).unwrap();
+    released["fingerprint"].as_object_mut().unwrap().remove("cost").unwrap();
+    assert_eq!(costly.resume(&Position::from_json(&released.to_string()).unwrap()).unwrap(), 0);
+}
