@@ -61,6 +61,10 @@ impl ImageStore for PixelArray {
         format!("{}[{index}]", self.name.display()).into()
     }
 
+    fn common_size(&self) -> Option<(usize, usize)> {
+        Some((self.shape.width, self.shape.height))
+    }
+
     fn has_names(&self) -> bool {
         false
     }

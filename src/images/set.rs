@@ -312,8 +312,14 @@ impl ImageSet {
         }
     }
 
-    /// `base` with the set's own range of values.
+    /// `base` with the set's own range of values. It fails if an array's images are over its limit, since reading
+    /// one of those already takes the memory.
     pub(super) fn decoding(&self, base: Decoding) -> Result<Decoding> {
+        for store in self.targets.masks.iter().map(|masks| &masks.store).chain([&self.store]) {
+            if let Some((width, height)) = store.common_size() {
+                base.check_size(width, height).map_err(|e| e.at(&store.path(0)))?;
+            }
+        }
         let Some(range) = &self.value_range else { return Ok(base) };
         let (black, white) = range.clone().into_inner();
         require!(

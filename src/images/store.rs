@@ -32,6 +32,11 @@ pub(super) trait ImageStore: Send + Sync {
         true
     }
 
+    /// The width and height of all its images, if that is known without reading one.
+    fn common_size(&self) -> Option<(usize, usize)> {
+        None
+    }
+
     /// Its runs of images that are read together, if it has any.
     fn blocks(&self) -> Option<&StoreBlocks> {
         None

@@ -124,8 +124,7 @@ impl Decoding {
         })
     }
 
-    fn opened(self, decoder: Decoder<'_>, orientation: Option<Orientation>) -> Result<Opened<'_>> {
-        let Header { size: (width, height), can_shrink } = decoder.header();
+    pub(crate) fn check_size(self, width: usize, height: usize) -> Result<()> {
         if width.max(height) > LONGEST_SIDE || width * height > self.max_pixels {
             let most = self.max_pixels;
             let error = Error::data(format!(
@@ -140,6 +139,12 @@ impl Decoding {
         if width * height == 0 {
             bad_data!("the image has no pixels");
         }
+        Ok(())
+    }
+
+    fn opened(self, decoder: Decoder<'_>, orientation: Option<Orientation>) -> Result<Opened<'_>> {
+        let Header { size: (width, height), can_shrink } = decoder.header();
+        self.check_size(width, height)?;
         let orientation = orientation.filter(|_| self.exif_orientation).unwrap_or(Orientation::NoTransforms);
         let is_on_its_side = orientation.to_exif() > 4;
         let size = if is_on_its_side { (height, width) } else { (width, height) };
