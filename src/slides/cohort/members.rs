@@ -167,12 +167,16 @@ impl Cohort {
 
     fn slides_in_folder(&self) -> Result<Vec<Member>> {
         let files = find(&self.path)?;
+        let mut slides_under = HashMap::<&Path, usize>::new();
+        for folder in files.iter().flat_map(|file| file.ancestors().skip(1)) {
+            *slides_under.entry(folder).or_default() += 1;
+        }
         let member = |path: &PathBuf| {
             let folder = parent_of(path);
             let has_own_folder = is_dicom(path)
                 && *path != self.path
                 && folder != self.path
-                && files.iter().filter(|other| other.starts_with(&folder)).count() == 1;
+                && slides_under.get(folder.as_path()) == Some(&1);
             let name = if has_own_folder { folder.file_name() } else { path.file_stem() };
             Member { path: path.clone(), name: name.unwrap_or_default().into(), ..Member::default() }
         };
