@@ -4,6 +4,10 @@
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/tch-feed
 
+# Selects the tests that run on a real GPU. With the colons it matches a test's own name, and not its module's.
+# shellcheck disable=SC2034
+gpu_tests=::cuda_
+
 say() { echo "tch-feed: $*" >&2; }
 
 die() {
