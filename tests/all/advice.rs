@@ -91,8 +91,9 @@ fn advice_about_sets_leads_to_their_labels() {
             has_run != is_refused && told.contains(advice) && !told.contains("::"),
             "{arguments}: {told}"
         );
-        let (has_run, told) = attempt(&folder, "", &format!("dump images {followed} {SMALL}"));
-        assert!(has_run && (!told.contains("warning") || followed.contains("skip")), "{followed}: {told}");
+        let notice: &[&str] =
+            if followed == "s --split test" { &["numbered as those of s/train"] } else { &[] };
+        run_telling(&folder, "", &format!("dump images {followed} {SMALL}"), notice);
         assert_eq!(ints(&saved(&folder)["labels"]), labels, "{followed}");
     }
 }

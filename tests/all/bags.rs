@@ -33,7 +33,9 @@ fn bags_lie_end_to_end_or_are_padded_with_their_slides_labels() {
         [&ragged.features, &ragged.coords, &ragged.offsets, &ragged.labels, &ragged.ids].map(ints),
         expected
     );
-    let dumped = dump(&folder, "bags bags --labels cohort.csv --batch-size 2");
+    let arguments = "dump bags bags --labels cohort.csv --batch-size 2 --out d.npz";
+    run_telling(&folder, "", arguments, &["1 bags have no patch"]);
+    let dumped = saved(&folder);
     assert_eq!(["features", "coords", "offsets", "labels", "ids"].map(|name| ints(&dumped[name])), expected);
 
     let padded = first(reader.padded(true).kind(Kind::Half).loader().batch_size(3));
@@ -125,8 +127,8 @@ fn bags_are_scored_by_a_closure_or_a_model() {
 #[test]
 fn a_cohort_that_lacks_a_class_of_the_model_gets_a_warning() {
     let folder = cohort_of_bags(&[3, 1]);
-    save_traced(&folder, &[2, 3], |features| features.get(0).narrow(0, 0, 1).remainder(2) - 0.5);
-    folder.write("tumours.csv", "slide,label\ns.1,tumour\n");
+    save_traced(&folder, &[2, 3], |features| features.get(0).narrow(0, 0, 1).remainder(2) - 1.5);
+    folder.write("tumours.csv", "slide,label\ns.0,tumour\ns.1,tumour\n");
     let warns = |flags: &str| {
         let (succeeded, message) = attempt(&folder, "", &format!("eval bags bags --model m.pt {flags}"));
         assert!(succeeded, "{message}");
@@ -141,8 +143,12 @@ fn a_cohort_that_lacks_a_class_of_the_model_gets_a_warning() {
 fn a_cohort_with_no_usual_column_of_labels_names_those_that_it_has() {
     let folder = cohort_of_bags(&[3]);
     folder.write("t.csv", "slide,patient,diagnosis\ns.0,p0,normal\n");
-    let (succeeded, message) = attempt(&folder, "", "dump bags bags --labels t.csv --out d.npz");
-    assert!(succeeded && message.contains("one of [\"diagnosis\"] with --label-column"), "{message}");
+    run_telling(
+        &folder,
+        "",
+        "dump bags bags --labels t.csv --out d.npz",
+        &["one of [\"diagnosis\"] with --label-column"],
+    );
 }
 
 #[test]

@@ -19,22 +19,26 @@ fn every_reader_dumps_its_tensors_and_previews() {
     assert_eq!((half["images"].kind(), ints(&half["ids"])), (Kind::Half, vec![1, 4, 7, 10]));
     let episodes = "episodes . --ways 2 --shots 1 --queries 3 --size 8 --episodes 5";
     assert_eq!(dump(&photos, episodes)["query"].size(), [5, 2, 3, 3, 8, 8]);
-    assert_eq!(
-        dump(&drawings, "omniglot . --steps 2 --batch-size 3 --within-alphabet")["x"].size(),
-        [26, 6, 784]
+    let few = ["has 30 characters, not 1623"];
+    run_telling(
+        &drawings,
+        "",
+        "dump omniglot . --steps 2 --batch-size 3 --within-alphabet --out d.npz",
+        &few,
     );
+    assert_eq!(saved(&drawings)["x"].size(), [26, 6, 784]);
     photos.write("rows", "1 1:1 3:2\n-1 2:5\n1 3:1\n");
     let rows = dump(&photos, "libsvm rows rows --dim 3 --batch-size 4");
     assert_eq!(
         [&rows["features.offsets"], &rows["labels"]].map(ints),
         [vec![0, 2, 3, 4, 6, 7, 8], vec![1, -1, 1, 1, -1, 1]]
     );
-    for (folder, reader, size) in [
-        (&photos, episodes, (50, 22)),
-        (&photos, "images . --train --size 8", (42, 32)),
-        (&drawings, "omniglot .", (190, 152)),
+    for (folder, reader, size, told) in [
+        (&photos, episodes, (50, 22), &[][..]),
+        (&photos, "images . --train --size 8", (42, 32), &[]),
+        (&drawings, "omniglot .", (190, 152), &few),
     ] {
-        run(folder, "", &format!("preview {reader} --out p.png"));
+        run_telling(folder, "", &format!("preview {reader} --out p.png"), told);
         assert_eq!(image::image_dimensions(folder.path("p.png")).unwrap(), size);
     }
 }
@@ -146,6 +150,31 @@ fn running_out_of_descriptors_never_counts_as_bad_data() {
         let output = command.output().unwrap();
         let [printed, told] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
         assert_eq!(printed.contains("samples  100"), output.status.success(), "{printed}{told}");
-        assert!(!told.contains("skipp"), "{told}");
+        assert!(
+            !told.contains("skipp") && told.lines().count() == usize::from(!output.status.success()),
+            "{told}"
+        );
     }
+}
+
+#[test]
+fn a_traced_residual_network_runs_clean_in_eval_mode_and_is_refused_in_training_mode() {
+    use tch_feed::tch::{Tensor, kind};
+    let folder = Folder::photos(3, 2);
+    let save = |is_training| {
+        save_traced(&folder, &[4, 3, 4, 4], |images| {
+            let means = images.mean_dim(&[2, 3][..], false, Kind::Float);
+            let [mean, variance] = [0.0, 1.0].map(|value| Some(Tensor::full([3], value, kind::FLOAT_CPU)));
+            means.zeros_like() + means.batch_norm(None, None, mean, variance, is_training, 0.1, 1e-5, false)
+        })
+    };
+    save(false);
+    assert_eq!(json(&folder, "", "eval images . --model m.pt")["samples"], 6);
+    save(true);
+    fails(
+        &folder,
+        "eval images . --model m.pt",
+        &["m.pt: batch norm", "export it in eval mode", "--allow-training-mode"],
+    );
+    assert_eq!(json(&folder, "", "eval images . --model m.pt --allow-training-mode")["samples"], 6);
 }

@@ -121,12 +121,12 @@ fn with_skipping_each_kind_of_bad_slide_is_named_and_the_rest_go_on() {
     );
     refused(cohort.on_error(OnError::Skip).tile(&grid().level(7)), &["no slide can be tiled"]);
 
-    let (succeeded, message) = attempt(
+    run_telling(
         &folder,
         "",
         "dump slides t.csv --mpp 0.5 --min-tissue 0 --skip-errors --failures f.csv --out d.npz",
+        &["4 of 5 slides failed", "bare.svs: it has no annotated region"],
     );
-    assert!(succeeded && message.contains("4 of 5 slides failed"), "{message}");
     let listed = std::fs::read_to_string(folder.path("f.csv")).unwrap();
     assert_eq!(listed.lines().count(), 5, "{listed}");
 }
@@ -184,11 +184,10 @@ fn the_command_draws_each_slides_overview_and_heat_map() {
         20 * (images.mean_dim(&[1, 2, 3][..], false, Kind::Float) - 1.5)
     });
     let patches = "slides c --min-tissue 0 --skip-errors";
-    run(&folder, "", &format!("eval {patches} --model m.pt --predictions p.csv"));
-    assert_eq!(
-        run(&folder, "", &format!("preview {patches} --heat-map p.csv --out heat")),
-        "heat: 2 pictures\n"
-    );
+    let failed = "1 of 3 slides failed";
+    let run = |arguments: String| run_telling(&folder, "", &arguments, &[failed]);
+    run(format!("eval {patches} --model m.pt --predictions p.csv"));
+    assert_eq!(run(format!("preview {patches} --heat-map p.csv --out heat")), "heat: 2 pictures\n");
     let is_hot = |name: &str, x: usize| {
         let [red, _, blue] = Picture::open(folder.path(name)).unwrap().pixels()[100 * 512 + x];
         red > blue
@@ -197,14 +196,19 @@ fn the_command_draws_each_slides_overview_and_heat_map() {
         [is_hot("heat/a.png", 100), is_hot("heat/a.png", 400), is_hot("heat/b.png", 100)],
         [true, false, false]
     );
-    run(&folder, "", &format!("preview {patches} --heat-map p.csv --heat-class 0 --out one.png"));
+    run_telling(
+        &folder,
+        "",
+        &format!("preview {patches} --heat-map p.csv --heat-class 0 --out one.png"),
+        &[failed, "the first of 2 slides"],
+    );
     assert!(!is_hot("one.png", 100));
-    run(&folder, "", &format!("preview {patches} --overview --out seen"));
+    run(format!("preview {patches} --overview --out seen"));
     assert_eq!(Picture::open(folder.path("seen/b.png")).unwrap().pixels()[256], [0, 130, 40]);
     let (succeeded, message) =
         attempt(&folder, "", "preview slides c/a.svs --min-tissue 0 --heat-map p.csv --out one.png");
     assert!(!succeeded && message.contains("p.csv: line 4") && message.contains("same slides"), "{message}");
-    let (_, message) =
-        attempt(&folder, "", &format!("preview {patches} --size 128 --heat-map p.csv --out one.png"));
-    assert!(message.contains("4 rows for") && message.contains("same slides"), "{message}");
+    let other_grid = format!("preview {patches} --size 128 --heat-map p.csv --out one.png");
+    let (succeeded, message) = attempt_telling(&folder, "", &other_grid, &[failed]);
+    assert!(!succeeded && message.contains("line 3: this prediction was made from another"), "{message}");
 }

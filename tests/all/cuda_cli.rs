@@ -5,7 +5,14 @@ use crate::fixtures::cuda::*;
 use crate::fixtures::*;
 
 fn on_gpu(folder: &Folder, gpu: usize, arguments: &str) -> Watched {
-    Watched::run(&mut command_as_given(folder, "", &format!("{arguments} --device cuda:{gpu}")))
+    watched(folder, "", &format!("{arguments} --device cuda:{gpu}"), &[])
+}
+
+/// `expected` is what it may say on standard error.
+fn watched(folder: &Folder, shell: &str, arguments: &str, expected: &[&str]) -> Watched {
+    let run = Watched::run(&mut command_as_given(folder, shell, arguments));
+    assert_eq!(other_lines(&run.output.stderr, &format!("{shell} {arguments}"), expected), [""; 0]);
+    run
 }
 
 fn waits(run: &Watched) -> u64 {
@@ -72,7 +79,7 @@ fn cuda_extract_equals_the_cpus_with_no_wait_for_each_batch() {
 fn cuda_doctor_checks_every_device_or_the_one_named() {
     let folder = Folder::new();
     let all: Vec<_> = gpus().collect();
-    let printed = Watched::run(&mut command_as_given(&folder, "", "doctor --test")).assert_clean(&all);
+    let printed = watched(&folder, "", "doctor --test", &[]).assert_clean(&all);
     for gpu in gpus() {
         assert!(printed.contains(&format!("cuda:{gpu}    omniglot    ok")), "{printed}");
         assert!(printed.contains(&format!("cuda:{gpu}    upload")), "{printed}");
@@ -88,8 +95,9 @@ fn simulated_ranks_take_the_device_named_or_else_their_own() {
     let folder = Folder::photos(1, 4);
     for (flag, gpu) in [("--device cuda:0", 0), ("--device cuda", 1), ("", 1)] {
         let variables = "export RANK=1 WORLD_SIZE=2 LOCAL_RANK=1";
-        let mut bench = command_as_given(&folder, variables, &format!("bench images . --epochs 1 {flag}"));
-        Watched::run(&mut bench).assert_clean(&[gpu]);
+        let device: &[&str] = if flag.is_empty() { &["device: cuda:1"] } else { &[] };
+        watched(&folder, variables, &format!("bench images . --epochs 1 {flag}"), device)
+            .assert_clean(&[gpu]);
     }
 }
 
@@ -100,9 +108,11 @@ fn without_a_gpu_every_rank_says_why_it_is_on_the_cpu() {
     let outcome = |arguments| command_as_given(&folder, variables, arguments).output().unwrap();
     let bench = outcome("bench images . --epochs 1");
     assert!(bench.status.success());
-    assert!(String::from_utf8_lossy(&bench.stderr).contains("device: cpu, because CUDA is not usable"));
+    assert_eq!(other_lines(&bench.stderr, variables, &["device: cpu, because CUDA is not usable"]), [""; 0]);
     assert!(String::from_utf8_lossy(&outcome("doctor --test").stdout).contains("No GPU was tested"));
     for arguments in ["bench images . --device cuda", "doctor --test --device cuda"] {
-        assert_eq!(outcome(arguments).status.code(), Some(1));
+        let refusal = outcome(arguments);
+        assert_eq!(refusal.status.code(), Some(1));
+        assert_eq!(other_lines(&refusal.stderr, variables, &["error: "]), [""; 0]);
     }
 }

@@ -24,7 +24,8 @@ const PLAIN: &str = "--size 4 --stretch --mean 0 --std 1 --model m.pt";
 #[test]
 fn details_name_each_sample_and_class_and_give_every_probability() {
     let folder = colours();
-    run(&folder, "", &format!("eval images v {PLAIN} --predictions p.csv --details --batch-size 2"));
+    let arguments = format!("eval images v {PLAIN} --predictions p.csv --details --batch-size 2");
+    run_telling(&folder, "", &arguments, &["look like probabilities"]);
     let rows = table(&folder);
     assert_eq!(
         rows[0].join(" "),
@@ -56,6 +57,11 @@ fn details_place_each_patch_and_give_any_class_its_heat_map() {
     run(&folder, "", &format!("{evaluate} --details"));
     assert_eq!(table(&folder)[2][4..7], ["a.svs", "256", "0"]);
     run(&folder, "", draw);
+
+    std::fs::rename(folder.path("a.svs"), folder.path("moved.svs")).unwrap();
+    run(&folder, "", &draw.replace("a.svs", "moved.svs"));
+    folder.write("a.svs", pyramid::Pyramid { glass: 64, ..Default::default() }.bytes());
+    fails(&folder, draw, &["p.csv: line 2", "another slide"]);
 }
 
 #[cfg(feature = "slides")]
@@ -71,4 +77,15 @@ fn extracted_images_have_their_ids_and_names() {
     assert_eq!(dataset("features").read_raw::<f32>().unwrap(), [1.0, 0.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 1.0]);
     assert_eq!(dataset("ids").read_raw::<i64>().unwrap(), [0, 2, 3]);
     assert_eq!(dataset("names").read_strings().unwrap(), ["v/=a/x, y.png", "v/b/1.png", "v/c/2.png"]);
+}
+
+#[test]
+fn a_formula_after_white_space_stays_text() {
+    let folder = Folder::pictures("v/c/0.png");
+    save_model(&folder);
+    for class in ["\t=a", "\r=b"] {
+        folder.write(&format!("v/{class}/0.png"), encode(&photo(8, 8, 0), "png"));
+    }
+    run(&folder, "", &format!("eval images v {PLAIN} --predictions p.csv --details"));
+    assert_eq!([&table(&folder)[1][5], &table(&folder)[2][5]], ["'\t=a", "'\r=b"]);
 }

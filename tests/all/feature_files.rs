@@ -4,7 +4,9 @@ use std::fs;
 
 use rust_hdf5::H5File;
 use tch_feed::bags::{BagReader, BagSet};
-use tch_feed::slides::{Cohort, CohortExtraction, Extracted, Grid, PatchSet, Pooling};
+use tch_feed::slides::{
+    Cohort, CohortExtraction, Extracted, Extraction, Grid, PatchSet, Pooling, SlideReader,
+};
 use tch_feed::tch::{Kind, Tensor};
 use tch_feed::{OnError, Shard};
 
@@ -29,23 +31,75 @@ fn counts(outcome: tch_feed::Result<Extracted>) -> [usize; 3] {
 }
 
 #[test]
-fn no_slide_is_opened_that_is_finished_or_another_shards() {
+fn no_slide_is_needed_that_is_finished_or_another_shards() {
     let names: Vec<_> = (0..70).map(|number| format!("c/{number:02}.svs")).collect();
     let folder = slides(&names.join(" "));
+    let table = folder.write("cohort.csv", format!("slide\n{}", names.join("\n")));
     let run = |shard: &str| {
-        extraction(&folder, |cohort| cohort, grid())
+        CohortExtraction::new(Cohort::new(&table), grid(), folder.path("out"))
             .shard(shard.parse::<Shard>().unwrap())
             .run(|loader| loader, means)
     };
-    let spoil = |rank| names.iter().skip(rank).step_by(2).for_each(|name| drop(folder.write(name, "")));
+    let remove = |rank| {
+        names.iter().skip(rank).step_by(2).for_each(|name| fs::remove_file(folder.path(name)).unwrap())
+    };
     let sound = fs::read(folder.path(&names[0])).unwrap();
-    spoil(1);
+    remove(1);
     assert_eq!(counts(run("0/2")), [35, 0, 0]);
     names.iter().for_each(|name| drop(folder.write(name, &sound)));
-    spoil(0);
+    remove(0);
     assert_eq!(counts(run("0/1")), [35, 35, 0]);
-    spoil(1);
+    remove(1);
     assert_eq!(counts(run("0/1")), [0, 70, 0]);
+}
+
+#[test]
+fn a_slide_may_be_copied_but_not_replaced() {
+    let folder = slides("c/a.svs c/b.svs copies/a.svs copies/b.svs");
+    let of_cohort = |slides: &str| {
+        CohortExtraction::new(Cohort::new(folder.path(slides)), grid(), folder.path("out"))
+            .run(|loader| loader, means)
+    };
+    let of_patches = |slides: &str| {
+        let set = Cohort::new(folder.path(slides)).tile(&grid()).unwrap();
+        Extraction::new(SlideReader::eval(set, 256), folder.path("out")).run(|loader| loader, means)
+    };
+    assert_eq!(counts(of_cohort("c")), [2, 0, 0]);
+    assert_eq!([of_cohort("copies"), of_patches("copies")].map(counts), [[0, 2, 0]; 2]);
+    let mut rescan = Pyramid::default().bytes();
+    rescan[1000] ^= 1;
+    folder.write("copies/a.svs", &rescan);
+    folder.write("copies/b.svs", &rescan);
+    for outcome in [of_cohort("copies"), of_patches("copies")] {
+        refused(outcome, &["a.h5", "another slide than", "copies/a.svs", "1 more"]);
+    }
+}
+
+#[test]
+fn one_folder_holds_one_size_scale_and_normalisation() {
+    let folder = slides("c/a.svs d/b.svs");
+    save_model(&folder);
+    folder.write("fine/c.svs", Pyramid { mpp: Some(0.25), ..Pyramid::default() }.bytes());
+    let extract = |slides: &str, flags: &str, out: &str| {
+        format!("extract slides {slides} --min-tissue 0 --model m.pt {flags} --out {out}")
+    };
+    run(&folder, "", &extract("c", "--mpp 0.5 --size 128", "out"));
+    for (slides, flags, cause) in [
+        ("d", "--mpp 0.5 --size 64", "another size (128)"),
+        ("d", "--mpp 1 --size 128", "another scale (0.5 mpp)"),
+        ("fine", "--mpp 0.25 --size 128", "another scale (0.5 mpp)"),
+        ("d", "--mpp 0.5 --size 128 --mean 0", "mean or std"),
+        ("d", "--mpp 0.5 --size 128 --stain-norm macenko", "another stain (none)"),
+    ] {
+        fails(&folder, &extract(slides, flags, "out"), &["a.h5", cause]);
+        let _ = fs::remove_dir_all(folder.path("both"));
+        run(&folder, "", &extract(slides, flags, "both"));
+        fs::copy(folder.path("out/a.h5"), folder.path("both/a.h5")).unwrap();
+        fails(&folder, "bench bags both", &["a.h5", cause]);
+    }
+    run(&folder, "", &extract("fine", "--mpp 0.5 --size 128 --stride 64", "out"));
+    run(&folder, "", &extract("d", "--size 128", "out"));
+    assert_eq!(ints(&dump(&folder, "bags out")["ids"]), [0, 1, 2]);
 }
 
 #[test]
@@ -67,7 +121,6 @@ fn bad_slides_are_listed_and_done_once_they_are_mended() {
     assert!(listed.contains("bare.svs") && listed.contains("none of its 2 patches"), "{listed}");
 
     fs::copy(folder.path("c/a.svs"), folder.path("c/rotten.svs")).unwrap();
-    folder.write("c/a.svs", "");
     assert_eq!(counts(run(0.5)), [2, 1, 0]);
     assert!(!folder.path("out/failed-slides.csv").exists());
     refused(run(0.25), &["bare.h5", "other patches or settings"]);
@@ -176,8 +229,11 @@ fn a_file_of_version_1_counts_as_finished_and_opens_whole() {
         !succeeded && message.contains("other patches") && !folder.path("out/b.h5").exists(),
         "{message}"
     );
-    assert!(run(&folder, "", &format!("{extract} 128")).contains("1 files written, 1 already finished"));
-    let bags = dump(&folder, "bags out");
+    let printed =
+        run_telling(&folder, "", &format!("{extract} 128"), &["a.h5: it does not name its encoder"]);
+    assert!(printed.contains("1 files written, 1 already finished"));
+    run_telling(&folder, "", "dump bags out --out d.npz", &["only 1 of 2 feature files name their encoder"]);
+    let bags = saved(&folder);
     let stored = H5File::open(&old).unwrap().dataset("features").unwrap().read_raw::<f32>().unwrap();
     assert_eq!(bags["features"].narrow(0, 0, 12).flatten(0, 1), Tensor::from_slice(&stored));
     assert_eq!(bags["coords"].narrow(0, 0, 12), bags["coords"].narrow(0, 12, 12));

@@ -19,6 +19,7 @@ mod cuda;
 mod cuda_cli;
 #[cfg(feature = "turbojpeg")]
 mod damage;
+mod damaged_containers;
 #[cfg(feature = "cli")]
 mod details;
 mod episodes;
@@ -28,6 +29,8 @@ mod feature_files;
 mod fixtures;
 mod folders;
 mod images;
+#[cfg(feature = "cli")]
+mod inputs_kept;
 mod libsvm;
 mod lists;
 mod loader;
@@ -50,6 +53,8 @@ mod ranks;
 #[cfg(feature = "slides")]
 mod released;
 mod resume;
+#[cfg(feature = "cli")]
+mod secrets;
 #[cfg(feature = "slides")]
 mod slide_faults;
 #[cfg(feature = "slides")]
@@ -57,6 +62,7 @@ mod slide_sources;
 #[cfg(feature = "slides")]
 mod slides;
 mod sources;
+mod stale_indexes;
 mod stored;
 #[cfg(feature = "object-store")]
 mod stores;

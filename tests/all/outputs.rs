@@ -17,13 +17,11 @@ fn predictions_are_saved_though_nobody_reads_the_report() {
     save_model(&folder);
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);
-    assert!(
-        command(&folder, "", "eval images . --model m.pt --predictions p.csv")
-            .stdout(writer)
-            .status()
-            .unwrap()
-            .success()
-    );
+    let output = command(&folder, "", "eval images . --model m.pt --predictions p.csv")
+        .stdout(writer)
+        .output()
+        .unwrap();
+    assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
     assert_eq!(std::fs::read_to_string(folder.path("p.csv")).unwrap().lines().count(), 7);
 }
 
@@ -72,15 +70,17 @@ fn a_name_of_250_bytes_is_written_into_a_new_folder() {
 fn a_signal_leaves_no_partial_file() {
     let folder = Folder::photos(2, 8);
     for signal in ["INT", "TERM"] {
-        let mut child =
-            command(&folder, "", "dump images . --size 1500 --stretch --out d.npz").spawn().unwrap();
+        let mut child = command(&folder, "", "dump images . --size 1500 --stretch --out d.npz")
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
         while hidden_files(&folder) == 0 {
             assert!(child.try_wait().unwrap().is_none(), "it ended before it was seen to write");
             std::thread::sleep(Duration::from_millis(1));
         }
         let kill = format!("kill -{signal} {}", child.id());
         std::process::Command::new("bash").args(["-c", &kill]).stdout(Stdio::null()).status().unwrap();
-        child.wait().unwrap();
+        assert_eq!(child.wait_with_output().unwrap().stderr, b"");
         assert_eq!(hidden_files(&folder), 0);
     }
 }
@@ -115,7 +115,7 @@ fn a_preview_and_a_dump_take_little_beyond_their_batches() {
     let batch = "images . --size 1024 --stretch --dtype u8 --batch-size 64 --threads 2";
     #[allow(clippy::zombie_processes)]
     let peak = |arguments: String| {
-        let child = command(&folder, "", &arguments).stdout(Stdio::null()).spawn().unwrap().id();
+        let child = command(&folder, "exec 2>>.told", &arguments).stdout(Stdio::null()).spawn().unwrap().id();
         // SAFETY: zeros are a valid `rusage`, and the call writes only that and the status.
         unsafe {
             let mut status = 0;
@@ -128,4 +128,23 @@ fn a_preview_and_a_dump_take_little_beyond_their_batches() {
     let base = peak(format!("bench {batch} --epochs 1"));
     assert!(peak(format!("dump {batch} --out d.npz")) < base + 64);
     assert!(peak(format!("preview {batch} --out p.png")) < base + 2 * 192);
+    assert_eq!(std::fs::read_to_string(folder.path(".told")).unwrap(), "");
+}
+
+#[test]
+fn an_arrays_image_is_held_against_the_limit_before_it_is_read() {
+    let folder = Folder::new();
+    let header =
+        format!("{:117}\n", "{'descr': '|u1', 'fortran_order': False, 'shape': (2, 40000, 40000), }");
+    let path = folder.write("x.npy", [&b"\x93NUMPY\x01\0\x76\0"[..], header.as_bytes()].concat());
+    // The file is sparse, so it takes no room.
+    std::fs::File::options().write(true).open(path).unwrap().set_len(128 + 2 * 40_000 * 40_000).unwrap();
+    for action in ["bench", "pack --out p"] {
+        let (has_run, told) =
+            attempt(&folder, "ulimit -d 1000000", &format!("{action} images x.npy --split predict"));
+        assert!(
+            !has_run && told.contains("x.npy[0]") && told.contains("over the limit of 134217728"),
+            "{told}"
+        );
+    }
 }

@@ -141,7 +141,7 @@ fn a_process_in_a_shell_of_srun_says_that_it_takes_a_share_and_how_to_take_all()
     let share = command(&folder, step, extract).output().unwrap();
     let said = String::from_utf8(share.stderr).unwrap();
     for words in ["rank 0 of 4", "SLURM_PROCID and SLURM_STEP_NUM_TASKS", "give --shard 0/1"] {
-        assert!(said.contains(words), "{said}");
+        assert!(said.contains(words) && said.lines().count() == 1, "{said}");
     }
     assert!(String::from_utf8(share.stdout).unwrap().contains("1 files written"));
 

@@ -110,3 +110,17 @@ fn a_feature_file_counts_as_finished_and_opens_whole() {
     assert_eq!(bags[0].features.size(), [12, 3]);
     assert!(gap(&bags[0].features, &bags[1].features) < 1e-5 && bags[0].coords == bags[1].coords);
 }
+
+#[test]
+fn its_shards_and_indexes_are_checked_as_far_as_they_allow() {
+    let folder = packed();
+    let path = folder.path("p/shard-000001.tar");
+    let time = path.metadata().unwrap().modified().unwrap();
+    let mut relabelled = stored!("shard-000001.tar").1.to_vec();
+    relabelled[512] = b'0';
+    File::open(folder.write("p/shard-000001.tar", relabelled)).unwrap().set_modified(time).unwrap();
+    assert_eq!(folder.listing("p").read().unwrap().label(2), 0);
+
+    folder.write("p/shard-000001.tar", stored!("shard-000000.tar").1);
+    refused(folder.listing("p").read(), &["shard-000001.tar", "has the samples of", "shard-000000.tar"]);
+}

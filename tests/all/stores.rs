@@ -21,6 +21,12 @@ enum Answer {
     Unavailable,
     CutShort,
     Silence,
+    /// With no ETag.
+    Bare,
+    /// With the same ETag whatever the file holds, as a server gives for a replacement that kept its size and time.
+    SameTag,
+    /// A refusal that repeats the request.
+    Echo,
 }
 
 /// Serves a folder to requests that carry the query.
@@ -64,6 +70,14 @@ fn serve(mut stream: TcpStream, root: &Path, answer: Answer) -> std::io::Result<
         |status| write!(stream, "HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: 0\r\n\r\n");
     let bytes = match (answer, file) {
         (Answer::Unavailable, _) => return empty("503 Busy"),
+        (Answer::Echo, _) => {
+            let body = format!("bad signature {}", target.replace('?', " "));
+            return write!(
+                stream,
+                "HTTP/1.1 400 Bad\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}",
+                body.len()
+            );
+        }
         (Answer::Silence, _) => {
             std::thread::sleep(Duration::from_secs(3));
             return Ok(());
@@ -77,7 +91,12 @@ fn serve(mut stream: TcpStream, root: &Path, answer: Answer) -> std::io::Result<
         range.map_or((0, bytes.len() - 1), |(first, last)| (first.parse().unwrap(), last.parse().unwrap()));
     let body = &bytes[first..=last];
     let status = if range.is_some() { "206 Partial" } else { "200 OK" };
-    write!(stream, "HTTP/1.1 {status}\r\nconnection: close\r\netag: \"{}\"\r\n", crc32fast::hash(&bytes))?;
+    write!(stream, "HTTP/1.1 {status}\r\nconnection: close\r\n")?;
+    match answer {
+        Answer::Bare => {}
+        Answer::SameTag => write!(stream, "etag: \"same\"\r\n")?,
+        _ => write!(stream, "etag: \"{}\"\r\n", crc32fast::hash(&bytes))?,
+    }
     write!(
         stream,
         "content-range: bytes {first}-{last}/{}\r\ncontent-length: {}\r\n\r\n",
@@ -184,4 +203,65 @@ fn the_disk_cache_spares_requests_keeps_its_budget_and_survives_damage() {
     assert!(
         files_under(small.root()).iter().map(|file| file.metadata().unwrap().len()).sum::<u64>() <= 80_000
     );
+}
+
+#[test]
+fn a_servers_answer_and_a_scheme_in_capitals_show_no_secret() {
+    let folder = served();
+    let echoing = Server::start(&folder, |_| Answer::Echo);
+    let told = refused(echoing.listing("d.zip", &Folder::new()).read(), &["d.zip", "400"]).to_string();
+    assert!(!told.contains("secret"), "{told}");
+
+    let url = Server::start(&folder, |_| Answer::Whole).url("d.zip").replace("http:", "HTTP:");
+    let set = Listing::new(url).read().unwrap();
+    assert!(set.len() == 24 && !set.path(0).to_string_lossy().contains("secret"));
+}
+
+#[test]
+fn the_caches_never_serve_an_object_that_was_replaced() {
+    let answers: [fn(usize) -> Answer; 3] = [|_| Answer::Whole, |_| Answer::Bare, |_| Answer::SameTag];
+    for answer in answers {
+        let [folder, cache] = [(); 2].map(|()| Folder::new());
+        let server = Server::start(&folder, answer);
+        for value in [b'1', b'2'] {
+            let image = [&b"P5 1 1 255 "[..], &[value]].concat();
+            let label = [vec![value], vec![b' '; 20_000]].concat();
+            folder.write("s.tar", tar(&[("0.pgm".into(), image), ("0.cls".into(), label)]));
+            // The index of the first shard stays beside the second.
+            if value == b'1' {
+                folder.listing("s.tar").write_indexes().unwrap();
+            }
+            let set = server.listing("s.tar", &cache).disk_cache_bytes(1 << 20).read().unwrap();
+            let batch = first(ImageReader::eval(set, 1).format(raw()).loader());
+            assert_eq!(
+                [ints(&batch.images)[0], ints(&batch.labels)[0]],
+                [value, value - b'0'].map(i64::from)
+            );
+        }
+    }
+}
+
+#[test]
+fn the_disk_cache_removes_only_its_own_files_and_keeps_them_private() {
+    use std::os::unix::fs::PermissionsExt;
+    let folder = served();
+    let server = Server::start(&folder, |_| Answer::Whole);
+    let cache = Folder::new();
+    let mine = ["objects/chair/0.png", "objects/ab/ab00000000000001", "objects/used"]
+        .map(|name| cache.write(name, "mine"));
+    let fill = |name, budget| trained(server.listing(name, &cache).disk_cache_bytes(budget).read().unwrap());
+    assert!(fill("d.zip", 1 << 30).equal(&trained(folder.set())));
+    let is_entry = |file: &PathBuf| !mine.contains(file) && file.file_name().unwrap().len() == 16;
+    let entries: Vec<_> = files_under(cache.root()).into_iter().filter(is_entry).collect();
+    assert!(
+        !entries.is_empty()
+            && entries.iter().all(|file| file.metadata().unwrap().permissions().mode() & 0o077 == 0)
+    );
+
+    for file in files_under(cache.root()) {
+        std::fs::File::open(file).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    }
+    assert!(fill("list.txt", 4096).equal(&trained(folder.set())));
+    assert!(entries.iter().all(|file| !file.exists()));
+    assert_eq!(mine.map(|file| std::fs::read(file).unwrap()), [b"mine"; 3]);
 }

@@ -22,30 +22,53 @@ os.environ["RUST_BACKTRACE"] = "0"
 PROGRAM = os.environ.get("TCH_FEED", str(ROOT / "target/release/tch-feed"))
 
 
+# An argument, and what the lines that it asks for hold.
+ASKED_FOR = {
+    "--skip-errors": "warning: skipped ",
+    "--shard": "this is rank ",
+    "--targets": ": the labels are in the columns ",
+    "slides": "classes: 0 ",
+    "--annotation-masks": "ids of the masks: ",
+}
+
+
+def other_lines(stderr, arguments, told=()):
+    """The lines that the arguments do not ask for, and that hold no phrase in `told`."""
+    expected = [*told, *(phrase for argument, phrase in ASKED_FOR.items() if argument in arguments)]
+    return [line for line in stderr.splitlines() if not any(phrase in line for phrase in expected)]
+
+
 class Feed:
     def __init__(self, folder):
         self.folder = folder
         self.environment = dict(os.environ)
         self.online = ONLINE
+        # Phrases of the lines that any run of this test may print.
+        self.told = []
 
     def command(self, *arguments):
         return [PROGRAM, *map(str, arguments), "--device", "cpu"]
 
-    def attempt(self, *arguments):
+    def attempt(self, *arguments, told=()):
+        """Beside the lines that hold a phrase in `told`, standard error may have one error or one warning."""
         environment = self.environment | {"XDG_CACHE_HOME": str(self.folder / ".cache")}
         command = self.command(*arguments)
-        return subprocess.run(command, capture_output=True, text=True, cwd=self.folder, env=environment)
+        done = subprocess.run(command, capture_output=True, text=True, cwd=self.folder, env=environment)
+        done.others = other_lines(done.stderr, command, [*told, *self.told])
+        start = {0: "warning: ", 1: "error: "}[done.returncode]
+        assert len(done.others) <= 1 and all(line.startswith(start) for line in done.others), done.stderr
+        return done
 
-    def run(self, *arguments):
-        done = self.attempt(*arguments)
-        assert done.returncode == 0, done.stderr
+    def run(self, *arguments, told=()):
+        done = self.attempt(*arguments, told=told)
+        assert done.returncode == 0 and not done.others, done.stderr
         return done.stdout
 
-    def json(self, *arguments):
-        return json.loads(self.run(*arguments, "--json"))
+    def json(self, *arguments, told=()):
+        return json.loads(self.run(*arguments, "--json", told=told))
 
-    def dump(self, *arguments):
-        self.run("dump", *arguments, "--out", "dump.npz")
+    def dump(self, *arguments, told=()):
+        self.run("dump", *arguments, "--out", "dump.npz", told=told)
         return dict(np.load(self.folder / "dump.npz"))
 
     def trained(self, path, *flags):

@@ -96,6 +96,40 @@ def test_what_is_wrong_with_parquet_is_named(feed, photos):
         assert done.returncode == 0 or (done.returncode == 1 and "a.parquet" in done.stderr), done.stderr
 
 
+@pytest.mark.parametrize("column", [0, 1])
+def test_a_parquet_page_is_held_against_its_checksum(feed, photos, column):
+    path = feed.folder / "a.parquet"
+    table = pa.table({"image": [samples(photos)[0][0].read_bytes()] * 4, "label": [0, 1, 2, 3]})
+    pq.write_table(table, path, write_page_checksum=True, compression="none", use_dictionary=False)
+    assert feed.dump("images", path)["labels"].tolist() == [0, 1, 2, 3]
+    chunk, damaged = pq.ParquetFile(path).metadata.row_group(0).column(column), bytearray(path.read_bytes())
+    damaged[chunk.data_page_offset + chunk.total_compressed_size - 8] ^= 1
+    path.write_bytes(damaged)
+    done = feed.attempt("bench", "images", path)
+    assert done.returncode == 1 and "a.parquet" in done.stderr and "checksum" in done.stderr
+
+
+@pytest.mark.parametrize("has_index", [False, True])
+def test_parquet_files_that_were_joined_with_cat_are_refused(feed, photos, has_index):
+    path, parts = feed.folder / "a.parquet", []
+    for label in 0, 1:
+        table = pa.table({"image": [samples(photos)[0][0].read_bytes()], "label": [label]})
+        pq.write_table(table, path, write_page_index=has_index)
+        parts.append(path.read_bytes())
+    assert feed.dump("images", path)["labels"].tolist() == [1]
+    path.write_bytes(b"".join(parts))
+    assert "joined with cat" in feed.attempt("bench", "images", path).stderr
+
+
+def test_packing_names_the_columns_that_it_leaves_behind(feed, photos):
+    image = samples(photos)[0][0]
+    table = pa.table({"image": [image.read_bytes()], "label": [0], "caption": ["a cat"]})
+    pq.write_table(table, feed.folder / "a.parquet")
+    feed.write("a.csv", ["path,label,caption", f"{image},0,a cat"])
+    for name in "a.parquet", "a.csv":
+        assert '["caption"]' in feed.attempt("pack", "images", name, "--out", f"of-{name[2:]}").stderr
+
+
 def test_numpys_arrays(feed):
     images, labels = np.random.default_rng(0).integers(256, size=(5, 9, 9, 3), dtype="u1"), np.arange(5)
     np.savez_compressed(feed.folder / "a.npz", val_images=images, val_labels=labels[:, None].astype("u1"))

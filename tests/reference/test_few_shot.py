@@ -48,6 +48,7 @@ def test_translation_is_torchvisions_affine(feed, omniglot):
 def test_an_official_zip_is_read(feed, data):
     for half in ("background", "evaluation"):
         shutil.copy(data / "omniglot_background_small1.zip", feed.folder / f"images_{half}.zip")
+    feed.told = ["has 272 characters"]
     zipped = feed.dump("omniglot", ".", "--steps", 1, "--within-alphabet")
     (feed.folder / "images_evaluation.zip").unlink()
     shutil.unpack_archive(data / "omniglot_background_small1.zip", feed.folder / "unpacked")

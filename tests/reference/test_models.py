@@ -1,6 +1,8 @@
 """AOTInductor packages, timm's crops and fine-tuning, beside PyTorch and timm themselves."""
 
+import copy
 import csv
+import re
 import subprocess
 import sys
 import zipfile
@@ -9,8 +11,9 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
+import timm
 import torch
-from conftest import PROGRAM, ROOT
+from conftest import ONLINE, PROGRAM, ROOT
 from PIL import Image
 from timm.data import create_transform
 
@@ -37,14 +40,59 @@ def refusal(feed, *arguments):
 
 
 def test_resnet18_predicts_the_same_as_a_package(feed, data):
-    rows = list(csv.DictReader((data / "imagenet-resnet18.csv").open()))
-    listing = feed.write("list.txt", (f"{data / 'imagenet' / row['file']} {row['label']}" for row in rows))
+    listing = real_photos(feed, data)
     tables = []
     for model in "m.pt", "m.pt2":
         feed.script("export_timm.py", RESNET, model)
         feed.run("eval", "images", listing, "--model", model, "--predictions", "p.csv", "--batch-size", 83)
         tables.append(np.loadtxt(feed.folder / "p.csv", delimiter=",", skiprows=1))
     assert tables[0].shape == (167, 4) and np.allclose(*tables, atol=1e-4)
+
+
+EXPORTS = {
+    "scripted": torch.jit.script,
+    "traced": lambda net: torch.jit.trace(net, torch.zeros(2, 3, 224, 224), check_trace=False),
+}
+
+
+@pytest.fixture(scope="module")
+def networks():
+    """ResNet-18 with its weights, and a ViT with seeded ones."""
+    fetch = f"from huggingface_hub import hf_hub_download as get; print(get('{RESNET}', 'model.safetensors'))"
+    weights = subprocess.check_output([sys.executable, "-c", fetch], env=ONLINE, text=True).strip()
+    torch.manual_seed(0)
+    return {
+        "resnet": timm.create_model("resnet18", checkpoint_path=weights, scriptable=True),
+        "vit": timm.create_model("vit_tiny_patch16_224", drop_rate=0.2, scriptable=True),
+    }
+
+
+def real_photos(feed, data):
+    rows = csv.DictReader((data / "imagenet-resnet18.csv").open())
+    return feed.write("list.txt", (f"{data / 'imagenet' / row['file']} {row['label']}" for row in rows))
+
+
+@pytest.mark.parametrize("export", EXPORTS)
+@pytest.mark.parametrize("name", ["resnet", "vit"])
+def test_an_evaluation_prints_its_report_its_device_and_nothing_else(feed, data, networks, name, export):
+    net, listing = networks[name].eval(), real_photos(feed, data)
+    EXPORTS[export](net).save(feed.folder / "m.pt")
+    command = [PROGRAM, "eval", "images", listing, "--model", "m.pt", "--predictions", "p.csv"]
+    done = subprocess.run(command, cwd=feed.folder, capture_output=True, text=True)
+    assert done.returncode == 0 and re.fullmatch(r"device: [^\n]*\n", done.stderr), done.stderr
+    report = [line.split()[0] for line in done.stdout.splitlines()]
+    assert report == ["samples", "top-1", "top-5", "loss", "balanced", "F1", "AUROC"]
+    with torch.no_grad():
+        expected = net(torch.from_numpy(feed.dump("images", listing)["images"])).softmax(1).amax(1)
+    assert np.allclose(
+        np.loadtxt(feed.folder / "p.csv", delimiter=",", skiprows=1)[:, 3], expected, atol=2e-3
+    )
+
+
+@pytest.mark.parametrize(("name", "sign"), [("resnet", "batch norm"), ("vit", "two results")])
+def test_a_trace_in_training_mode_is_refused(feed, data, networks, name, sign):
+    EXPORTS["traced"](copy.deepcopy(networks[name]).train()).save(feed.folder / "m.pt")
+    assert sign in refusal(feed, "eval", "images", real_photos(feed, data), "--model", "m.pt")
 
 
 def test_a_package_of_one_batch_size_scores_each_sample_once_and_refuses_what_it_cannot_take(feed, photos):

@@ -72,6 +72,7 @@ def jpeg2000(folder, step_x, step_y):
 def assert_direct_equals_openslide(feed):
     rows = [f"a.tif,{RNG.integers(310)},{RNG.integers(210)},{number % 2}" for number in range(120)]
     arguments = "slides", feed.write("t.csv", ["slide,x,y,level", *rows]), "--size", 50, "--dtype", "u8"
+    feed.told = ["lie wholly outside their slide"]
     plain = feed.dump(*arguments, "--no-direct")["images"]
     for cache in 0, 256:
         assert np.array_equal(feed.dump(*arguments, "--cache-mb", cache)["images"], plain)
@@ -131,7 +132,9 @@ def test_icc_profiles_give_littlecms_colours(feed):
     write_slide(feed.folder / "a.tif", [pixels], iccprofile=profile)
     write_slide(feed.folder / "b.tif", [pixels])
     arguments = "slides", ".", "--size", 128, "--min-tissue", 0, "--dtype", "u8", "--icc"
-    converted, bare = feed.dump(*arguments)["images"].transpose(0, 2, 3, 1).astype(int)
+    converted, bare = (
+        feed.dump(*arguments, told=["b.tif: it has no ICC"])["images"].transpose(0, 2, 3, 1).astype(int)
+    )
     expected = ImageCms.profileToProfile(
         Image.fromarray(pixels), io.BytesIO(profile), ImageCms.createProfile("sRGB")
     )
@@ -219,7 +222,7 @@ def test_bags_of_clam_and_trident_are_read(feed, kind):
                 "coords", data=np.c_[range(len(features)), range(len(features))], chunks=(chunk, 2)
             )
     feed.write("t.csv", ["case_id,slide_id,label", "p1,b,tumor_tissue", "p2,a,normal_tissue"])
-    ours = feed.dump("bags", ".", "--labels", "t.csv")
+    ours = feed.dump("bags", ".", "--labels", "t.csv", told=["only 1 of 2 feature files name their encoder"])
     assert np.array_equal(ours["features"], np.concatenate(bags).astype("f4")) and ours[
         "labels"
     ].tolist() == [0, 1]

@@ -54,6 +54,7 @@ def test_real_slides_give_openslides_bytes(feed, data, name, direct):
         pytest.skip("this libtiff cannot be trusted with so small a slide")
     table = feed.write("t.csv", ["x,y,level", *(",".join(map(str, row)) for row in rows)])
     arguments = ["slides", table, "--slide", path, "--size", 250, "--dtype", "u8"]
+    feed.told = ["lie wholly outside their slide"]
     plain = feed.dump(*arguments, "--no-direct")["images"]
     for ours, (x, y, level) in zip(plain, rows[: len(rows) // 2], strict=False):
         expected = over_white(slide, x, y, level, 250)
@@ -107,6 +108,7 @@ def test_real_annotation_files_are_read(feed, data):
         compression="zlib",
     )
     found = {}
+    feed.told = ["enclose no area", "no annotated region", "miss the slide, and", "only detections"]
     for file in files:
         patches = "wide.tif", "--size", 128, "--min-tissue", 0, "--annotations", file, "--save-table", "t.csv"
         feed.attempt("dump", "slides", *patches, "--batches", 1, "--out", "d.npz")

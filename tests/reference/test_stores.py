@@ -79,6 +79,8 @@ def test_an_index_beside_a_replaced_shard_is_not_believed(feed, minio):
     shard = (minio.folder / "shards/shard-000000.tar").read_bytes()
     relabelled = shard.replace(b"0" + bytes(511), b"2" + bytes(511))
     minio.client.put_object(Bucket="stale", Key="shard-000000.tar", Body=relabelled)
+    assert "not the shard that was packed" in feed.attempt("bench", "images", "s3://stale").stderr
+    minio.client.delete_object(Bucket="stale", Key="pack.json")
     assert feed.dump("images", "s3://stale", "--batches", 1)["labels"].tolist() == [2] * 32
 
 

@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import pytest
 import torch
+from conftest import other_lines
 from PIL import Image
 
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--no-python"]
@@ -36,9 +37,12 @@ def arguments(feed):
 def test_three_ranks_print_one_report(feed, arguments):
     launcher = [*TORCHRUN, "--nproc-per-node=3", "--master-addr=127.0.0.1", f"--master-port={free_port()}"]
     command = feed.command(*arguments, "--json")
-    done = subprocess.run([*launcher, *command], capture_output=True, cwd=feed.folder)
+    # Without this variable torchrun prints a banner about it.
+    environment = feed.environment | {"OMP_NUM_THREADS": "1"}
+    done = subprocess.run([*launcher, *command], capture_output=True, cwd=feed.folder, env=environment)
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout) == feed.json(*arguments)
+    assert not other_lines(done.stderr.decode(), command, ["this is rank "])
 
 
 # The last rank fails once: before it connects, or after, on a model that is not there.
