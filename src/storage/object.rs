@@ -11,7 +11,7 @@ use bytes::Bytes;
 use super::content::ContentId;
 use super::open_files::OpenFiles;
 use super::remote::Remote;
-use super::stamp::{Stamp, changed};
+use super::stamp::{Basis, Stamp, changed};
 use crate::error::{Error, Result};
 use crate::parallel;
 
@@ -60,7 +60,11 @@ impl Object {
         ContentId::read(self.stamp.len, |ranges| match &self.home {
             Home::Local(_) => ranges.into_iter().map(|range| self.read(range)).collect(),
             Home::Remote(remote) => {
-                let fetch = |range| remote.fetch_range(&self.path, range);
+                // Only a bucket's version vouches for what the cache holds.
+                let fetch = |range| match self.stamp.basis {
+                    Basis::Bytes => self.read(range),
+                    _ => remote.fetch_range(&self.path, range),
+                };
                 parallel::map(REQUESTS_AT_ONCE.min(ranges.len()), ranges, fetch).into_iter().collect()
             }
         })
