@@ -18,6 +18,7 @@ pub struct EpisodeReader {
     pub(super) rotations: bool,
     pub(super) on_device: bool,
     pub(super) skip_small_classes: bool,
+    pub(super) allows_training_classes: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -33,7 +34,14 @@ impl EpisodeReader {
     /// Takes the set, the phase and everything about pixels from an image reader.
     pub fn new(images: ImageReader) -> Self {
         let shape = Shape { ways: 5, shots: 5, queries: 15, episodes: 600, shuffle_queries: false };
-        Self { images, shape, rotations: false, on_device: false, skip_small_classes: false }
+        Self {
+            images,
+            shape,
+            rotations: false,
+            on_device: false,
+            skip_small_classes: false,
+            allows_training_classes: false,
+        }
     }
 
     /// Training episodes of images stretched to a square of `size`, with no augmentation.
@@ -53,6 +61,13 @@ impl EpisodeReader {
         images.mean_std =
             (MINI_IMAGENET_MEAN.map(|mean| if subtract_mean { mean / 255.0 } else { 0.0 }), [1.0 / 255.0; 3]);
         Self::new(images)
+    }
+
+    /// Whether to evaluate on a split that shares classes with the training split beside it. The default is to refuse
+    /// that, since few-shot scores are of classes that the model has not seen.
+    pub fn allow_training_classes(mut self, allow: bool) -> Self {
+        self.allows_training_classes = allow;
+        self
     }
 
     /// The classes in an episode.

@@ -12,7 +12,7 @@ use crate::error::{Result, require};
 use crate::images::ImageSet;
 use crate::images::pipeline::Pipeline;
 use crate::loader::{Field, Indexed, Job, LoaderBuilder, NamedTensors, Settings};
-use crate::order::Fingerprint;
+use crate::order::{Fingerprint, Phase};
 use crate::pixels::{Chance, Layout};
 use crate::random::{Purpose, Rng};
 use crate::stats::Stats;
@@ -69,6 +69,14 @@ impl EpisodeSampler {
         require!(!reader.images.recipe.has_views(), "episodes cannot have views");
         require!(!set.has_other_targets(), "an image in an episode has one class, and no other targets");
         require!(set.is_labelled(), "episodes need labels, but {} has none", set.origin.display());
+        if let Some((training, count)) = &set.findings.shared_with_training {
+            require!(
+                reader.allows_training_classes || reader.images.phase == Phase::Train,
+                "{}: {count} of its classes are in {} too, so these episodes would not be of new classes; if that is meant, set EpisodeReader::allow_training_classes",
+                set.origin.display(),
+                training.display()
+            );
+        }
         let mut classes = BTreeMap::<i64, Vec<usize>>::new();
         set.labels().enumerate().for_each(|(id, label)| classes.entry(label).or_default().push(id));
         let name = |label: i64| {

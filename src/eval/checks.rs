@@ -3,7 +3,7 @@
 use tch::{Device, Kind, Tensor};
 
 use crate::error::{Error, Result};
-use crate::loader::{ClassFacts, SortedNames};
+use crate::loader::ClassFacts;
 use crate::logging::warning;
 use crate::table::COUNT_FROM_ONE;
 
@@ -18,13 +18,12 @@ pub(super) fn check_classes(scored: usize, facts: &ClassFacts) -> Result<()> {
             error
         });
     }
-    if let Some(SortedNames { count: names, may_lack_background, advice }) = facts.sorted_names
-        && scored > names + usize::from(may_lack_background)
-    {
-        warning!(
-            "the model scores {scored} classes, but the data's {names} are numbered by sorting their names, so the \
-             numbers may not be the model's; {advice}"
+    if let Some(advice) = facts.sorted_advice.filter(|_| scored > count) {
+        let message = format!(
+            "the model scores {scored} classes, but the data's {count} are numbered by sorting their names, so the \
+             numbers may not be the model's"
         );
+        return Err(Error::model(message).hint(advice));
     }
     Ok(())
 }

@@ -138,8 +138,8 @@ impl Validation {
         score: impl FnMut(&B, Lend) -> Result<Scored>,
     ) -> Result<Report> {
         let facts = loader.classes().unwrap_or_default();
-        if let Some(why) = &facts.no_classes {
-            return Err(Error::data(format!("there are no classes to score: {why}")));
+        if let Some(why) = facts.text_order.as_ref().filter(|_| self.is_exported) {
+            return Err(Error::data(why));
         }
         let mut are_probabilities = false;
         let start = |first: &Scored, output: &FirstOutput| {

@@ -181,7 +181,7 @@ impl Model {
     fn evaluate<T>(&mut self, work: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
         let outcome = self.program.in_eval_mode().and_then(|program| {
             let mut validation = self.validation;
-            validation.is_exported = true;
+            validation.is_exported = !self.program.is_live();
             work(&Self { program, path: None, output: self.output.clone(), validation })
         });
         outcome.map_err(|error| match &self.path {

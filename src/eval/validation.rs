@@ -26,7 +26,7 @@ pub struct Validation {
     progress: bool,
     check_randomness: bool,
     allows_training_mode: bool,
-    /// Whether it runs a [`Model`](super::Model), whose mode the user can change only by exporting it again.
+    /// Whether the model comes from a file, and so may have been trained elsewhere, in a mode that it keeps.
     pub(super) is_exported: bool,
 }
 

@@ -1,51 +1,31 @@
-//! Sets from folders and lists on the disk.
+//! The usual sets, each of which is a [`Listing`] with one setting.
 
 use std::path::Path;
 
-use super::folder::{self, EmptyClass};
-use super::layout::TableSettings;
+use super::listing::Listing;
 use super::set::ImageSet;
-use super::siblings::other_numbering;
-use super::splits::Splits;
-use super::{containers, conventions};
-use crate::error::{Error, Result};
-use crate::storage::Storage;
+use crate::error::Result;
 
 impl ImageSet {
     /// One folder for each class, with images at any depth inside it. Classes and files are sorted
     /// as in torchvision's `ImageFolder`. Links are followed and hidden files left out.
     ///
-    /// A folder with no classes of its own takes them from a `metadata.csv`, `metadata.jsonl`,
-    /// `labels.csv` or `val_annotations.txt` in it.
+    /// A folder such as `data/val` is numbered as `data/train` beside it is. Of a folder of splits it takes that
+    /// for training, which an evaluation reader then refuses. A folder with no classes of its own takes them
+    /// from a `metadata.csv`, `metadata.jsonl`, `labels.csv` or `val_annotations.txt` in it.
     pub fn folder(root: impl AsRef<Path>) -> Result<Self> {
-        Self::folder_at_depth(root, 1)
+        Listing::new(root).read()
     }
 
     /// As [`folder`](Self::folder), where the classes are `depth` folders down. At depth 2 a class
     /// is named like `alphabet/character`.
     pub fn folder_at_depth(root: impl AsRef<Path>, depth: usize) -> Result<Self> {
-        let root = root.as_ref();
-        let tables = TableSettings::default();
-        let advise = |error: Error| match containers::are_at(root, &tables.storage) {
-            true => error.hint("read archives, shards, Parquet and arrays with Listing"),
-            false => error,
-        };
-        let mut set = folder::read(root, depth, EmptyClass::Refused, &tables).map_err(advise)?;
-        if let Some(splits) = Splits::beside(root, &tables.storage)
-            && let Some(training) = other_numbering(&set, || splits.training_classes(&tables))
-        {
-            set.doubts.warnings.push(format!(
-                "{}: its classes are numbered unlike those of {}; give it those with ImageSet::with_classes",
-                root.display(),
-                training.path.display()
-            ));
-        }
-        Ok(set)
+        Listing::new(root).class_depth(depth).read()
     }
 
-    /// Every image under a folder, sorted and with no labels, for prediction.
+    /// Every image under a folder, or under its split `predict` if it has one, sorted and with no labels.
     pub fn unlabelled(root: impl AsRef<Path>) -> Result<Self> {
-        folder::read_unlabelled(root.as_ref(), &Storage::default())
+        Listing::new(root).unlabelled().read()
     }
 
     /// One split of a data set that holds several, in the first of these layouts that exists:
@@ -58,26 +38,21 @@ impl ImageSet {
     /// A split is found under any of its usual names, in any case: `val` finds `Validation` and `dev`
     /// too. Its classes are numbered as the training split's are, so it may lack some.
     pub fn split(root: impl AsRef<Path>, name: &str) -> Result<Self> {
-        Splits::under(root.as_ref(), &Storage::default())?.read(
-            name,
-            EmptyClass::Refused,
-            &TableSettings::default(),
-        )
+        Listing::new(root).split(name).read()
     }
 
     /// A list with `path label` on each line, or a CSV or TSV table with or without a header. For other
-    /// tables, see [`Listing`](super::Listing).
+    /// tables, see [`Listing`].
     ///
-    /// Labels are class numbers or names, which are numbered in sorted order; a list of bare paths
-    /// has no labels. Relative paths start at the list's folder, or at `images/` in that folder if
-    /// the first image is only there. If the files are in neither, you get a warning.
+    /// Labels are class numbers or names, which are numbered in sorted order, or as in the training split
+    /// beside the list. A list of bare paths has no labels. Relative paths start at the list's folder, or at
+    /// `images/` in that folder if the first image is only there. A list whose files are in neither is refused.
     pub fn list(list: impl AsRef<Path>) -> Result<Self> {
-        conventions::read_table(list.as_ref(), &TableSettings::default())
+        Listing::new(list).read()
     }
 
     /// A [`list`](Self::list) whose relative paths start at `root`.
     pub fn list_in(list: impl AsRef<Path>, root: impl AsRef<Path>) -> Result<Self> {
-        let settings = TableSettings { root: Some(root.as_ref().into()), ..TableSettings::default() };
-        conventions::read_table(list.as_ref(), &settings)
+        Listing::new(list).root(root).read()
     }
 }

@@ -37,16 +37,12 @@ pub(super) enum EmptyClass {
     Allowed,
 }
 
-pub(super) fn read(root: &Path, depth: usize, empty: EmptyClass, tables: &TableSettings) -> Result<ImageSet> {
-    require!((1..=64).contains(&depth), "the depth of the classes is {depth}, but must be from 1 to 64");
+pub(super) fn read(root: &Path, empty: EmptyClass, tables: &TableSettings) -> Result<ImageSet> {
     let storage = &tables.storage;
     let top = storage.contents(root)?;
     let loose = images_in(&top);
     let label_table = conventions::label_table(&top.files);
-    let mut folders = top.into_folders()?;
-    for _ in 1..depth {
-        folders = storage.subfolders(&folders)?;
-    }
+    let (folders, depth) = class_folders(top, tables)?;
 
     let wrapper = match &folders[..] {
         [lone] if depth == 1 => Wrapper::at(lone, storage)?,
@@ -83,7 +79,6 @@ pub(super) fn read(root: &Path, depth: usize, empty: EmptyClass, tables: &TableS
             ))
             .at(root));
         }
-        (_, 1..) => warning!("{}: {loose} images are in no class folder, and are left out", root.display()),
         _ => {}
     }
 
@@ -94,19 +89,62 @@ pub(super) fn read(root: &Path, depth: usize, empty: EmptyClass, tables: &TableS
             |error| format!("its table gives none either: {error}"),
         );
         let name = &set.classes()[0];
-        set.doubts.no_classes = Some(format!(
+        set.doubts.not_classes = Some(format!(
             "{}: its only class would be {name:?}, which seems to be no label; {advice}",
             root.display()
         ));
-    } else if are_splits(set.classes().iter().map(String::as_str)) {
+    } else if look_like_splits(set.classes()) {
         let splits: Vec<_> = set.classes().iter().filter(|name| role_of(name).is_some()).collect();
-        set.doubts.no_classes = Some(format!(
+        set.doubts.not_classes = Some(format!(
             "{}: its classes {splits:?} seem to be splits; read one with ImageSet::split",
             root.display()
         ));
+    } else if loose > 1 && 2 * loose > set.len() {
+        set.doubts.not_classes = Some(format!(
+            "{}: {loose} images are in no class folder, and only {} are in one; move those away, or {}",
+            root.display(),
+            set.len(),
+            advise_table(root, storage)
+        ));
+    } else if loose > 0 {
+        warning!("{}: {loose} images are in no class folder, and are left out", root.display());
     }
-    set.doubts.warnings.extend(doubt_numerals(root, set.classes()));
+    if depth > 1 && tables.class_depth.is_none() {
+        set.findings.earlier_numbering = Some(
+            "if it was saved while the alphabets were taken for classes, set Listing::class_depth to 1 to resume it",
+        );
+    }
     Ok(set)
+}
+
+fn look_like_splits(names: &[String]) -> bool {
+    let is_split = |name: &String| role_of(name).is_some();
+    are_splits(names.iter().map(String::as_str))
+        || (names.iter().any(is_split) && names.iter().all(|name| is_split(name) || is_wrapper_name(name)))
+}
+
+/// The folders that are classes, and how far down they lie.
+fn class_folders(top: Contents, tables: &TableSettings) -> Result<(Vec<PathBuf>, usize)> {
+    let mut folders = top.into_folders()?;
+    let depth = match (tables.class_depth, folders.first()) {
+        (Some(depth), _) => depth,
+        (None, Some(first)) if is_alphabet(&tables.storage.contents(first)?) => 2,
+        (None, _) => 1,
+    };
+    require!((1..=64).contains(&depth), "the depth of the classes is {depth}, but must be from 1 to 64");
+    for _ in 1..depth {
+        folders = tables.storage.subfolders(&folders)?;
+    }
+    Ok((folders, depth))
+}
+
+/// Whether it is one of Omniglot's, whose classes are the folders `character01`, `character02` and so on.
+fn is_alphabet(folder: &Contents) -> bool {
+    let is_character = |path: &PathBuf| {
+        let number = path.file_name().and_then(|name| name.to_str()?.strip_prefix("character"));
+        number.is_some_and(|number| number.parse::<u32>().is_ok())
+    };
+    !folder.folders.is_empty() && folder.folders.iter().all(is_character)
 }
 
 /// Every image under a folder.
@@ -117,8 +155,9 @@ pub(super) fn read_unlabelled(root: &Path, storage: &Storage) -> Result<ImageSet
 }
 
 /// The names of the classes, without listing their images.
-pub(super) fn class_names(root: &Path, storage: &Storage) -> Result<Vec<String>> {
-    Ok(number_folders(root, &storage.contents(root)?.into_folders()?).1)
+pub(super) fn class_names(root: &Path, tables: &TableSettings) -> Result<Vec<String>> {
+    let (folders, _) = class_folders(tables.storage.contents(root)?, tables)?;
+    Ok(number_folders(root, &folders).1)
 }
 
 fn images_in(contents: &Contents) -> usize {
@@ -129,24 +168,15 @@ fn read_classes(root: &Path, folders: &[PathBuf], empty: EmptyClass, storage: &S
     let (numbers, names) = number_folders(root, folders);
     let mut paths = Names::default();
     let mut labels = Vec::new();
-    let mut warnings = Vec::new();
     for ((tree, folder), number) in storage.walk(folders, &EXTENSIONS)?.into_iter().zip(folders).zip(numbers)
     {
         tree.files().for_each(|path| paths.push(path.strip_prefix(root).unwrap_or(&path)));
-        if paths.len() == labels.len() {
-            if empty == EmptyClass::Refused {
-                return Err(Error::data("the folder has no images").at(folder));
-            }
-            warnings.push(format!(
-                "{}: the folder has no images, but counts as class {number}",
-                folder.display()
-            ));
+        if paths.len() == labels.len() && empty == EmptyClass::Refused {
+            return Err(Error::data("the folder has no images").at(folder));
         }
         labels.resize(paths.len(), number);
     }
-    let mut set = ImageSet::new(root, Files::new(root, paths, storage), labels, names)?;
-    set.doubts.warnings = warnings;
-    Ok(set)
+    ImageSet::new(root, Files::new(root, paths, storage), labels, names)
 }
 
 /// Each folder's class, and the names of the classes. Two folders may spell one name differently.
@@ -169,18 +199,6 @@ fn number_folders(root: &Path, folders: &[PathBuf]) -> (Vec<i32>, Vec<String>) {
 fn spell(name: &Path) -> String {
     let chunks = name.as_os_str().as_encoded_bytes().utf8_chunks();
     chunks.map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii())).collect()
-}
-
-pub(super) fn doubt_numerals(root: &Path, names: &[String]) -> Option<String> {
-    let numbers: Vec<u64> = names.iter().map(|name| name.parse().ok()).collect::<Option<_>>()?;
-    let class = numbers.windows(2).position(|pair| pair[0] > pair[1])?;
-    let smallest = numbers.iter().min()?.min(&1);
-    Some(format!(
-        "{}: the class folders are numerals but are sorted as text, as in torchvision, so the folder {} is class {class}; \
-         to take them as numbers, set the first label to {smallest}",
-        root.display(),
-        names[class]
-    ))
 }
 
 /// A lone class folder that is only there to hold the images, or the real classes.

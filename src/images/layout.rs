@@ -31,16 +31,6 @@ const OBJECTS: &str = "PredictionString";
 const NAME_THE_PATH: &str = "name its column with Listing::path_column";
 pub(super) const NAME_THE_LABEL: &str = "name its column with Listing::label_column";
 
-/// What to do when none of a list's files is there.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) enum MissingFiles {
-    /// The list may be read for its labels alone, or before its files arrive.
-    #[default]
-    Warned,
-    Refused,
-    Ignored,
-}
-
 #[derive(Clone, Debug, Default)]
 pub(crate) struct TableSettings {
     pub root: Option<PathBuf>,
@@ -53,7 +43,15 @@ pub(crate) struct TableSettings {
     pub is_unlabelled: bool,
     /// Where masks or boxes are the targets, a folder needs no classes.
     pub are_labels_optional: bool,
-    pub missing: MissingFiles,
+    /// Whether the user has said that each different label is a class, however it looks.
+    pub are_classes_meant: bool,
+    /// What a blank cell and a -1 count as, where labels have a column each.
+    pub blank_label: Option<f32>,
+    pub unsure_label: Option<f32>,
+    pub class_depth: Option<usize>,
+    pub numbers_alone: bool,
+    /// Whether a list is read only for the names of its classes, so that its files need not be there.
+    pub is_for_names: bool,
     pub storage: Storage,
 }
 
@@ -387,17 +385,6 @@ impl<'a> Top<'a> {
     }
 
     fn fields(&self, table: Table, path: usize, label: Option<usize>, width: usize) -> (Table, Columns) {
-        let columns = table.header().len().max(width);
-        if label.is_none() && columns > 1 && self.settings.needs_labels() {
-            let others: Vec<_> = (0..columns)
-                .filter(|&column| column != path)
-                .map(|column| table.header().get(column).cloned().unwrap_or((column + 1).to_string()))
-                .collect();
-            warning!(
-                "{}: the images have no labels; if one of the columns {others:?} has them, {NAME_THE_LABEL}",
-                self.list.display()
-            );
-        }
         let holds_objects =
             |label: &usize| table.header().get(*label).is_some_and(|name| table::is_one_of(name, &[OBJECTS]));
         let label = label.filter(|_| self.settings.wants_labels());

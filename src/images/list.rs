@@ -28,6 +28,8 @@ pub(super) fn read(list: &Path, settings: &TableSettings) -> Result<ImageSet> {
     }
     let mut set = rows.into_set(list)?;
     if let Columns::Fields { path, label, .. } = columns {
+        // Where no label was found, even a column that is called as an index is may hold it.
+        let is_index = |name: &str| label.is_some() && is_index(name);
         let is_unread =
             |&(column, name): &(usize, &String)| column != path && Some(column) != label && !is_index(name);
         set.unread_columns =

@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use super::containers::{self, Content, Wanted};
 use super::folder::{self, EmptyClass};
-use super::layout::{MissingFiles, TableSettings, top_folder};
+use super::layout::{TableSettings, top_folder};
 use super::masks::{MaskSource, Masks};
 use super::set::ImageSet;
-use super::siblings::number_as_training;
+use super::split_names::{Role, role_of};
 use super::splits::{Splits, names_in};
 use super::{coco, conventions, list};
 use crate::error::{Result, require};
@@ -60,7 +60,6 @@ pub struct Listing {
 impl Listing {
     /// Nothing is read until [`read`](Self::read).
     pub fn new(path: impl AsRef<Path>) -> Self {
-        let tables = TableSettings { missing: MissingFiles::Refused, ..TableSettings::default() };
         Self {
             path: path.as_ref().into(),
             split: None,
@@ -70,7 +69,7 @@ impl Listing {
             access: Access::default(),
             masks: None,
             boxes: None,
-            tables,
+            tables: TableSettings::default(),
         }
     }
 
@@ -81,13 +80,14 @@ impl Listing {
     }
 
     /// Where the path holds splits and none is named, whether to take that for training, which is the
-    /// default, or that for validation. An evaluation reader warns if it was left to the default.
+    /// default, or that for validation. An evaluation reader refuses a set that was left to the default.
     pub fn phase(mut self, phase: Phase) -> Self {
         self.phase = Some(phase);
         self
     }
 
-    /// Reads the images without labels, for prediction. Of a folder of splits it takes `predict`.
+    /// Reads the images without labels, for prediction. Of a folder it takes the split `predict` if there is
+    /// one, and else every image.
     pub fn unlabelled(mut self) -> Self {
         self.tables.is_unlabelled = true;
         self
@@ -122,9 +122,37 @@ impl Listing {
         self
     }
 
-    /// What a label is. The default is one class. The others need a table, shards, Parquet or arrays.
+    /// What a label is. The default is one class. The others need a table, shards, Parquet or arrays. Saying
+    /// that it is one class also accepts labels that look like captions, ids or lists, which are else refused.
     pub fn targets(mut self, targets: Targets) -> Self {
         self.tables.targets = targets;
+        self.tables.are_classes_meant = targets == Targets::Class;
+        self
+    }
+
+    /// What a blank cell counts as, where a table's targets have a column each. CheXpert's makers take it as 0.
+    /// The default is to refuse it.
+    pub fn blank_label(mut self, value: f32) -> Self {
+        self.tables.blank_label = Some(value);
+        self
+    }
+
+    /// What -1 counts as in those columns, which in CheXpert means unsure. The default is to refuse it beside a 0.
+    pub fn unsure_label(mut self, value: f32) -> Self {
+        self.tables.unsure_label = Some(value);
+        self
+    }
+
+    /// How many folders down the classes are. At depth 2 a class is named like `alphabet/character`. The default
+    /// is 1, or 2 for Omniglot's folders.
+    pub fn class_depth(mut self, depth: usize) -> Self {
+        self.tables.class_depth = Some(depth);
+        self
+    }
+
+    /// Whether a split is numbered by its own classes, whatever the training split beside it has. The default is no.
+    pub fn number_alone(mut self, alone: bool) -> Self {
+        self.tables.numbers_alone = alone;
         self
     }
 
@@ -227,7 +255,7 @@ impl Listing {
 
     fn wanted<'a>(&'a self, was_needed: &'a AtomicBool) -> Wanted<'a> {
         let phase = self.phase.unwrap_or(Phase::Train);
-        let are_classes_given = self.classes.is_some();
+        let are_classes_given = self.classes.is_some() || self.tables.numbers_alone;
         Wanted {
             split: self.split.as_deref(),
             phase,
@@ -252,13 +280,20 @@ impl Listing {
                 self.read_tree(&past_top_folder(path, &tables.storage)?, wanted, &tables)?
             }
         };
-        set.doubts.is_training_by_default =
+        set.findings.is_training_by_default =
             had_splits.load(Relaxed) && self.split.is_none() && self.phase.is_none();
+        let is_for_prediction =
+            self.split.as_deref().and_then(role_of).is_some_and(|(role, _)| role == Role::Predict);
+        set.findings.lacks_labels = tables.wants_labels() && !is_for_prediction && !set.is_labelled();
         require!(
             !tables.wants_vectors() || set.vector_width().is_some(),
             "{}: it has no {} targets; give a table that has them, and name its columns with Listing::label_columns",
             set.origin.display(),
             tables.targets
+        );
+        require!(
+            tables.wants_vectors() || tables.blank_label.or(tables.unsure_label).is_none(),
+            "what a blank or -1 counts as is for several labels or values; set Listing::targets to one of those"
         );
         if tables.is_unlabelled && self.split.is_some() {
             set.remove_labels();
@@ -280,7 +315,7 @@ impl Listing {
         let names = match containers::open(&path, training, &mut tables)? {
             Content::Set(set) => set.classes().to_vec(),
             Content::Tree { .. } if tables.storage.is_folder(&path)? => {
-                folder::class_names(&past_top_folder(path.clone(), &tables.storage)?, &tables.storage)?
+                folder::class_names(&past_top_folder(path.clone(), &tables.storage)?, &tables)?
             }
             Content::Tree { .. } => {
                 let file = tables.storage.text_file(&path)?;
@@ -336,7 +371,7 @@ impl Listing {
             if tables.is_unlabelled {
                 folder::read_unlabelled(path, storage)?
             } else {
-                folder::read(path, 1, empty, tables)?
+                folder::read(path, empty, tables)?
             }
         } else {
             require!(
@@ -347,14 +382,14 @@ impl Listing {
             conventions::read_table(path, tables)?
         };
         match siblings {
-            Some(siblings) => number_as_training(set, || siblings.training_classes(tables)),
+            Some(siblings) => siblings.number(set, tables),
             None => Ok(set),
         }
     }
 
     fn usual_split<'a>(&self, splits: &Splits, wanted: Wanted<'a>) -> Option<&'a str> {
         if self.tables.is_unlabelled {
-            return (splits.are_there() || splits.has("predict")).then_some("predict");
+            return splits.has("predict").then_some("predict");
         }
         splits.are_there().then(|| wanted.name())
     }
@@ -401,7 +436,7 @@ mod tests {
     #[test]
     fn a_set_knows_if_its_split_was_left_to_the_default() {
         let folder = Folder::pictures("train/a/0.png train/b/0.png val/a/0.png val/b/0.png");
-        let is_by_default = |listing: Listing| listing.read().unwrap().doubts.is_training_by_default;
+        let is_by_default = |listing: Listing| listing.read().unwrap().findings.is_training_by_default;
         assert!(is_by_default(folder.listing("")));
         assert!(!is_by_default(folder.listing("").phase(Phase::Train)));
         assert!(!is_by_default(folder.listing("").split("train")));

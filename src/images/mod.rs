@@ -27,6 +27,7 @@ mod coco;
 mod constructors;
 mod containers;
 mod conventions;
+mod doubts;
 mod folder;
 mod followers;
 mod layout;

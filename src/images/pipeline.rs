@@ -39,6 +39,7 @@ impl Pipeline {
     pub(crate) fn new(reader: ImageReader, settings: &Settings) -> Result<Self> {
         let ImageReader { set, recipe, decoding, format, mean_std, .. } = reader;
         recipe.check()?;
+        set.check_use(recipe.has_views(), settings)?;
         let decoding = set.decoding(decoding)?;
         let packing = format.resolve(set.mean_std.unwrap_or(mean_std))?;
         let limits = if set.is_in_memory() { FetchLimits::OFF } else { settings.fetch };
@@ -204,6 +205,7 @@ impl Pipeline {
 
     pub(crate) fn fingerprint(&self, fingerprint: &mut Fingerprint) {
         fingerprint.set("data", self.set().fingerprint());
+        self.set().findings.earlier_numbering.inspect(|cure| fingerprint.advise("data", cure));
         self.recipe.fingerprint(fingerprint);
         self.packer.packing.fingerprint(fingerprint);
         if let Some(ValueRange { black, white }) = self.decoding.value_range {

@@ -2,14 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use super::layout::{MissingFiles, TableSettings};
+use super::layout::TableSettings;
 use super::set::{ImageSet, NO_LABEL};
 use super::store::Files;
 use super::whereabouts;
 use crate::error::{Error, Result};
-use crate::logging::warning;
 use crate::storage::Names;
-use crate::table::{self, LabelColumn, Labels, SEPARATORS, TableRow};
+use crate::table::{self, LabelColumn, Labels, Number, SEPARATORS, TableRow};
 
 /// When a list is read, files are looked for until one is found: this many at its start, and as many
 /// again spread over all of it.
@@ -44,7 +43,17 @@ impl<'a> Rows<'a> {
             .map_err(|e| e.hint("list the paths under it, and give the URL with Listing::root"))?;
         self.paths.push(&*self.settings.file(path));
         if has_label {
-            self.columns.iter_mut().zip(labels).for_each(|((_, column), label)| column.push(label, row.line));
+            let TableSettings { blank_label, unsure_label, .. } = self.settings;
+            for ((_, column), &label) in self.columns.iter_mut().zip(labels) {
+                let stand_in = match label {
+                    "" => *blank_label,
+                    _ => unsure_label.filter(|_| Number::parse(label) == Number::Value(-1.0)),
+                };
+                match stand_in {
+                    Some(value) => column.push(&value.to_string(), row.line),
+                    None => column.push(label, row.line),
+                }
+            }
         }
         Ok(())
     }
@@ -57,8 +66,7 @@ impl<'a> Rows<'a> {
         };
         let root = self.find_root(list)?;
         let mut set = ImageSet::labelled(list, Files::new(root, self.paths, &self.settings.storage), labels)?;
-        let doubt = table::doubt_word_lists(set.classes()).filter(|_| set.is_labelled());
-        set.doubts.warnings.extend(doubt.map(|doubt| format!("{}: {doubt}", list.display())));
+        set.doubt_inferred_classes(self.settings);
         Ok(set)
     }
 
@@ -66,7 +74,7 @@ impl<'a> Rows<'a> {
     fn find_root(&mut self, list: &Path) -> Result<PathBuf> {
         let roots = self.settings.roots(list);
         let len = self.paths.len();
-        if len == 0 || self.settings.missing == MissingFiles::Ignored {
+        if len == 0 || self.settings.is_for_names {
             return Ok(roots[0].clone());
         }
         let probes = || (0..len.min(PROBES)).chain((PROBES..len).step_by(len.div_ceil(PROBES)));
@@ -98,11 +106,7 @@ impl<'a> Rows<'a> {
             roots[0].join(first).display(),
             self.advise(&roots)
         );
-        if self.settings.missing == MissingFiles::Refused {
-            return Err(Error::data(message).at(list));
-        }
-        warning!("{}: {message}", list.display());
-        Ok(roots[0].clone())
+        Err(Error::data(message).at(list))
     }
 
     fn advise(&self, roots: &[PathBuf]) -> String {

@@ -8,8 +8,7 @@ use super::store::SingleReads;
 use super::{ImageBatch, ImageReader, ImageSet};
 use crate::error::Result;
 use crate::loader::{ClassFacts, Field, Identity, Indexed, Job, LoaderBuilder, NamedTensors, Settings};
-use crate::logging::warning;
-use crate::order::{Blocks, Fingerprint, Phase, Shuffle};
+use crate::order::{Blocks, Fingerprint, Shuffle};
 use crate::printable::path_without_secrets;
 use crate::random::Rng;
 use crate::stats::Stats;
@@ -32,13 +31,6 @@ struct ImageSamples {
 impl ImageSamples {
     fn new(mut reader: ImageReader, settings: &Settings) -> Result<Self> {
         let set = &mut reader.set;
-        set.warn_of_doubts();
-        if settings.phase == Phase::Eval && set.doubts.is_training_by_default {
-            warning!(
-                "{}: this evaluates the training split; choose one with Listing::phase or Listing::split",
-                set.origin.display()
-            );
-        }
         let is_by_windows =
             settings.shuffle && settings.shuffle_by.unwrap_or(set.usual_shuffle()) == Shuffle::Window;
         // One rank takes all of each block, and it is still in memory if the order is kept or the set is small.

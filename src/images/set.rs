@@ -6,12 +6,12 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::doubts::{Doubts, Findings};
 use super::mix::LabelKind;
 use super::store::{Files, ImageStore};
 use super::targets::SampleTargets;
 use crate::error::{Error, Result, require};
-use crate::loader::{ClassFacts, SortedNames};
-use crate::logging::warning;
+use crate::loader::ClassFacts;
 use crate::order::{Digest, check_subset};
 use crate::pixels::MeanStd;
 use crate::pixels::decode::Decoding;
@@ -37,6 +37,7 @@ pub struct ImageSet {
     classes: Arc<[String]>,
     class_count: usize,
     pub(super) doubts: Doubts,
+    pub(crate) findings: Findings,
     pub(super) mean_std: Option<MeanStd>,
     pub(super) value_range: Option<RangeInclusive<f64>>,
     /// The columns of its table that it does not hold.
@@ -46,21 +47,6 @@ pub struct ImageSet {
 // Stores change nothing that a panic could leave half done, and the released type has these traits.
 impl UnwindSafe for ImageSet {}
 impl RefUnwindSafe for ImageSet {}
-
-/// What may be wrong with labels that the data alone gave. Numbering the classes settles all of it.
-#[derive(Clone, Default)]
-pub(super) struct Doubts {
-    /// Whether the numbers came from sorting the names, so that a missing class shifts those after it.
-    pub are_sorted: bool,
-    /// For when a loader is built.
-    pub warnings: Vec<String>,
-    /// Why the classes are probably none, so that no score on them can be right.
-    pub no_classes: Option<String>,
-    /// The set's own names, if it was numbered by its training sibling's.
-    pub own_classes: Option<Arc<[String]>>,
-    /// Whether it is the training split only because no other was asked for.
-    pub is_training_by_default: bool,
-}
 
 impl ImageSet {
     pub(super) fn new(
@@ -83,6 +69,7 @@ impl ImageSet {
             reads_in_blocks: false,
             labels: Arc::new(labels),
             doubts: Doubts { are_sorted: !classes.is_empty(), ..Doubts::default() },
+            findings: Findings::default(),
             classes: classes.into(),
             class_count,
             mean_std: None,
@@ -195,7 +182,7 @@ impl ImageSet {
     pub fn with_classes(mut self, names: &[impl AsRef<str>]) -> Result<Self> {
         let names = names.iter().map(|name| name.as_ref().into()).collect();
         let (labels, names) =
-            match (table::renumber(self.class_numbers(), &self.classes, names), &self.doubts.no_classes) {
+            match (table::renumber(self.class_numbers(), &self.classes, names), &self.doubts.not_classes) {
                 (Ok(renumbered), _) => renumbered,
                 (Err(_), Some(why)) => return Err(Error::data(why)),
                 (Err(error), None) => return Err(error.at(&self.origin)),
@@ -334,18 +321,13 @@ impl ImageSet {
         self.is_labelled().then(|| ClassFacts {
             names: self.classes().to_vec(),
             count: self.class_count,
-            sorted_names: self.doubts.are_sorted.then_some(SortedNames {
-                count: self.classes.len(),
-                may_lack_background: self.classes.len() > 1,
-                advice: "give the model's classes with ImageSet::with_classes",
-            }),
+            sorted_advice: self
+                .doubts
+                .are_sorted
+                .then_some("give the model's classes with ImageSet::with_classes"),
             may_count_from_one: self.classes.is_empty() && !self.labels.contains(&0),
-            no_classes: self.doubts.no_classes.clone(),
+            text_order: self.doubts.are_sorted.then(|| text_order(&self.classes)).flatten(),
         })
-    }
-
-    pub(super) fn warn_of_doubts(&self) {
-        self.doubts.no_classes.iter().chain(&self.doubts.warnings).for_each(|doubt| warning!("{doubt}"));
     }
 
     /// Undoes the numbering by a training sibling. Episodes have no use for it, and their saved
@@ -362,6 +344,19 @@ impl ImageSet {
             |digest: Digest, id| self.store.digest(digest, self.index(id)).number(self.labels[id] as u64);
         format!("{} images {}", self.len(), (0..self.len()).fold(Digest::default(), sample))
     }
+}
+
+/// If the names are numerals whose order as text is not their order as numbers, what to say of that.
+fn text_order(names: &[String]) -> Option<String> {
+    let numbers: Vec<u64> = names.iter().map(|name| name.parse().ok()).collect::<Option<_>>()?;
+    let class = numbers.windows(2).position(|pair| pair[0] > pair[1])?;
+    let smallest = numbers.iter().min()?.min(&1);
+    Some(format!(
+        "the classes are named by numerals, and the model may know the class {0:?} by that number, or as class {class} of names \
+         that are sorted as text, as in torchvision; for the first set the first label to {smallest}, and for the second give the \
+         training folder's classes with ImageSet::with_classes",
+        names[class]
+    ))
 }
 
 fn count_of(class_numbers: &[i32]) -> usize {

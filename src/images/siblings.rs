@@ -4,59 +4,87 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::folder::doubt_numerals;
-use super::set::{Doubts, ImageSet};
-use crate::error::{Error, Result};
-use crate::logging::{notice, warning};
+use super::doubts::Doubts;
+use super::set::ImageSet;
+use crate::error::Result;
+use crate::logging::notice;
 use crate::table::normalised;
 
-/// Where a training split is, and its class names.
+const NUMBERED_ALONE: &str = "if it was saved while this split was numbered by its own classes, set Listing::number_alone to resume it";
+
+/// Where a training split is, and its class names. It has none if its labels are numbers.
 pub(super) struct Training {
     pub path: PathBuf,
     pub names: Vec<String>,
 }
 
-/// The training split's classes and then any that only `set` has. It is `None` if that would move no class,
-/// or if the two have none in common, as in few-shot learning.
-pub(super) fn other_numbering(
-    set: &ImageSet,
-    training: impl FnOnce() -> Result<Option<Training>>,
-) -> Option<Training> {
-    if !set.doubts.are_sorted || set.doubts.no_classes.is_some() {
-        return None;
-    }
-    let origin = set.origin.display();
-    let unknown = |error: &Error| {
-        warning!("{origin} may be numbered unlike the training split, which cannot be read: {error}")
-    };
-    let mut training = training().inspect_err(unknown).ok()??;
-    let known: HashSet<String> = training.names.iter().map(|name| normalised(name).into()).collect();
-    let used: HashSet<i32> = set.class_numbers().iter().copied().collect();
-    let own = (0..).zip(set.classes()).filter(|(label, _)| used.contains(label)).map(|(_, name)| name);
-    let (shared, extra): (Vec<_>, Vec<_>) = own.partition(|name| known.contains(&*normalised(name)));
-    if shared.is_empty() {
-        return None;
-    }
-    if let Some(first) = extra.first() {
-        warning!(
-            "{origin}: {} of its classes are not in {}, such as {first:?}",
-            extra.len(),
-            training.path.display()
-        );
-    }
-    training.names.extend(extra.into_iter().cloned());
-    (training.names != set.classes()).then_some(training)
+fn are_numerals(names: &[String]) -> bool {
+    !names.is_empty() && names.iter().all(|name| name.parse::<u32>().is_ok())
 }
 
+/// For a set whose classes have names. It takes the training split's classes, and then any that only it has. It
+/// keeps its own numbers if the two have no class in common, as in few-shot learning.
 pub(super) fn number_as_training(
-    set: ImageSet,
+    mut set: ImageSet,
     training: impl FnOnce() -> Result<Option<Training>>,
 ) -> Result<ImageSet> {
-    let Some(Training { path, names }) = other_numbering(&set, training) else { return Ok(set) };
-    notice!("{}: its classes are numbered as those of {} are", set.origin.display(), path.display());
+    if !set.doubts.are_sorted {
+        return Ok(set);
+    }
+    let Training { path, mut names } = match training() {
+        Ok(Some(training)) => training,
+        Ok(None) => return Ok(set),
+        Err(error) => {
+            let why = format!(
+                "{}: its classes cannot be numbered as the training split's, which cannot be read ({error}); give the classes with ImageSet::with_classes",
+                set.origin.display()
+            );
+            set.doubts.not_classes.get_or_insert(why);
+            return Ok(set);
+        }
+    };
+    if names.is_empty() && are_numerals(set.classes()) && set.is_labelled() {
+        set.findings.earlier_numbering = Some(NUMBERED_ALONE);
+        return set.with_first_label(0);
+    }
+    let known: HashSet<String> = names.iter().map(|name| normalised(name).into()).collect();
+    let used: HashSet<i32> = set.class_numbers().iter().copied().collect();
+    let own =
+        (0..).zip(set.classes()).filter(|(label, _)| used.contains(label)).map(|(_, name)| name.clone());
+    let (shared, extra): (Vec<_>, Vec<_>) = own.partition(|name| known.contains(&*normalised(name)));
+    if shared.is_empty() || (set.doubts.not_classes.is_some() && !extra.is_empty()) {
+        return Ok(set);
+    }
+    set.findings.shared_with_training = Some((path.clone(), shared.len()));
+    let origin = set.origin.display();
+    if let Some(first) = extra.first() {
+        notice!(
+            "{origin}: {} of its classes are not in {}, such as {first:?}, and come last",
+            extra.len(),
+            path.display()
+        );
+    }
+    names.extend(extra);
+    if names == set.classes() {
+        return Ok(set);
+    }
+    notice!("{origin}: its classes are numbered as those of {} are", path.display());
     let own_classes = Some(Arc::from(set.classes()));
     let mut set = set.with_classes(&names)?;
-    let warnings = doubt_numerals(&path, &names).into_iter().collect();
-    set.doubts = Doubts { are_sorted: true, warnings, no_classes: None, own_classes, ..Doubts::default() };
+    set.doubts = Doubts { are_sorted: true, not_classes: None, own_classes };
+    set.findings.earlier_numbering = Some(NUMBERED_ALONE);
     Ok(set)
+}
+
+/// For a set whose labels are numbers. If the training split's folders are named by those numbers, each label
+/// becomes the class of its folder.
+pub(super) fn number_as_training_folders(set: ImageSet, folders: &[String]) -> ImageSet {
+    if !are_numerals(folders) {
+        return set;
+    }
+    // A label that names no folder shows that the labels are positions among the folders already.
+    let Ok(mut numbered) = set.clone().with_classes(folders) else { return set };
+    numbered.doubts.are_sorted = true;
+    numbered.findings.earlier_numbering = Some(NUMBERED_ALONE);
+    numbered
 }

@@ -31,6 +31,10 @@ const FILLERS: [&str; 6] = ["set", "data", "images", "imgs", "split", "seg"];
 /// The role of a name such as `Valid`, `test_set` or `train2017`, and its rank among that role's names.
 pub(super) fn role_of(name: &str) -> Option<(Role, usize)> {
     let name = name.to_lowercase();
+    // Omniglot's other half is `images_evaluation`.
+    if name == "images_background" {
+        return Some((Role::Train, 2 * NAMES.len()));
+    }
     let letters: String =
         name.trim_end_matches(|c: char| c.is_ascii_digit()).split(['_', '-', ' ']).collect();
     let without = |filler| letters.strip_suffix(filler).or_else(|| letters.strip_prefix(filler));

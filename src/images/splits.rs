@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use super::folder::{self, EmptyClass};
-use super::layout::{MissingFiles, TableSettings};
+use super::layout::TableSettings;
 use super::set::ImageSet;
-use super::siblings::{Training, number_as_training};
+use super::siblings::{Training, number_as_training, number_as_training_folders};
 use super::split_names::{Role, are_splits, role_of};
 use super::store::EXTENSIONS;
 use super::{conventions, list};
@@ -101,6 +101,7 @@ impl Splits {
             || are_splits(self.names(&[Form::Folder]))
             || (!has_classes && are_splits(self.names(&[Form::Csv, Form::Tsv, Form::PaddleHubList])))
             || (!has_classes && are_splits(self.names(&[Form::FolderUnderData])))
+            || (!has_classes && are_splits(self.entries.iter().map(|entry| entry.name.as_str())))
             || self.is_cub
     }
 
@@ -149,9 +150,24 @@ impl Splits {
             }
             Form::PaddleHubList | Form::Csv | Form::Tsv => list::read(path, tables)?,
             _ if role == Some(Role::Predict) => folder::read_unlabelled(path, &tables.storage)?,
-            _ => folder::read(path, 1, if is_training { empty } else { EmptyClass::Allowed }, tables)?,
+            _ => folder::read(path, if is_training { empty } else { EmptyClass::Allowed }, tables)?,
         };
-        if is_training { Ok(set) } else { number_as_training(set, || self.training_classes(tables)) }
+        if is_training { Ok(set) } else { self.number(set, tables) }
+    }
+
+    /// Numbers another split's classes as the training split's are.
+    pub(super) fn number(&self, set: ImageSet, tables: &TableSettings) -> Result<ImageSet> {
+        if tables.numbers_alone {
+            return Ok(set);
+        }
+        if !set.is_labelled() || !set.classes().is_empty() {
+            return number_as_training(set, || self.training_classes(tables));
+        }
+        // Numbers mean the same in every table, so a long one is not read for their sake.
+        let training = self.find("train").ok().flatten();
+        let folder = training.filter(|entry| matches!(entry.form, Form::Folder | Form::FolderUnderData));
+        let names = folder.and_then(|entry| folder::class_names(&entry.path, tables).ok());
+        Ok(number_as_training_folders(set, &names.unwrap_or_default()))
     }
 
     fn not_found(&self, name: &str) -> Error {
@@ -173,14 +189,14 @@ impl Splits {
     }
 
     /// Where the training split is, and its class names.
-    pub(super) fn training_classes(&self, tables: &TableSettings) -> Result<Option<Training>> {
+    fn training_classes(&self, tables: &TableSettings) -> Result<Option<Training>> {
         let Some(Entry { form, path, .. }) = self.find("train")? else { return Ok(None) };
         let names = match form {
             Form::Folder | Form::FolderUnderData => {
                 let Contents { files, folders, .. } = tables.storage.contents(path)?;
                 match conventions::label_table(&files) {
                     Some(table) if folders.len() <= 1 => names_in(&table, tables)?,
-                    _ => folder::class_names(path, &tables.storage)?,
+                    _ => folder::class_names(path, tables)?,
                 }
             }
             _ => names_in(path, tables)?,
@@ -190,6 +206,6 @@ impl Splits {
 }
 
 pub(super) fn names_in(table: &Path, settings: &TableSettings) -> Result<Vec<String>> {
-    let settings = TableSettings { missing: MissingFiles::Ignored, ..settings.clone() };
+    let settings = TableSettings { is_for_names: true, ..settings.clone() };
     Ok(conventions::read_table(table, &settings)?.classes().to_vec())
 }

@@ -28,7 +28,7 @@ pub use handle::Loader;
 pub(crate) use indexed::Indexed;
 pub(crate) use job::Job;
 pub(crate) use named::NamedTensors;
-pub(crate) use schedule::{BatchSize, ClassFacts, Identity, Plan, Planner, Schedule, SortedNames};
+pub(crate) use schedule::{BatchSize, ClassFacts, Identity, Plan, Planner, Schedule};
 pub use settings::OnError;
 pub(crate) use settings::Settings;
 pub(crate) use workers::Workers;

@@ -52,20 +52,11 @@ pub(crate) struct ClassFacts {
     pub count: usize,
     /// There are none if the labels were numbers.
     pub names: Vec<String>,
-    pub sorted_names: Option<SortedNames>,
+    /// If the numbers came from sorting names, and so shift where a class is missing, how to give others.
+    pub sorted_advice: Option<&'static str>,
     pub may_count_from_one: bool,
-    /// Why the classes are probably none.
-    pub no_classes: Option<String>,
-}
-
-/// Class numbers that came from sorting names, and so shift if a class is missing.
-#[derive(Clone, Copy)]
-pub(crate) struct SortedNames {
-    pub count: usize,
-    /// Whether it is usual that a model scores one class more, for the background.
-    pub may_lack_background: bool,
-    /// How to give other numbers.
-    pub advice: &'static str,
+    /// Why a model that was trained elsewhere may number the classes in another way, if they are numerals.
+    pub text_order: Option<String>,
 }
 
 pub(crate) trait Planner {

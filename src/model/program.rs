@@ -37,6 +37,11 @@ impl Program {
         .map_err(|e| e.at(path))
     }
 
+    /// Whether the user is training it in this process.
+    pub(crate) fn is_live(&self) -> bool {
+        matches!(self, Self::Script(script) if script.is_live)
+    }
+
     /// A package keeps the mode that it was exported in.
     pub(crate) fn in_eval_mode(&mut self) -> Result<Self> {
         match self {

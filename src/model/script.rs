@@ -47,7 +47,7 @@ pub(crate) struct Argument {
 pub(crate) struct Script {
     module: CModule,
     /// Whether the user is training the same module, so that its mode is not ours to change.
-    is_live: bool,
+    pub(super) is_live: bool,
     file: Option<PathBuf>,
 }
 

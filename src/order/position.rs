@@ -76,6 +76,9 @@ pub(crate) struct Fingerprint {
     /// For an entry that holds the size of images, its text with [`ANY_SIZE`] in place of each size.
     #[serde(skip)]
     patterns: BTreeMap<String, String>,
+    /// For an entry whose default has been corrected, how to resume a position that was saved before that.
+    #[serde(skip)]
+    advice: BTreeMap<String, &'static str>,
 }
 
 pub(crate) const ANY_SIZE: &str = "#";
@@ -88,6 +91,10 @@ impl Fingerprint {
     pub(crate) fn set_sized(&mut self, name: &str, value: impl Display, pattern: String) {
         self.set(name, value);
         self.patterns.insert(name.into(), pattern);
+    }
+
+    pub(crate) fn advise(&mut self, name: &str, cure: &'static str) {
+        self.advice.insert(name.into(), cure);
     }
 
     /// This one, with `other`'s entries wherever they differ only in sizes.
@@ -145,7 +152,7 @@ struct Saved {
 
 impl Position {
     pub(crate) fn new(seed: u64, Cursor { epoch, delivered }: Cursor, fingerprint: Fingerprint) -> Self {
-        let fingerprint = Fingerprint { patterns: BTreeMap::new(), ..fingerprint };
+        let fingerprint = Fingerprint { entries: fingerprint.entries, ..Fingerprint::default() };
         Self(Saved { version: VERSION, seed, epoch, delivered, fingerprint })
     }
 
@@ -207,10 +214,10 @@ impl Position {
                 "the position was saved with other {name} ({then}) than this loader has ({now})"
             ));
             let only_sizes_differ = saved.difference(&resized).is_none();
-            return Err(if only_sizes_differ {
-                error.hint("the size may change only at an epoch's end")
-            } else {
-                error
+            return Err(match own.advice.get(name) {
+                _ if only_sizes_differ => error.hint("the size may change only at an epoch's end"),
+                Some(cure) => error.hint(cure),
+                None => error,
             });
         }
         Ok(Cursor { epoch: self.0.epoch, delivered: self.0.delivered })

@@ -1,9 +1,11 @@
 //! The labels of patches, or of slides.
 
+use std::collections::HashSet;
+
 use crate::error::{Error, Result, require};
-use crate::loader::{ClassFacts, Field, Job, SortedNames};
+use crate::loader::{ClassFacts, Field, Job};
 use crate::order::Digest;
-use crate::table::{LARGEST_LABEL, LabelColumn, renumber};
+use crate::table::{LARGEST_LABEL, LabelColumn, doubt_captions, renumber};
 
 #[derive(Clone, Default)]
 pub(crate) enum Labels {
@@ -48,6 +50,25 @@ impl Labels {
         column.into_classes().map(|(labels, names)| Self::Classes(labels, names, Numbering::Sorted))
     }
 
+    /// Why the labels of a cohort's slides are probably no classes, if nearly every slide has its own.
+    pub(super) fn doubt(&self) -> Option<String> {
+        /// Among fewer slides, it is no wonder if each has a class of its own.
+        const MANY_SLIDES: usize = 8;
+        let Self::Classes(labels, names, _) = self else { return None };
+        if !names.is_empty() {
+            return doubt_captions(names, labels.len());
+        }
+        // A patient's slides share a value, so it is the classes with no slide that give days or ages away.
+        let different = labels.iter().collect::<HashSet<_>>().len();
+        let count = self.class_count();
+        (different >= MANY_SLIDES && count > 2 * different).then(|| {
+            format!(
+                "its {} slides have {different} different labels, which as classes would be {count}",
+                labels.len()
+            )
+        })
+    }
+
     /// It is -1 unless they are classes.
     pub(crate) fn class(&self, id: usize) -> i64 {
         if let Self::Classes(labels, ..) = self { labels[id].into() } else { -1 }
@@ -73,12 +94,9 @@ impl Labels {
         let count = self.class_count();
         let names = self.names().to_vec();
         let are_sorted = matches!(self, Self::Classes(.., Numbering::Sorted)) && !names.is_empty();
-        let sorted_names = are_sorted.then_some(SortedNames {
-            count: names.len(),
-            may_lack_background: false,
-            advice: "give the model's classes with Cohort::classes or PatchSet::with_classes",
-        });
-        (count > 0).then(|| ClassFacts { count, names, sorted_names, ..ClassFacts::default() })
+        let sorted_advice =
+            are_sorted.then_some("give the model's classes with Cohort::classes or PatchSet::with_classes");
+        (count > 0).then(|| ClassFacts { count, names, sorted_advice, ..ClassFacts::default() })
     }
 
     pub(crate) fn renumbered(&self, names: &[impl AsRef<str>], things: &str) -> Result<Self> {

@@ -156,7 +156,9 @@ impl Gathering {
             }
             _ => Labels::of_column(self.labels, self.floats).and_then(|read| {
                 let Labels::Classes(labels, names, numbering) = read else { return Ok(read) };
-                table::doubt_word_lists(&names).inspect(|doubt| warning!("{}: {doubt}", origin.display()));
+                table::doubt_word_lists(&names).inspect(|doubt| {
+                    warning!("{}: {doubt}, but each different one is one class", origin.display())
+                });
                 let count = self.class_names.len();
                 if count > 0 && (!names.is_empty() || labels.iter().any(|&label| label as usize >= count)) {
                     bad_data!("a {CLASS_NUMBER} is not that of one of the {count} {CLASS_NAMES}");

@@ -6,7 +6,6 @@ use std::collections::{HashMap, HashSet};
 use unicode_normalization::{UnicodeNormalization, is_nfc};
 
 use crate::error::{Error, Result, bad_data};
-use crate::logging::warning;
 
 /// One spelling for names that differ only in how their accents are encoded, as macOS's and others' do.
 pub(crate) fn normalised(name: &str) -> Cow<'_, str> {
@@ -147,9 +146,9 @@ fn renumber_numbers(labels: &[i32], names: Vec<String>) -> Result<(Vec<i32>, Vec
         return Err(if lacks_zero && largest == count as i64 { error.hint(COUNT_FROM_ONE) } else { error });
     }
     if may_count_from_one {
-        warning!(
-            "the class list counts from 1, but the label 1 is taken as its second class; {COUNT_FROM_ONE}"
-        );
+        let message = "the class list counts from 1 and no label is 0, so the label 1 could be its first class or its second";
+        return Err(Error::data(message)
+            .hint("if it is the first, set the first label to 1, and else number the list from 0"));
     }
     Ok((labels.to_vec(), names))
 }

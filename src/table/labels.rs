@@ -139,7 +139,23 @@ pub(super) fn parts(text: &str) -> impl Iterator<Item = &str> {
     text.split(ends_an_item).filter(|part| !part.is_empty())
 }
 
-/// A warning, if class names look like combinations of labels, as `haze primary` and `clear primary` do.
+/// Why the names that so many rows have are probably captions or ids, if they are.
+pub(crate) fn doubt_captions(names: &[String], rows: usize) -> Option<String> {
+    /// Among fewer rows, it is no wonder if each has a class of its own.
+    const MANY_ROWS: usize = 20;
+    const WORDS_OF_A_SENTENCE: usize = 4;
+    let words: usize = names.iter().map(|name| name.split_whitespace().count()).sum();
+    let is_evident = rows >= MANY_ROWS || (rows > 1 && words >= WORDS_OF_A_SENTENCE * names.len());
+    (is_evident && 5 * names.len() >= 4 * rows).then(|| {
+        format!(
+            "its {rows} samples have {} different labels, such as {:?}, which seem to be captions or ids and no classes",
+            names.len(),
+            names[0].chars().take(60).collect::<String>()
+        )
+    })
+}
+
+/// Why class names look like combinations of labels, if they do, as `haze primary` and `clear primary`.
 pub(crate) fn doubt_word_lists(names: &[String]) -> Option<String> {
     let mut uses = HashMap::<&str, usize>::new();
     names.iter().flat_map(|name| parts(name)).for_each(|word| *uses.entry(word).or_default() += 1);
@@ -151,7 +167,5 @@ pub(crate) fn doubt_word_lists(names: &[String]) -> Option<String> {
         words().map(|word| usize::from(uses[word] > 1) + usize::from(singles.contains(word))).sum();
     let punctuated = long.iter().find(|name| name.starts_with('[') || name.contains(['|', ';']));
     let example = punctuated.or(long.first().filter(|_| 2 * evidence > words().count()))?;
-    Some(format!(
-        "labels such as {example:?} look like lists of several labels, but each different one is taken as one class; {SEVERAL_LABELS}"
-    ))
+    Some(format!("labels such as {example:?} look like lists of several labels"))
 }

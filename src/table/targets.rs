@@ -1,6 +1,7 @@
 //! From columns of cells to one class, several classes or some numbers for each row.
 
 use std::fmt;
+use std::ops::Range;
 use std::str::FromStr;
 
 use serde_json::Value;
@@ -85,6 +86,9 @@ pub(crate) fn labels_of(mut columns: Vec<(String, LabelColumn)>, targets: Target
 
 const MEND_OR_CHOOSE: &str = "mend it, or choose the columns with Listing::label_columns";
 
+const BLANK: &str = "say what a blank counts as with Listing::blank_label, which for CheXpert is 0";
+const UNSURE: &str = "say what -1 counts as with Listing::unsure_label";
+
 fn wrong(name: &str, text: &str, line: u64, why: &str) -> Error {
     Error::data(format!("{name} is {text:?}, which {why}")).on_line(line)
 }
@@ -95,9 +99,12 @@ fn value(name: &str, text: &str, line: u64) -> Result<f32> {
 }
 
 fn values_by_column(columns: &[(String, LabelColumn)]) -> Result<Labels> {
-    let parse =
-        |(name, column): &(String, LabelColumn)| column.map_cells(|text, line| value(name, text, line));
-    let parsed = columns.iter().map(parse).collect::<Result<Vec<_>>>().map_err(|e| e.hint(MEND_OR_CHOOSE))?;
+    let parse = |(name, column): &(String, LabelColumn)| {
+        column.map_cells(|text, line| {
+            value(name, text, line).map_err(|e| e.hint(if text.is_empty() { BLANK } else { MEND_OR_CHOOSE }))
+        })
+    };
+    let parsed = columns.iter().map(parse).collect::<Result<Vec<_>>>()?;
     let rows = (0..parsed[0].len()).map(|row| parsed.iter().map(move |column| column[row]));
     Ok(Labels::Several(Vectors::Values(rows.collect()), Vec::new()))
 }
@@ -140,7 +147,14 @@ fn flags(columns: Vec<(String, LabelColumn)>) -> Result<Labels> {
             Some(1.0) => Ok(true),
             Some(0.0) => Ok(false),
             Some(-1.0) if !has_zero => Ok(false),
-            _ => Err(wrong(name, text, line, "is neither 0 nor 1").hint(MEND_OR_CHOOSE)),
+            other => {
+                let cure = match other {
+                    Some(-1.0) => UNSURE,
+                    _ if text.is_empty() => BLANK,
+                    _ => MEND_OR_CHOOSE,
+                };
+                Err(wrong(name, text, line, "is neither 0 nor 1").hint(cure))
+            }
         })
     };
     let parsed = &columns.iter().map(parse).collect::<Result<Vec<_>>>()?;
@@ -185,23 +199,33 @@ fn lists(column: &LabelColumn) -> Result<Labels> {
     let mut all = LabelColumn::default();
     let mut len = 0;
     let mut may_be_flags = true;
+    let mut repeats_an_item = false;
     let mut width = None;
     let spans = column.map_cells(|text, line| {
         let items = items(text, separator);
         let is_flag = |item: &String| matches!(Number::parse(item), Number::Value(0.0 | 1.0));
         may_be_flags &=
             items.len() > 1 && items.len() == *width.get_or_insert(items.len()) && items.iter().all(is_flag);
+        repeats_an_item |= may_be_flags && (items.len() > 2 || items[0] == items[1]);
         items.iter().for_each(|item| all.push(item, line));
         len += items.len();
         Ok(len - items.len()..len)
     })?;
-    if may_be_flags {
+    if may_be_flags && !repeats_an_item {
         let error = Error::data(
             "each label is as many zeros and ones, which could be class numbers or a flag for each class",
         );
         return Err(error.hint("give flags a column each, and name those with Listing::label_columns"));
     }
     let (numbers, names) = all.into_classes()?;
+    // A list of class numbers would not name one class twice.
+    if may_be_flags {
+        let classes = |span: Range<usize>| {
+            (0..).zip(&numbers[span]).filter(|(_, flag)| **flag == 1).map(|(class, _)| class)
+        };
+        let names = (0..width.unwrap_or(0)).map(|class| class.to_string()).collect();
+        return Ok(Labels::Several(Vectors::Classes(spans.into_iter().map(classes).collect()), names));
+    }
     Ok(Labels::Several(
         Vectors::Classes(spans.into_iter().map(|span| numbers[span].to_vec()).collect()),
         names,

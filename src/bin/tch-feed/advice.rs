@@ -9,6 +9,7 @@ const PHRASES: &[(&str, &str)] = &[
     ("with Model::output", "with --output"),
     ("with ImageSet::unlabelled", "with --split predict"),
     ("with Listing::unlabelled", "with --split predict"),
+    ("with ImageSet::split or Listing::split", "with --split"),
     ("with ImageSet::split", "with --split"),
     ("as the split", "with --split"),
     ("with ImageSet::with_classes", "with --classes"),
@@ -55,6 +56,11 @@ const PHRASES: &[(&str, &str)] = &[
     ("set PixelFormat::kind to Half", "give --dtype f16"),
     ("set PixelFormat::kind to BFloat16", "give --dtype bf16"),
     ("set PixelFormat::kind to Float", "give --dtype f32"),
+    ("with Listing::blank_label", "with --blank-label"),
+    ("with Listing::unsure_label", "with --unsure-label"),
+    ("set EpisodeReader::allow_training_classes", "give --allow-training-classes"),
+    ("set Cohort::exact_patients", "give --exact-patients"),
+    ("with Cohort::classes", "with --classes"),
     ("set zero_based(true)", "give --zero-based"),
 ];
 

@@ -31,8 +31,8 @@ fn image_task(reader: &Reader) -> Result<ImageTask> {
         Reader::Images(images) if images.places.masks.is_some() => ImageTask::Segment,
         #[cfg(feature = "slides")]
         Reader::Slides(slides) if slides.labelling.annotation_masks => ImageTask::Segment,
-        Reader::Images(images) if images.set.targets == Targets::MultiLabel => ImageTask::MultiLabel,
-        Reader::Images(images) if images.set.targets == Targets::Values => ImageTask::Regress,
+        Reader::Images(images) if images.set.targets == Some(Targets::MultiLabel) => ImageTask::MultiLabel,
+        Reader::Images(images) if images.set.targets == Some(Targets::Values) => ImageTask::Regress,
         _ => ImageTask::Classify,
     })
 }

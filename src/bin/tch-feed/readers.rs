@@ -32,7 +32,11 @@ impl Set {
             .with(self.root.as_ref(), Listing::root)
             .with(self.path_column.as_ref(), Listing::path_column)
             .label_columns(&self.label_column)
-            .targets(self.targets)
+            .with(self.targets, Listing::targets)
+            .with(self.blank_label, Listing::blank_label)
+            .with(self.unsure_label, Listing::unsure_label)
+            .with(self.class_depth, Listing::class_depth)
+            .number_alone(self.number_alone)
             .with(self.extension.as_ref(), Listing::extension)
             .with(self.first_label, Listing::first_label)
             .with(self.classes.as_ref(), Listing::classes_from)
@@ -162,6 +166,7 @@ impl Context {
             .own_jpeg_decoder(!flags.pixels.no_own_jpeg)
             .rotations(flags.rotations)
             .on_device(flags.on_device)
+            .allow_training_classes(flags.allow_training_classes)
             .skip_small_classes(flags.skip_small_classes)
             .with(flags.pixels.filter, EpisodeReader::filter)
             .format(self.format(&flags.pixels)?))
@@ -171,8 +176,8 @@ impl Context {
         let split = match self.flags.split.as_deref() {
             None => None,
             Some("train" | "background") => Some(Phase::Train),
-            Some("test" | "val" | "evaluation") => Some(Phase::Eval),
-            Some(other) => bail!("Omniglot's splits are train and test, not {other}"),
+            Some("test" | "evaluation") => Some(Phase::Eval),
+            Some(other) => bail!("Omniglot's splits are train and test, and it has no {other}"),
         };
         Ok(OmniglotReader::new(OmniglotSet::folder(&flags.path)?, self.phase(), flags.size)
             .protocol(if flags.within_alphabet {

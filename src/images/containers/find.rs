@@ -1,8 +1,9 @@
 //! Which containers a path stands for, if any.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use super::choice::role_in_name;
+use super::choice::{role_in_name, training_among};
 use super::{classic, pattern};
 use crate::error::{Error, Result, require};
 use crate::images::split_names::Role;
@@ -82,6 +83,12 @@ pub(super) fn find(path: &Path, storage: &Storage) -> Result<Option<Found>> {
 
     let Some(mut files) = files_unless_images(path, storage)? else { return Ok(None) };
     storage::note_listed(&files);
+    // img2dataset leaves each shard's metadata in a Parquet file of its name.
+    let tars: HashSet<PathBuf> =
+        files.iter().filter(|file| format_of(file) == Some(Format::Tar)).cloned().collect();
+    files.retain(|file| {
+        format_of(file) != Some(Format::Parquet) || !tars.contains(&file.with_extension("tar"))
+    });
     let Some(format) = files.iter().filter_map(|file| format_of(file)).min() else { return Ok(None) };
     files.retain(|file| format_of(file) == Some(format));
     files.sort();
@@ -109,11 +116,7 @@ pub(super) fn training_beside(path: &Path, format: Format, storage: &Storage) ->
     }
     files.retain(|file| format_of(file) == Some(format));
     files.sort();
-    files
-}
-
-pub(crate) fn are_at(path: &Path, storage: &Storage) -> bool {
-    matches!(find(path, storage), Ok(Some(_)))
+    training_among(&storage::parent_of(split), &files)
 }
 
 /// The containers near the top of a folder. It is `None` if there are images in folders, which are then

@@ -20,6 +20,5 @@ mod selection;
 mod shards;
 
 pub(super) use choice::Wanted;
-pub(super) use find::are_at;
 pub(super) use open::{Content, mount_around, open, write_indexes};
 pub use pack::{Pack, Packed};

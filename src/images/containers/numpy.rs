@@ -7,10 +7,9 @@ use npyz::{DType, NpyFile, NpyHeader, Order, TypeChar};
 use super::choice::Wanted;
 use crate::error::{Error, Result, bad_data, require};
 use crate::images::array::{ArrayBytes, ArrayShape, PixelArray};
-use crate::images::layout::{NAME_THE_LABEL, TableSettings};
+use crate::images::layout::TableSettings;
 use crate::images::own::class_numbers;
 use crate::images::set::{ImageSet, NO_LABEL};
-use crate::logging::warning;
 use crate::memory;
 use crate::storage::{self, Storage};
 use crate::table::{SEVERAL_LABELS, Targets};
@@ -121,14 +120,7 @@ fn find_labels(images: &Path, tables: &TableSettings) -> Result<Option<PathBuf>>
         others.iter().filter(|array| without(array, &LABELS).as_ref() == Some(&rest)).cloned().collect();
     match &matching[..] {
         [labels] => Ok(Some(labels.clone())),
-        [] => {
-            warning!(
-                "{}: the images have no labels; if one of the arrays {:?} has them, {NAME_THE_LABEL}",
-                images.display(),
-                names(&others)
-            );
-            Ok(None)
-        }
+        [] => Ok(None),
         _ => Err(Error::data(format!("each of {:?} could be the labels", names(&matching)))
             .at(images)
             .hint("choose one with Listing::label_column")),

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::choice::{Chosen, Wanted};
+use super::choice::{Chosen, Wanted, role_in_name};
 use super::find::{Format, Found, find, format_of, training_beside};
 use super::index::Index;
 use super::packed::Manifests;
@@ -78,14 +78,24 @@ pub(crate) fn open(path: &Path, wanted: Wanted, tables: &mut TableSettings) -> R
         Format::Npy if is_folder => numpy::read_among(&storage::parent_of(&files[0]), wanted, tables)?,
         Format::Npy => numpy::read(path, tables)?,
         Format::Classic => classic::read(path, files, wanted, tables)?,
-        Format::Parquet => read_parquet(path, choose(path, files, wanted)?, wanted, tables)?,
-        Format::Tar => return open_tars(path, choose(path, files, wanted)?, is_folder, wanted, tables),
+        Format::Parquet => read_parquet(path, choose(path, files, is_folder, wanted)?, wanted, tables)?,
+        Format::Tar => {
+            return open_tars(path, choose(path, files, is_folder, wanted)?, is_folder, wanted, tables);
+        }
     };
     Ok(Content::Set(Box::new(set)))
 }
 
-/// One file that is given by itself is taken whatever its name says.
-fn choose(path: &Path, files: Vec<PathBuf>, wanted: Wanted) -> Result<Chosen> {
+/// Files that the user has named are taken whatever their names say, unless a split is asked for among several.
+fn choose(path: &Path, files: Vec<PathBuf>, is_folder: bool, wanted: Wanted) -> Result<Chosen> {
+    let roles: Vec<_> = files.iter().map(|file| role_in_name(file)).collect();
+    if !is_folder
+        && wanted.split.is_none()
+        && roles[0].is_some()
+        && roles.iter().all(|role| *role == roles[0])
+    {
+        return Ok(Chosen { files, training: Vec::new(), has_splits: true });
+    }
     match wanted.choose(path, files.clone()) {
         Err(_) if files == [path] => Ok(Chosen { files, training: Vec::new(), has_splits: false }),
         outcome => outcome,

@@ -1,6 +1,6 @@
 //! One pass over a tar file's headers and labels.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
@@ -27,6 +27,18 @@ struct Scanned {
     /// The CRC-32 of its contents, if it is a file for labels.
     checksum: u32,
     bytes: Range<u64>,
+    key_len: usize,
+}
+
+impl Scanned {
+    fn key(&self) -> &[u8] {
+        &self.name[..self.key_len]
+    }
+
+    /// What follows its key and a dot.
+    fn ending(&self) -> &[u8] {
+        self.name.get(self.key_len + 1..).unwrap_or_default()
+    }
 }
 
 fn path(name: &[u8]) -> &Path {
@@ -38,6 +50,23 @@ fn split_key(name: &[u8]) -> (&[u8], &[u8]) {
     let last_part = memchr::memrchr(b'/', name).map_or(0, |slash| slash + 1);
     let dot = memchr::memchr(b'.', &name[last_part..]).map_or(name.len(), |dot| last_part + dot);
     (&name[..dot], name.get(dot + 1..).unwrap_or_default())
+}
+
+fn without_extension(name: &[u8]) -> &[u8] {
+    &name[..name.len() - path(name).extension().map_or(0, |extension| extension.len() + 1)]
+}
+
+/// Whether keys have dots of their own, as `cat.0.jpg` beside `cat.0.cls` shows. By WebDataset's rule those would be
+/// members of one sample with all other cats.
+fn have_dotted_keys(members: &[Scanned]) -> bool {
+    let labelled: HashSet<_> = members
+        .iter()
+        .filter(|member| member.label.is_some())
+        .map(|member| without_extension(&member.name))
+        .collect();
+    let is_dotted = |member: &Scanned| split_key(&member.name).1.contains(&b'.');
+    let mut images = members.iter().filter(|member| is_image(&member.name));
+    images.clone().any(is_dotted) && images.all(|image| labelled.contains(without_extension(&image.name)))
 }
 
 fn is_image(name: &[u8]) -> bool {
@@ -54,7 +83,7 @@ fn samples_of(members: &[Scanned]) -> Vec<Vec<&Scanned>> {
     let mut latest_of_key = HashMap::<&[u8], usize>::new();
     let mut latest_of_name = HashMap::<&[u8], usize>::new();
     for member in members.iter().filter(|member| !member.name.ends_with(b"/")) {
-        let key = split_key(&member.name).0;
+        let key = member.key();
         let is_open = |sample: &usize| latest_of_name.get(&member.name[..]) != Some(sample);
         let sample = latest_of_key.get(key).copied().filter(is_open).unwrap_or_else(|| {
             samples.push(Vec::new());
@@ -75,8 +104,7 @@ pub(super) fn other_members(object: &Object, index: &Index) -> Result<Vec<Vec<(S
     for sample in samples_of(&members) {
         let Some(image) = image_of(&sample, selection).map_err(|e| e.at(&object.path))? else { continue };
         let others = sample.iter().filter(|member| member.name != image.name);
-        let named =
-            |member: &&Scanned| (String::from_utf8_lossy(split_key(&member.name).1).into(), member.span);
+        let named = |member: &&Scanned| (String::from_utf8_lossy(member.ending()).into(), member.span);
         by_image.insert((&image.name[..], image.span.range()), others.map(named).collect());
     }
     let of_entry =
@@ -130,7 +158,7 @@ pub(super) fn scan(object: &Object, selection: &Selection) -> Result<Index> {
                 }
                 index.push(&image.name, image.span, label_text)?
             }
-            (None, Some(label)) => index.push(split_key(&label.name).0, Span::default(), label_text)?,
+            (None, Some(label)) => index.push(label.key(), Span::default(), label_text)?,
             (None, None) => {}
         }
     }
@@ -138,23 +166,24 @@ pub(super) fn scan(object: &Object, selection: &Selection) -> Result<Index> {
 }
 
 fn image_of<'a>(sample: &[&'a Scanned], selection: &Selection) -> Result<Option<&'a Scanned>> {
-    let ending = |member: &'a Scanned| split_key(&member.name).1;
     if let Some(wanted) = &selection.image {
         return Ok(sample
             .iter()
             .copied()
-            .find(|member| ending(member).eq_ignore_ascii_case(wanted.trim_start_matches('.').as_bytes())));
+            .find(|member| member.ending().eq_ignore_ascii_case(wanted.trim_start_matches('.').as_bytes())));
     }
     let mut images: Vec<_> = sample.iter().copied().filter(|member| is_image(&member.name)).collect();
     // Beside `0.jpg`, a `0.mask.png` is something else.
-    if images.iter().any(|member| !ending(member).contains(&b'.')) {
-        images.retain(|member| !ending(member).contains(&b'.'));
+    if images.iter().any(|member| !member.ending().contains(&b'.')) {
+        images.retain(|member| !member.ending().contains(&b'.'));
     }
     match images[..] {
         [a, b, ..] => {
             let [a, b] = [a, b].map(|member| path(&member.name).display());
-            Err(Error::data(format!("{a} and {b} are both images of one sample"))
-                .hint("choose one kind with Listing::extension"))
+            Err(Error::data(format!(
+                "{a} and {b} are both images of one sample, since a key ends at its first dot"
+            ))
+            .hint("choose one kind with Listing::extension"))
         }
         _ => Ok(images.pop()),
     }
@@ -183,6 +212,9 @@ fn members(object: &Object, selection: &Selection) -> Result<Vec<Scanned>> {
         Ok(())
     })?;
     scanned.extend(scan_run(run, selection, &mut reader).map_err(|e| e.at(&object.path))?);
+    if have_dotted_keys(&scanned) {
+        scanned.iter_mut().for_each(|member| member.key_len = without_extension(&member.name).len());
+    }
     Ok(scanned)
 }
 
@@ -200,7 +232,8 @@ fn scan_run(run: Vec<Member>, selection: &Selection, reader: &mut ObjectReader) 
         let contents = holds_label(&member).then(|| reader.range(member.bytes.clone())).transpose()?;
         let checksum = contents.as_deref().map_or(0, crc32fast::hash);
         let label = contents.and_then(|contents| label_in(&member.name, &contents, selection));
-        scanned.push(Scanned { name: member.name, span, label, checksum, bytes: member.bytes });
+        let key_len = split_key(&member.name).0.len();
+        scanned.push(Scanned { key_len, name: member.name, span, label, checksum, bytes: member.bytes });
     }
     Ok(scanned)
 }

@@ -13,7 +13,6 @@ use crate::error::{Error, Result, bad_data, require};
 use crate::images::layout::TableSettings;
 use crate::images::set::{ImageSet, NO_LABEL};
 use crate::images::store::{BLOCK_BUDGET, ImageStore, OtherMembers, SingleReads, StoreBlocks};
-use crate::logging::warning;
 use crate::order::Digest;
 use crate::parallel;
 use crate::pixels::data::ImageData;
@@ -53,7 +52,13 @@ pub(super) fn read(
     let len: usize = shards.iter().map(|(_, index)| index.len()).sum();
     let has_labels = shards.iter().any(|(_, index)| !index.header.labels.is_empty());
     let labels = if has_labels && wants_labels {
-        read_labels(&shards, tables.targets)?
+        let advise = |error: Error| match error.has_hint() {
+            true => error,
+            false => {
+                error.hint("if these are captions, read the shards without labels, with Listing::unlabelled")
+            }
+        };
+        read_labels(&shards, tables.targets).map_err(advise)?
     } else {
         Labels::Single(vec![NO_LABEL; len], Vec::new())
     };
@@ -63,24 +68,10 @@ pub(super) fn read(
         ))
         .at(origin));
     }
-    if tables.needs_labels() && !has_labels && len > 0 {
-        warning!(
-            "{}: the images have no labels, since no .cls, .txt or .json member with a \"label\" has their key; name another key with Listing::label_column",
-            origin.display()
-        );
-    }
     shards.iter_mut().for_each(|(_, index)| index.forget_labels());
 
     let mut set = ImageSet::labelled(origin, Shards::new(shards), labels)?;
-    let are_captions = len > 20 && set.classes().len() > len / 2;
-    let captions = are_captions.then(|| {
-        format!(
-            "its {len} images have {} different labels, which may be captions, but each is taken as a class",
-            set.classes().len()
-        )
-    });
-    let doubt = captions.or_else(|| table::doubt_word_lists(set.classes())).filter(|_| set.is_labelled());
-    set.doubts.warnings.extend(doubt.map(|doubt| format!("{}: {doubt}", origin.display())));
+    set.doubt_inferred_classes(tables);
     Ok(set)
 }
 

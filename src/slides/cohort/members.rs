@@ -92,6 +92,7 @@ impl Cohort {
         let mut lines = HashMap::new();
         let mut labels = LabelColumn::default();
         let mut labelled = 0;
+        let mut patients = HashMap::new();
         while let Some(row) = table.next()? {
             let is_filled = |&column: &usize| {
                 !NOT_AVAILABLE.iter().any(|word| word.eq_ignore_ascii_case(row.optional(column)))
@@ -107,6 +108,18 @@ impl Cohort {
             let path = slide_path(row.text(slide)?, false);
             if let Some(line) = lines.insert(path.clone(), row.line) {
                 return Err(row.error(format!("the slide {} is on line {line} too", path.display())));
+            }
+            if let Some(name) =
+                given(patient).map(|column| row.optional(column)).filter(|_| !self.has_exact_patients)
+            {
+                let first = patients.entry(name.to_lowercase()).or_insert_with(|| name.to_owned());
+                if first != name {
+                    let error =
+                        row.error(format!("the patients {first:?} and {name:?} could be one person or two"));
+                    return Err(
+                        error.hint("spell them alike, or if they are two, set Cohort::exact_patients")
+                    );
+                }
             }
             let label_fault = label
                 .filter(|column| !is_filled(column))
@@ -130,7 +143,13 @@ impl Cohort {
             return Err(Error::data("the table has no slides").at(&self.path));
         }
         let labels = label.map_or(Ok(Labels::None), |_| {
-            Labels::of_column(labels, are_values).map_err(|e| e.at(&self.path))
+            let labels = Labels::of_column(labels, are_values).map_err(|e| e.at(&self.path))?;
+            match labels.doubt().filter(|_| self.classes.is_none()) {
+                Some(why) => Err(Error::data(why).at(&self.path).hint(
+                    "if they are values, call their column label_value, and if they are classes, name those with Cohort::classes",
+                )),
+                None => Ok(labels),
+            }
         });
         Ok(Members { slides, labels })
     }

@@ -31,6 +31,7 @@ pub struct Cohort {
     pub(super) outside: Option<String>,
     pub(super) draws_masks: bool,
     pub(super) tissue_masks: Option<PathBuf>,
+    pub(super) has_exact_patients: bool,
     pub(crate) on_error: OnError,
 }
 
@@ -51,8 +52,16 @@ impl Cohort {
             outside: None,
             draws_masks: false,
             tissue_masks: None,
+            has_exact_patients: false,
             on_error: OnError::Fail,
         }
+    }
+
+    /// Whether patients whose names differ only in case, such as `P00` and `p00`, are different people. The default
+    /// is to refuse such a table, since one person could else be on both sides of a split.
+    pub fn exact_patients(mut self, exact: bool) -> Self {
+        self.has_exact_patients = exact;
+        self
     }
 
     /// The folder of a table's slides. A bare name, with or without its extension, is found at any depth.

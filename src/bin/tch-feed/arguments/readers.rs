@@ -101,9 +101,21 @@ pub struct Set {
     /// A table's columns of labels, by name or by number from 1
     #[arg(long, value_name = "NAME[,NAME...]", value_delimiter = ',')]
     pub label_column: Vec<String>,
-    /// What a label is: class, multi-label or values
-    #[arg(long, default_value = "class")]
-    pub targets: Targets,
+    /// What a label is: class, multi-label or values [default: class, unless they look like captions or lists]
+    #[arg(long)]
+    pub targets: Option<Targets>,
+    /// With a column for each class or value: what a blank cell counts as
+    #[arg(long, value_name = "VALUE", allow_negative_numbers = true)]
+    pub blank_label: Option<f32>,
+    /// With a column for each class or value: what -1 counts as
+    #[arg(long, value_name = "VALUE", allow_negative_numbers = true)]
+    pub unsure_label: Option<f32>,
+    /// How many folders down the classes are [default: 1, or 2 for Omniglot's folders]
+    #[arg(long, value_name = "N")]
+    pub class_depth: Option<usize>,
+    /// Number a split by its own classes, and not as the training split beside it
+    #[arg(long, conflicts_with = "classes")]
+    pub number_alone: bool,
     /// The extension that a table's paths lack, such as jpg
     #[arg(long, value_name = "EXT")]
     pub extension: Option<String>,
@@ -206,6 +218,9 @@ pub struct Episodes {
     /// Leave out classes with too few images
     #[arg(long)]
     pub skip_small_classes: bool,
+    /// Evaluate on classes that the training split has too
+    #[arg(long)]
+    pub allow_training_classes: bool,
     #[command(flatten)]
     pub pixels: Pixels,
 }

@@ -116,6 +116,9 @@ pub struct Labelling {
     /// Number the classes in this order: A,B,C or a file of names
     #[arg(long, value_name = "NAMES")]
     pub classes: Option<PathBuf>,
+    /// Patients whose names differ only in case are different people
+    #[arg(long)]
+    pub exact_patients: bool,
     /// Keep and label patches by a QuPath, ASAP or ImageScope file, or a folder of them named as the slides
     #[arg(long, value_name = "PATH")]
     pub annotations: Option<PathBuf>,
@@ -146,6 +149,9 @@ pub struct Bags {
     /// Number the classes in this order: A,B,C or a file of names
     #[arg(long, value_name = "NAMES", requires = "labels")]
     pub classes: Option<PathBuf>,
+    /// Patients whose names differ only in case are different people
+    #[arg(long)]
+    pub exact_patients: bool,
     /// Take at most N patches of each bag, at random
     #[arg(long, value_name = "N")]
     pub sample: Option<usize>,

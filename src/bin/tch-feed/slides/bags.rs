@@ -15,6 +15,7 @@ impl Bags {
         let mut set = BagSet::folder(&self.path)?;
         if let Some(table) = &self.labels {
             let cohort = Cohort::new(table)
+                .exact_patients(self.exact_patients)
                 .on_error(context.on_error())
                 .with(self.label_column.as_ref(), Cohort::label_column)
                 .with(class_names(self.classes.as_deref())?.as_deref(), Cohort::classes);

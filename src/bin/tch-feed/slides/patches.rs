@@ -64,6 +64,7 @@ impl Slides {
             .annotation_masks(labelling.annotation_masks)
             .count_from_slide_corner(labelling.count_from_slide_corner)
             .detections(labelling.detections)
+            .exact_patients(labelling.exact_patients)
             .on_error(context.on_error()))
     }
 

@@ -150,7 +150,7 @@ impl Pack {
             "a packed sample has one class, so the set's other targets would be lost"
         );
         self.max_side.map_or(Ok(()), |side| check_size("longest side", side))?;
-        self.set.warn_of_doubts();
+        self.set.require_true_classes()?;
         let order = match self.set.usual_shuffle() {
             _ if self.keep_order => Order::Sequential,
             Shuffle::Window => Order::Windows(Windows::new(self.set.blocks())),

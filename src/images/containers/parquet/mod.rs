@@ -9,10 +9,9 @@ use bytes::Bytes;
 use parquet::file::metadata::ColumnChunkMetaData;
 
 use crate::error::{Error, Result};
-use crate::images::layout::{NAME_THE_LABEL, TableSettings};
+use crate::images::layout::TableSettings;
 use crate::images::set::{ImageSet, NO_LABEL};
 use crate::images::store::{BLOCK_BUDGET, ImageStore, SingleReads, StoreBlocks};
-use crate::logging::warning;
 use crate::order::Digest;
 use crate::parallel;
 use crate::pixels::data::ImageData;
@@ -78,12 +77,6 @@ pub(super) fn read(origin: &Path, paths: &[PathBuf], tables: &TableSettings) -> 
             Error::data(format!("its classes are not those of {}", paths[0].display())).at(&file.path)
         );
     }
-    if labels.is_empty() && tables.needs_labels() && !others.is_empty() {
-        warning!(
-            "{}: the images have no labels; if one of the columns {others:?} has them, {NAME_THE_LABEL}",
-            origin.display()
-        );
-    }
     let named_classes = classes.clone();
     let unread_columns = others.clone();
 
@@ -116,6 +109,7 @@ pub(super) fn read(origin: &Path, paths: &[PathBuf], tables: &TableSettings) -> 
     })?;
     let mut set = ImageSet::labelled(origin, store, labels)?;
     set.unread_columns = unread_columns;
+    set.doubt_inferred_classes(tables);
     if named_classes.is_empty() { Ok(set) } else { set.with_class_list(named_classes) }
 }
 
