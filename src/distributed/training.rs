@@ -29,14 +29,14 @@ use crate::order::Digest;
 /// # anyhow::Ok(())
 /// ```
 impl Group {
-    /// Gives every rank the weights and buffers of rank 0. Call it before training. Call it before a validation too if
-    /// the model has buffers such as batch norm's, which each rank updates from its own batches.
+    /// Gives every rank the weights and buffers of rank 0. Call it before training.
     pub fn broadcast_variables(&mut self, store: &VarStore) -> Result<()> {
         self.with_others(|others| collectives::broadcast_variables(others, store))
     }
 
     /// Gives each trainable variable the mean of the ranks' gradients. A rank that did not use one counts as zero, and one
-    /// that no rank used keeps no gradient.
+    /// that no rank used keeps no gradient. Buffers such as batch norm's statistics become those of rank 0, as under
+    /// DistributedDataParallel, so that all ranks hold one model.
     pub fn average_gradients(&mut self, store: &VarStore) -> Result<()> {
         self.with_others(|others| collectives::average_gradients(others, store))
     }

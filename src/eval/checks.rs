@@ -4,7 +4,6 @@ use tch::{Device, Kind, Tensor};
 
 use crate::error::{Error, Result};
 use crate::loader::ClassFacts;
-use crate::logging::warning;
 use crate::table::COUNT_FROM_ONE;
 
 /// Holds the number of classes that a model scores against the data's.
@@ -40,7 +39,9 @@ impl FirstOutput {
         let tolerance = if matches!(logits.f_kind()?, Kind::Half | Kind::BFloat16) { 2e-2 } else { 1e-3 };
         // One image's scores for each pixel are evidence enough.
         let logits = if logits.dim() > 2 { logits.f_narrow(0, 0, 1)? } else { logits.shallow_clone() };
-        let values = logits.f_to_device(Device::Cpu)?.f_to_kind(Kind::Float)?.f_nan_to_num(0.0, 0.0, 0.0)?;
+        // What is not finite is no probability either.
+        let values =
+            logits.f_to_device(Device::Cpu)?.f_to_kind(Kind::Float)?.f_nan_to_num(-1.0, -1.0, -1.0)?;
         Ok(Self { values, tolerance })
     }
 
@@ -52,24 +53,17 @@ impl FirstOutput {
         self.values.size()[1] == 1
     }
 
-    /// For outputs that each get a sigmoid of their own.
-    pub(super) fn warn_of_sigmoid(&self) -> Result<()> {
-        if self.values.numel() >= 16 && largest(&self.values.f_sub_scalar(0.5)?)? <= 0.5 {
-            warning!(
-                "the model's outputs look like probabilities, but are taken as logits, so every answer is yes; leave out its last sigmoid"
-            );
-        }
-        Ok(())
+    pub(super) fn len(&self) -> usize {
+        self.values.numel()
     }
 
-    /// Whether each row is a softmax's, or one sigmoid's beside the 0 that stands for the other class.
-    pub(super) fn are_probabilities(&self) -> Result<bool> {
-        let classes = self.values.size2()?.1;
-        let is_within = largest(&self.values.f_sub_scalar(0.5)?)? <= 0.5;
+    pub(super) fn lies_from_0_to_1(&self) -> Result<bool> {
+        Ok(self.values.f_min()?.f_double_value(&[])? >= 0.0 && largest(&self.values)? <= 1.0)
+    }
+
+    pub(super) fn rows_sum_to_1(&self) -> Result<bool> {
         let sums = self.values.f_sum_dim_intlist(1, false, Kind::Float)?;
-        let add_up = classes > 1 && largest(&sums.f_sub_scalar(1.0)?)? < self.tolerance;
-        let is_single = classes == 2 && largest(&self.values.f_select(1, 0)?)? == 0.0;
-        Ok(is_within && (add_up || is_single))
+        Ok(largest(&sums.f_sub_scalar(1.0)?)? < self.tolerance)
     }
 }
 

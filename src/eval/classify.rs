@@ -6,6 +6,7 @@ use super::batches::Classifiable;
 use super::checks::{FirstOutput, check_classes};
 use super::episode_report::EpisodeReport;
 use super::origin::Origin;
+use super::outputs::Reading;
 use super::report::{Counts, Report};
 use super::scored::{Scored, wrong_shape};
 use super::tally::Tally;
@@ -27,12 +28,11 @@ impl Validation {
         loader: &Loader<B>,
         mut model: impl FnMut(&Tensor) -> anyhow::Result<Tensor>,
     ) -> Result<Report> {
-        let has_one_class = loader.classes().is_some_and(|facts| facts.count == 1);
         self.run(loader, true, |batch, lend| {
             let mut score = || {
                 let labels = batch.labels()?;
                 let logits = model(&lend(batch.input()?)?)?;
-                let logits = if has_one_class { logits } else { with_both_classes(logits, labels.numel())? };
+                let logits = in_rows(logits, labels.numel())?;
                 anyhow::Ok(classified(logits, labels, batch.ids()?)?)
             };
             score().map_err(Error::callback)
@@ -52,7 +52,7 @@ impl Validation {
             if bags == 1 && logits.dim() == 1 {
                 logits = logits.f_unsqueeze(0)?;
             }
-            classified(with_both_classes(logits, bags)?, &batch.labels, &batch.ids)
+            classified(in_rows(logits, bags)?, &batch.labels, &batch.ids)
         })
     }
 
@@ -67,8 +67,8 @@ impl Validation {
     ) -> Result<Report> {
         self.run(loader, true, |batch, lend| {
             let logits = model(&batch.map_slots(lend)?).map_err(Error::callback)?;
-            let logits = with_both_classes(logits, batch.samples)?;
-            let labels = batch.classes(label, logits.size().last() == Some(&2))?;
+            let logits = in_rows(logits, batch.samples)?;
+            let labels = batch.classes(label, matches!(logits.size().last(), Some(1 | 2)))?;
             classified(logits, &labels, &batch.ids)
         })
     }
@@ -141,29 +141,32 @@ impl Validation {
         if let Some(why) = facts.text_order.as_ref().filter(|_| self.is_exported) {
             return Err(Error::data(why));
         }
-        let mut are_probabilities = false;
         let start = |first: &Scored, output: &FirstOutput| {
-            check_classes(first.logits.size2()?.1 as usize, &facts)?;
-            are_probabilities = output.are_probabilities()?;
+            // An episode of one way has one output too.
+            let reading = Reading::new(output, ranks && output.has_one_channel(), self.outputs)?;
+            check_classes(reading.classes(first.logits.size2()?.1) as usize, &facts)?;
             let most_scores =
                 if ranks && self.has_room_for_scores(loader, first) { self.max_scores } else { 0 };
-            Tally::new(first, self.keeps_predictions(), self.details && ranks, most_scores)
+            Tally::new(first, reading, self.keeps_predictions(), self.details && ranks, most_scores)
         };
         let Pass { tally, skipped, random } = self.pass(loader, score, start, Tally::add)?;
-        let (counts, scores) =
-            tally.map(|tally| tally.finish(are_probabilities)).transpose()?.unwrap_or_default();
+        let (counts, scores) = tally.map(Tally::finish).transpose()?.unwrap_or_default();
         let predicted: Vec<i64> = counts.predictions.iter().flatten().map(|&(id, ..)| id).collect();
         let patch_hashes = loader.patch_hashes(&predicted)?;
-        Ok(Report::new(Counts { skipped, random, patch_hashes, ..counts }, scores, Some(Origin::of(loader))))
+        Ok(Report::new(
+            Counts { skipped, random, patch_hashes, ..counts },
+            scores,
+            Some(Origin::of(loader, self.model)),
+        ))
     }
 }
 
-/// One logit for each sample is that of class 1, against 0 for class 0.
-fn with_both_classes(logits: Tensor, samples: usize) -> Result<Tensor> {
+/// Makes one output for each sample `[samples, 1]`.
+fn in_rows(logits: Tensor, samples: usize) -> Result<Tensor> {
     if logits.dim() > 2 || logits.numel() != samples {
         return Ok(logits);
     }
-    Ok(logits.f_reshape([-1, 1])?.f_constant_pad_nd([1, 0])?)
+    Ok(logits.f_reshape([-1, 1])?)
 }
 
 fn classified(logits: Tensor, labels: &Tensor, ids: &Tensor) -> Result<Scored> {

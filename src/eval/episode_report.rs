@@ -16,7 +16,7 @@ pub struct EpisodeReport(Report);
 impl EpisodeReport {
     pub(super) fn new(mut report: Report) -> Self {
         if let Some(origin) = &mut report.origin {
-            origin.seed_picks_samples = true;
+            origin.seed_makes_samples = true;
         }
         Self(report)
     }

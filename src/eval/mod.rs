@@ -8,7 +8,7 @@
 //! use tch_feed::images::{ImageReader, ImageSet};
 //! use tch_feed::tch::Kind;
 //! # let folder = tempfile::tempdir()?;
-//! # for (name, colour) in [("0-red/a.png", [255, 0, 0]), ("1-green/a.png", [0, 255, 0])] {
+//! # for (name, colour) in [("0-red/a.png", [255, 0, 0]), ("1-green/a.png", [0, 255, 0]), ("2-blue/a.png", [0, 0, 255])] {
 //! #     tch_feed::pixels::Picture::from_fn(8, 8, |_, _| colour).save(folder.path().join(name))?;
 //! # }
 //!
@@ -33,6 +33,7 @@ mod features;
 mod model;
 mod multi_label;
 mod origin;
+mod outputs;
 mod ranking;
 mod regression;
 mod report;
@@ -49,6 +50,7 @@ pub use episode_report::EpisodeReport;
 pub use features::{ExtractedImages, ImageExtraction};
 pub use model::Model;
 pub use multi_label::MultiLabelReport;
+pub use outputs::Outputs;
 pub use regression::RegressionReport;
 pub use report::{Prediction, Report};
 pub use segmentation::SegmentationReport;

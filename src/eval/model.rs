@@ -35,6 +35,7 @@ use crate::provider::ProviderBatch;
 pub struct Model {
     program: Program,
     path: Option<PathBuf>,
+    file_digest: Option<u64>,
     output: Option<String>,
     validation: Validation,
 }
@@ -44,7 +45,8 @@ impl Model {
     /// compiled for one batch size takes any: batches are cut to that, or filled up.
     pub fn load(path: impl AsRef<Path>, device: Device) -> Result<Self> {
         let path = path.as_ref();
-        Ok(Self { path: Some(path.into()), ..Self::of(Program::load(path, device)?) })
+        let program = Program::load(path, device)?;
+        Ok(Self { path: Some(path.into()), file_digest: Program::digest_of_file(path), ..Self::of(program) })
     }
 
     /// A module that is already loaded.
@@ -59,7 +61,7 @@ impl Model {
     }
 
     fn of(program: Program) -> Self {
-        Self { program, path: None, output: None, validation: Validation::new() }
+        Self { program, path: None, file_digest: None, output: None, validation: Validation::new() }
     }
 
     /// Which part of a tuple, list or dict output to use: an index such as `"1"`, or a key. The
@@ -85,31 +87,37 @@ impl Model {
 
     /// As [`Validation::classify`].
     pub fn classify<B: Classifiable>(&mut self, loader: &Loader<B>) -> Result<Report> {
-        self.evaluate(|model| model.validation.classify(loader, |input| Ok(model.call(&tensors(&[input]))?)))
+        self.validate(loader, |model| {
+            model.validation.classify(loader, |input| Ok(model.call(&tensors(&[input]))?))
+        })
     }
 
     /// As [`Validation::multi_label`].
     pub fn multi_label<B: Classifiable>(&mut self, loader: &Loader<B>) -> Result<MultiLabelReport> {
-        self.evaluate(|model| {
+        self.validate(loader, |model| {
             model.validation.multi_label(loader, |input| Ok(model.call(&tensors(&[input]))?))
         })
     }
 
     /// As [`Validation::regress`].
     pub fn regress<B: Classifiable>(&mut self, loader: &Loader<B>) -> Result<RegressionReport> {
-        self.evaluate(|model| model.validation.regress(loader, |input| Ok(model.call(&tensors(&[input]))?)))
+        self.validate(loader, |model| {
+            model.validation.regress(loader, |input| Ok(model.call(&tensors(&[input]))?))
+        })
     }
 
     /// As [`Validation::segment`].
     pub fn segment<B: Segmentable>(&mut self, loader: &Loader<B>) -> Result<SegmentationReport> {
-        self.evaluate(|model| model.validation.segment(loader, |input| Ok(model.call(&tensors(&[input]))?)))
+        self.validate(loader, |model| {
+            model.validation.segment(loader, |input| Ok(model.call(&tensors(&[input]))?))
+        })
     }
 
     /// As [`Validation::bags`]. A `forward` whose second argument is called `mask` or `offsets` gets the batch's. Any
     /// other gets only the features, and so needs batches of one bag.
     #[cfg(feature = "slides")]
     pub fn bags(&mut self, loader: &Loader<BagBatch>) -> Result<Report> {
-        self.evaluate(|model| {
+        self.validate(loader, |model| {
             let second = model.program.arguments()?.into_iter().nth(1).map(|argument| argument.name);
             model.validation.bags(loader, |batch| {
                 let extents = match (second.as_deref(), &batch.mask) {
@@ -130,7 +138,7 @@ impl Model {
 
     /// As [`Validation::episodes`].
     pub fn episodes(&mut self, loader: &Loader<EpisodeBatch>) -> Result<EpisodeReport> {
-        self.evaluate(|model| {
+        self.validate(loader, |model| {
             model.validation.episodes(loader, |support, labels, query| {
                 Ok(model.call(&tensors(&[support, labels, query]))?)
             })
@@ -140,7 +148,7 @@ impl Model {
     /// As [`Validation::omniglot`], for `forward((x, y), single_eval_pos)` with or without an
     /// optional mask between the two, or `forward(x, y)` as tracing makes it.
     pub fn omniglot(&mut self, loader: &Loader<OmniglotBatch>) -> Result<EpisodeReport> {
-        self.evaluate(|model| {
+        self.validate(loader, |model| {
             let arguments = model.program.arguments()?;
             let is_int = |annotation: &str| matches!(annotation, "int" | "Optional[int]");
             let position = arguments
@@ -171,18 +179,28 @@ impl Model {
         label: &str,
         mut inputs: impl FnMut(&ProviderBatch) -> anyhow::Result<Vec<Tensor>>,
     ) -> Result<Report> {
-        self.evaluate(|model| {
+        self.validate(loader, |model| {
             model.validation.provider(loader, label, |batch| {
                 Ok(model.call_whole(&inputs(batch)?.into_iter().map(IValue::Tensor).collect::<Vec<_>>())?)
             })
         })
     }
 
+    fn validate<B, T>(&mut self, loader: &Loader<B>, work: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
+        // A module's weights have to come to the host for that, which only a merge of ranks is worth.
+        let is_compared = loader.shard().world() > 1;
+        self.validation.model = match self.file_digest {
+            None if is_compared => self.program.digest_of_weights()?,
+            known => known,
+        };
+        self.evaluate(work)
+    }
+
     fn evaluate<T>(&mut self, work: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
         let outcome = self.program.in_eval_mode().and_then(|program| {
             let mut validation = self.validation;
             validation.is_exported = !self.program.is_live();
-            work(&Self { program, path: None, output: self.output.clone(), validation })
+            work(&Self { program, path: None, file_digest: None, output: self.output.clone(), validation })
         });
         outcome.map_err(|error| match &self.path {
             Some(path) if error.kind() == ErrorKind::Model => error.at(path),

@@ -7,7 +7,6 @@ use serde_json::json;
 use tch::{Kind, Reduction, Tensor};
 
 use super::batches::{Classifiable, score_vectors};
-use super::checks::FirstOutput;
 use super::class_count::ClassCount;
 use super::details::save_named;
 use super::exact;
@@ -26,7 +25,7 @@ impl Validation {
         loader: &Loader<B>,
         mut model: impl FnMut(&Tensor) -> anyhow::Result<Tensor>,
     ) -> Result<MultiLabelReport> {
-        let task = Task { sums: &sums, check_first: FirstOutput::warn_of_sigmoid, ranks: true };
+        let task = Task { sums: &sums, are_yes_or_no: |_| true, ranks: true };
         let totals = self.total(loader, task, |batch, lend| {
             let mut score = || score_vectors(batch, model(&lend(batch.input()?)?)?);
             score().map_err(Error::callback)
@@ -55,7 +54,7 @@ report_methods!(MultiLabelReport);
 
 impl MultiLabelReport {
     /// Each class's average precision, as in scikit-learn. It is NaN for one with no sample. There are none if
-    /// there were [too many scores](Validation::max_scores).
+    /// [`max_scores`](Validation::max_scores) is 0.
     pub fn average_precisions(&self) -> Vec<f64> {
         self.0.scores.iter().flat_map(Scores::average_precisions).collect()
     }

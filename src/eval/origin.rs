@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 use crate::distributed::Group;
 use crate::error::{Error, ErrorKind, Result};
 use crate::loader::Loader;
-use crate::logging::warning;
 use crate::order::Fingerprint;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -14,34 +13,56 @@ pub(super) struct Origin {
     fingerprint: Fingerprint,
     seed: u64,
     /// Whether the seed decides which samples a rank gets.
-    pub seed_picks_samples: bool,
+    is_shuffled: bool,
+    /// Whether the seed decides what the samples are, as it does for episodes.
+    pub seed_makes_samples: bool,
+    model: Option<u64>,
     rank: usize,
     world: usize,
 }
 
 impl Origin {
-    pub(super) fn of<B>(loader: &Loader<B>) -> Self {
+    pub(super) fn of<B>(loader: &Loader<B>, model: Option<u64>) -> Self {
         Self {
             fingerprint: loader.fingerprint().clone(),
             seed: loader.settings().seed,
-            seed_picks_samples: loader.settings().shuffle,
+            is_shuffled: loader.settings().shuffle,
+            seed_makes_samples: false,
+            model,
             rank: loader.shard().rank(),
             world: loader.shard().world(),
         }
     }
 
-    /// The first thing that the two do not agree on, with each one's value.
-    fn difference(&self, other: &Self) -> Option<(String, [String; 2])> {
-        if self.world != other.world {
+    /// The first thing that the two do not agree on, with each one's value. Loaders that are not sharded over the group
+    /// may read what the user has divided, so their data and seeds may differ.
+    fn difference(&self, other: &Self, are_shards: bool) -> Option<(String, [String; 2])> {
+        if are_shards && self.world != other.world {
             return Some(("world size".into(), [self.world, other.world].map(|world| world.to_string())));
         }
-        if let Some((name, values)) = self.fingerprint.difference(&other.fingerprint) {
+        let mut fingerprints = [self, other].map(|origin| origin.fingerprint.clone());
+        if !are_shards {
+            for fingerprint in &mut fingerprints {
+                ["data", "targets", "masks", "boxes"].into_iter().for_each(|name| fingerprint.remove(name));
+            }
+        }
+        if let Some((name, values)) = fingerprints[0].difference(&fingerprints[1]) {
             return Some((name.into(), values.map(Into::into)));
         }
-        if self.seed != other.seed {
+        if are_shards && self.seed != other.seed && (self.is_shuffled || self.seed_makes_samples) {
             return Some(("seed".into(), [self.seed, other.seed].map(|seed| seed.to_string())));
         }
-        None
+        let models = self.model.zip(other.model).filter(|(own, theirs)| own != theirs)?;
+        Some((
+            "weights or code in its model".into(),
+            [models.0, models.1].map(|digest| format!("{digest:016x}")),
+        ))
+    }
+
+    fn has_samples_of(&self, other: &Self) -> bool {
+        (self.rank, self.world) == (other.rank, other.world)
+            && self.fingerprint == other.fingerprint
+            && (self.seed == other.seed || !self.seed_makes_samples)
     }
 }
 
@@ -67,44 +88,24 @@ pub(super) const NOT_MERGED: &str = "the ranks' reports were not merged";
 
 /// Checks that the ranks' reports are shares of one whole. A rank whose report is itself a merge has
 /// no origin, and is taken on trust.
-///
-/// Loaders that are not sharded over the group may read what the user has divided, so their
-/// differences only get a warning.
 fn compare(origins: &[Option<&Origin>]) -> Result<()> {
     let known: Vec<(usize, &Origin)> =
         (0..).zip(origins).filter_map(|(rank, own)| Some((rank, (*own)?))).collect();
-    let Some((&(first_rank, first), others)) = known.split_first() else { return Ok(()) };
-    let mut doubt = None;
-    for &(rank, origin) in others {
-        let Some((name, [theirs, own])) = first.difference(origin) else { continue };
-        let message = format!("rank {rank} has other {name} ({own}) than rank {first_rank} ({theirs})");
-        let is_sharded = first.world == origins.len() || origin.world == origins.len();
-        let may_be_harmless = name == "seed" && !origin.seed_picks_samples;
-        if is_sharded && !may_be_harmless {
-            return Err(Error::settings(message).hint("give every rank the same data, settings and seed"));
+    let Some(&(first_rank, first)) = known.first() else { return Ok(()) };
+    for (position, &(rank, origin)) in known.iter().enumerate().skip(1) {
+        let are_shards = first.world == origins.len() || origin.world == origins.len();
+        if let Some((name, [theirs, own])) = first.difference(origin, are_shards) {
+            let message = format!("rank {rank} has other {name} ({own}) than rank {first_rank} ({theirs})");
+            return Err(
+                Error::settings(message).hint("give every rank the same model, data, settings and seed")
+            );
         }
-        doubt.get_or_insert(message);
-    }
-    if let Some(message) = doubt {
-        warning!("{message}, and their reports are merged all the same");
-    } else if first.world == 1 && !others.is_empty() {
-        warning!(
-            "every rank has scored all of the same data, so the merged report counts each sample {} times",
-            known.len()
-        );
-    }
-    if first.world == origins.len() {
-        check_shards(&known)?;
-    }
-    Ok(())
-}
-
-fn check_shards(origins: &[(usize, &Origin)]) -> Result<()> {
-    let mut takers = std::collections::HashMap::new();
-    for &(rank, origin) in origins {
-        if let Some(other) = takers.insert(origin.rank, rank) {
-            let message =
-                format!("the ranks {other} and {rank} both took the shard {}/{}", origin.rank, origin.world);
+        if let Some((other, _)) = known[..position].iter().find(|(_, earlier)| origin.has_samples_of(earlier))
+        {
+            let message = format!(
+                "the ranks {other} and {rank} both took the shard {}/{}, whose samples would count twice",
+                origin.rank, origin.world
+            );
             return Err(Error::settings(message).hint("give each loader its own rank's shard"));
         }
     }

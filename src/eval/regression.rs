@@ -23,7 +23,7 @@ impl Validation {
         loader: &Loader<B>,
         mut model: impl FnMut(&Tensor) -> anyhow::Result<Tensor>,
     ) -> Result<RegressionReport> {
-        let task = Task { sums: &sums, check_first: |_| Ok(()), ranks: false };
+        let task = Task { sums: &sums, are_yes_or_no: |_| false, ranks: false };
         let totals = self.total(loader, task, |batch, lend| {
             let mut score = || score_vectors(batch, model(&lend(batch.input()?)?)?);
             score().map_err(Error::callback)

@@ -148,6 +148,12 @@ impl Report {
         macro_average(self.scores.iter().flat_map(Scores::aurocs))
     }
 
+    fn why_no_auroc(&self) -> Option<&'static str> {
+        let lacks_scores = self.scores.is_none() && self.labelled() > 0.0;
+        lacks_scores
+            .then_some("not computed, since there are too many scores to keep; raise Validation::max_scores")
+    }
+
     /// The confusion matrix, as `[label][prediction]`. It is kept for up to 4,096 classes.
     pub fn confusion(&self) -> Option<Vec<Vec<u64>>> {
         let cells = self.counts.confusion.as_ref()?;
@@ -191,9 +197,9 @@ impl Report {
     }
 
     /// One line of JSON with `samples`, `skipped`, `top1`, `top5`, `loss`, `balanced_accuracy`, `f1`,
-    /// `auroc` and `random`. NaN is `null`.
+    /// `auroc` and `random`. NaN is `null`, and `no_auroc` says why if the scores were too many.
     pub fn to_json(&self) -> String {
-        json!({
+        let mut json = json!({
             "samples": self.samples(),
             "skipped": self.skipped(),
             "top1": self.top1(),
@@ -203,8 +209,11 @@ impl Report {
             "f1": self.f1(),
             "auroc": self.auroc(),
             "random": self.is_random(),
-        })
-        .to_string()
+        });
+        if let Some(why) = self.why_no_auroc() {
+            json["no_auroc"] = why.into();
+        }
+        json.to_string()
     }
 
     /// The report of both sets of samples together. Fails if they differ in their number of classes.
@@ -247,7 +256,8 @@ impl Report {
 
     /// Merges the reports of all ranks. Every rank calls it, and every rank gets the whole.
     ///
-    /// It fails if the ranks' loaders are shards of different data or settings, or the same shard.
+    /// It fails if the ranks' loaders are shards of different data or settings, if two have the same samples, or if
+    /// their [`Model`](super::Model)s differ.
     pub fn merge_across(self, group: &mut Group) -> Result<Self> {
         let merge = |parts: Vec<_>| {
             let mut reports = parts.into_iter().map(|(counts, scores)| Self { counts, scores, origin: None });
@@ -278,6 +288,8 @@ impl fmt::Display for Report {
         }
         if let auroc @ 0.0.. = self.auroc() {
             write!(f, "\nAUROC     {auroc:.4}")?;
+        } else if let Some(why) = self.why_no_auroc() {
+            write!(f, "\nAUROC     {why}")?;
         }
         warn_if_random(self.is_random(), f)
     }

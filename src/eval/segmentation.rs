@@ -31,20 +31,20 @@ impl Validation {
         mut model: impl FnMut(&Tensor) -> anyhow::Result<Tensor>,
     ) -> Result<SegmentationReport> {
         let ignored = Cell::new(0);
-        let task = Task { sums: &|scored| sums(scored, ignored.get()), check_first, ranks: false };
+        let task = Task {
+            sums: &|scored| sums(scored, ignored.get()),
+            are_yes_or_no: FirstOutput::has_one_channel,
+            ranks: false,
+        };
         let totals = self.predictions(false).total(loader, task, |batch, lend| {
             ignored.set(batch.ignored_id());
             let (images, masks) = batch.images_and_masks().map_err(Error::callback)?;
             scored(model(&lend(images)?).map_err(Error::callback)?, masks)
         })?;
         let report = SegmentationReport(totals);
-        report.check(ignored.get())?;
+        report.check()?;
         Ok(report)
     }
-}
-
-fn check_first(output: &FirstOutput) -> Result<()> {
-    if output.has_one_channel() { output.warn_of_sigmoid() } else { Ok(()) }
 }
 
 fn scored(logits: Tensor, masks: &Tensor) -> Result<Scored> {
@@ -105,9 +105,9 @@ impl SegmentationReport {
         ClassCount::of_each(pixels, correct, predicted)
     }
 
-    fn check(&self, ignored: i64) -> Result<()> {
+    fn check(&self) -> Result<()> {
         let bins = self.bins();
-        let [classes @ .., strange, uncounted] = &bins[..] else { return Ok(()) };
+        let [classes @ .., strange, _uncounted] = &bins[..] else { return Ok(()) };
         if strange.samples > 0 {
             let message = format!(
                 "the model scores {} classes, but {} pixels of the masks have other ids",
@@ -119,11 +119,6 @@ impl SegmentationReport {
         }
         if strange.predicted > 0 {
             warning!("the model's output holds NaN for {} pixels, which count as wrong", strange.predicted);
-        }
-        if uncounted.samples > 0 && classes[1..].iter().all(|class| class.samples == 0) {
-            warning!(
-                "the masks hold only 0 and the ignored {ignored}; if that is a class, give it a number with Masks::remap"
-            );
         }
         Ok(())
     }

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use tch::{Kind, Tensor};
 
 use super::collector::Collector;
+use super::outputs::Reading;
 use super::ranking::Scores;
 use super::report::Counts;
 use super::scored::Scored;
@@ -60,12 +61,19 @@ pub(super) struct Tally {
 
 impl Tally {
     /// It keeps the scores until they are more than `most_scores`.
-    pub(super) fn new(first: &Scored, predictions: bool, details: bool, most_scores: usize) -> Result<Self> {
-        let classes = first.logits.size2()?.1;
+    pub(super) fn new(
+        first: &Scored,
+        reading: Reading,
+        predictions: bool,
+        details: bool,
+        most_scores: usize,
+    ) -> Result<Self> {
+        let classes = reading.classes(first.logits.size2()?.1);
         let device = first.labels.device();
         let mut sums = Sums {
             scores: (most_scores > 0).then(|| Scores::new(classes as usize)),
             most_scores,
+            reading,
             ..Sums::new(classes as usize, first.labels.size2()?.1 as u64, predictions)
         };
         sums.counts.probabilities = details.then(BTreeMap::new);
@@ -78,7 +86,7 @@ impl Tally {
     }
 
     pub(super) fn add(&mut self, scored: &Scored) -> Result<()> {
-        let classes = scored.logits.size2()?.1;
+        let classes = self.sums.reading.classes(scored.logits.size2()?.1);
         let before = self.class_numbers.size1()?;
         if classes != before {
             return Err(Error::model(format!(
@@ -91,7 +99,7 @@ impl Tally {
             "the details are over the limit of {MOST_PROBABILITIES} probabilities"
         );
         let device = self.class_numbers.device();
-        let logits = scored.logits.f_to_device(device)?.f_to_kind(Kind::Float)?;
+        let logits = self.sums.reading.logits(&scored.logits.f_to_device(device)?)?;
         let labels = scored.labels.f_reshape([-1, 1])?;
         let ids = scored.ids.f_to_device(device)?.f_reshape([-1, 1])?;
         // An index out of range would poison the CUDA context, so the host reports such a label.
@@ -115,14 +123,9 @@ impl Tally {
         })
     }
 
-    pub(super) fn finish(mut self, began_as_probabilities: bool) -> Result<(Counts, Option<Scores>)> {
+    pub(super) fn finish(mut self) -> Result<(Counts, Option<Scores>)> {
         self.collector.finish(&mut |whole, floats| self.sums.add(Answer::of(whole, floats)))?;
-        if began_as_probabilities && !self.sums.has_top_beyond_probability {
-            warning!(
-                "the model's outputs look like probabilities, but are taken as logits, so the loss and the predicted \
-                 probabilities are wrong, and from a single output the classes too; leave out its last softmax or sigmoid"
-            );
-        }
+        self.sums.reading.confirm()?;
         let scores = self.sums.scores.take();
         Ok((self.sums.finish()?, scores))
     }
@@ -140,7 +143,7 @@ struct Sums {
     loss: f64,
     not_a_number: u64,
     largest_label: i64,
-    has_top_beyond_probability: bool,
+    reading: Reading,
 }
 
 impl Sums {
@@ -160,7 +163,7 @@ impl Sums {
 
     fn add(&mut self, answer: Answer) {
         self.largest_label = self.largest_label.max(answer.label);
-        self.has_top_beyond_probability |= answer.top_logit <= 0.0 || answer.top_logit > 1.0;
+        self.reading.observe(answer.top_logit, answer.log_probability_of_predicted);
         self.not_a_number += u64::from(answer.top_logit.is_nan());
         self.counts.predicted[answer.predicted] += 1;
         if (0..self.counts.labels.len() as i64).contains(&answer.label) {

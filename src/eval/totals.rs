@@ -10,20 +10,21 @@ use super::checks::FirstOutput;
 use super::collector::Collector;
 use super::details::Row;
 use super::origin::{NOT_MERGED, Origin, gather};
+use super::outputs;
 use super::ranking::Scores;
 use super::scored::Scored;
 use super::validation::{Lend, Pass, Validation};
 use crate::distributed::Group;
 use crate::error::{Error, Result, require};
 use crate::loader::Loader;
-use crate::logging::warning;
 use crate::storage;
 
 /// What tells one task from another.
 pub(super) struct Task<'a> {
     /// From a batch to its i64 sums, of any shape.
     pub sums: &'a dyn Fn(&Scored) -> Result<Tensor>,
-    pub check_first: fn(&FirstOutput) -> Result<()>,
+    /// Whether each output stands for a yes or a no, and so may have been through a sigmoid.
+    pub are_yes_or_no: fn(&FirstOutput) -> bool,
     /// Whether it ranks samples by `[n, classes]` outputs, against labels of 0 and 1.
     pub ranks: bool,
 }
@@ -44,6 +45,7 @@ pub(super) struct Totals {
 }
 
 struct Running {
+    are_sigmoids: bool,
     sums: Option<Tensor>,
     collector: Collector,
     totals: Totals,
@@ -57,27 +59,37 @@ impl Validation {
         score: impl FnMut(&B, Lend) -> Result<Scored>,
     ) -> Result<Totals> {
         let start = |first: &Scored, output: &FirstOutput| {
-            (task.check_first)(output)?;
+            let are_sigmoids = (task.are_yes_or_no)(output) && outputs::are_sigmoids(output, self.outputs)?;
             let width = first.logits.size()[1] as usize;
             let ranks = task.ranks && self.has_room_for_scores(loader, first);
-            if task.ranks && !ranks {
-                warning!(
-                    "there are over {} scores, so none is kept for average precision; raise Validation::max_scores",
-                    self.max_scores
-                );
-            }
+            require!(
+                ranks || !task.ranks || self.max_scores == 0,
+                "average precision ranks all scores, which would be {}, over the limit of {}; raise Validation::max_scores",
+                Self::scores_in(loader, first),
+                self.max_scores
+            );
             let totals = Totals {
                 width,
                 scores: ranks.then(|| Scores::new(width)),
                 rows: self.keeps_predictions().then(Vec::new),
                 ..Totals::default()
             };
-            Ok(Running { sums: None, collector: Collector::new(first.labels.device())?, totals })
+            Ok(Running {
+                are_sigmoids,
+                sums: None,
+                collector: Collector::new(first.labels.device())?,
+                totals,
+            })
         };
-        let add = |running: &mut Running, scored: &Scored| running.add(scored, (task.sums)(scored)?);
+        let add = |running: &mut Running, Scored { logits, labels, ids }: &Scored| {
+            let logits =
+                if running.are_sigmoids { outputs::undo_sigmoid(logits)? } else { logits.shallow_clone() };
+            let scored = Scored { logits, labels: labels.shallow_clone(), ids: ids.shallow_clone() };
+            running.add(&scored, (task.sums)(&scored)?)
+        };
         let Pass { tally, skipped, random } = self.pass(loader, score, start, add)?;
         let totals = tally.map(Running::finish).transpose()?.unwrap_or_default();
-        Ok(Totals { skipped, random, origin: Some(Origin::of(loader)), ..totals })
+        Ok(Totals { skipped, random, origin: Some(Origin::of(loader, self.model)), ..totals })
     }
 }
 
@@ -106,7 +118,7 @@ impl Running {
     }
 
     fn finish(self) -> Result<Totals> {
-        let Self { sums, collector, mut totals } = self;
+        let Self { sums, collector, mut totals, .. } = self;
         collector.finish(&mut |id, row| totals.keep(id[0], row))?;
         if let Some(sums) = sums {
             totals.sums =

@@ -4,6 +4,7 @@ use tch::Tensor;
 
 use super::checks::FirstOutput;
 use super::collector::GROUP;
+use super::outputs::Outputs;
 use super::scored::Scored;
 use crate::error::{Error, Result};
 use crate::loader::Loader;
@@ -26,6 +27,9 @@ pub struct Validation {
     progress: bool,
     check_randomness: bool,
     allows_training_mode: bool,
+    pub(super) outputs: Option<Outputs>,
+    /// A digest of the model, where it is known, so that ranks can tell that theirs are the same.
+    pub(super) model: Option<u64>,
     /// Whether the model comes from a file, and so may have been trained elsewhere, in a mode that it keeps.
     pub(super) is_exported: bool,
 }
@@ -39,6 +43,8 @@ impl Default for Validation {
             progress: true,
             check_randomness: true,
             allows_training_mode: false,
+            outputs: None,
+            model: None,
             is_exported: false,
         }
     }
@@ -80,6 +86,13 @@ impl Validation {
         self
     }
 
+    /// What the model's outputs are. By default rows from 0 to 1 that sum to 1 are probabilities, and other rows logits.
+    /// Outputs that each stand for a yes or a no are refused if all lie from 0 to 1, since those could be either.
+    pub fn outputs(mut self, outputs: Outputs) -> Self {
+        self.outputs = Some(outputs);
+        self
+    }
+
     /// Whether to score a model that is random, or whose batch norm updates its statistics, as Monte Carlo
     /// dropout and adaptation at test time do on purpose. The default is to refuse it at the first batch.
     pub fn allow_training_mode(mut self, allow: bool) -> Self {
@@ -88,7 +101,8 @@ impl Validation {
     }
 
     /// The most scores, one for each sample and class over all ranks, that are kept for AUROC and average
-    /// precision. With more those are NaN. A score takes 5 bytes, and the default is 2^24.
+    /// precision. With more, a classification has no AUROC and its report says so, and a validation with several classes
+    /// a sample is refused unless this is 0. A score takes 5 bytes, and the default is 2^24.
     pub fn max_scores(mut self, scores: usize) -> Self {
         self.max_scores = scores;
         self
@@ -96,8 +110,12 @@ impl Validation {
 
     /// Where the steps are not known, whether a group of them fits.
     pub(super) fn has_room_for_scores<B>(&self, loader: &Loader<B>, first: &Scored) -> bool {
+        Self::scores_in(loader, first) <= self.max_scores
+    }
+
+    pub(super) fn scores_in<B>(loader: &Loader<B>, first: &Scored) -> usize {
         let batches = loader.steps().unwrap_or(GROUP).saturating_mul(loader.shard().world());
-        first.logits.numel().saturating_mul(batches) <= self.max_scores
+        first.logits.numel().saturating_mul(batches)
     }
 
     fn in_training_mode(&self, sign: &str) -> Error {

@@ -48,7 +48,7 @@ impl ImageBatch {
         })
     }
 
-    /// Mixup, on the batch's device: blends each image with the one before it, by one share drawn
+    /// Mixup, on the batch's device: blends each image with that at its place in the reversed batch, by one share drawn
     /// from Beta(alpha, alpha). Call it in a [`map`](crate::LoaderBuilder::map) hook, and train with
     /// `cross_entropy_loss`, which takes the soft labels.
     pub fn mixup(mut self, alpha: f64, rng: &mut Rng) -> Result<Self> {
@@ -56,7 +56,7 @@ impl ImageBatch {
         Ok(self)
     }
 
-    /// CutMix, as [`mixup`](Self::mixup): pastes one random box from the image before, and mixes
+    /// CutMix, as [`mixup`](Self::mixup): pastes one random box from that image, and mixes
     /// the labels by the box's area.
     pub fn cutmix(mut self, alpha: f64, rng: &mut Rng) -> Result<Self> {
         self.mixable()?.cutmix(alpha, rng)?;

@@ -8,6 +8,8 @@ use crate::random::Rng;
 
 /// Mixup and CutMix with a switch between them, and label smoothing, as in timm. A new one does none of these.
 ///
+/// An image's partner is the one at its place in the reversed batch, so repeats of one sample do not meet.
+///
 /// ```
 /// # use tch_feed::images::{ImageReader, ImageSet, Mix};
 /// # let set = ImageSet::from_bytes([0, 1, 2], |_| Ok(b"P5 1 1 255 x"))?;
@@ -38,13 +40,13 @@ impl Mix {
         Self::default()
     }
 
-    /// Blends each image with the one before it, by one share drawn from Beta(alpha, alpha).
+    /// Blends each image with its partner, by one share drawn from Beta(alpha, alpha).
     pub fn mixup(mut self, alpha: f64) -> Self {
         self.mixup = Some(alpha);
         self
     }
 
-    /// Pastes one box from the image before, whose share of the area is drawn from Beta(alpha, alpha).
+    /// Pastes one box from the partner, whose share of the area is drawn from Beta(alpha, alpha).
     pub fn cutmix(mut self, alpha: f64) -> Self {
         self.cutmix = Some(alpha);
         self
@@ -133,7 +135,7 @@ impl Mixable<'_> {
             area = area.f_narrow(axis, start, end - start)?;
             pasted *= (end - start) as f64 / len as f64;
         }
-        area.f_copy_(&area.f_roll([1], [0])?)?;
+        area.f_copy_(&area.f_flip([0])?)?;
         self.mix_labels(1.0 - pasted)
     }
 
@@ -179,5 +181,5 @@ fn check_alpha(alpha: f64) -> Result<()> {
 }
 
 fn blend(rows: &Tensor, own: f64) -> Result<Tensor> {
-    Ok(rows.f_lerp(&rows.f_roll([1], [0])?, 1.0 - own)?)
+    Ok(rows.f_lerp(&rows.f_flip([0])?, 1.0 - own)?)
 }

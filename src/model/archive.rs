@@ -6,6 +6,7 @@ use std::path::Path;
 
 use zip::ZipArchive;
 
+use crate::order::Digest;
 use crate::storage;
 
 const LARGEST_TEXT: u64 = 256 << 20;
@@ -31,6 +32,21 @@ impl Archive {
                 name.ends_with("models/model.json") || name.ends_with("serialized_exported_program.json")
             })
             .is_empty()
+    }
+
+    /// Of the checksums that the zip file has of its code and weights.
+    pub(super) fn digest(&self) -> Option<u64> {
+        let mut checksums = Vec::new();
+        for index in 0..self.0.len() {
+            let entry = self.0.by_index_data(index).ok()?;
+            // These differ each time that one model is saved.
+            let is_incidental =
+                [&b"serialization_id"[..], b".debug_pkl"].iter().any(|end| entry.name_raw().ends_with(end));
+            if !is_incidental {
+                checksums.push(u64::from(entry.crc32()));
+            }
+        }
+        Some(Digest::of(checksums).value())
     }
 
     /// The texts whose names hold `folder` and end in `ending`.

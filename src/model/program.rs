@@ -37,6 +37,18 @@ impl Program {
         .map_err(|e| e.at(path))
     }
 
+    /// What tells a model's file from that of another model, whatever it is called and whenever it was saved.
+    pub(crate) fn digest_of_file(path: &Path) -> Option<u64> {
+        Archive::open(path)?.digest()
+    }
+
+    pub(crate) fn digest_of_weights(&self) -> Result<Option<u64>> {
+        match self {
+            Self::Script(script) => script.digest_of_weights().map(Some),
+            Self::Package(_) => Ok(None),
+        }
+    }
+
     /// Whether the user is training it in this process.
     pub(crate) fn is_live(&self) -> bool {
         matches!(self, Self::Script(script) if script.is_live)

@@ -9,8 +9,11 @@ use tch::{CModule, Device, IValue, Tensor, TrainableCModule};
 use super::faults::{built_in_device, wrong_kind};
 use super::output::{describe, pick};
 use super::shim;
+use super::training::buffers_of;
 use crate::error::{Error, ErrorKind, Result, torch_message};
 use crate::ffi::{self, Handle, Status};
+use crate::order::Digest;
+use crate::storage::digest_of;
 
 // In every tch that we support, both types are nothing but a `torch::jit::Module*`.
 const _: () = assert!(size_of::<CModule>() == size_of::<Handle>());
@@ -82,6 +85,19 @@ impl Script {
         // SAFETY: the module is alive, and `&mut self` keeps other threads from running it.
         unsafe { shim::tch_feed_module_eval(handle(&module)) }.check(ErrorKind::Model)?;
         Ok(Self { file: self.file.clone(), ..Self::new(module) })
+    }
+
+    /// Of its parameters and buffers as they are now.
+    pub(super) fn digest_of_weights(&self) -> Result<u64> {
+        // SAFETY: the module is alive.
+        let buffers = unsafe { buffers_of(handle(&self.module)) }?;
+        let mut digest = Digest::default();
+        for (_, tensor) in self.module.named_parameters()?.into_iter().chain(buffers) {
+            let mut bytes = vec![0; tensor.numel() * tensor.f_kind()?.elt_size_in_bytes()];
+            tensor.f_to_device(Device::Cpu)?.f_copy_data_u8(&mut bytes, tensor.numel())?;
+            digest = digest.number(digest_of(&bytes));
+        }
+        Ok(digest.value())
     }
 
     /// The arguments of `forward`, after `self`.

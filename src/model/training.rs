@@ -21,6 +21,22 @@ use crate::ffi::Handle;
 /// # anyhow::Ok(())
 /// ```
 pub fn register_buffers(module: &TrainableCModule, path: &nn::Path) -> Result<()> {
+    // SAFETY: a `TrainableCModule` is one pointer to a live module.
+    let buffers = unsafe { buffers_of(transmute_copy(module)) }?;
+    let is_new = |(name, buffer): &(String, Tensor)| {
+        path.get(name).is_none_or(|known| known.data_ptr() != buffer.data_ptr())
+    };
+    for (name, buffer) in buffers.into_iter().filter(is_new) {
+        let _ = path.add(&name, buffer, false);
+    }
+    Ok(())
+}
+
+/// Each with its name.
+///
+/// # Safety
+/// The handle is that of a live module.
+pub(super) unsafe fn buffers_of(module: Handle) -> Result<Vec<(String, Tensor)>> {
     unsafe extern "C" fn push(list: Handle, name: *const c_char, tensor: Handle) {
         // SAFETY: the shim passes back our list, with a C string and a tensor that is ours to free.
         unsafe {
@@ -29,16 +45,10 @@ pub fn register_buffers(module: &TrainableCModule, path: &nn::Path) -> Result<()
         }
     }
     let mut buffers = Vec::<(String, Tensor)>::new();
-    // SAFETY: a `TrainableCModule` is one pointer to a live module, and `push` gets the list that it expects.
-    unsafe { shim::tch_feed_module_buffers(transmute_copy(module), (&raw mut buffers).cast(), push) }
+    // SAFETY: the module is alive, and `push` gets the list that it expects.
+    unsafe { shim::tch_feed_module_buffers(module, (&raw mut buffers).cast(), push) }
         .check(ErrorKind::Model)?;
-    let is_new = |(name, buffer): &(String, Tensor)| {
-        path.get(name).is_none_or(|known| known.data_ptr() != buffer.data_ptr())
-    };
-    for (name, buffer) in buffers.into_iter().filter(is_new) {
-        let _ = path.add(&name, buffer, false);
-    }
-    Ok(())
+    Ok(buffers)
 }
 
 /// Runs `work`, and says whether it ran a batch norm on this thread that updates its statistics. Those are

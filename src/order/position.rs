@@ -121,7 +121,6 @@ impl Fingerprint {
         })
     }
 
-    #[cfg(feature = "slides")]
     pub(crate) fn remove(&mut self, name: &str) {
         self.entries.remove(name);
     }

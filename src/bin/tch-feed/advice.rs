@@ -61,6 +61,7 @@ const PHRASES: &[(&str, &str)] = &[
     ("set EpisodeReader::allow_training_classes", "give --allow-training-classes"),
     ("set Cohort::exact_patients", "give --exact-patients"),
     ("with Cohort::classes", "with --classes"),
+    ("set Validation::outputs to", "give --outputs"),
     ("set zero_based(true)", "give --zero-based"),
 ];
 

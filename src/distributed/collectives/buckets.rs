@@ -85,14 +85,23 @@ fn joined(tensors: impl Iterator<Item = Result<Tensor>>) -> Result<Tensor> {
 pub(crate) fn broadcast_variables(collectives: &mut Collectives, store: &VarStore) -> Result<()> {
     let (tensors, digest) = sorted(store, |_| true)?;
     collectives.agree_on("broadcast_variables", digest, false)?;
+    broadcast(collectives, &tensors)
+}
+
+fn broadcast(collectives: &mut Collectives, tensors: &[Tensor]) -> Result<()> {
     let pack = |bucket: &[&Tensor]| joined(bucket.iter().map(|tensor| Ok(tensor.shallow_clone())));
-    send(collectives, &tensors, Operation::Broadcast { from: 0 }, pack, |own, first| {
+    send(collectives, tensors, Operation::Broadcast { from: 0 }, pack, |own, first| {
         Ok(own.shallow_clone().f_copy_(first)?)
     })
 }
 
 pub(crate) fn average_gradients(collectives: &mut Collectives, store: &VarStore) -> Result<()> {
     let (mut parameters, digest) = sorted(store, Tensor::requires_grad)?;
+    // Frozen parameters are among these, and do not drift apart as batch norm's statistics do.
+    let trainable: HashSet<_> = store.trainable_variables().iter().map(Tensor::data_ptr).collect();
+    let (buffers, of_buffers) =
+        sorted(store, |tensor| !tensor.requires_grad() && !trainable.contains(&tensor.data_ptr()))?;
+    let digest = digest.number(of_buffers.value());
     let mut are_used = Vec::new();
     for parameter in &parameters {
         let gradient = parameter.f_grad()?;
@@ -103,6 +112,9 @@ pub(crate) fn average_gradients(collectives: &mut Collectives, store: &VarStore)
         // One that no rank used keeps no gradient, so that the optimizer passes it over as in one process.
         let mut are_used_anywhere = collectives.greatest(&are_used)?.into_iter();
         parameters.retain(|_| are_used_anywhere.next() == Some(1));
+    }
+    if !buffers.is_empty() {
+        broadcast(collectives, &buffers)?;
     }
     let share = 1.0 / collectives.world as f64;
     let gradient_or_zeros = |parameter: &&Tensor| {

@@ -13,6 +13,7 @@ pub use pixels::Pixels;
 pub use readers::{CropModeFlag, Episodes, Images, Libsvm, Omniglot, Reader, Set};
 #[cfg(feature = "slides")]
 pub use slides::{Bags, Extract, Labelling, Pool, Slides, StainMethod, Tiling};
+use tch_feed::eval::Outputs;
 use tch_feed::tch::Kind;
 use tch_feed::{Device, Shard, Shuffle};
 
@@ -105,6 +106,9 @@ pub struct Eval {
     /// The most scores to keep for AUROC and average precision [default: 16777216]
     #[arg(long, global = true, value_name = "N")]
     pub max_scores: Option<usize>,
+    /// logits or probabilities [default: told from the outputs, and else refused]
+    #[arg(long, global = true, value_name = "KIND")]
+    pub outputs: Option<Outputs>,
     /// Score a model whose dropout or batch norm is in training mode on purpose
     #[arg(long, global = true)]
     pub allow_training_mode: bool,

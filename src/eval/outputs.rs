@@ -1,0 +1,132 @@
+//! Whether a model gives logits or probabilities, and the logits that follow from either.
+
+use std::f32::consts::LN_2;
+use std::str::FromStr;
+
+use tch::{Kind, Tensor};
+
+use super::checks::FirstOutput;
+use crate::error::{Error, Result};
+
+const SAY_WHICH: &str = "set Validation::outputs to logits or probabilities";
+/// So many outputs from 0 to 1 are refused at once. Of fewer, the rest of the pass may still show a logit.
+const MANY_OUTPUTS: usize = 64;
+/// How far from 1 a row's sum may be in half precision.
+const SUM_TOLERANCE: f32 = 0.05;
+
+/// What a model's outputs are. It parses from `logits` or `probabilities`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Outputs {
+    /// Scores before a softmax or sigmoid, or log-probabilities.
+    Logits,
+    /// What a softmax or sigmoid gives.
+    Probabilities,
+}
+
+impl FromStr for Outputs {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match &*text.to_lowercase() {
+            "logits" => Ok(Self::Logits),
+            "probabilities" => Ok(Self::Probabilities),
+            _ => Err(Error::settings(format!("the outputs are logits or probabilities, not {text:?}"))),
+        }
+    }
+}
+
+fn undecided() -> Error {
+    Error::model("the model's outputs all lie from 0 to 1, so they could be logits or probabilities")
+        .hint(SAY_WHICH)
+}
+
+fn require_probabilities(first: &FirstOutput) -> Result<()> {
+    if first.lies_from_0_to_1()? {
+        return Ok(());
+    }
+    Err(Error::model("the model's outputs are given as probabilities, but do not lie from 0 to 1"))
+}
+
+/// For outputs that each stand for a yes or a no: whether they have been through a sigmoid.
+pub(super) fn are_sigmoids(first: &FirstOutput, given: Option<Outputs>) -> Result<bool> {
+    match given {
+        Some(Outputs::Probabilities) => require_probabilities(first).map(|()| true),
+        None if first.lies_from_0_to_1()? => Err(undecided()),
+        _ => Ok(false),
+    }
+}
+
+/// A probability that has rounded to 0 gets a finite logarithm, so that one sample cannot make the loss infinite.
+fn logarithm(probabilities: &Tensor) -> Result<Tensor> {
+    Ok(probabilities.f_to_kind(Kind::Float)?.f_clamp_min(f64::from(f32::MIN_POSITIVE))?.f_log()?)
+}
+
+pub(super) fn undo_sigmoid(probabilities: &Tensor) -> Result<Tensor> {
+    let others = probabilities.f_to_kind(Kind::Float)?.f_neg()?.f_add_scalar(1.0)?;
+    Ok(logarithm(probabilities)?.f_sub(&logarithm(&others)?)?)
+}
+
+/// How a classifier's outputs are read. Unless the user has said, the first batch decides, and all others must bear it out.
+#[derive(Default)]
+pub(super) struct Reading {
+    /// Whether there is one output, for class 1 against class 0.
+    is_single: bool,
+    are_probabilities: bool,
+    /// Whether the answers so far leave it open, or speak against it.
+    is_in_doubt: bool,
+    is_guessed: bool,
+}
+
+impl Reading {
+    pub(super) fn new(first: &FirstOutput, is_single: bool, given: Option<Outputs>) -> Result<Self> {
+        let are_probabilities = match given {
+            Some(Outputs::Probabilities) => require_probabilities(first).map(|()| true)?,
+            Some(Outputs::Logits) => false,
+            None if is_single && first.len() >= MANY_OUTPUTS => are_sigmoids(first, None)?,
+            None => !first.has_one_channel() && first.lies_from_0_to_1()? && first.rows_sum_to_1()?,
+        };
+        let is_guessed = given.is_none();
+        Ok(Self { is_single, are_probabilities, is_in_doubt: is_guessed && is_single, is_guessed })
+    }
+
+    /// Those that so many outputs score.
+    pub(super) fn classes(&self, outputs: i64) -> i64 {
+        outputs + i64::from(self.is_single)
+    }
+
+    /// `[n, classes]`, f32.
+    pub(super) fn logits(&self, outputs: &Tensor) -> Result<Tensor> {
+        let logits = match (self.are_probabilities, self.is_single) {
+            (true, true) => undo_sigmoid(outputs)?,
+            (true, false) => logarithm(outputs)?,
+            (false, _) => outputs.f_to_kind(Kind::Float)?,
+        };
+        // One logit is that of class 1, against 0 for class 0.
+        Ok(if self.is_single { logits.f_constant_pad_nd([1, 0])? } else { logits })
+    }
+
+    /// Takes in one answer, by its highest logit and that class's log-probability.
+    pub(super) fn observe(&mut self, top_logit: f32, log_probability: f32) {
+        if self.is_single {
+            // Class 0 wins with more than a half only against a logit below 0.
+            let is_negative = top_logit <= 0.0 && log_probability > -LN_2 + 1e-6;
+            self.is_in_doubt &= !(is_negative || top_logit > 1.0 || top_logit.is_nan());
+        } else if self.are_probabilities && self.is_guessed {
+            let logarithm_of_sum = top_logit - log_probability;
+            self.is_in_doubt |= logarithm_of_sum.abs() > SUM_TOLERANCE;
+        }
+    }
+
+    /// Fails unless all answers together have borne it out.
+    pub(super) fn confirm(&self) -> Result<()> {
+        match (self.is_in_doubt, self.is_single) {
+            (false, _) => Ok(()),
+            (true, true) => Err(undecided()),
+            (true, false) => Err(Error::model(
+                "the model's first outputs sum to 1 as probabilities do, but later ones do not",
+            )
+            .hint(SAY_WHICH)),
+        }
+    }
+}
