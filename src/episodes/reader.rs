@@ -70,6 +70,18 @@ impl EpisodeReader {
         self
     }
 
+    /// As [`ImageReader::exif_orientation`].
+    pub fn exif_orientation(mut self, apply: bool) -> Self {
+        self.images = self.images.exif_orientation(apply);
+        self
+    }
+
+    /// As [`ImageReader::drop_bands`].
+    pub fn drop_bands(mut self, drop: bool) -> Self {
+        self.images = self.images.drop_bands(drop);
+        self
+    }
+
     /// The classes in an episode.
     pub fn ways(mut self, classes: usize) -> Self {
         self.shape.ways = classes;

@@ -48,7 +48,8 @@ impl ImageSet {
         }
         self.targets.boxes = Some(Arc::new(SampleBoxes {
             boxes,
-            stated_sizes: vec![None; self.len()],
+            notes: vec![Default::default(); self.len()],
+            must_lie_inside: false,
             classes: Arc::default(),
         }));
         Ok(self)

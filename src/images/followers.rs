@@ -5,13 +5,14 @@ use std::sync::Arc;
 use tch::{Kind, Tensor};
 
 use super::boxes::Boxes;
+use super::drawn_on::{DrawnOn, upright_boxes, upright_mask};
 use super::paired_masks::PairedMasks;
 use super::reader::ImageReader;
 use super::targets::SampleBoxes;
 use crate::error::{Error, Result, require};
 use crate::loader::{Field, Job, NamedTensors, Settings};
+use crate::order::Fingerprint;
 use crate::pixels::Augment;
-use crate::pixels::mask::Mask;
 use crate::pixels::scratch::Scratch;
 use crate::pixels::trail::{Trail, UNCOVERED};
 use crate::storage::{FetchLimits, Fetcher, Requests};
@@ -24,6 +25,7 @@ pub(super) struct Followers {
     masks: Option<Fetcher<PairedMasks>>,
     boxes: Option<Arc<SampleBoxes>>,
     size: (usize, usize),
+    drawn_on: Option<DrawnOn>,
     /// Workers write i64 on the CPU, and else half as many bytes to upload.
     mask_kind: Kind,
 }
@@ -49,6 +51,11 @@ impl Followers {
             );
             return Err(Error::data(message).at(&set.path(id)));
         }
+        require!(
+            reader.drawn_on != Some(DrawnOn::Upright) || reader.decoding.exif_orientation,
+            "targets that were drawn on the upright picture need its EXIF orientation, which is turned off"
+        );
+        set.targets.masks.iter().try_for_each(|masks| masks.check_ignored_id(reader.decoding.max_pixels))?;
         let fetcher = |masks: PairedMasks| {
             let limits = if masks.store.is_in_memory() { FetchLimits::OFF } else { settings.fetch };
             Fetcher::new(masks, limits)
@@ -57,6 +64,7 @@ impl Followers {
             masks: set.targets.masks.clone().map(fetcher),
             boxes: set.targets.boxes.clone(),
             size: recipe.geometry.size(),
+            drawn_on: reader.drawn_on,
             mask_kind: if settings.fused { Kind::Int64 } else { Kind::Int },
         })
     }
@@ -92,7 +100,7 @@ impl Followers {
     ) -> Result<()> {
         if let Some(fetcher) = &self.masks {
             let masks = fetcher.store();
-            let mask = fetcher.take(id, requests).and_then(|data| Mask::decode(&data, trail.size));
+            let mask = fetcher.take(id, requests).and_then(|data| upright_mask(&data, trail, self.drawn_on));
             let mask =
                 mask.map_err(|error| masks.path(id).iter().fold(error, |error, path| error.at(path)))?;
             Scratch::with(|scratch| {
@@ -105,11 +113,10 @@ impl Followers {
             });
         }
         if let Some(all) = &self.boxes {
-            check_size(all.stated_sizes[id], trail.size)?;
-            for each in all.boxes.row(id) {
-                if let Some(corners) = trail.follow_box(each.corners) {
+            for (corners, label) in upright_boxes(all, id, trail, self.drawn_on)? {
+                if let Some(corners) = trail.follow_box(corners) {
                     job.push(BOXES, &corners);
-                    job.push(BOX_LABELS, &[i64::from(each.label)]);
+                    job.push(BOX_LABELS, &[i64::from(label)]);
                 }
             }
         }
@@ -132,6 +139,12 @@ impl Followers {
         })
     }
 
+    pub(super) fn fingerprint(&self, fingerprint: &mut Fingerprint) {
+        if self.drawn_on == Some(DrawnOn::Stored) {
+            fingerprint.set("targets drawn on", "the stored picture");
+        }
+    }
+
     pub(super) fn ignored_id(&self) -> i64 {
         self.masks.as_ref().map_or(-1, |masks| masks.store().ignore.into())
     }
@@ -147,17 +160,4 @@ fn write_ids<T: From<i32>>(masks: &PairedMasks, ids: &[u32], out: &mut [T]) {
             *to = masks.new_ids.get(id as usize).copied().unwrap_or(covered(id)).into()
         });
     }
-}
-
-fn check_size(stated: Option<(usize, usize)>, size: (usize, usize)) -> Result<()> {
-    let Some((width, height)) = stated.filter(|&stated| stated != size) else { return Ok(()) };
-    let error = Error::data(format!(
-        "the image is {} x {}, but its boxes are for {width} x {height}",
-        size.0, size.1
-    ));
-    Err(if (height, width) == size {
-        error.hint("if its EXIF tag turns it, change ImageReader::exif_orientation")
-    } else {
-        error
-    })
 }

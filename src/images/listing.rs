@@ -55,6 +55,7 @@ pub struct Listing {
     access: Access,
     masks: Option<Masks>,
     boxes: Option<PathBuf>,
+    clips_boxes: bool,
 }
 
 impl Listing {
@@ -69,6 +70,7 @@ impl Listing {
             access: Access::default(),
             masks: None,
             boxes: None,
+            clips_boxes: false,
             tables: TableSettings::default(),
         }
     }
@@ -183,10 +185,18 @@ impl Listing {
     }
 
     /// Gives each image its boxes from a file of COCO's JSON, apart from those marked `iscrowd`. A folder then needs
-    /// no classes. Images that the file does not list are left out, with a warning.
+    /// no classes. Images that the file does not list are left out, with a warning. A loader refuses a file that lists
+    /// images which are not there, unless it skips errors.
     pub fn boxes(mut self, coco_json: impl AsRef<Path>) -> Self {
         self.boxes = Some(coco_json.as_ref().into());
         self.tables.are_labels_optional = true;
+        self
+    }
+
+    /// Whether boxes that reach well outside their image are clipped, as those of whole bodies in a crowd have to be.
+    /// By default such an image is a bad sample, since its boxes are more likely in another form or scale.
+    pub fn clip_boxes(mut self, clip: bool) -> Self {
+        self.clips_boxes = clip;
         self
     }
 
@@ -234,7 +244,7 @@ impl Listing {
             let mut storage = Storage::new(self.access.clone());
             let path = storage.admit(boxes)?;
             containers::mount_around(&path, &mut storage)?;
-            set = coco::attach(&set, &path, &storage).map_err(|e| e.at(&path))?;
+            set = coco::attach(&set, &path, &storage, self.clips_boxes).map_err(|e| e.at(&path))?;
         }
         Ok(set)
     }
@@ -247,6 +257,7 @@ impl Listing {
         };
         let (path, mut tables) =
             Self { access: self.access.clone(), ..Self::new(path).unlabelled() }.connect()?;
+        tables.path_column = masks.column.clone();
         match containers::open(&path, self.wanted(&AtomicBool::default()), &mut tables)? {
             Content::Set(set) => Ok(*set),
             Content::Tree { .. } => folder::read_unlabelled(&path, &tables.storage),

@@ -28,7 +28,8 @@ pub struct Masks {
     pub(super) source: MaskSource,
     suffix: String,
     image_suffix: String,
-    ignore: i32,
+    pub(super) column: Option<String>,
+    ignore: Option<i32>,
     remapped: Vec<(u16, i32)>,
 }
 
@@ -37,6 +38,8 @@ pub(super) enum MaskSource {
     Path(PathBuf),
     Set(Box<ImageSet>),
 }
+
+const USUAL_IGNORE: i32 = 255;
 
 fn stem(path: &Path) -> String {
     path.file_stem().unwrap_or_default().to_string_lossy().into()
@@ -54,7 +57,14 @@ impl Masks {
     }
 
     fn of(source: MaskSource) -> Self {
-        Self { source, suffix: String::new(), image_suffix: String::new(), ignore: 255, remapped: Vec::new() }
+        Self {
+            source,
+            suffix: String::new(),
+            image_suffix: String::new(),
+            column: None,
+            ignore: None,
+            remapped: Vec::new(),
+        }
     }
 
     /// What a mask's stem has at its end and its image's has not, such as `_mask`. Other files are no masks.
@@ -69,9 +79,16 @@ impl Masks {
         self
     }
 
-    /// The id of padding, which validation does not count. The default is 255.
+    /// The column of Parquet files, or the array of an `.npz`, that holds the masks.
+    pub fn column(mut self, name: impl Into<String>) -> Self {
+        self.column = Some(name.into());
+        self
+    }
+
+    /// The id of padding, which validation does not count. The default is 255, and then masks that hold nothing
+    /// but 0 and 255 are refused.
     pub fn ignore(mut self, id: i32) -> Self {
-        self.ignore = id;
+        self.ignore = Some(id);
         self
     }
 
@@ -116,9 +133,19 @@ impl Masks {
     }
 
     pub(super) fn pair(&self, mut images: ImageSet, files: &ImageSet) -> Result<ImageSet> {
+        let ignore = self.ignore.unwrap_or(USUAL_IGNORE);
+        self.check_remapping(ignore)?;
         let ids = if images.store.has_names() && files.store.has_names() {
             self.pair_by_name(&images, files)?
         } else {
+            let first = |set: &ImageSet| path::absolute(set.path(0)).ok();
+            require!(
+                self.column.is_some()
+                    || matches!(self.source, MaskSource::Set(_))
+                    || first(&images) != first(files),
+                "{}: each image would be its own mask; name the masks' column with Masks::column",
+                files.origin.display()
+            );
             require!(
                 images.len() == files.len(),
                 "{}: there are {} masks for {} images",
@@ -135,10 +162,28 @@ impl Masks {
             store: files.store.clone(),
             origin: files.origin.clone(),
             indices: ids.into_iter().map(|id| Some(files.index(id?))).collect(),
-            ignore: self.ignore,
+            ignore,
+            is_ignore_meant: self.ignore.is_some() || self.remaps(ignore),
             new_ids: Arc::from(new_ids),
         });
         Ok(images)
+    }
+
+    fn remaps(&self, id: i32) -> bool {
+        self.remapped.iter().any(|&(old, _)| i32::from(old) == id)
+    }
+
+    /// Refuses new ids that run through the ignored one, as when ADE20K's are shifted down while its 0 is ignored.
+    fn check_remapping(&self, ignore: i32) -> Result<()> {
+        let becoming =
+            |wanted: i32| self.remapped.iter().find(|&&(_, new)| new == wanted).map(|&(old, _)| old);
+        let Some(lost) = becoming(ignore) else { return Ok(()) };
+        require!(
+            self.remaps(ignore) || becoming(ignore.saturating_add(1)).is_none(),
+            "the id {lost} becomes {ignore}, which is ignored; if it is a class, leave out Masks::ignore and add {ignore}={USUAL_IGNORE} to \
+             Masks::remap, and if it is not, add {ignore}={ignore}"
+        );
+        Ok(())
     }
 
     fn pair_by_name(&self, images: &ImageSet, files: &ImageSet) -> Result<Vec<Option<usize>>> {
@@ -162,6 +207,23 @@ impl Masks {
             return Err(Error::data(message)
                 .hint("give the ends that differ with Masks::suffix and Masks::image_suffix"));
         }
+        if ids.contains(&None) {
+            require_no_list_of_voc(&images.origin)?;
+        }
         Ok(ids)
     }
+}
+
+/// Pascal VOC keeps the images of all splits and tasks in one folder. Going on without those that lack a mask
+/// would join the splits.
+fn require_no_list_of_voc(images: &Path) -> Result<()> {
+    let lists = storage::parent_of(images).join("ImageSets/Segmentation");
+    require!(
+        !images.is_dir() || !lists.is_dir(),
+        "{0}: it has the images of every split and task; give one split's list in its place, such as {1}, and set Listing::root to {0} \
+         and set Listing::extension to jpg",
+        images.display(),
+        lists.join("val.txt").display()
+    );
+    Ok(())
 }

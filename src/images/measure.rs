@@ -3,6 +3,7 @@
 use std::array;
 
 use super::ImageSet;
+use super::deep::RangeJudge;
 use crate::error::{Result, catch_panic};
 use crate::parallel;
 use crate::pixels::canvas::rgb;
@@ -22,7 +23,9 @@ impl ImageSet {
     /// The mean and population std of red, green and blue over every pixel of every image, on a
     /// scale of 0 to 1. It decodes the whole set on all cores, so use a subset of a large one.
     pub fn measure_mean_std(&self) -> Result<([f64; 3], [f64; 3])> {
-        let measure = |id| catch_panic(|| self.sums(id)).map_err(|e| e.at(&self.path(id)).of_sample(id));
+        let judge = RangeJudge::default();
+        let measure =
+            |id| catch_panic(|| self.sums(id, &judge)).map_err(|e| e.at(&self.path(id)).of_sample(id));
         let images = parallel::try_map(parallel::cores(), 0..self.len(), measure)?;
         let total = |part: &dyn Fn(&PixelSums) -> u64| {
             images.iter().map(|sums| u128::from(part(sums))).sum::<u128>() as f64
@@ -34,10 +37,12 @@ impl ImageSet {
         Ok((mean, std))
     }
 
-    fn sums(&self, id: usize) -> Result<PixelSums> {
+    fn sums(&self, id: usize, judge: &RangeJudge) -> Result<PixelSums> {
+        let decoding = self.decoding(Decoding::default())?;
+        let choose_range = |flat| judge.choose(flat, self, decoding);
         let data = self.read(id)?;
         Scratch::with(|Scratch { decoded, .. }| {
-            self.decoding(Decoding::default())?.open(&data)?.decode_whole(decoded)?;
+            decoding.open(&data)?.choosing_range(&choose_range).decode_whole(decoded)?;
             let mut sums = PixelSums { pixels: decoded.pixels().len() as u64, ..PixelSums::default() };
             for &pixel in decoded.pixels() {
                 for (channel, value) in rgb(pixel).map(u64::from).into_iter().enumerate() {

@@ -7,6 +7,7 @@ use super::store::ImageStore;
 use crate::error::{Error, Result};
 use crate::order::Digest;
 use crate::pixels::data::ImageData;
+use crate::pixels::mask::Mask;
 use crate::storage::Store;
 
 #[derive(Clone)]
@@ -17,6 +18,8 @@ pub(super) struct PairedMasks {
     /// For each sample, its mask in the store.
     pub indices: Arc<[Option<usize>]>,
     pub ignore: i32,
+    /// Whether the user has said what the ignored id is, or what becomes of it.
+    pub is_ignore_meant: bool,
     /// What each id from 0 up becomes. Those past its end stay.
     pub new_ids: Arc<[i32]>,
 }
@@ -32,6 +35,45 @@ impl PairedMasks {
 
     pub(super) fn missing(&self) -> Error {
         Error::data(format!("the image has no mask in {}", self.origin.display()))
+    }
+
+    /// Fails if the masks are black and white, so that the object would have the id that is ignored. It reads masks,
+    /// spread over the set, until one has a class or enough have only that id.
+    pub(super) fn check_ignored_id(&self, max_pixels: usize) -> Result<()> {
+        const ENOUGH: usize = 16;
+        const STRIDES: usize = 64;
+        let len = self.indices.len();
+        // An array that is over the limit is refused when the images are checked.
+        let is_too_large =
+            self.store.common_size().is_some_and(|(width, height)| width.saturating_mul(height) > max_pixels);
+        if self.is_ignore_meant || is_too_large {
+            return Ok(());
+        }
+        let stride = len.div_ceil(STRIDES);
+        let mut with_ignored = 0;
+        for id in (0..stride).flat_map(|first| (first..len).step_by(stride)) {
+            let mask = match self.read(id).and_then(|data| Mask::decode_any(&data, max_pixels)) {
+                // A bad sample is named when its turn comes.
+                Err(error) if error.is_skippable() => continue,
+                outcome => outcome?,
+            };
+            if mask.ids.iter().any(|&id| id != 0 && i32::from(id) != self.ignore) {
+                return Ok(());
+            }
+            with_ignored += usize::from(mask.ids.iter().any(|&id| id != 0));
+            if with_ignored == ENOUGH {
+                break;
+            }
+        }
+        if with_ignored == 0 {
+            return Ok(());
+        }
+        let message = format!(
+            "the masks hold only 0 and {0}, which is the id that is ignored; if it is a class, give it a number with Masks::remap, \
+             such as {0}=1, and else name it with Masks::ignore",
+            self.ignore
+        );
+        Err(Error::settings(message).at(&self.origin))
     }
 
     pub(super) fn describe(&self) -> String {

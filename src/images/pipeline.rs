@@ -1,20 +1,20 @@
 //! One image's way from its store to its place in a batch: fetch, draw, render.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use super::cache::{ImageCache, Kept};
+use super::deep::RangeJudge;
 use super::{ImageReader, ImageSet};
 use crate::error::{Result, catch_panic};
 use crate::loader::{Field, Settings};
-use crate::logging::warning;
 use crate::order::Fingerprint;
 use crate::packer::Packer;
 use crate::pixels::canvas::Canvas;
 use crate::pixels::crop::Decoded;
 use crate::pixels::data::ImageData;
 use crate::pixels::decode::{Decoding, Header, Opened};
-use crate::pixels::depth::{Flat, ValueRange};
+use crate::pixels::depth::ValueRange;
 use crate::pixels::motion::Motion;
 use crate::pixels::scratch::Scratch;
 use crate::pixels::trail::Trail;
@@ -32,7 +32,9 @@ pub(crate) struct Pipeline {
     cache: ImageCache,
     /// Held while a small file is decoded into very much memory.
     swelling: Mutex<()>,
-    has_warned_of_flatness: AtomicBool,
+    range_judge: RangeJudge,
+    /// A bit for each image that has been read to its end and found sound. Its crops then read no more than they need.
+    sound: Vec<AtomicU64>,
 }
 
 impl Pipeline {
@@ -45,13 +47,13 @@ impl Pipeline {
         let limits = if set.is_in_memory() { FetchLimits::OFF } else { settings.fetch };
         Ok(Self {
             cache: ImageCache::new(set.len(), &recipe, settings),
+            sound: (0..set.len().div_ceil(64)).map(|_| AtomicU64::default()).collect(),
             fetcher: Fetcher::new(set, limits),
             decoding,
             recipe,
             packer: Packer::new(packing, settings.fused, settings.device)?,
-
             swelling: Mutex::default(),
-            has_warned_of_flatness: false.into(),
+            range_judge: RangeJudge::default(),
         })
     }
 
@@ -106,7 +108,7 @@ impl Pipeline {
                 }
             };
             let last = draws.views.pop().expect("a recipe has a view");
-            Ok(Trail { size: draws.size, crop: last.crop, motions })
+            Ok(Trail { size: draws.size, orientation: draws.orientation, crop: last.crop, motions })
         };
         catch_panic(|| Scratch::with(render)).map_err(|e| e.at(&self.set().path(id)).of_sample(id))
     }
@@ -139,25 +141,21 @@ impl Pipeline {
         scratch: &mut Scratch,
     ) -> Result<Draws<'_>> {
         let data = self.fetcher.take(id, requests)?;
-        let warn: &dyn Fn(Flat) = &|flat| self.warn_of_flatness(id, flat);
-        let is_watching = !self.has_warned_of_flatness.load(Relaxed);
-        let opened = self.decoding.open(&data)?.reporting_flatness(is_watching.then_some(warn));
+        let choose_range = |flat| self.range_judge.choose(flat, self.set(), self.decoding);
+        let (word, bit) = (&self.sound[id / 64], 1 << (id % 64));
+        let is_sound = word.load(Relaxed) & bit != 0;
+        let opened = self.decoding.open(&data)?.choosing_range(&choose_range).checking_all(!is_sound);
         let draws = self.recipe.draw(opened.header, chance)?;
         let turn = swells(&data, opened.header).then(|| lock(&self.swelling));
-        let decoded = self.decode_and_crop(id, &data, opened, &draws, scratch);
+        let decoded = self.decode_and_crop(id, opened, &draws, scratch);
         if let Some(_until_freed) = turn {
             scratch.decoded = Canvas::default();
         }
-        decoded.map(|()| draws)
-    }
-
-    fn warn_of_flatness(&self, id: usize, flat: Flat) {
-        if !self.has_warned_of_flatness.swap(true, Relaxed) {
-            warning!(
-                "{}: the image comes out flat, as others may: {flat}; give the range with ImageSet::with_value_range",
-                self.set().path(id).display()
-            );
+        decoded?;
+        if !is_sound {
+            word.fetch_or(bit, Relaxed);
         }
+        Ok(draws)
     }
 
     /// The draws, if the cache has the pixels that they need.
@@ -169,27 +167,17 @@ impl Pipeline {
     }
 
     /// Decodes once for all views, crops each, and offers the cache what can be used again.
-    fn decode_and_crop<'a>(
-        &self,
-        id: usize,
-        data: &'a ImageData,
-        mut opened: Opened<'a>,
-        draws: &Draws,
-        scratch: &mut Scratch,
-    ) -> Result<()> {
+    fn decode_and_crop(&self, id: usize, opened: Opened, draws: &Draws, scratch: &mut Scratch) -> Result<()> {
         let shrink = draws.shrink;
         let header = opened.header;
         let is_fixed = self.recipe.has_fixed_crop();
         let keeps_pixels = self.cache.has_room_for_pixels(id, &opened, draws);
         if keeps_pixels && !is_fixed {
             let mut pixels = Canvas::default();
-            if opened.decode(shrink, None, &mut pixels).is_ok() {
-                crop_all(&draws.views, Decoded::whole(&pixels, shrink), scratch);
-                self.cache.offer_pixels(id, shrink, Kept { header, pixels });
-                return Ok(());
-            }
-            // The damage may lie outside the crop, and the sample must fare as it would with no cache.
-            opened = self.decoding.open(data)?;
+            opened.decode(shrink, None, &mut pixels)?;
+            crop_all(&draws.views, Decoded::whole(&pixels, shrink), scratch);
+            self.cache.offer_pixels(id, shrink, Kept { header, pixels });
+            return Ok(());
         }
         let entry_points = if keeps_pixels { None } else { self.cache.entry_points(id, &opened, draws) };
         let opened = opened.entering_at(entry_points.as_deref().and_then(Option::as_ref));
@@ -211,8 +199,8 @@ impl Pipeline {
         if let Some(ValueRange { black, white }) = self.decoding.value_range {
             fingerprint.set("value_range", format!("{black} {white}"));
         }
-        if self.decoding.exif_orientation {
-            fingerprint.set("exif_orientation", "on");
+        if !self.decoding.exif_orientation {
+            fingerprint.set("exif_orientation", "off");
         }
     }
 

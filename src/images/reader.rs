@@ -1,6 +1,7 @@
 //! The image reader's settings.
 
 use super::ImageSet;
+use super::drawn_on::DrawnOn;
 use crate::order::Phase;
 use crate::pixels::decode::Decoding;
 use crate::pixels::jpeg::JpegDecoder;
@@ -18,6 +19,7 @@ pub struct ImageReader {
     pub(crate) recipe: Recipe,
     pub(super) format: PixelFormat,
     pub(super) decoding: Decoding,
+    pub(super) drawn_on: Option<DrawnOn>,
 }
 
 impl ImageReader {
@@ -30,6 +32,7 @@ impl ImageReader {
             recipe: Recipe::new(geometry),
             format: PixelFormat::default(),
             decoding: Decoding::default(),
+            drawn_on: None,
         }
     }
 
@@ -41,9 +44,15 @@ impl ImageReader {
     }
 
     /// The ImageNet evaluation recipe: the shorter side to `size * 8 / 7` (256 for 224), then the
-    /// centre square of `size`.
+    /// centre square of `size`. Images with masks or boxes are kept whole, in a [letterbox](Geometry::letterbox)
+    /// of grey, since a crop would leave some of their targets unscored.
     pub fn eval(set: ImageSet, size: usize) -> Self {
-        Self::new(set, Phase::Eval, Geometry::center_crop(size, size.saturating_add(size / 7)))
+        let geometry = if set.targets.have_places() {
+            Geometry::letterbox(size, size, [114; 3])
+        } else {
+            Geometry::center_crop(size, size.saturating_add(size / 7))
+        };
+        Self::new(set, Phase::Eval, geometry)
     }
 
     /// PaddleHub's recipe: stretch with Lanczos, to values from 0 to 1 unless the set has a mean and
@@ -103,9 +112,23 @@ impl ImageReader {
         self
     }
 
-    /// Whether to turn an image upright by its EXIF tag. The default is no, as in torchvision.
+    /// Whether to turn an image upright by its EXIF tag. The default is yes. No gives torchvision's pixels.
     pub fn exif_orientation(mut self, apply: bool) -> Self {
         self.decoding.exif_orientation = apply;
+        self
+    }
+
+    /// Which picture the masks and boxes of a photo with an EXIF orientation were drawn on. By default it is the upright
+    /// one, and a photo is refused if its mask or its boxes' stated size has the stored one's width and height.
+    pub fn targets_drawn_on(mut self, picture: DrawnOn) -> Self {
+        self.drawn_on = Some(picture);
+        self
+    }
+
+    /// Whether to read just the colours of a TIFF that has further bands, and just the first of several pages. The
+    /// default is to refuse such a file.
+    pub fn drop_bands(mut self, drop: bool) -> Self {
+        self.decoding.drops_bands = drop;
         self
     }
 
@@ -118,8 +141,7 @@ impl ImageReader {
     }
 
     /// Whether baseline JPEG goes through this crate's own decoder, which gives libjpeg-turbo's pixels
-    /// sooner. The default is yes. It never changes a sound file's pixels, but the two may not meet
-    /// the same damage outside a crop.
+    /// sooner. The default is yes. It never changes the batches.
     pub fn own_jpeg_decoder(mut self, allow: bool) -> Self {
         self.decoding.jpeg = JpegDecoder::own_if(allow);
         self

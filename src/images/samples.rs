@@ -121,6 +121,7 @@ impl Indexed for ImageSamples {
     fn fingerprint(&self, fingerprint: &mut Fingerprint) {
         fingerprint.set("reader", "images");
         self.pipeline.fingerprint(fingerprint);
+        self.followers.fingerprint(fingerprint);
         let set = self.pipeline.set();
         set.targets.fingerprint(set.class_count(), fingerprint);
     }

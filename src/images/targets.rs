@@ -22,9 +22,20 @@ pub(super) struct LabelledBox {
 
 pub(super) struct SampleBoxes {
     pub boxes: Ragged<LabelledBox>,
-    /// The size of each image on which they were drawn, if that is known.
-    pub stated_sizes: Vec<Option<(usize, usize)>>,
+    /// For each image.
+    pub notes: Vec<BoxNotes>,
+    /// Whether a box that reaches well outside its image makes that a bad sample. Otherwise it is clipped.
+    pub must_lie_inside: bool,
     pub classes: Arc<[String]>,
+}
+
+/// What an annotation file says of one image, beside its boxes.
+#[derive(Clone, Default)]
+pub(super) struct BoxNotes {
+    /// The size of the image on which they were drawn.
+    pub stated_size: Option<(usize, usize)>,
+    /// Why they cannot be right.
+    pub fault: Option<String>,
 }
 
 impl SampleTargets {
@@ -44,7 +55,8 @@ impl SampleTargets {
         });
         let boxes = self.boxes.as_deref().map(|all| SampleBoxes {
             boxes: all.boxes.subset(ids),
-            stated_sizes: ids.iter().map(|&id| all.stated_sizes[id]).collect(),
+            notes: ids.iter().map(|&id| all.notes[id].clone()).collect(),
+            must_lie_inside: all.must_lie_inside,
             classes: all.classes.clone(),
         });
         Self {

@@ -12,8 +12,10 @@ use crate::random::mix;
 use crate::storage;
 
 const VERSION: u64 = 1;
-/// Entries that earlier releases did not save whatever the setting was, so that their lack says nothing.
-const ADDED_LATER: [&str; 1] = ["cost"];
+/// Entries whose lack says nothing, because earlier releases saved none under the setting that they now stand for.
+const ADDED_LATER: [&str; 2] = ["cost", "exif_orientation"];
+/// What earlier releases saved for a setting that is now the default, and so has no entry.
+const NOW_DEFAULT: [(&str, &str); 1] = [("exif_orientation", "on")];
 
 /// An epoch, and how many of its global positions are behind us.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -206,6 +208,7 @@ impl Position {
         for (name, value) in ADDED_LATER.iter().filter_map(|&name| own.entries.get_key_value(name)) {
             saved.entries.entry(name.clone()).or_insert_with(|| value.clone());
         }
+        saved.entries.retain(|name, value| !NOW_DEFAULT.contains(&(name, value)));
         let resized = own.with_sizes_of(&saved);
         let is_between_epochs = self.0.delivered == 0;
         if let Some((name, [then, now])) = saved.difference(if is_between_epochs { &resized } else { own }) {

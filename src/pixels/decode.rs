@@ -2,14 +2,15 @@
 
 use std::io::Cursor;
 
-use image::metadata::Orientation;
+use image::metadata::Orientation as ExifTag;
 use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader};
 
 use super::canvas::{Canvas, Rect};
 use super::data::{ImageData, RawImage};
-use super::depth::{Deep, Flat, ValueRange};
+use super::depth::{self, Deep, Flat, ValueRange};
 use super::entry_points::EntryPoints;
 use super::jpeg::{self, JpegDecoder, SOI};
+use super::orientation::Orientation;
 use super::tiff::Tiff;
 #[cfg(feature = "turbojpeg")]
 use super::turbo::Turbo;
@@ -23,6 +24,8 @@ const LONGEST_SIDE: usize = 65_535;
 pub(crate) struct Decoding {
     pub max_pixels: usize,
     pub exif_orientation: bool,
+    /// Whether a TIFF's further bands and pages may be left out.
+    pub drops_bands: bool,
     pub value_range: Option<ValueRange>,
     #[cfg_attr(not(feature = "turbojpeg"), allow(dead_code))]
     pub jpeg: JpegDecoder,
@@ -30,7 +33,13 @@ pub(crate) struct Decoding {
 
 impl Default for Decoding {
     fn default() -> Self {
-        Self { max_pixels: 1 << 27, exif_orientation: false, value_range: None, jpeg: JpegDecoder::default() }
+        Self {
+            max_pixels: 1 << 27,
+            exif_orientation: true,
+            drops_bands: false,
+            value_range: None,
+            jpeg: JpegDecoder::default(),
+        }
     }
 }
 
@@ -58,14 +67,20 @@ pub(crate) struct Header {
     pub size: (usize, usize),
     /// Whether [`Opened::decode`] takes a `shrink` above 1.
     pub can_shrink: bool,
+    pub orientation: Orientation,
 }
+
+/// Decides the range of a deep image that its type's usual range does not suit.
+pub(crate) type ChooseRange<'a> = &'a dyn Fn(Flat) -> Result<ValueRange>;
 
 /// An image whose header is read and within the limits.
 pub(crate) struct Opened<'a> {
     decoder: Decoder<'a>,
-    orientation: Orientation,
+    tag: ExifTag,
     value_range: Option<ValueRange>,
-    on_flat: Option<&'a dyn Fn(Flat)>,
+    /// The value that the file says is white, if it has more than 8 bits and says so.
+    stated_white: Option<f64>,
+    choose_range: Option<ChooseRange<'a>>,
     pub header: Header,
 }
 
@@ -105,8 +120,8 @@ impl Decoding {
             #[cfg(feature = "turbojpeg")]
             let decoder = Decoder::Turbo(Turbo::open(bytes, false)?, self.jpeg);
             #[cfg(not(feature = "turbojpeg"))]
-            let decoder = blaming_the_data(|| self.open_plain(bytes))?;
-            let opened = self.opened(decoder, checked.exif.and_then(Orientation::from_exif_chunk))?;
+            let decoder = blaming_the_data(|| self.open_plain(bytes))?.0;
+            let opened = self.opened(decoder, checked.exif.and_then(ExifTag::from_exif_chunk))?;
             let (width, height) = opened.header.size;
             // A decoder would take the memory before it noticed.
             if width * height > checked.most_pixels {
@@ -118,9 +133,9 @@ impl Decoding {
             return Ok(opened);
         }
         blaming_the_data(|| {
-            let mut decoder = self.open_plain(bytes)?;
+            let (mut decoder, stated_white) = self.open_plain(bytes)?;
             let orientation = if self.exif_orientation { decoder.orientation() } else { None };
-            self.opened(decoder, orientation)
+            Ok(Opened { stated_white, ..self.opened(decoder, orientation)? })
         })
     }
 
@@ -142,22 +157,25 @@ impl Decoding {
         Ok(())
     }
 
-    fn opened(self, decoder: Decoder<'_>, orientation: Option<Orientation>) -> Result<Opened<'_>> {
-        let Header { size: (width, height), can_shrink } = decoder.header();
+    fn opened(self, decoder: Decoder<'_>, orientation: Option<ExifTag>) -> Result<Opened<'_>> {
+        let (width, height) = decoder.size();
         self.check_size(width, height)?;
-        let orientation = orientation.filter(|_| self.exif_orientation).unwrap_or(Orientation::NoTransforms);
-        let is_on_its_side = orientation.to_exif() > 4;
-        let size = if is_on_its_side { (height, width) } else { (width, height) };
+        let tag = orientation.filter(|_| self.exif_orientation).unwrap_or(ExifTag::NoTransforms);
+        let orientation = Orientation::from(tag);
+        let header =
+            Header { size: orientation.size((width, height)), can_shrink: decoder.can_shrink(), orientation };
         Ok(Opened {
             decoder,
-            orientation,
+            tag,
             value_range: self.value_range,
-            on_flat: None,
-            header: Header { size, can_shrink },
+            stated_white: None,
+            choose_range: None,
+            header,
         })
     }
 
-    fn open_plain(self, bytes: &[u8]) -> Result<Decoder<'_>> {
+    /// Also gives the value that the file says is white.
+    fn open_plain(self, bytes: &[u8]) -> Result<(Decoder<'_>, Option<f64>)> {
         let big_tiff =
             (bytes.starts_with(b"II+\0") || bytes.starts_with(b"MM\0+")).then_some(ImageFormat::Tiff);
         let Some(format) = big_tiff.or(image::guess_format(bytes).ok()).filter(ImageFormat::reading_enabled)
@@ -172,21 +190,27 @@ impl Decoding {
         reader.limits(limits);
         let usual = reader.into_decoder().map_err(undecodable);
         let tiff = (format == ImageFormat::Tiff).then(|| Tiff::open(bytes, most_bytes).ok()).flatten();
-        match tiff.filter(|tiff| usual.is_err() || tiff.has_planar_tiles()) {
-            Some(tiff) => Ok(Decoder::Tiff(Box::new(tiff))),
-            None => Ok(Decoder::Plain(Box::new(usual?))),
-        }
+        tiff.iter().try_for_each(|tiff| tiff.check_kind(self.drops_bands))?;
+        let stated_white = match &tiff {
+            Some(tiff) => tiff.stated_white(),
+            None => (format == ImageFormat::Png).then(|| depth::stated_white_of_png(bytes)).flatten(),
+        };
+        let decoder = match tiff.filter(|tiff| usual.is_err() || tiff.is_misread_by_image()) {
+            Some(tiff) => Decoder::Tiff(Box::new(tiff)),
+            None => Decoder::Plain(Box::new(usual?)),
+        };
+        Ok((decoder, stated_white))
     }
 }
 
 impl Decoder<'_> {
-    fn orientation(&mut self) -> Option<Orientation> {
+    fn orientation(&mut self) -> Option<ExifTag> {
         match self {
             Self::Plain(decoder) => {
                 // `image` misses the orientation of a WebP whose chunk starts as a JPEG's does.
                 let chunk = decoder.exif_metadata().ok().flatten();
                 let prefixed =
-                    chunk.and_then(|chunk| Orientation::from_exif_chunk(chunk.strip_prefix(b"Exif\0\0")?));
+                    chunk.and_then(|chunk| ExifTag::from_exif_chunk(chunk.strip_prefix(b"Exif\0\0")?));
                 prefixed.or(decoder.orientation().ok())
             }
             Self::Tiff(tiff) => tiff.orientation(),
@@ -194,31 +218,49 @@ impl Decoder<'_> {
         }
     }
 
-    fn header(&self) -> Header {
+    /// As it is stored.
+    fn size(&self) -> (usize, usize) {
         match self {
             #[cfg(feature = "turbojpeg")]
-            Self::Turbo(turbo, _) => {
-                Header { size: (turbo.width, turbo.height), can_shrink: turbo.has_blocks() }
-            }
+            Self::Turbo(turbo, _) => (turbo.width, turbo.height),
             Self::Plain(decoder) => {
                 let (width, height) = decoder.dimensions();
-                Header { size: (width as usize, height as usize), can_shrink: false }
+                (width as usize, height as usize)
             }
-            Self::Tiff(tiff) => Header { size: tiff.size(), can_shrink: false },
-            Self::Raw(raw) => Header { size: (raw.width, raw.height), can_shrink: false },
+            Self::Tiff(tiff) => tiff.size(),
+            Self::Raw(raw) => (raw.width, raw.height),
+        }
+    }
+
+    fn can_shrink(&self) -> bool {
+        match self {
+            #[cfg(feature = "turbojpeg")]
+            Self::Turbo(turbo, _) => turbo.has_blocks(),
+            _ => false,
         }
     }
 }
 
 impl<'a> Opened<'a> {
-    /// Has a decode call `report` if the default range of values leaves the image flat.
-    pub(crate) fn reporting_flatness(self, report: Option<&'a dyn Fn(Flat)>) -> Self {
-        Self { on_flat: report, ..self }
+    /// Has a decode ask for the range if the usual one would leave the image nearly black, or clip it.
+    pub(crate) fn choosing_range(self, choose: ChooseRange<'a>) -> Self {
+        Self { choose_range: Some(choose), ..self }
+    }
+
+    /// Whether a decode reads a JPEG to its end however little of it is wanted, and so finds all damage that a whole
+    /// decode would.
+    #[cfg_attr(not(feature = "turbojpeg"), allow(unused_mut, unused_variables))]
+    pub(crate) fn checking_all(mut self, checks_all: bool) -> Self {
+        #[cfg(feature = "turbojpeg")]
+        if let Decoder::Turbo(turbo, _) = &mut self.decoder {
+            turbo.checks_all = checks_all;
+        }
+        self
     }
 
     /// The value of the EXIF tag that it is turned by, from 1 to 8.
     pub(crate) fn exif_orientation(&self) -> u8 {
-        self.orientation.to_exif()
+        self.tag.to_exif()
     }
 
     /// Whether a sample of it holds more than an unsigned byte does.
@@ -236,9 +278,7 @@ impl<'a> Opened<'a> {
     pub(crate) fn may_have_entry_points(&self) -> bool {
         match self.decoder {
             #[cfg(all(feature = "turbojpeg", target_arch = "x86_64"))]
-            Decoder::Turbo(_, JpegDecoder::Own) => {
-                super::baseline::is_supported() && self.orientation == Orientation::NoTransforms
-            }
+            Decoder::Turbo(_, JpegDecoder::Own) => super::baseline::is_supported(),
             _ => false,
         }
     }
@@ -269,16 +309,23 @@ impl<'a> Opened<'a> {
     pub(crate) fn decode(self, shrink: usize, wanted: Option<Rect>, out: &mut Canvas) -> Result<Rect> {
         let mut image = match self.decoder {
             #[cfg(feature = "turbojpeg")]
-            Decoder::Turbo(turbo, choice) if self.orientation == Orientation::NoTransforms => {
+            Decoder::Turbo(turbo, choice) if self.header.orientation.is_upright() => {
                 return turbo.decode(choice, shrink, wanted, out);
             }
             #[cfg(feature = "turbojpeg")]
             Decoder::Turbo(turbo, choice) => {
-                turbo.decode(choice, shrink, None, out)?;
-                let bytes = bytemuck::cast_slice(out.pixels()).to_vec();
-                image::RgbaImage::from_raw(out.width as u32, out.height as u32, bytes)
-                    .expect("four bytes a pixel")
-                    .into()
+                let orientation = self.header.orientation;
+                let size = (self.header.size.0.div_ceil(shrink), self.header.size.1.div_ceil(shrink));
+                let mut stored = Canvas::default();
+                let held = turbo.decode(
+                    choice,
+                    shrink,
+                    wanted.map(|area| orientation.stored_area(area, size)),
+                    &mut stored,
+                )?;
+                let upright = orientation.upright_area(held, size);
+                orientation.apply(stored.pixels(), stored.width, out.reshape(upright.width, upright.height));
+                return Ok(upright);
             }
             Decoder::Plain(decoder) => {
                 blaming_the_data(|| DynamicImage::from_decoder(decoder).map_err(undecodable))?
@@ -290,17 +337,19 @@ impl<'a> Opened<'a> {
                 return Ok(area);
             }
         };
-        image.apply_orientation(self.orientation);
+        image.apply_orientation(self.tag);
         let width = image.width() as usize;
         let height = image.height() as usize;
-        match (Deep::of(&image), self.value_range, self.on_flat) {
-            (Some(deep), Some(range), _) => {
+        if let Some(deep) = Deep::of(&image) {
+            let range = match (self.value_range, self.choose_range) {
+                (None, Some(choose)) => deep.flatness(self.stated_white).map(choose).transpose()?,
+                (given, _) => given,
+            };
+            if let Some(range) = range {
                 out.reshape(width, height);
                 deep.scale(range, out);
                 return Ok(Rect::sized(width, height));
             }
-            (Some(deep), None, Some(report)) => deep.flatness().into_iter().for_each(report),
-            _ => {}
         }
         match image {
             DynamicImage::ImageLuma8(grey) => {

@@ -6,7 +6,7 @@ use image::DynamicImage;
 
 use super::canvas::{Canvas, pixel};
 
-/// Under the default range, an image that spans no more of the 256 levels than this counts as flat. It
+/// Under the default range, an image that reaches no higher among the 256 levels than this counts as flat. It
 /// takes in sensors of up to 14 bits.
 const FEW_LEVELS: f64 = 64.0;
 
@@ -21,12 +21,26 @@ pub(crate) struct ValueRange {
 pub(crate) struct Flat {
     least: f64,
     most: f64,
-    usual: ValueRange,
+    pub usual: ValueRange,
+    /// What the file says of its range, if its values lie in that.
+    pub stated: Option<ValueRange>,
+    /// Otherwise it is clipped.
+    pub is_dark: bool,
+}
+
+/// The largest value of as many bits as a 16-bit PNG says are significant.
+pub(super) fn stated_white_of_png(bytes: &[u8]) -> Option<f64> {
+    /// Where the header has the bits of a sample.
+    const BIT_DEPTH: usize = 24;
+    bytes.get(BIT_DEPTH).filter(|&&bits| bits == 16)?;
+    let reader = png::Decoder::new(std::io::Cursor::new(bytes)).read_info().ok()?;
+    let bits = *reader.info().sbit.as_ref()?.first()?;
+    Some(f64::from(bits).exp2() - 1.0)
 }
 
 impl fmt::Display for Flat {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { least, most, usual: ValueRange { black, white } } = *self;
+        let Self { least, most, usual: ValueRange { black, white }, .. } = *self;
         write!(
             f,
             "its values are {} to {}, but {black} is taken as black and {white} as white",
@@ -75,17 +89,28 @@ impl<'a> Deep<'a> {
         });
     }
 
-    pub(super) fn flatness(self) -> Option<Flat> {
-        let white = if matches!(self.samples, Samples::Floats(_)) { 1.0 } else { f64::from(u16::MAX) };
+    pub(super) fn flatness(self, stated_white: Option<f64>) -> Option<Flat> {
+        let are_floats = matches!(self.samples, Samples::Floats(_));
+        let white = if are_floats { 1.0 } else { f64::from(u16::MAX) };
         let mut least = f64::INFINITY;
         let mut most = f64::NEG_INFINITY;
         self.for_each_pixel(|[r, g, b]| {
             least = least.min(r.min(g).min(b));
             most = most.max(r.max(g).max(b));
         });
-        let is_dark = least < most && most * 255.0 / white <= FEW_LEVELS;
+        // Floats have no smaller range that sensors use, so a dark image of them is just that.
+        let is_dark = !are_floats && most > 0.0 && most * 255.0 / white <= FEW_LEVELS;
         // Resampling and rounding leave floats a little beyond their range.
         let is_clipped = least < -0.25 * white || most > 1.25 * white;
-        (is_dark || is_clipped).then_some(Flat { least, most, usual: ValueRange { black: 0.0, white } })
+        let stated = stated_white
+            .filter(|&stated| is_dark && most <= stated)
+            .map(|white| ValueRange { black: 0.0, white });
+        (is_dark || is_clipped).then_some(Flat {
+            least,
+            most,
+            usual: ValueRange { black: 0.0, white },
+            stated,
+            is_dark,
+        })
     }
 }

@@ -39,10 +39,12 @@ impl Mask {
         Ok(Self { ids, width: size.0 })
     }
 
-    /// A mask of any size that an image may have.
-    #[cfg(feature = "slides")]
-    pub(crate) fn decode_file(bytes: &[u8]) -> Result<Self> {
-        let most = super::decode::Decoding::default().max_pixels;
+    /// A mask of any size up to so many pixels.
+    pub(crate) fn decode_any(data: &ImageData, most: usize) -> Result<Self> {
+        let bytes = match data {
+            ImageData::Raw(raw) => return Self::decode(data, (raw.width, raw.height)),
+            ImageData::Encoded(bytes) => bytes,
+        };
         let size = std::cell::Cell::new((0, 0));
         let check = |width: usize, height: usize| {
             if !(1..=most).contains(&width.saturating_mul(height)) {

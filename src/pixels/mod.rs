@@ -19,6 +19,7 @@ mod geometry;
 pub(crate) mod jpeg;
 pub(crate) mod mask;
 pub(crate) mod motion;
+pub(crate) mod orientation;
 pub(crate) mod pack;
 mod picture;
 mod recipe;

@@ -21,7 +21,15 @@ impl Tiff {
         match *self {}
     }
 
-    pub(super) fn has_planar_tiles(&self) -> bool {
+    pub(super) fn stated_white(&self) -> Option<f64> {
+        match *self {}
+    }
+
+    pub(super) fn check_kind(&self, _: bool) -> Result<()> {
+        match *self {}
+    }
+
+    pub(super) fn is_misread_by_image(&self) -> bool {
         match *self {}
     }
 

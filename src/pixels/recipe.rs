@@ -5,6 +5,7 @@ use super::canvas::Rect;
 use super::decode::Header;
 use super::geometry::Geometry;
 use super::motion::Motion;
+use super::orientation::Orientation;
 use super::resize::Filter;
 use super::views::{View, ViewGroups};
 use crate::error::{Result, require};
@@ -40,6 +41,7 @@ impl From<Rng> for Chance {
 #[derive(Debug)]
 pub(crate) struct Draws<'a> {
     pub size: (usize, usize),
+    pub orientation: Orientation,
     pub shrink: usize,
     pub views: Vec<View<'a>>,
 }
@@ -108,7 +110,7 @@ impl Recipe {
         let may_shrink = self.dct_downscale && header.can_shrink;
         let shrink =
             views.iter().map(|view| view.crop.most_shrink()).min().filter(|_| may_shrink).unwrap_or(1);
-        Ok(Draws { size: header.size, shrink, views })
+        Ok(Draws { size: header.size, orientation: header.orientation, shrink, views })
     }
 
     pub(crate) fn fingerprint(&self, fingerprint: &mut Fingerprint) {
@@ -138,7 +140,12 @@ mod tests {
             Augment::custom(|_, _| unreachable!()),
             Augment::hue(0.1..=0.1),
         ];
-        let draws = recipe.draw(Header { size: (45, 90), can_shrink: true }, Rng::new(0).into()).unwrap();
+        let draws = recipe
+            .draw(
+                Header { size: (45, 90), can_shrink: true, orientation: Orientation::default() },
+                Rng::new(0).into(),
+            )
+            .unwrap();
         assert_eq!(draws.shrink, 4);
         assert_eq!(
             format!("{:?}", draws.views[0].changes),

@@ -8,7 +8,15 @@ use tiff_reader::{ColorMap, ColorModel, Ifd, OpenOptions, RasterLayout, TiffErro
 
 use crate::error::{Error, Result, bad_data};
 
+const NEW_SUBFILE_TYPE: u16 = 254;
 const ORIENTATION: u16 = 274;
+const MAX_SAMPLE_VALUE: u16 = 281;
+const EXTRA_SAMPLES: u16 = 338;
+
+const CCITT_RUN_LENGTHS: u16 = 2;
+const LOWEST_BIT_FIRST: u16 = 2;
+const UNSPECIFIED: u64 = 0;
+const PREMULTIPLIED_ALPHA: u64 = 1;
 const PLANAR: u16 = 2;
 const UNSIGNED: u16 = 1;
 const SIGNED: u16 = 2;
@@ -23,6 +31,10 @@ fn undecodable(error: TiffError) -> Error {
 
 fn ends_early() -> Error {
     Error::data("the image data ends early")
+}
+
+fn first_of(directory: &Ifd, tag: u16) -> Option<u64> {
+    directory.tag(tag)?.value.as_u64_vec()?.first().copied()
 }
 
 impl Tiff {
@@ -42,12 +54,63 @@ impl Tiff {
         (self.directory().width() as usize, self.directory().height() as usize)
     }
 
-    /// `image` takes such a file, and then panics.
-    pub(super) fn has_planar_tiles(&self) -> bool {
+    /// `image` takes these files, and then panics on planar tiles or leaves colours multiplied by alpha.
+    pub(super) fn is_misread_by_image(&self) -> bool {
         let directory = self.directory();
-        directory.is_tiled()
-            && directory.planar_configuration() == PLANAR
-            && directory.samples_per_pixel() > 1
+        let is_planar = directory.planar_configuration() == PLANAR && directory.samples_per_pixel() > 1;
+        (is_planar && directory.is_tiled()) || self.is_premultiplied()
+    }
+
+    fn is_premultiplied(&self) -> bool {
+        first_of(self.directory(), EXTRA_SAMPLES) == Some(PREMULTIPLIED_ALPHA)
+    }
+
+    /// `MaxSampleValue`, if that is the largest of some number of bits. Other writers put the image's own largest there.
+    pub(super) fn stated_white(&self) -> Option<f64> {
+        let white = first_of(self.directory(), MAX_SAMPLE_VALUE)
+            .filter(|white| white.wrapping_add(1).is_power_of_two());
+        white.map(|white| white as f64)
+    }
+
+    /// Refuses the kinds that would come out wrong, or lose something.
+    pub(super) fn check_kind(&self, drops_bands: bool) -> Result<()> {
+        const CONVERT: &str = "convert it to RGB, or to another format";
+        let first = self.directory();
+        let unreadable =
+            |kind: &str| Err(Error::data(format!("this TIFF {kind}, which cannot be read")).hint(CONVERT));
+        let colours = match first.photometric_interpretation() {
+            Some(8..=10) => return unreadable("is in CIELAB"),
+            Some(0 | 1 | 3 | 4) => 1,
+            Some(5) => 4,
+            _ => 3,
+        };
+        if first.compression() == CCITT_RUN_LENGTHS {
+            return unreadable("is a fax in CCITT's run lengths");
+        }
+        if first.fill_order() == LOWEST_BIT_FIRST {
+            return unreadable("has FillOrder 2, as some faxes do");
+        }
+        if drops_bands {
+            return Ok(());
+        }
+        let bands = first.samples_per_pixel();
+        let has_alpha = first_of(first, EXTRA_SAMPLES).map_or(colours == 3, |kind| kind != UNSPECIFIED);
+        // Several bands of grey are refused whatever the setting.
+        if bands > colours + u16::from(has_alpha) && (colours > 1 || bands == 2) {
+            return Err(Error::data(format!(
+                "the image has {bands} bands, of which only the first {colours} can be read"
+            ))
+            .hint("to leave the others out, set ImageReader::drop_bands"));
+        }
+        let is_page = |other: &&Ifd| {
+            let is_copy_or_mask = first_of(other, NEW_SUBFILE_TYPE).is_some_and(|kind| kind & 0b101 != 0);
+            !is_copy_or_mask && (other.width(), other.height()) == (first.width(), first.height())
+        };
+        if let pages @ 2.. = self.0.ifds().iter().filter(is_page).count() {
+            return Err(Error::data(format!("the image has {pages} pages of one size, which may be its bands, but only the first can be read"))
+                .hint("to leave the others out, set ImageReader::drop_bands"));
+        }
+        Ok(())
     }
 
     pub(super) fn orientation(&self) -> Option<Orientation> {
@@ -108,7 +171,23 @@ impl Tiff {
         let bytes = self.0.read_decoded_image_bytes(0).map_err(undecodable)?;
         let width = self.directory().width();
         let height = self.directory().height();
-        let picker = Picker { bytes, channels, colours };
+        let mut picker = Picker { bytes, channels, colours };
+        if self.is_premultiplied() && channels > colours {
+            match (format, bits) {
+                (UNSIGNED, 8) => picker.divide_by_alpha(|v: u8, alpha| {
+                    (u32::from(v) * 255 / u32::from(alpha.max(1))).min(255) as u8
+                }),
+                (UNSIGNED, 16) => picker.divide_by_alpha(|v: u16, alpha| {
+                    (u32::from(v) * 65535 / u32::from(alpha.max(1))).min(65535) as u16
+                }),
+                (FLOAT, 32) => {
+                    picker.divide_by_alpha(|v: f32, alpha| if alpha > 0.0 { v / alpha } else { 0.0 })
+                }
+                _ => bad_data!(
+                    "the image has premultiplied alpha of {bits} bits in format {format}, which cannot be read"
+                ),
+            }
+        }
         let floats = |values| ImageBuffer::from_raw(width, height, values).map(DynamicImage::ImageRgb32F);
         let image = match (format, bits) {
             (UNSIGNED, 8) => {
@@ -144,6 +223,15 @@ struct Picker {
 }
 
 impl Picker {
+    fn divide_by_alpha<T: Pod>(&mut self, divide: impl Fn(T, T) -> T) {
+        let mut samples: Vec<T> = pod_collect_to_vec(&self.bytes);
+        for pixel in samples.chunks_exact_mut(self.channels) {
+            let alpha = pixel[self.colours];
+            pixel[..self.colours].iter_mut().for_each(|value| *value = divide(*value, alpha));
+        }
+        self.bytes.copy_from_slice(bytemuck::cast_slice(&samples));
+    }
+
     fn rgb<From: Pod, To>(self, convert: impl Fn(From) -> To) -> Vec<To> {
         let samples: Vec<From> = pod_collect_to_vec(&self.bytes);
         drop(self.bytes);

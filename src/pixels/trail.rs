@@ -4,6 +4,7 @@ use super::canvas::{Canvas, Pixel, Rect};
 use super::crop::Crop;
 use super::mask::Mask;
 use super::motion::{Motion, Warping};
+use super::orientation::Orientation;
 use super::resize::{Axis, Filter, Resampling};
 use super::scratch::Scratch;
 
@@ -13,6 +14,8 @@ pub(crate) const UNCOVERED: Pixel = Pixel::MAX;
 pub(crate) struct Trail {
     /// The image's own width and height.
     pub size: (usize, usize),
+    /// How it was turned upright, to that size.
+    pub orientation: Orientation,
     pub crop: Crop,
     pub motions: Vec<Motion>,
 }

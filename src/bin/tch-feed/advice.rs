@@ -30,7 +30,6 @@ const PHRASES: &[(&str, &str)] = &[
     ("Masks::image_suffix", "--image-suffix"),
     ("Masks::remap", "--mask-remap"),
     ("Masks::ignore", "--mask-ignore"),
-    ("ImageReader::exif_orientation", "--exif-orientation"),
     ("set Validation::allow_training_mode", "give --allow-training-mode"),
     ("Validation::max_scores", "--max-scores"),
     ("with Listing::targets", "with --targets"),
@@ -62,6 +61,10 @@ const PHRASES: &[(&str, &str)] = &[
     ("set Cohort::exact_patients", "give --exact-patients"),
     ("with Cohort::classes", "with --classes"),
     ("set Validation::outputs to", "give --outputs"),
+    ("set ImageReader::targets_drawn_on to", "give --drawn-on"),
+    ("set ImageReader::drop_bands", "give --drop-bands"),
+    ("set Listing::clip_boxes", "give --clip-boxes"),
+    ("Masks::column", "--mask-column"),
     ("set zero_based(true)", "give --zero-based"),
 ];
 

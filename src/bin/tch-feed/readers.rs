@@ -49,10 +49,23 @@ impl Set {
     }
 }
 
+/// That of an evaluation, as `ImageReader::eval` has it, for sizes that need not be square.
+fn usual_geometry(flags: &Images) -> Geometry {
+    let has_places = flags.places.masks.is_some() || flags.places.boxes.is_some();
+    if has_places && flags.resize.is_none() && flags.crop_mode.is_none() {
+        return letterbox(flags);
+    }
+    centre_crop(flags)
+}
+
+fn letterbox(flags: &Images) -> Geometry {
+    Geometry::letterbox(flags.size[0], flags.size[1], [114; 3])
+}
+
 fn centre_crop(flags: &Images) -> Geometry {
     const IMAGENET_MEAN: [f64; 3] = [0.485, 0.456, 0.406];
     let size = flags.size;
-    let resize = flags.resize.unwrap_or([256; 2]);
+    let resize = flags.resize.unwrap_or(size.map(|side| side.saturating_add(side / 7)));
     let mean = flags.pixels.mean.as_deref().unwrap_or(&IMAGENET_MEAN);
     let mode = match flags.crop_mode {
         Some(CropModeFlag::Squash) => CropMode::Squash,
@@ -104,50 +117,24 @@ impl Context {
         let reader = match self.phase() {
             phase if flags.paddlehub => ImageReader::paddlehub(set, phase, width, height),
             Phase::Train => ImageReader::train(set, width),
-            _ => ImageReader::eval(set, width).geometry(centre_crop(flags)),
+            _ => ImageReader::eval(set, width).geometry(usual_geometry(flags)),
         };
-        self.check_resize(flags)?;
+        if flags.resize.is_some() && self.flags.train {
+            log::warn!("--resize has no effect with --train, which crops at random");
+        }
         Ok(reader
             .with(flags.stretch.then(|| Geometry::stretch(width, height)), ImageReader::geometry)
-            .with(
-                flags.letterbox.then(|| Geometry::letterbox(width, height, [114; 3])),
-                ImageReader::geometry,
-            )
+            .with(flags.letterbox.then(|| letterbox(flags)), ImageReader::geometry)
             .with(flags.recipe.augment(), ImageReader::augment)
             .views(flags.recipe.views()?)
             .with(flags.pixels.filter, ImageReader::filter)
             .with(flags.max_pixels, ImageReader::max_pixels)
             .format(self.format(&flags.pixels)?)
             .own_jpeg_decoder(!flags.pixels.no_own_jpeg)
-            .exif_orientation(flags.exif_orientation)
+            .exif_orientation(!flags.set.no_exif_orientation)
+            .drop_bands(flags.set.drop_bands)
+            .with(flags.places.drawn_on, ImageReader::targets_drawn_on)
             .dct_downscale(flags.dct_downscale))
-    }
-
-    fn check_resize(&self, flags: &Images) -> Result<()> {
-        let size = flags.size[0].max(flags.size[1]);
-        let usual = size.saturating_add(size / 7);
-        let crops_centre = !(self.flags.train
-            || flags.stretch
-            || flags.paddlehub
-            || flags.letterbox
-            || flags.recipe.has_views());
-        match flags.resize {
-            Some(_) if self.flags.train => {
-                log::warn!("--resize has no effect with --train, which crops at random")
-            }
-            None if crops_centre && size > 256 => {
-                bail!(
-                    "--size {size} does not fit in the default --resize 256; give --resize, such as {usual}"
-                )
-            }
-            None if crops_centre && ![0, 224].contains(&size) => {
-                log::warn!(
-                    "this crops {size} pixels out of the default --resize 256; for the usual proportion give --resize {usual}"
-                )
-            }
-            _ => {}
-        }
-        Ok(())
     }
 
     fn episodes(&self, flags: &Episodes) -> Result<EpisodeReader> {
@@ -164,6 +151,8 @@ impl Context {
             .episodes(flags.episodes)
             .shuffle_queries(flags.shuffle_queries)
             .own_jpeg_decoder(!flags.pixels.no_own_jpeg)
+            .exif_orientation(!flags.set.no_exif_orientation)
+            .drop_bands(flags.set.drop_bands)
             .rotations(flags.rotations)
             .on_device(flags.on_device)
             .allow_training_classes(flags.allow_training_classes)

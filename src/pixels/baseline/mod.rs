@@ -52,6 +52,8 @@ pub(super) struct Request<'a> {
     pub shrink: usize,
     pub wanted: Rect,
     pub entry_points: Option<&'a EntryPoints>,
+    /// Whether to pass over all of the stream that is not wanted, to see that it is sound.
+    pub checks_all: bool,
 }
 
 /// Decodes at least the wanted area, and returns the area that `out` holds.
@@ -104,7 +106,7 @@ impl Memory {
 
     #[target_feature(enable = "avx2,bmi1,bmi2,movbe")]
     fn decode(&mut self, bytes: &[u8], request: Request, out: &mut Canvas) -> Option<Rect> {
-        let Request { ycbcr, shrink, wanted, entry_points } = request;
+        let Request { ycbcr, shrink, wanted, entry_points, checks_all } = request;
         let frame = Frame::parse(bytes, &mut self.tables)?;
         let (h, v) = frame.sampling;
         // Smooth upsampling of chroma reads one sample beyond each edge.
@@ -127,7 +129,13 @@ impl Memory {
             plane.blocks.resize(blocks.max(plane.blocks.len()), [0; 64]);
         }
         self.scan.load(&bytes[frame.scan..])?;
-        self.fill_planes(&frame, &columns, &rows, entry_points.filter(|points| points.belong_to(bytes)))?;
+        self.fill_planes(
+            &frame,
+            &columns,
+            &rows,
+            entry_points.filter(|points| points.belong_to(bytes)),
+            checks_all,
+        )?;
 
         let x = columns.start * 8 * h / shrink;
         let top = rows.start * 8 * v / shrink;
@@ -160,10 +168,12 @@ impl Memory {
         columns: &Range<usize>,
         rows: &Range<usize>,
         entry_points: Option<&EntryPoints>,
+        checks_all: bool,
     ) -> Option<()> {
         let stream = Stream::new(frame, &self.tables, &self.scan)?;
-        let across = frame.mcus().0;
-        let mut cursor = stream.cursor_before(rows.start * across)?;
+        let (across, down) = frame.mcus();
+        let passed_rows = if checks_all { 0..down } else { rows.clone() };
+        let mut cursor = stream.cursor_before(passed_rows.start * across)?;
         for row in rows.clone() {
             if let Some(points) = entry_points {
                 let (point, column) = points.before(columns.start, row)?;
@@ -177,7 +187,7 @@ impl Memory {
         }
         // libjpeg reads whole rows and reports damage in them. A stream with entry points has none.
         if entry_points.is_none() {
-            cursor.pass_to(rows.end * across)?;
+            cursor.pass_to(passed_rows.end * across)?;
         }
         cursor.is_sound().then_some(())
     }

@@ -54,6 +54,7 @@ fn agrees(bytes: &[u8], crop: bool, rng: &mut Rng) -> bool {
         shrink,
         wanted: Rect { x, y, width, height },
         entry_points: points.as_ref(),
+        checks_all: rng.chance(0.5),
     };
     let Some(held) = decode(bytes, request, &mut ours) else { return false };
     turbo.decode(JpegDecoder::Library, shrink, None, &mut plain).unwrap();
@@ -96,7 +97,7 @@ fn damaged_streams_are_declined_or_decoded_alike() {
 /// What the decoder makes of a crop, if it takes the stream.
 fn cropped(bytes: &[u8], wanted: Rect, entry_points: Option<&EntryPoints>) -> Option<Vec<u32>> {
     let mut out = Canvas::default();
-    decode(bytes, Request { ycbcr: true, shrink: 1, wanted, entry_points }, &mut out)?;
+    decode(bytes, Request { ycbcr: true, shrink: 1, wanted, entry_points, checks_all: false }, &mut out)?;
     Some(out.pixels().to_vec())
 }
 

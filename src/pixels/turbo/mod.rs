@@ -23,6 +23,8 @@ pub(crate) struct Turbo<'a> {
     pub width: usize,
     pub height: usize,
     pub entry_points: Option<&'a EntryPoints>,
+    /// Whether to read the stream to its end, however little of it is wanted.
+    pub checks_all: bool,
 }
 
 impl<'a> Turbo<'a> {
@@ -35,7 +37,8 @@ impl<'a> Turbo<'a> {
         }
         // SAFETY: the handle is alive, and of that kind.
         unsafe { warnings::listen_to(handle) };
-        let mut turbo = Self { handle, bytes, strict, width: 0, height: 0, entry_points: None };
+        let mut turbo =
+            Self { handle, bytes, strict, width: 0, height: 0, entry_points: None, checks_all: false };
         // SAFETY: the handle is alive, and the length is that of `bytes`.
         turbo.check(unsafe {
             raw::tj3Set(handle, raw::TJPARAM_TJPARAM_SCANLIMIT as c_int, MOST_SCANS);
@@ -135,13 +138,15 @@ impl<'a> Turbo<'a> {
                 shrink,
                 wanted: wanted.unwrap_or(whole),
                 entry_points: self.entry_points,
+                checks_all: self.checks_all,
             };
             if let Some(held) = super::baseline::decode(self.bytes, request, out) {
                 return Ok(held);
             }
         }
         assert!(matches!(shrink, 1 | 2 | 4 | 8) && (shrink == 1 || self.has_blocks()));
-        let area = wanted.map_or(whole, |wanted| self.widen(wanted, whole, shrink));
+        let area =
+            wanted.filter(|_| !self.checks_all).map_or(whole, |wanted| self.widen(wanted, whole, shrink));
         assert!(area.width > 0 && area.height > 0);
         if area != whole {
             match self.decode_area(shrink, Some(area), area, out) {

@@ -4,7 +4,8 @@ use std::path::Path;
 
 use super::bitmap::Bitmap;
 use crate::error::{Error, Result};
-use crate::pixels::decode::LARGEST_FILE;
+use crate::pixels::data::ImageData;
+use crate::pixels::decode::{Decoding, LARGEST_FILE};
 use crate::pixels::mask::Mask;
 use crate::slides::level::Level;
 use crate::storage;
@@ -35,8 +36,11 @@ impl TissueMap {
 
     /// From a user's mask of the slide whose first level is `base`.
     pub(crate) fn load(path: &Path, base: Level) -> Result<Self> {
-        let Mask { ids, width } =
-            Mask::decode_file(&storage::read(path, LARGEST_FILE)?).map_err(|e| e.at(path))?;
+        let Mask { ids, width } = Mask::decode_any(
+            &ImageData::Encoded(storage::read(path, LARGEST_FILE)?.into()),
+            Decoding::default().max_pixels,
+        )
+        .map_err(|e| e.at(path))?;
         let height = ids.len() / width;
         let aspect = base.height as f64 / base.width as f64;
         let fitting_height = width as f64 * aspect;

@@ -125,6 +125,15 @@ pub struct Set {
     /// The values that are black and white in 16-bit and float images [default: 0,65535 and 0,1]
     #[arg(long, value_name = "LOW,HIGH", value_parser = value_range, allow_hyphen_values = true)]
     pub value_range: Option<RangeInclusive<f64>>,
+    /// Turn images upright by their EXIF tag, as is the default
+    #[arg(long, conflicts_with = "no_exif_orientation")]
+    pub exif_orientation: bool,
+    /// Leave images as they are stored, whatever their EXIF tag says, as torchvision does
+    #[arg(long)]
+    pub no_exif_orientation: bool,
+    /// Read just the colours of a TIFF with further bands, and the first of several pages
+    #[arg(long)]
+    pub drop_bands: bool,
     /// Send no credentials, for a public bucket
     #[arg(long)]
     pub anonymous: bool,
@@ -152,7 +161,7 @@ pub struct Images {
     /// timm's way of resizing before the centre crop; border pads with the --mean [default: center]
     #[arg(long, ignore_case = true, conflicts_with_all = ["stretch", "paddlehub", "letterbox", "views"])]
     pub crop_mode: Option<CropModeFlag>,
-    /// The shorter side before the centre crop, or WIDTHxHEIGHT [default: 256]
+    /// The shorter side before the centre crop, or WIDTHxHEIGHT [default: 8/7 of the size; with masks or boxes no crop]
     #[arg(long, value_parser = width_and_height, conflicts_with_all = ["stretch", "paddlehub", "letterbox", "views"])]
     pub resize: Option<[usize; 2]>,
     /// Resize straight to the size, with no crop
@@ -164,9 +173,6 @@ pub struct Images {
     /// Use PaddleHub's recipe: stretch with Lanczos, to values from 0 to 1
     #[arg(long)]
     pub paddlehub: bool,
-    /// Turn images upright by their EXIF tag
-    #[arg(long)]
-    pub exif_orientation: bool,
     /// Let the JPEG decoder shrink large photos, which changes pixels slightly
     #[arg(long)]
     pub dct_downscale: bool,

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use tch_feed::images::{Listing, Masks};
+use tch_feed::images::{DrawnOn, Listing, Masks};
 use tch_feed::pixels::{Augment, Geometry, Views};
 
 use crate::with::With;
@@ -86,6 +86,9 @@ pub struct Places {
     /// What an image's stem ends in, and its mask's does not
     #[arg(long, value_name = "TEXT", requires = "masks", allow_hyphen_values = true)]
     image_suffix: Option<String>,
+    /// The column of Parquet files that holds the masks
+    #[arg(long, value_name = "NAME", requires = "masks")]
+    mask_column: Option<String>,
     /// The id of padding, which eval does not count [default: 255]
     #[arg(long, value_name = "ID", requires = "masks", allow_negative_numbers = true)]
     mask_ignore: Option<i32>,
@@ -95,6 +98,12 @@ pub struct Places {
     /// The images' boxes
     #[arg(long, value_name = "COCO.json")]
     pub boxes: Option<PathBuf>,
+    /// Clip boxes that reach well outside their image, which is else a bad sample
+    #[arg(long, requires = "boxes")]
+    clip_boxes: bool,
+    /// The picture that masks and boxes were drawn on, where EXIF turns a photo: upright or stored [default: upright]
+    #[arg(long, value_name = "PICTURE")]
+    pub drawn_on: Option<DrawnOn>,
 }
 
 fn new_id(text: &str) -> Result<(u16, i32), &'static str> {
@@ -108,9 +117,13 @@ impl Places {
             Masks::new(path)
                 .with(self.mask_suffix.as_ref(), Masks::suffix)
                 .with(self.image_suffix.as_ref(), Masks::image_suffix)
+                .with(self.mask_column.as_ref(), Masks::column)
                 .with(self.mask_ignore, Masks::ignore)
                 .remap(self.mask_remap.iter().copied())
         };
-        listing.with(self.masks.as_ref().map(masks), Listing::masks).with(self.boxes.as_ref(), Listing::boxes)
+        listing
+            .with(self.masks.as_ref().map(masks), Listing::masks)
+            .with(self.boxes.as_ref(), Listing::boxes)
+            .clip_boxes(self.clip_boxes)
     }
 }

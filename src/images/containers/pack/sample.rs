@@ -54,7 +54,12 @@ pub(super) struct Samples<'a> {
 impl<'a> Samples<'a> {
     pub(super) fn new(set: &'a ImageSet, max_side: Option<usize>) -> Result<Self> {
         // Pixels stay as they are stored, and their orientation goes along, so that a reader can still choose.
-        let decoding = set.decoding(Decoding { exif_orientation: false, ..Decoding::default() })?;
+        // A file that is copied keeps all its bands.
+        let decoding = set.decoding(Decoding {
+            exif_orientation: false,
+            drops_bands: max_side.is_none(),
+            ..Decoding::default()
+        })?;
         let other_members = set.store.other_members(set.is_labelled())?;
         Ok(Self { set, other_members, decoding, max_side, deep_copies: 0.into() })
     }

@@ -1,0 +1,113 @@
+//! Masks and boxes of photos that their EXIF tag turns.
+
+use std::str::FromStr;
+
+use super::targets::SampleBoxes;
+use crate::error::{Error, Result};
+use crate::pixels::data::ImageData;
+use crate::pixels::mask::Mask;
+use crate::pixels::trail::Trail;
+
+const SAY_WHICH: &str = "its EXIF tag turns it, so set ImageReader::targets_drawn_on to upright or stored";
+
+/// The picture that a photo's masks and boxes were drawn on. It parses from `upright` or `stored`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DrawnOn {
+    /// As viewers show it, whatever size is stated beside the boxes. Label Studio has stated the stored one.
+    Upright,
+    /// As its pixels lie in the file, which is how Pillow opens it. The targets are then turned with the photo.
+    Stored,
+}
+
+impl FromStr for DrawnOn {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match &*text.to_lowercase() {
+            "upright" => Ok(Self::Upright),
+            "stored" => Ok(Self::Stored),
+            _ => Err(Error::settings(format!(
+                "targets are drawn on the upright or the stored picture, not {text:?}"
+            ))),
+        }
+    }
+}
+
+/// The mask, as it lies on the upright image.
+pub(super) fn upright_mask(data: &ImageData, trail: &Trail, drawn_on: Option<DrawnOn>) -> Result<Mask> {
+    let stored_size = trail.orientation.size(trail.size);
+    if drawn_on == Some(DrawnOn::Stored) && !trail.orientation.is_upright() {
+        let stored = Mask::decode(data, stored_size)?;
+        let mut ids = vec![0; stored.ids.len()];
+        trail.orientation.apply(&stored.ids, stored.width, &mut ids);
+        return Ok(Mask { ids, width: trail.size.0 });
+    }
+    Mask::decode(data, trail.size).map_err(|error| {
+        let fits_stored = stored_size != trail.size && Mask::decode(data, stored_size).is_ok();
+        if fits_stored {
+            error.hint("the image's EXIF tag turns it, so set ImageReader::targets_drawn_on to stored")
+        } else {
+            error
+        }
+    })
+}
+
+/// A sample's boxes with their labels, as they lie on the upright image. It fails if they do not fit that.
+pub(super) fn upright_boxes(
+    all: &SampleBoxes,
+    id: usize,
+    trail: &Trail,
+    drawn_on: Option<DrawnOn>,
+) -> Result<Vec<([f32; 4], u32)>> {
+    let (width, height) = trail.size;
+    let stored_size = trail.orientation.size(trail.size);
+    let may_be_stored = drawn_on.is_none() && stored_size != trail.size;
+    let notes = &all.notes[id];
+    if let Some(fault) = &notes.fault {
+        return Err(Error::data(fault));
+    }
+    if let Some(stated) = notes.stated_size
+        && stated != trail.size
+        && (stated != stored_size || drawn_on.is_none())
+    {
+        let error = Error::data(format!(
+            "the image is {width} x {height}, but its boxes are for {} x {}",
+            stated.0, stated.1
+        ));
+        return Err(match stated {
+            _ if stated == stored_size => error.hint(SAY_WHICH),
+            _ if stated == (height, width) => {
+                error.hint("if it has an EXIF tag that turns it, leave that on")
+            }
+            _ => error,
+        });
+    }
+
+    let mut boxes = Vec::new();
+    for each in all.boxes.row(id) {
+        let is_stored = drawn_on == Some(DrawnOn::Stored);
+        let corners =
+            if is_stored { trail.orientation.upright_box(each.corners, trail.size) } else { each.corners };
+        if all.must_lie_inside && !lies_inside(corners, trail.size) {
+            let error = Error::data(format!(
+                "its box from {:?} to {:?} reaches outside its {width} x {height} pixels",
+                &corners[..2],
+                &corners[2..]
+            ));
+            let usual = "COCO's boxes are left, top, width and height; if these are, set Listing::clip_boxes";
+            return Err(error.hint(if may_be_stored { SAY_WHICH } else { usual }));
+        }
+        boxes.push((corners, each.label));
+    }
+    Ok(boxes)
+}
+
+/// Annotators overshoot the edge a little.
+fn lies_inside([left, top, right, bottom]: [f32; 4], (width, height): (usize, usize)) -> bool {
+    let fits = |start: f32, end: f32, len: usize| {
+        let slack = 2.0 + 0.02 * len as f32;
+        start >= -slack && end <= len as f32 + slack
+    };
+    fits(left, right, width) && fits(top, bottom, height)
+}

@@ -1,0 +1,95 @@
+//! The eight ways in which EXIF says that stored pixels are turned upright.
+
+#[cfg(feature = "turbojpeg")]
+use super::canvas::Rect;
+
+/// From the stored image to the upright one: rows and columns change places first, and the flips follow.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Orientation {
+    pub transposes: bool,
+    flips_across: bool,
+    flips_down: bool,
+}
+
+/// For the tag's values from 1 to 8.
+const OF_TAG: [[bool; 3]; 8] = [
+    [false, false, false],
+    [false, true, false],
+    [false, true, true],
+    [false, false, true],
+    [true, false, false],
+    [true, true, false],
+    [true, true, true],
+    [true, false, true],
+];
+
+impl From<image::metadata::Orientation> for Orientation {
+    fn from(tag: image::metadata::Orientation) -> Self {
+        let [transposes, flips_across, flips_down] = OF_TAG[usize::from(tag.to_exif()) - 1];
+        Self { transposes, flips_across, flips_down }
+    }
+}
+
+impl Orientation {
+    pub(crate) fn is_upright(self) -> bool {
+        self == Self::default()
+    }
+
+    /// The upright size of a stored one, and the other way round.
+    pub(crate) fn size(self, (width, height): (usize, usize)) -> (usize, usize) {
+        if self.transposes { (height, width) } else { (width, height) }
+    }
+
+    #[cfg(feature = "turbojpeg")]
+    fn transposed(self, area: Rect) -> Rect {
+        let Rect { x, y, width, height } = area;
+        if self.transposes { Rect { x: y, y: x, width: height, height: width } } else { area }
+    }
+
+    #[cfg(feature = "turbojpeg")]
+    fn flipped(self, area: Rect, (width, height): (usize, usize)) -> Rect {
+        let x = if self.flips_across { width - area.x - area.width } else { area.x };
+        let y = if self.flips_down { height - area.y - area.height } else { area.y };
+        Rect { x, y, ..area }
+    }
+
+    /// Where an area of the upright image, which has that size, is stored.
+    #[cfg(feature = "turbojpeg")]
+    pub(super) fn stored_area(self, area: Rect, upright: (usize, usize)) -> Rect {
+        self.transposed(self.flipped(area, upright))
+    }
+
+    #[cfg(feature = "turbojpeg")]
+    pub(super) fn upright_area(self, area: Rect, upright: (usize, usize)) -> Rect {
+        self.flipped(self.transposed(area), upright)
+    }
+
+    /// For left, top, right and bottom on the stored image.
+    pub(crate) fn upright_box(self, corners: [f32; 4], (width, height): (usize, usize)) -> [f32; 4] {
+        let [left, top, right, bottom] = corners;
+        let [across, down] =
+            if self.transposes { [[top, bottom], [left, right]] } else { [[left, right], [top, bottom]] };
+        let flip = |[start, end]: [f32; 2], len: usize| [len as f32 - end, len as f32 - start];
+        let [left, right] = if self.flips_across { flip(across, width) } else { across };
+        let [top, bottom] = if self.flips_down { flip(down, height) } else { down };
+        [left, top, right, bottom]
+    }
+
+    /// Turns stored pixels, in rows of that width, into as many upright ones.
+    pub(crate) fn apply<T: Copy>(self, stored: &[T], stored_width: usize, upright: &mut [T]) {
+        /// A transposition goes by strips of so many columns, whose stored rows stay in the processor's cache.
+        const STRIP: usize = 32;
+        let (width, height) = self.size((stored_width, stored.len() / stored_width));
+        let (step_across, step_down) = self.size((1, stored_width));
+        let strip = if self.transposes { STRIP } else { width };
+        for first in (0..width).step_by(strip) {
+            for (y, row) in upright.chunks_exact_mut(width).enumerate() {
+                let from_y = if self.flips_down { height - 1 - y } else { y };
+                for (x, to) in (first..).zip(&mut row[first..width.min(first + strip)]) {
+                    let from_x = if self.flips_across { width - 1 - x } else { x };
+                    *to = stored[from_x * step_across + from_y * step_down];
+                }
+            }
+        }
+    }
+}
