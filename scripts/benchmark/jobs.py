@@ -29,7 +29,7 @@ def episode_peers(folder: str) -> dict[str, str]:
 def slide_job(name: str, title: str, floor: str) -> Job:
     table = f"@/slide/{name}.csv"
     peers = {"cuCIM": f"cucim {name} {table}", "openslide-python": f"openslide {name} {table}"}
-    ours = f"slides {table} --dtype u8 --cache-mb 128 --batch-size 64"
+    ours = f"slides {table} --size 256 --dtype u8 --cache-mb 128 --batch-size 64"
     return Job(name, f"slide patches, {title}", "slide", ours, peers, f"{floor} @/slide/tiles")
 
 
@@ -37,7 +37,11 @@ def scaled_slide_job(name: str, title: str, flags: str) -> Job:
     table = f"@/slide/{name}.csv"
     peers = {"cuCIM": f"cucim {name} {table}", "openslide-python": f"openslide {name} {table}"}
     return Job(
-        name, f"slide patches, {title}", "slide", f"slides {table} --dtype u8 --batch-size 64 {flags}", peers
+        name,
+        f"slide patches, {title}",
+        "slide",
+        f"slides {table} --size 256 --dtype u8 --batch-size 64 {flags}",
+        peers,
     )
 
 

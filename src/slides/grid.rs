@@ -24,7 +24,7 @@ const MOST_PATCHES: f64 = (1u64 << 26) as f64;
 pub struct Grid {
     pub(super) size: usize,
     stride: usize,
-    level: usize,
+    level: Option<usize>,
     pub(super) mpp: Option<f64>,
     tolerance: Tolerance,
     min_tissue: f64,
@@ -37,7 +37,7 @@ impl Grid {
         Self {
             size,
             stride: size,
-            level: 0,
+            level: None,
             mpp: None,
             tolerance: Tolerance::DEFAULT,
             min_tissue: 0.25,
@@ -47,7 +47,7 @@ impl Grid {
 
     /// Tiles this level, in place of any mpp.
     pub fn level(self, level: usize) -> Self {
-        Self { level, mpp: None, ..self }
+        Self { level: Some(level), mpp: None, ..self }
     }
 
     /// Tiles at this many microns per pixel, in place of any level.
@@ -121,7 +121,8 @@ impl Grid {
     pub(super) fn digest(&self) -> Digest {
         let Self { size, stride, level, mpp, tolerance, min_tissue, detection } = *self;
         let Detection { threshold, largest_hole, removes_pen } = detection;
-        let wholes = [size, stride, level, threshold.map_or(256, usize::from), removes_pen.into()];
+        let wholes =
+            [size, stride, level.unwrap_or(0), threshold.map_or(256, usize::from), removes_pen.into()];
         let reals = [mpp.unwrap_or(0.0), tolerance.0, min_tissue, largest_hole];
         Digest::of(wholes.map(|whole| whole as u64).into_iter().chain(reals.map(f64::to_bits)))
     }
@@ -136,7 +137,7 @@ impl Grid {
         let info = &slide.info;
         let (level, read) = match self.mpp {
             Some(mpp) => info.fit(self.size, info.downsample_for(mpp, slide.given_mpp)?, self.tolerance),
-            None => (self.level, self.size),
+            None => (self.level.unwrap_or(0), self.size),
         };
         let downsample = info.level(level)?.downsample;
         let extent = read as f64 * downsample;
@@ -160,6 +161,7 @@ impl Grid {
             info: Some(info.clone()),
             tissue: self.find_tissue(slide, extent, parallel::cores().div_ceil(count))?.map(Arc::new),
             min_tissue: self.min_tissue,
+            is_scale_meant: self.level.is_some() || self.mpp.is_some(),
             ..SlideDetails::default()
         };
         let mut entries = Vec::new();

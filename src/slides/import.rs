@@ -10,7 +10,6 @@ use super::set::{Patch, PatchSet};
 use super::slide::Slide;
 use super::table::Gathering;
 use crate::error::{Error, Result, require};
-use crate::logging::warning;
 use crate::storage;
 
 const HDF5: [&str; 2] = ["h5", "hdf5"];
@@ -126,24 +125,6 @@ fn template(file: &FeatureFile, slide: &Path) -> Result<(Patch, [usize; 2])> {
 fn add_coords(gathering: &mut Gathering, file: &Path, slide: PathBuf) -> Result<()> {
     let (corners, (template, unit)) =
         FeatureFile::with(file, |opened| Ok((opened.corners()?, template(opened, &slide)?)))?;
-    let lacking = match (template.size, template.level) {
-        (None, None) => Some("patch_size and no patch_level"),
-        (None, _) => Some("patch_size"),
-        (_, None) => Some("patch_level"),
-        _ => None,
-    };
-    if let Some(lacking) = lacking.filter(|_| !corners.is_empty()) {
-        let gaps = corners
-            .windows(2)
-            .map(|pair| pair[0][0].abs_diff(pair[1][0]).max(pair[0][1].abs_diff(pair[1][1])));
-        let spacing = gaps
-            .min()
-            .map_or(String::new(), |gap| format!("; its patches lie {gap} pixels apart at level 0"));
-        warning!(
-            "{}: coords has no {lacking}, so the reader's size and level stand in{spacing}",
-            file.display()
-        );
-    }
     let slide = gathering.slide(slide);
     gathering.origin(file);
     corners.into_iter().try_for_each(|corner| {

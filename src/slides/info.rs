@@ -32,11 +32,24 @@ pub(super) fn check_mpp(wanted: f64) -> Result<()> {
     Ok(())
 }
 
+/// OpenSlide would give the first channels of such a slide, cut to 8 bits, as if they were its colours.
+fn check_channels(tiff: &Tiff) -> Result<()> {
+    let Some((channels, bits)) = tiff.channels_and_bits() else { return Ok(()) };
+    let most = if tiff.has_one_sample() { 1 } else { 4 };
+    if bits > 8 || channels > most {
+        bad_data!(
+            "the slide has {channels} channels of {bits} bits, but only RGB and grey of 8 bits in one image can be read"
+        );
+    }
+    Ok(())
+}
+
 impl Info {
     pub(super) fn read(path: &Path) -> Result<Self> {
         let (file, _) = storage::open(path)?;
         let tiff = Tiff::read(&file);
         hazards::check_before_opening(&tiff).map_err(|e| e.at(path))?;
+        check_channels(&tiff).map_err(|e| e.at(path))?;
         let handle = open_handle(path)?;
         hazards::check_before_reading(&handle).map_err(|e| e.at(path))?;
         let property = |name: &str| handle.property_value(&format!("openslide.{name}")).ok();

@@ -38,3 +38,11 @@ impl Tolerance {
         (1.0 / self.factor()..=self.factor()).contains(&ratio)
     }
 }
+
+/// Whether two scales, in any one unit, are those of one magnification. Scanners of one differ by less than a fifth.
+pub(super) fn are_one_magnification(a: f64, b: f64) -> bool {
+    a.max(b) <= 1.2 * a.min(b)
+}
+
+pub(super) const ONE_SCALE: &str =
+    "read all at one scale with Grid::mpp, or if a level is meant, name it with Grid::level";

@@ -20,7 +20,8 @@ pub struct SlideReader {
     pub(super) set: PatchSet,
     pub(super) phase: Phase,
     pub(super) size: usize,
-    pub(super) level: usize,
+    pub(super) level: Option<usize>,
+    pub(super) allows_outside: bool,
     pub(super) mpp: Option<f64>,
     pub(super) tolerance: Tolerance,
     pub(super) resize: Option<usize>,
@@ -48,7 +49,8 @@ impl SlideReader {
             set,
             phase,
             size,
-            level: 0,
+            level: None,
+            allows_outside: false,
             mpp: None,
             tolerance: Tolerance::DEFAULT,
             resize: None,
@@ -69,9 +71,10 @@ impl SlideReader {
         Self::new(set, Phase::Eval, size)
     }
 
-    /// The level for patches that have none of their own. The default is 0.
+    /// The level for patches that have none of their own. The default is 0. Slides whose magnifications differ by over a
+    /// fifth are refused unless a level or an mpp is given, here or to their grid.
     pub fn level(mut self, level: usize) -> Self {
-        self.level = level;
+        self.level = Some(level);
         self
     }
 
@@ -155,6 +158,13 @@ impl SlideReader {
         self
     }
 
+    /// Whether patches may lie wholly outside their slide, and are then background. The default is to refuse them,
+    /// since their coordinates are more likely of another slide or level.
+    pub fn allow_outside(mut self, allow: bool) -> Self {
+        self.allows_outside = allow;
+        self
+    }
+
     /// Whether tiles may be decoded directly, which is several times faster than OpenSlide. The
     /// default is yes. It never changes the batches.
     pub fn direct(mut self, allow: bool) -> Self {
@@ -185,7 +195,9 @@ impl SlideReader {
         let geometry = |resize: &str| {
             format!(
                 "size {} level {} mpp {mpp} resize {resize} snap {snap} {}",
-                self.size, self.level, self.filter
+                self.size,
+                self.level.unwrap_or(0),
+                self.filter
             )
         };
         fingerprint.set_sized("geometry", geometry(&resize.to_string()), geometry(ANY_SIZE));
@@ -204,6 +216,11 @@ impl SlideReader {
         background.inspect(|[r, g, b]| fingerprint.set("background", format!("{r} {g} {b}")));
         self.augmentations.fingerprint(fingerprint);
         packing.fingerprint(fingerprint);
+    }
+
+    /// Whether the user chose the level or the mpp at which this slide is read.
+    pub(super) fn is_scale_meant(&self, slide: usize) -> bool {
+        self.level.is_some() || self.mpp.is_some() || self.set.details[slide].is_scale_meant
     }
 
     pub(super) fn packing(&self) -> Result<Packing> {

@@ -1,9 +1,11 @@
 //! Turns a reader's patches into regions to read, and finds every mistake before the first batch.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::colour::{Profiles, ToSrgb};
 use super::info::Info;
+use super::level::{ONE_SCALE, are_one_magnification};
 use super::reader::SlideReader;
 use super::region::{ReadOptions, Region};
 use super::set::{Patch, PatchSet, extent};
@@ -48,6 +50,9 @@ impl Resolved {
             resolved.regions.push(region);
         }
         resolved.output = output.unwrap_or([reader.size; 2]).into();
+        resolved.require_one_magnification(reader)?;
+        resolved.require_inside(reader)?;
+        resolved.require_annotated_scale(set)?;
         Ok(resolved)
     }
 
@@ -92,18 +97,48 @@ impl Resolved {
         regions.map(|(id, region)| (id, region, &*self.slides[region.slide as usize]))
     }
 
-    /// Warns of what is allowed, but seldom meant.
-    pub(super) fn warn(&self, reader: &SlideReader) {
-        let set = &reader.set;
+    fn require_one_magnification(&self, reader: &SlideReader) -> Result<()> {
+        // The finest of each slide, since one slide may be read at several scales on purpose.
+        let mut finest = BTreeMap::<usize, f64>::new();
+        for (id, region, info) in self.kept() {
+            let slide = reader.set.slide_of(id);
+            if let Some(mpp) =
+                info.plausible_mpp(reader.set.details[slide].mpp).filter(|_| !reader.is_scale_meant(slide))
+            {
+                let delivered = mpp * region.extent(info)[0] / self.output.0 as f64;
+                finest.entry(slide).and_modify(|least| *least = least.min(delivered)).or_insert(delivered);
+            }
+        }
+        let by_mpp = |a: &(&usize, &f64), b: &(&usize, &f64)| a.1.total_cmp(b.1);
+        let Some((fine, coarse)) = finest.iter().min_by(by_mpp).zip(finest.iter().max_by(by_mpp)) else {
+            return Ok(());
+        };
+        require!(
+            are_one_magnification(*fine.1, *coarse.1),
+            "the patches of {} have {:.3} microns a pixel, but those of {} have {:.3}; {ONE_SCALE}",
+            reader.set.slides[*fine.0].display(),
+            fine.1,
+            reader.set.slides[*coarse.0].display(),
+            coarse.1
+        );
+        Ok(())
+    }
+
+    fn require_inside(&self, reader: &SlideReader) -> Result<()> {
         let mut outside = self.kept().filter(|(_, region, info)| {
             region.x as usize >= info.levels[0].width || region.y as usize >= info.levels[0].height
         });
-        if let Some((first, ..)) = outside.next() {
-            let message =
-                format!("{} patches lie wholly outside their slide, and are blank", 1 + outside.count());
-            warning!("{}", set.blame(first, Error::data(message)));
-        }
-        self.warn_of_moved_centres(set);
+        let Some((first, ..)) = outside.next().filter(|_| !reader.allows_outside) else { return Ok(()) };
+        let message = format!(
+            "{} patches lie wholly outside their slide; check that they are its own and in pixels of level 0, or to have them blank set SlideReader::allow_outside",
+            1 + outside.count()
+        );
+        Err(reader.set.blame(first, Error::data(message)))
+    }
+
+    /// Warns of what is allowed, but seldom meant.
+    pub(super) fn warn(&self, reader: &SlideReader) {
+        let set = &reader.set;
         let mut is_named = vec![false; self.slides.len()];
         for (id, region, info) in self.kept() {
             let patch = set.entries[id].patch();
@@ -124,7 +159,7 @@ impl Resolved {
     }
 
     /// Annotations were asked about each patch at its own size and level, before the reader had a say.
-    fn warn_of_moved_centres(&self, set: &PatchSet) {
+    fn require_annotated_scale(&self, set: &PatchSet) -> Result<()> {
         let is_elsewhere = |(id, region, info): &(usize, Region, &Info)| {
             let regions = &set.details[set.slide_of(*id)].regions;
             let read = region.extent(info)[0];
@@ -132,12 +167,9 @@ impl Resolved {
                 && extent(info, &set.entries[*id].patch())
                     .is_ok_and(|[own, _]| (own / read - 1.0).abs() > 0.05)
         };
-        if let Some((id, ..)) = self.kept().find(is_elsewhere) {
-            let error = Error::settings(
-                "the patch is read at another scale than that at which annotations kept and labelled it",
-            );
-            warning!("{}", set.blame(id, error.hint("give the patches the level and size that are read")));
-        }
+        let Some((id, ..)) = self.kept().find(is_elsewhere) else { return Ok(()) };
+        let message = "the patch is read at another scale than that at which annotations kept and labelled it; give the patches the level and size that are read";
+        Err(set.blame(id, Error::settings(message)))
     }
 
     /// Marks the regions that need a tile which the one before or after needs too.
@@ -173,7 +205,7 @@ fn own_output(reader: &SlideReader, patch: &Patch) -> [usize; 2] {
 fn place(reader: &SlideReader, info: &Info, number: u32, patch: &Patch) -> Result<(Region, [usize; 2])> {
     let output = own_output(reader, patch);
     let (level, read) = match reader.mpp {
-        None => (patch.level.unwrap_or(reader.level), patch.size.unwrap_or([reader.size; 2])),
+        None => (patch.level.or(reader.level).unwrap_or(0), patch.size.unwrap_or([reader.size; 2])),
         Some(mpp) => {
             let downsample = info.downsample_for(mpp, reader.set.details[patch.slide].mpp)?;
             (

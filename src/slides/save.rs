@@ -9,7 +9,6 @@ use super::labels::Labels;
 use super::table::{CLASS_NAMES, CLASS_NUMBER, ESCAPED_SLIDE, VALUE};
 use super::{Patch, PatchSet};
 use crate::error::{Error, Result, require};
-use crate::logging::warning;
 use crate::storage;
 use crate::table::{self, LabelColumn};
 
@@ -82,9 +81,10 @@ impl PatchSet {
             Labels::None => Ok(Vec::new()),
             Labels::Values(values, shape) => {
                 require!(shape.is_empty(), "a table holds only one label a patch");
-                if values.iter().any(|value| !value.is_finite()) {
-                    warning!("some labels are not finite, so the table will be refused when it is read");
-                }
+                require!(
+                    values.iter().all(|value| value.is_finite()),
+                    "some labels are not finite, so the table could not be read back"
+                );
                 Ok(vec![(VALUE, Box::new(|id| Some(format!("{:?}", values[id]))))])
             }
             Labels::Classes(labels, names, _) => {

@@ -119,6 +119,8 @@ pub(super) struct SlideDetails {
     /// What a grid kept its patches by.
     pub tissue: Option<Arc<TissueMap>>,
     pub min_tissue: f64,
+    /// Whether the user chose the level or the mpp of its grid.
+    pub is_scale_meant: bool,
     /// What its patches were kept or labelled by.
     pub regions: Annotations,
     /// What its masks are drawn from.

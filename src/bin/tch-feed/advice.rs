@@ -50,7 +50,6 @@ const PHRASES: &[(&str, &str)] = &[
     ("with Extraction::pool", "with --pool"),
     ("with Validation::details", "with --details"),
     ("take a sample of it, or", "give --sample, or"),
-    ("the reader's size and level", "--size and --level"),
     ("with ProviderReader::steps", "with --steps"),
     ("set PixelFormat::kind to Half", "give --dtype f16"),
     ("set PixelFormat::kind to BFloat16", "give --dtype bf16"),
@@ -65,6 +64,9 @@ const PHRASES: &[(&str, &str)] = &[
     ("set ImageReader::drop_bands", "give --drop-bands"),
     ("set Listing::clip_boxes", "give --clip-boxes"),
     ("Masks::column", "--mask-column"),
+    ("with Grid::mpp", "with --mpp"),
+    ("with Grid::level", "with --level"),
+    ("set SlideReader::allow_outside", "give --allow-outside"),
     ("set zero_based(true)", "give --zero-based"),
 ];
 

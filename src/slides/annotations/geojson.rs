@@ -6,11 +6,33 @@ use super::outline::{Drawn, Meaning, Point, UNCLASSIFIED};
 use crate::error::{Error, Result, bad_data};
 
 pub(super) fn read(text: &str) -> Result<Drawn> {
-    let json = serde_json::from_str(text)
+    let json = serde_json::from_str(&with_nulls(text))
         .map_err(|e| Error::data(format!("this is neither GeoJSON nor XML: {e}")))?;
     let mut drawn = Drawn::default();
     add(&mut drawn, &json, Meaning { class: UNCLASSIFIED, is_detection: false })?;
     Ok(drawn)
+}
+
+/// QuPath writes a measurement that it lacks as a bare `NaN` or `Infinity`, which JSON does not have.
+fn with_nulls(text: &str) -> String {
+    let mut json = String::with_capacity(text.len());
+    let mut rest = text;
+    while !rest.is_empty() {
+        let (bare, quoted) = rest.split_at(rest.find('"').unwrap_or(rest.len()));
+        json += &["-Infinity", "Infinity", "NaN"]
+            .iter()
+            .fold(bare.to_owned(), |bare, word| bare.replace(word, "null"));
+        let mut is_escaped = false;
+        let closing = quoted.bytes().skip(1).position(|byte| {
+            let closes = byte == b'"' && !is_escaped;
+            is_escaped = byte == b'\\' && !is_escaped;
+            closes
+        });
+        let (string, after) = quoted.split_at(closing.map_or(quoted.len(), |at| at + 2));
+        json += string;
+        rest = after;
+    }
+    json
 }
 
 /// serde_json refuses nesting deeper than 128, which bounds this recursion.

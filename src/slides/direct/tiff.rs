@@ -3,7 +3,9 @@
 use std::fs::File;
 
 use super::directory::{self, Directory, number};
-use super::tags::{HEIGHT, ICC_PROFILE, TILE_BYTE_COUNTS, TILE_HEIGHT, TILE_WIDTH, WIDTH};
+use super::tags::{
+    BITS_PER_SAMPLE, HEIGHT, ICC_PROFILE, SAMPLES_PER_PIXEL, TILE_BYTE_COUNTS, TILE_HEIGHT, TILE_WIDTH, WIDTH,
+};
 use super::tiles::Tiles;
 use crate::pixels::canvas::Canvas;
 use crate::pixels::jpeg::JpegDecoder;
@@ -36,6 +38,24 @@ impl<'a> Tiff<'a> {
     pub(crate) fn first_tile_size(&self) -> Option<[u64; 2]> {
         let first = self.directories.first()?;
         Some([number(first, self.file, TILE_WIDTH)?, number(first, self.file, TILE_HEIGHT)?])
+    }
+
+    /// The first image's channels and the bits of each. A channel may be a grey page of its own, as in OME-TIFF.
+    pub(crate) fn channels_and_bits(&self) -> Option<(u64, u64)> {
+        let first = self.directories.first().filter(|first| first.contains_key(&TILE_WIDTH))?;
+        let size = |directory: &Directory| [WIDTH, HEIGHT].map(|tag| number(directory, self.file, tag));
+        let channels = match number(first, self.file, SAMPLES_PER_PIXEL).unwrap_or(1) {
+            1 => self.directories.iter().filter(|other| size(other) == size(first)).count() as u64,
+            samples => samples,
+        };
+        Some((channels, number(first, self.file, BITS_PER_SAMPLE)?))
+    }
+
+    /// Whether the first image is grey, with no alpha.
+    pub(crate) fn has_one_sample(&self) -> bool {
+        self.directories
+            .first()
+            .is_some_and(|first| number(first, self.file, SAMPLES_PER_PIXEL).unwrap_or(1) == 1)
     }
 
     /// Whether a tile claims more bytes than 32 bits can count.

@@ -79,9 +79,10 @@ impl Folder {
         Err(Error::settings(message).at(path).hint("give each encoder its own folder"))
     }
 
-    /// What new files have to be like.
-    pub(super) fn standard(&self) -> Standard<'_> {
-        Standard::among(self.sound_files().map(|(path, file)| (path.as_path(), &file.preparation)))
+    /// What new files have to be like. `newer` is one that has been added since the folder was opened.
+    pub(super) fn standard<'a>(&'a self, newer: Option<&'a (PathBuf, Preparation)>) -> Standard<'a> {
+        let found = self.sound_files().map(|(path, file)| (path.as_path(), &file.preparation));
+        Standard::among(found.chain(newer.map(|(path, preparation)| (path.as_path(), preparation))))
     }
 
     /// Fails if a finished file was made from another slide than the one that now has its name. Each slide comes as
@@ -113,15 +114,19 @@ impl Folder {
         }
     }
 
-    pub(super) fn warn_of_other_classes(&self, own: &[String]) {
-        let own = serde_json::json!(own).to_string();
+    /// Fails if a class number would mean one thing in the new files and another in those that are there.
+    pub(super) fn check_classes(&self, own: &[String]) -> Result<()> {
+        let disagrees = |classes: &String| {
+            let theirs: Vec<String> = serde_json::from_str(classes).unwrap_or_default();
+            theirs.iter().zip(own).any(|(theirs, own)| theirs != own)
+        };
         let mut labelled = self.sound_files().filter_map(|(path, file)| Some((path, file.classes.as_ref()?)));
-        if let Some((path, classes)) = labelled.find(|(_, classes)| **classes != own) {
-            warning!(
-                "{}: its labels are numbers in {classes}, but those of the new files in {own}",
-                path.display()
-            );
-        }
+        let Some((path, classes)) = labelled.find(|(_, classes)| disagrees(classes)) else { return Ok(()) };
+        let message =
+            format!("its labels are numbers in {classes}, but those of the new files would be in {own:?}");
+        Err(Error::settings(message)
+            .at(path)
+            .hint("give its classes first, and then any others, with Cohort::classes"))
     }
 
     /// The features of a patch in the files so far.

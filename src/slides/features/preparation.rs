@@ -7,15 +7,16 @@ use serde::{Deserialize, Serialize};
 use super::file::FeatureFile;
 use crate::error::{Error, Result};
 use crate::order::Fingerprint;
-
-/// Scanners of one magnification differ by less than this factor, and two magnifications by more.
-const SAME_SCALE: f64 = 1.2;
+use crate::slides::level::{ONE_SCALE, are_one_magnification};
 
 /// A run's settings that change pixels, apart from the size of patches. Feature files hold them as JSON.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct PixelSettings {
     /// It is `None` where a level was read as it is.
     pub asked_mpp: Option<f64>,
+    /// Whether the user chose the level or the mpp.
+    #[serde(default)]
+    pub is_scale_meant: bool,
     pub entries: Fingerprint,
 }
 
@@ -67,7 +68,10 @@ impl Preparation {
 
     fn scale_difference(&self, other: &Self) -> Option<[String; 2]> {
         let [asked, other_asked] = [self, other].map(|each| each.settings.as_ref()?.asked_mpp);
-        let was_asked_alike = asked == other_asked && (asked.is_some() || self.read_as == other.read_as);
+        // A file of an earlier release does not say whether its level was chosen, and is taken on trust.
+        let is_meant = |each: &Self| each.settings.as_ref().is_none_or(|settings| settings.is_scale_meant);
+        let is_one_level = self.read_as == other.read_as && (is_meant(self) || is_meant(other));
+        let was_asked_alike = asked == other_asked && (asked.is_some() || is_one_level);
         if was_asked_alike {
             return None;
         }
@@ -75,7 +79,7 @@ impl Preparation {
             Some((own, theirs)) => (own, theirs, "mpp"),
             None => (self.side_at_level0?, other.side_at_level0?, "pixels of level 0 a side"),
         };
-        let differs = own.max(theirs) > SAME_SCALE * own.min(theirs);
+        let differs = !are_one_magnification(own, theirs);
         differs.then(|| [own, theirs].map(|value| format!("{} {unit}", (value * 1000.0).round() / 1000.0)))
     }
 }
@@ -96,7 +100,8 @@ impl<'a> Standard<'a> {
             if let Some((name, [theirs, own])) = standard.difference(own) {
                 let message =
                     format!("its patches were encoded with another {name} ({theirs}) than {subject} ({own})");
-                return Err(Error::settings(message).at(path).hint("give each setting its own folder"));
+                let cure = if name == "scale" { ONE_SCALE } else { "give each setting its own folder" };
+                return Err(Error::settings(message).at(path).hint(cure));
             }
         }
         Ok(())

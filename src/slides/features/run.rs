@@ -13,7 +13,7 @@ use tch::Tensor;
 use super::encode::Encoder;
 use super::folder::{ANOTHER_FOLDER, Finished, Folder};
 use super::pooling::Pooling;
-use super::preparation::PixelSettings;
+use super::preparation::{PixelSettings, Preparation};
 use super::record::{Record, Shape, Stamp};
 use super::writer::{Pending, Writer};
 use crate::error::{Error, Result, bad_data, require};
@@ -122,7 +122,7 @@ pub(super) fn pixel_settings(reader: &SlideReader, grid_mpp: Option<f64>) -> Res
     entries.remove("geometry");
     entries.remove("mpp tolerance");
     entries.set("filter", reader.filter);
-    Ok(PixelSettings { asked_mpp: reader.mpp.or(grid_mpp), entries })
+    Ok(PixelSettings { asked_mpp: reader.mpp.or(grid_mpp), is_scale_meant: false, entries })
 }
 
 pub(super) struct Run<'a> {
@@ -131,6 +131,8 @@ pub(super) struct Run<'a> {
     encoder: Encoder<'a>,
     encoder_name: Option<String>,
     pixel_settings: PixelSettings,
+    /// The first file of this run that has an mpp, which those of its later loaders are held against.
+    first: Option<(PathBuf, Preparation)>,
     shard: Shard,
 }
 
@@ -156,6 +158,7 @@ impl<'a> Run<'a> {
             encoder,
             encoder_name,
             pixel_settings,
+            first: None,
             shard: options.shard,
         })
     }
@@ -186,7 +189,7 @@ impl<'a> Run<'a> {
         files.retain(|file| {
             !resolved.failures.iter().any(|failure| failure.path.as_ref() == Some(&file.slide))
         });
-        let standard = self.folder.standard();
+        let standard = self.folder.standard(self.first.as_ref());
         let slide_ids = content_ids(files.iter().map(|file| file.slide.as_path()))?;
         for (file, slide_id) in files.iter_mut().zip(slide_ids) {
             file.record.stamp.slide = slide_id;
@@ -196,6 +199,10 @@ impl<'a> Run<'a> {
                 format_args!("those of {} would be", file.slide.display()),
             )?;
         }
+        if self.first.is_none() {
+            let mut prepared = files.iter().map(|file| (file.path.clone(), file.record.preparation()));
+            self.first = prepared.find(|(_, preparation)| preparation.mpp.is_some());
+        }
         let loader = builder.filter(|_| !resolved.slides.is_empty()).map(LoaderBuilder::build).transpose()?;
         if loader.is_none() {
             resolved.failures.iter().for_each(|failure| warning!("skipped the slide {}", failure.message));
@@ -204,7 +211,7 @@ impl<'a> Run<'a> {
 
         let parts = |batch: PatchBatch| (batch.images, batch.ids, Some(batch.coords));
         if !files.is_empty() {
-            self.folder.warn_of_other_classes(reader.set.classes());
+            self.folder.check_classes(reader.set.classes())?;
         }
         let writer = Writer {
             files,
@@ -264,7 +271,10 @@ impl<'a> Run<'a> {
             };
             let record = Record {
                 name: set.slide_name(slide).to_string_lossy().into(),
-                settings: Some(self.pixel_settings.clone()),
+                settings: Some(PixelSettings {
+                    is_scale_meant: reader.is_scale_meant(slide),
+                    ..self.pixel_settings.clone()
+                }),
                 stamp,
                 ..Record::default()
             };

@@ -14,7 +14,7 @@ use super::slides::{Bags, Slides};
 #[derive(Subcommand)]
 pub enum Reader {
     /// Images with classes, values, masks or boxes
-    Images(Images),
+    Images(Box<Images>),
     /// Whole-slide patches
     #[cfg(feature = "slides")]
     Slides(Box<Slides>),
@@ -22,7 +22,7 @@ pub enum Reader {
     #[cfg(feature = "slides")]
     Bags(Bags),
     /// N-way K-shot episodes
-    Episodes(Episodes),
+    Episodes(Box<Episodes>),
     /// Omniglot sequences
     Omniglot(Omniglot),
     /// Sparse rows in libsvm text
@@ -33,10 +33,11 @@ impl Reader {
     /// The files and folders that its flags name.
     pub fn inputs(&self) -> Vec<&Path> {
         let paths: Vec<&PathBuf> = match self {
-            Self::Images(Images { set, places, .. }) => {
+            Self::Images(images) => {
+                let Images { set, places, .. } = &**images;
                 set.classes.iter().chain(&places.masks).chain(&places.boxes).chain([&set.path]).collect()
             }
-            Self::Episodes(Episodes { set, .. }) => set.classes.iter().chain([&set.path]).collect(),
+            Self::Episodes(episodes) => episodes.set.classes.iter().chain([&episodes.set.path]).collect(),
             #[cfg(feature = "slides")]
             Self::Slides(flags) => {
                 let others = [

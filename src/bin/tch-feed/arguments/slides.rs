@@ -14,12 +14,12 @@ pub struct Slides {
     /// The slide, or folder of slides, for patch files that do not name theirs, or for a cohort's table
     #[arg(long, value_name = "FILE")]
     pub slide: Option<PathBuf>,
-    /// The side of patches that have no size of their own [default: 256]
+    /// The side of patches that have no size of their own [default when tiling: 256]
     #[arg(long)]
     pub size: Option<usize>,
-    /// The level of patches that have none of their own
-    #[arg(long, default_value_t = 0)]
-    pub level: usize,
+    /// The level of patches that have none of their own [default: 0, if the slides are of one magnification]
+    #[arg(long)]
+    pub level: Option<usize>,
     /// Read at this many microns per pixel
     #[arg(long, conflicts_with = "level")]
     pub mpp: Option<f64>,
@@ -56,6 +56,9 @@ pub struct Slides {
     /// With --train: add stain jitter of this strength, such as 0.05
     #[arg(long, value_name = "STRENGTH", requires = "train")]
     pub stain: Option<f64>,
+    /// Deliver patches that lie wholly outside their slide, as background
+    #[arg(long)]
+    pub allow_outside: bool,
     /// Read everything through OpenSlide
     #[arg(long)]
     pub no_direct: bool,

@@ -62,7 +62,7 @@ impl Slides {
             return Ok(set);
         }
         let sized = |patch: Patch| {
-            let levelled = patch.level(patch.level.unwrap_or(self.level));
+            let levelled = patch.level(patch.level.or(self.level).unwrap_or(0));
             if patch.size.is_some() { levelled } else { levelled.size(self.size()) }
         };
         Ok(PatchSet::new(set.slides(), set.patches().map(sized))?)

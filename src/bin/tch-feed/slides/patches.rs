@@ -39,7 +39,7 @@ impl Slides {
     pub(super) fn grid(&self) -> Grid {
         let tiling = &self.tiling;
         Grid::new(self.size())
-            .level(self.level)
+            .with(self.level, Grid::level)
             .with(self.mpp, Grid::mpp)
             .with(self.mpp_tolerance, Grid::mpp_tolerance)
             .with(tiling.stride, Grid::stride)
@@ -106,6 +106,10 @@ impl Slides {
             (Some(slides), None) => PatchSet::import(&self.path, slides),
             (None, _) => PatchSet::table(&self.path),
         }?;
+        ensure!(
+            self.size.is_some() || set.patches().all(|patch| patch.size.is_some()),
+            "{path} does not state the size of its patches; give --size, and --level if that is not 0"
+        );
         if let Some(mpp) = self.slide_mpp {
             set = (0..set.slides().len()).try_fold(set, |set, slide| set.with_mpp(slide, mpp))?;
         }

@@ -26,7 +26,16 @@ impl Slides {
     ) -> Result<impl Fn(SlideReader) -> SlideReader + use<>> {
         ensure!(context.flags.split.is_none(), "slides have no splits");
         let Self {
-            level, mpp, mpp_tolerance, resize, random_positions, icc, no_direct, snap_to_level, ..
+            level,
+            mpp,
+            mpp_tolerance,
+            resize,
+            random_positions,
+            icc,
+            no_direct,
+            snap_to_level,
+            allow_outside,
+            ..
         } = *self;
         let flips = context.flags.train.then(|| [Augment::horizontal_flip(0.5), Augment::vertical_flip(0.5)]);
         let augments: Vec<_> = flips
@@ -44,7 +53,8 @@ impl Slides {
         Ok(move |reader| {
             let augmented = augments.iter().cloned().fold(reader, SlideReader::augment);
             augmented
-                .level(level)
+                .with(level, SlideReader::level)
+                .allow_outside(allow_outside)
                 .with(mpp, SlideReader::mpp)
                 .with(mpp_tolerance, SlideReader::mpp_tolerance)
                 .with(resize, SlideReader::resize)
