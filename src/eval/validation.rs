@@ -9,7 +9,7 @@ use super::scored::Scored;
 use crate::error::{Error, Result};
 use crate::loader::Loader;
 use crate::logging::warning;
-use crate::model::watching_batch_norm;
+use crate::model::watching_for_training;
 use crate::order::Phase;
 use crate::progress;
 
@@ -130,13 +130,13 @@ impl Validation {
         .hint("if that mode is meant, set Validation::allow_training_mode")
     }
 
-    /// Scores a batch, and fails if batch norm was in training mode meanwhile.
+    /// Scores a batch, and fails if batch norm or dropout was in training mode meanwhile.
     fn watching(&self, score: impl FnOnce() -> Result<Scored>) -> Result<Scored> {
         if self.allows_training_mode {
             return score();
         }
-        let (scored, has_trained) = watching_batch_norm(score)?;
-        if has_trained { Err(self.in_training_mode("batch norm updates its statistics")) } else { scored }
+        let (scored, sign) = watching_for_training(score)?;
+        sign.map_or(scored, |sign| Err(self.in_training_mode(sign)))
     }
 
     /// Runs epoch 0 through `score`, and adds each batch to the tally that `start` makes of the first.

@@ -17,4 +17,4 @@ pub(crate) use script::Script;
 pub(crate) use script::define;
 pub(crate) use signature::FirstAxis;
 pub use training::register_buffers;
-pub(crate) use training::watching_batch_norm;
+pub(crate) use training::watching_for_training;

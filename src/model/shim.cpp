@@ -28,10 +28,15 @@ Module twin_of(const Module& module) {
 
 // The running statistics that this thread's batch norms have updated, each with its value before that.
 thread_local std::vector<std::pair<at::Tensor, at::Tensor>> updated_statistics;
+thread_local bool has_dropped_out;
 
 std::unique_ptr<at::ObserverContext> look_for_training(const at::RecordFunction& call) {
+  const std::string_view name = call.name();
+  // Every kind of dropout draws its mask with one of these, and none does in eval mode.
+  has_dropped_out |= name == "aten::bernoulli_" || name == "aten::native_dropout";
+
   constexpr size_t kArguments = 9, kRunningMean = 3, kRunningVariance = 4, kTraining = 5;
-  if (std::string_view(call.name()) != "aten::batch_norm" || call.inputs().size() < kArguments) return nullptr;
+  if (name != "aten::batch_norm" || call.inputs().size() < kArguments) return nullptr;
   // Under the JIT the inputs are the interpreter's whole stack, which ends with the operator's arguments.
   const auto arguments = call.inputs().slice(call.inputs().size() - kArguments);
   if (!arguments[kTraining].toBool()) return nullptr;
@@ -86,8 +91,9 @@ char* tch_feed_watch_start(uint64_t* out) {
   return catching([&] { *out = at::addThreadLocalCallback(at::RecordFunctionCallback(look_for_training).needsInputs(true)); });
 }
 
-// Says whether there was one, and puts its statistics back.
-bool tch_feed_watch_stop(uint64_t watch) {
+// Says whether a batch norm has updated its statistics, and puts those back.
+bool tch_feed_watch_stop(uint64_t watch, bool* dropout) {
+  *dropout = std::exchange(has_dropped_out, false);
   const auto updated = std::exchange(updated_statistics, {});
   free(catching([&] {
     at::removeCallback(watch);

@@ -51,20 +51,25 @@ pub(super) unsafe fn buffers_of(module: Handle) -> Result<Vec<(String, Tensor)>>
     Ok(buffers)
 }
 
-/// Runs `work`, and says whether it ran a batch norm on this thread that updates its statistics. Those are
-/// put back as they were.
-pub(crate) fn watching_batch_norm<T>(work: impl FnOnce() -> T) -> Result<(T, bool)> {
-    struct Watch<'a>(u64, &'a mut bool);
+/// Runs `work`, and gives the sign of training mode that it showed on this thread, if any. Statistics that a batch
+/// norm has updated are put back as they were.
+pub(crate) fn watching_for_training<T>(work: impl FnOnce() -> T) -> Result<(T, Option<&'static str>)> {
+    struct Watch<'a>(u64, &'a mut Option<&'static str>);
     impl Drop for Watch<'_> {
         fn drop(&mut self) {
-            *self.1 = shim::tch_feed_watch_stop(self.0);
+            let mut has_dropped_out = false;
+            if shim::tch_feed_watch_stop(self.0, &mut has_dropped_out) {
+                *self.1 = Some("batch norm updates its statistics");
+            } else if has_dropped_out {
+                *self.1 = Some("dropout is on");
+            }
         }
     }
     let mut handle = 0;
-    let mut has_trained = false;
+    let mut sign = None;
     shim::tch_feed_watch_start(&mut handle).check(ErrorKind::Model)?;
-    let watch = Watch(handle, &mut has_trained);
+    let watch = Watch(handle, &mut sign);
     let result = work();
     drop(watch);
-    Ok((result, has_trained))
+    Ok((result, sign))
 }

@@ -75,7 +75,8 @@ fn a_live_model_is_scored_in_eval_mode_and_never_leaves_its_own() {
 #[test]
 fn dropout_that_ignores_the_mode_is_refused_unless_it_is_meant() {
     let always = || returning("torch.dropout(x.repeat(1, 50), 0.5, True)");
-    refused(always().classify(&one_hots()), &["two results", "export it in eval mode"]);
+    refused(always().classify(&one_hots()), &["dropout is on", "export it in eval mode"]);
+    refused(returning("x + torch.rand_like(x)").classify(&one_hots()), &["two results"]);
     let allowing = crate::eval::Validation::new().allow_training_mode(true);
     assert!(always().validation(allowing).classify(&one_hots()).unwrap().is_random());
     let mut in_training_only = returning("torch.dropout(x.repeat(1, 50), 0.5, self.training)");
@@ -117,12 +118,12 @@ fn batch_norm_that_updates_its_statistics_is_noticed() {
             "def forward(self, x):\n  return torch.zeros_like(x) + torch.batch_norm(x, None, None, {statistics}, {training}, 0.1, 1e-5, False)\n"
         );
         let module = define(&source);
-        let (output, trains) = crate::model::watching_batch_norm(|| {
+        let (output, trains) = crate::model::watching_for_training(|| {
             module.forward_ts(&[Tensor::rand([4, 3], tch::kind::FLOAT_CPU)])
         })
         .unwrap();
         assert_eq!(output.unwrap().size(), [4, 3]);
-        trains
+        trains.is_some()
     };
     let own = "torch.zeros(3), torch.ones(3)";
     assert_eq!(

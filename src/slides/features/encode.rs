@@ -7,6 +7,7 @@ use super::writer::FeatureRows;
 use crate::device::Downloads;
 use crate::error::{Error, Result};
 use crate::loader::Loader;
+use crate::model::watching_for_training;
 use crate::progress;
 
 pub(crate) struct Encoder<'a> {
@@ -28,9 +29,14 @@ impl Encoder<'_> {
         let _no_grad = tch::no_grad_guard();
         let bar = progress::bar(self.shows_progress, loader.steps(), "batches");
         let mut downloads = Downloads::new(loader.device())?;
-        let encoded = loader.epoch(0).try_for_each(|batch| {
+        let encoded = loader.epoch(0).enumerate().try_for_each(|(step, batch)| {
             let (images, ids, corners) = parts(batch?);
-            let features = self.features(&images, ids.size1()?)?;
+            let patches = ids.size1()?;
+            let features = if step == 0 {
+                self.first_features(&images, patches)?
+            } else {
+                self.features(&images, patches)?
+            };
             downloads.start([ids, features].into_iter().chain(corners).collect())?;
             while let Some(tensors) = downloads.poll()? {
                 deliver(rows(&tensors)?)?;
@@ -46,6 +52,14 @@ impl Encoder<'_> {
             Ok(())
         };
         encoded.and(drain())
+    }
+
+    /// As [`features`](Self::features), but refuses an encoder in training mode.
+    fn first_features(&mut self, images: &Tensor, patches: i64) -> Result<Tensor> {
+        let (features, sign) = watching_for_training(|| self.features(images, patches))?;
+        let Some(sign) = sign else { return features };
+        let message = format!("{sign}, so the encoder is in training mode and its features would be wrong");
+        Err(Error::model(message).hint("export or run it in eval mode"))
     }
 
     /// `[patches, d]`. It is a copy, since an encoder may reuse its output's memory.
