@@ -1,6 +1,7 @@
 //! Batches and positions that a release gave, which every later one has to give too.
 //!
-//! `fixtures/batches-da20ac6.txt` holds hashes that this file made when built against that release.
+//! `fixtures/batches-da20ac6.txt` holds hashes that this file made when built against that release. Only that of CutMix
+//! is newer, since that release paired an image with its own repeat.
 
 use std::collections::BTreeMap;
 
