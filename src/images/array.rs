@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use bytes::Bytes;
 
 use super::store::ImageStore;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::order::Digest;
 use crate::pixels::data::{ImageData, RawImage};
+use crate::pixels::decode::Decoding;
 use crate::storage::Object;
 
 pub(super) enum ArrayBytes {
@@ -29,6 +30,16 @@ impl ArrayShape {
     pub(super) fn image_bytes(self) -> usize {
         self.height.saturating_mul(self.width).saturating_mul(self.channels)
     }
+}
+
+/// For an array that is unpacked whole when its set is listed, which is before a reader's own limit is known.
+pub(super) fn require_small_images(width: usize, height: usize) -> Result<()> {
+    let most = Decoding::default().max_pixels;
+    if width.saturating_mul(height) <= most {
+        return Ok(());
+    }
+    let message = format!("its images claim {width} x {height} pixels, over the limit of {most}");
+    Err(Error::data(message).hint("if it is sound, save it as a plain .npy file and raise max_pixels"))
 }
 
 pub(super) struct PixelArray {

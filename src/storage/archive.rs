@@ -131,6 +131,12 @@ impl Archive {
         Ok(contents)
     }
 
+    #[cfg(feature = "numpy")]
+    pub(super) fn start_of_zipped(&self, path: &Path, len: u64) -> Result<Option<Bytes>> {
+        let Some(Member::Zip(member)) = self.find(path) else { return Ok(None) };
+        member.start(&self.objects[0], len).map(Some)
+    }
+
     pub(super) fn read(&self, path: &Path, limit: u64) -> Result<Bytes> {
         let too_large =
             |len| Error::data(format!("the file has {len} bytes, over the limit of {limit}")).at(path);

@@ -117,6 +117,15 @@ impl Storage {
         }
     }
 
+    /// About the first `len` bytes, unchecked, if the file is a member of a zip.
+    #[cfg(feature = "numpy")]
+    pub(crate) fn start_of_zipped(&self, path: &Path, len: u64) -> Result<Option<Bytes>> {
+        match self.place(path) {
+            Place::Archive(archive) => archive.start_of_zipped(path, len),
+            Place::Disk | Place::Store(_) => Ok(None),
+        }
+    }
+
     /// The file's bytes, unless there are more than `limit`.
     pub(crate) fn read(&self, path: &Path, limit: u64) -> Result<Bytes> {
         match self.place(path) {

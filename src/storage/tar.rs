@@ -1,7 +1,7 @@
 //! A tar file's members, and one of them in one ranged read.
 
 use std::collections::HashMap;
-use std::ops::{Range, RangeInclusive};
+use std::ops::Range;
 
 use bytes::Bytes;
 use tar::{Archive, EntryType};
@@ -85,14 +85,14 @@ pub(crate) fn for_each_member(
 /// and no gap in a download or the end of the first of several archives.
 fn check_end(end: u64, len: u64, reader: &mut ObjectReader) -> Result<()> {
     const END_MARK: u64 = 2 * BLOCK;
-    /// Writers pad an archive to a whole record: this one, or a power of two that the user chose for a fast disk.
-    const USUAL_RECORD: u64 = 20 * BLOCK;
-    const LARGE_RECORDS: RangeInclusive<u64> = 64 << 10..=4 << 20;
+    /// Writers pad an archive to a whole record, and `tar --concatenate` does so again after the last part's padding.
+    const RECORD: u64 = 20 * BLOCK;
+    const MOST_LOOKED_AT: u64 = 4 << 20;
     // A file that is cut between two members lacks only this block of zeros.
     if end + BLOCK > len {
         bad_data!("the tar file is cut short: it ends after {len} bytes, with no end mark");
     }
-    let rest = reader.range(end..len.min(end + END_MARK + LARGE_RECORDS.end()))?;
+    let rest = reader.range(end..len.min(end + MOST_LOOKED_AT))?;
     if rest.iter().any(|&byte| byte != 0) {
         let message = format!(
             "the tar file has zeros at byte {end} and more data after them, so it is damaged, or is several joined with cat"
@@ -101,17 +101,16 @@ fn check_end(end: u64, len: u64, reader: &mut ObjectReader) -> Result<()> {
             .hint("if it was joined, give its parts, or join them with tar --concatenate"));
     }
     let padding = (len - end).saturating_sub(END_MARK);
-    let pads_to = |record: u64| len.is_multiple_of(record) && padding < record;
-    let large_record = (1 << len.trailing_zeros()).min(*LARGE_RECORDS.end());
-    if padding == 0
-        || pads_to(USUAL_RECORD)
-        || (end > 0 && LARGE_RECORDS.contains(&large_record) && pads_to(large_record))
-    {
+    if padding == 0 || (len.is_multiple_of(RECORD) && padding < 2 * RECORD) {
         return Ok(());
     }
-    bad_data!(
+    let message = format!(
         "the tar file is damaged: from byte {end} of {len} on it has more zeros than an archive ends with"
-    )
+    );
+    let sound_len = end + END_MARK;
+    Err(Error::data(message).hint(&format!(
+        "only if it was written with large records, as by tar -b, cut them off with truncate -s {sound_len}"
+    )))
 }
 
 pub(crate) fn compressed(path: &std::path::Path) -> Error {

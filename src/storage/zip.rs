@@ -89,7 +89,8 @@ pub(super) fn members(object: &Object) -> Result<Vec<(Vec<u8>, ZipMember)>> {
 }
 
 impl ZipMember {
-    pub(super) fn read(&self, object: &Object) -> Result<Bytes> {
+    /// The first `packed_len` bytes that the file has for it.
+    fn packed(&self, object: &Object, packed_len: u64) -> Result<Bytes> {
         match self.packing {
             Packing::Encrypted => bad_data!("the member is encrypted"),
             Packing::Other => bad_data!("the member is neither stored nor deflated, so it cannot be read"),
@@ -99,7 +100,7 @@ impl ZipMember {
         if self.packed_len / 2 > self.len + 1024 {
             return Err(wrong_size());
         }
-        let end = self.end.min(self.header.saturating_add(LONGEST_HEADER + self.packed_len));
+        let end = self.end.min(self.header.saturating_add(LONGEST_HEADER + packed_len));
         let bytes = object.read(self.header..end)?;
         let Some(&[b'P', b'K', 3, 4, .., n0, n1, e0, e1]) = bytes.first_chunk::<LOCAL_HEADER>() else {
             bad_data!("the member is not where the zip file's directory says");
@@ -107,12 +108,20 @@ impl ZipMember {
         let start = LOCAL_HEADER
             + usize::from(u16::from_le_bytes([n0, n1]))
             + usize::from(u16::from_le_bytes([e0, e1]));
-        let packed = bytes.get(start..start + self.packed_len as usize).ok_or_else(wrong_size)?;
-        let contents = if self.packing == Packing::Stored {
-            bytes.slice_ref(packed)
-        } else {
-            inflate(packed, self.len)?
-        };
+        let packed = bytes.get(start..start + packed_len as usize).ok_or_else(wrong_size)?;
+        Ok(bytes.slice_ref(packed))
+    }
+
+    /// About the first `len` bytes, which no checksum covers.
+    #[cfg(feature = "numpy")]
+    pub(super) fn start(&self, object: &Object, len: u64) -> Result<Bytes> {
+        let packed = self.packed(object, self.packed_len.min(2 * len))?;
+        if self.packing == Packing::Stored { Ok(packed) } else { inflate(&packed, len) }
+    }
+
+    pub(super) fn read(&self, object: &Object) -> Result<Bytes> {
+        let packed = self.packed(object, self.packed_len)?;
+        let contents = if self.packing == Packing::Stored { packed } else { inflate(&packed, self.len)? };
         if contents.len() as u64 != self.len {
             return Err(wrong_size());
         }

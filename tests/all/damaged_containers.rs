@@ -41,11 +41,58 @@ fn zeros_anywhere_in_a_shard_give_all_its_samples_or_an_error() {
 
 #[test]
 fn the_padding_that_writers_add_is_no_damage() {
-    for record in [512, 10240, 64 << 10, 1 << 20] {
-        let mut bytes = tar(&members(0..20));
-        bytes.resize(bytes.len().next_multiple_of(record), 0);
+    let plain = tar(&members(0..20));
+    let padded_len = plain.len().next_multiple_of(10240);
+    // The last is what `tar --concatenate` leaves.
+    for len in [plain.len(), padded_len, padded_len + 10240] {
+        let mut bytes = plain.clone();
+        bytes.resize(len, 0);
         assert_eq!(count("s.tar", &bytes).unwrap(), 20);
     }
+}
+
+#[test]
+fn a_download_that_ends_in_zeros_is_refused_whatever_its_size() {
+    let plain = tar(&members(0..20));
+    for len in [128 << 10, 327_680, 1 << 20] {
+        let mut bytes = plain.clone();
+        bytes.resize(len, 0);
+        refused(count("s.tar", &bytes), &["s.tar", &format!("truncate -s {}", plain.len())]);
+    }
+}
+
+#[test]
+fn cifar_with_a_batch_missing_or_zeroed_is_refused() {
+    let records = vec![1; 4 * 3073];
+    let folder = Folder::new();
+    folder.write("data_batch_1.bin", &records);
+    folder.write("data_batch_3.bin", &records);
+    refused(folder.listing("").split("train").read(), &["data_batch_2.bin", "missing"]);
+    folder.write("data_batch_2.bin", [&records[..3073], &[0; 3073]].concat());
+    refused(folder.listing("").split("train").read(), &["data_batch_2.bin", "record 1 is all zeros"]);
+    folder.write("data_batch_2.bin", &records);
+    assert_eq!(folder.listing("").split("train").read().unwrap().len(), 12);
+}
+
+#[test]
+fn a_folder_of_numbered_parquet_files_must_have_all_and_no_others() {
+    for (names, cause) in [
+        (["00000-of-00003", "00002-of-00003"], "2 of the 3 files"),
+        (["00000-of-00001", "00000-of-00002"], "different exports"),
+    ] {
+        let folder = Folder::new();
+        names.iter().for_each(|name| drop(folder.write(&format!("data/test-{name}.parquet"), "")));
+        refused(folder.listing("").split("test").read(), &[cause]);
+    }
+}
+
+#[test]
+fn a_compressed_array_of_huge_images_is_refused_from_its_header() {
+    let idx = [[0, 0, 8, 3], 1u32.to_be_bytes(), 20000u32.to_be_bytes(), 20000u32.to_be_bytes()].concat();
+    refused(count("t10k-images-idx3-ubyte", &idx), &["idx3-ubyte", "20000 x 20000 pixels"]);
+    let header = "{'descr': '|u1', 'fortran_order': False, 'shape': (1, 20000, 20000), }\n";
+    let npy = [b"\x93NUMPY\x01\0", &(header.len() as u16).to_le_bytes()[..], header.as_bytes()].concat();
+    refused(count("a.npz", &zip(&[("x.npy".into(), npy)])), &["a.npz", "20000 x 20000 pixels"]);
 }
 
 #[test]

@@ -7,7 +7,7 @@ use bytes::Bytes;
 
 use super::choice::Wanted;
 use crate::error::{Error, Result, require};
-use crate::images::array::{ArrayBytes, ArrayShape, PixelArray};
+use crate::images::array::{ArrayBytes, ArrayShape, PixelArray, require_small_images};
 use crate::images::layout::TableSettings;
 use crate::images::list::read_classes;
 use crate::images::set::{ImageSet, NO_LABEL};
@@ -59,10 +59,24 @@ pub(super) fn read(
         require!(!files.is_empty(), "{}: there is no split {}", origin.display(), wanted.name());
     }
     if cifar_role(&files[0]).is_some() {
+        if tables.storage.is_folder(origin)? {
+            require_every_batch(&files)?;
+        }
         read_cifar(origin, &files, tables)
     } else {
         read_mnist(&files, tables)
     }
+}
+
+/// Fails if the numbers of CIFAR-10's training files have a gap.
+fn require_every_batch(files: &[PathBuf]) -> Result<()> {
+    let number_of =
+        |file: &PathBuf| name_of(file).strip_prefix("data_batch_")?.strip_suffix(".bin")?.parse().ok();
+    let numbers: Vec<usize> = files.iter().filter_map(number_of).collect();
+    let last = numbers.iter().copied().max().unwrap_or(0);
+    let Some(missing) = (1..last).find(|number| !numbers.contains(number)) else { return Ok(()) };
+    let file = files[0].with_file_name(format!("data_batch_{missing}.bin"));
+    Err(Error::data("this part of the training split is missing").at(&file))
 }
 
 fn read_cifar(origin: &Path, files: &[PathBuf], tables: &TableSettings) -> Result<ImageSet> {
@@ -88,6 +102,9 @@ fn read_cifar(origin: &Path, files: &[PathBuf], tables: &TableSettings) -> Resul
                 part.len()
             );
             return Err(Error::data(message).at(file));
+        }
+        if let Some(at) = part.chunks_exact(record).position(|record| record.iter().all(|&byte| byte == 0)) {
+            return Err(Error::data(format!("record {at} is all zeros, so the file is damaged")).at(file));
         }
         bytes.extend(&part);
     }
@@ -159,6 +176,9 @@ fn read_idx<const AXES: usize>(path: &Path, storage: &Storage) -> Result<([usize
         return Err(Error::data(format!("this is no idx file of bytes with {AXES} axes")).at(path));
     }
     let sizes: [usize; AXES] = std::array::from_fn(|axis| u32::from_be_bytes(words[1 + axis]) as usize);
+    if let [_, height, width] = sizes[..] {
+        require_small_images(width, height).map_err(|e| e.at(path))?;
+    }
     let len = sizes.into_iter().fold(1, usize::saturating_mul);
     memory::check_room(&format!("its {sizes:?} values"), len).map_err(|e| e.at(path))?;
     let mut values = Vec::new();

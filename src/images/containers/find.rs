@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::choice::{role_in_name, training_among};
 use super::{classic, pattern};
 use crate::error::{Error, Result, require};
-use crate::images::split_names::Role;
+use crate::images::split_names::{Role, role_of};
 use crate::images::store::EXTENSIONS;
 use crate::storage::{self, Contents, Storage};
 
@@ -74,6 +74,7 @@ pub(super) fn find(path: &Path, storage: &Storage) -> Result<Option<Found>> {
             .hint("give the folder, or a range such as {000..146}"));
     }
     if !storage.is_folder(path)? {
+        note_other_splits(path);
         return Ok(format_of(path).map(|format| Found {
             format,
             files: vec![path.into()],
@@ -100,6 +101,16 @@ pub(super) fn find(path: &Path, storage: &Storage) -> Result<Option<Found>> {
         .at(path));
     }
     Ok(Some(Found { format, files, is_folder: true }))
+}
+
+/// `train.npz` belongs to the set of the `test.npz` beside it, so no output may replace it.
+fn note_other_splits(file: &Path) {
+    let is_split = |file: &Path| file.file_stem().and_then(|stem| role_of(stem.to_str()?)).is_some();
+    if is_split(file) && format_of(file).is_some() {
+        storage::note_under(&storage::parent_of(file), |other| {
+            is_split(other) && format_of(other) == format_of(file)
+        });
+    }
 }
 
 /// The training files that lie beside another split, where `path` or its folder is named as one. There are none

@@ -7,6 +7,7 @@ mod freshness;
 mod index;
 mod indexing;
 mod manifest;
+mod numbered;
 #[cfg_attr(not(feature = "numpy"), path = "no_numpy.rs")]
 mod numpy;
 mod open;

@@ -6,7 +6,7 @@ use npyz::{DType, NpyFile, NpyHeader, Order, TypeChar};
 
 use super::choice::Wanted;
 use crate::error::{Error, Result, bad_data, require};
-use crate::images::array::{ArrayBytes, ArrayShape, PixelArray};
+use crate::images::array::{ArrayBytes, ArrayShape, PixelArray, require_small_images};
 use crate::images::layout::TableSettings;
 use crate::images::own::class_numbers;
 use crate::images::set::{ImageSet, NO_LABEL};
@@ -142,7 +142,36 @@ fn parse_header(bytes: &[u8]) -> Result<(NpyHeader, usize)> {
     Ok((header, head.len() - rest.len()))
 }
 
+fn shape_of(header: &NpyHeader) -> Result<ArrayShape> {
+    let is_bytes = matches!(header.dtype(), DType::Plain(kind) if kind.type_char() == TypeChar::Uint && kind.size_field() == 1);
+    if !is_bytes || header.order() != Order::C {
+        bad_data!(
+            "the images are {} in {:?} order, but must be uint8 from 0 to 255, in C order",
+            header.dtype().descr(),
+            header.order()
+        );
+    }
+    let sizes: Vec<usize> = header.shape().iter().map(|&size| size as usize).collect();
+    let are_channels = |size| matches!(size, 1 | 3 | 4);
+    Ok(match sizes[..] {
+        [len, height, width] => ArrayShape { len, height, width, channels: 1, is_planar: false },
+        [len, height, width, channels] if are_channels(channels) && !are_channels(height) => {
+            ArrayShape { len, height, width, channels, is_planar: false }
+        }
+        [len, channels, height, width] if are_channels(channels) && !are_channels(width) => {
+            ArrayShape { len, height, width, channels, is_planar: true }
+        }
+        _ => bad_data!(
+            "the array is {sizes:?}, but must be [n, H, W], or plainly one of [n, H, W, C] and [n, C, H, W] with 1, 3 or 4 channels"
+        ),
+    })
+}
+
 fn read_images(path: &Path, storage: &Storage) -> Result<PixelArray> {
+    if let Some(head) = storage.start_of_zipped(path, LONGEST_HEADER)? {
+        let ArrayShape { width, height, .. } = shape_of(&parse_header(&head)?.0)?;
+        require_small_images(width, height)?;
+    }
     let object = (!storage.is_in_archive(path)).then(|| storage.object(path)).transpose()?;
     let (bytes, head, len) = match object.filter(|object| object.stamp.len > LARGEST_IN_MEMORY) {
         Some(object) => {
@@ -156,28 +185,8 @@ fn read_images(path: &Path, storage: &Storage) -> Result<PixelArray> {
         }
     };
     let (header, start) = parse_header(&head)?;
-    let is_bytes = matches!(header.dtype(), DType::Plain(kind) if kind.type_char() == TypeChar::Uint && kind.size_field() == 1);
-    if !is_bytes || header.order() != Order::C {
-        bad_data!(
-            "the images are {} in {:?} order, but must be uint8 from 0 to 255, in C order",
-            header.dtype().descr(),
-            header.order()
-        );
-    }
-    let sizes: Vec<usize> = header.shape().iter().map(|&size| size as usize).collect();
-    let are_channels = |size| matches!(size, 1 | 3 | 4);
-    let shape = match sizes[..] {
-        [len, height, width] => ArrayShape { len, height, width, channels: 1, is_planar: false },
-        [len, height, width, channels] if are_channels(channels) && !are_channels(height) => {
-            ArrayShape { len, height, width, channels, is_planar: false }
-        }
-        [len, channels, height, width] if are_channels(channels) && !are_channels(width) => {
-            ArrayShape { len, height, width, channels, is_planar: true }
-        }
-        _ => bad_data!(
-            "the array is {sizes:?}, but must be [n, H, W], or plainly one of [n, H, W, C] and [n, C, H, W] with 1, 3 or 4 channels"
-        ),
-    };
+    let shape = shape_of(&header)?;
+    let sizes = header.shape();
     if sizes.contains(&0) || shape.len.checked_mul(shape.image_bytes()) != Some(len - start) {
         bad_data!(
             "the array is {sizes:?}, but has {} bytes, so it is empty, cut short or damaged",

@@ -7,7 +7,7 @@ use super::find::{Format, Found, find, format_of, training_beside};
 use super::index::Index;
 use super::packed::Manifests;
 use super::selection::Selection;
-use super::{classic, indexing, numpy, parquet, shards};
+use super::{classic, indexing, numbered, numpy, parquet, shards};
 use crate::error::{Error, Result, require};
 use crate::images::layout::TableSettings;
 use crate::images::set::ImageSet;
@@ -78,7 +78,9 @@ pub(crate) fn open(path: &Path, wanted: Wanted, tables: &mut TableSettings) -> R
         Format::Npy if is_folder => numpy::read_among(&storage::parent_of(&files[0]), wanted, tables)?,
         Format::Npy => numpy::read(path, tables)?,
         Format::Classic => classic::read(path, files, wanted, tables)?,
-        Format::Parquet => read_parquet(path, choose(path, files, is_folder, wanted)?, wanted, tables)?,
+        Format::Parquet => {
+            read_parquet(path, choose(path, files, is_folder, wanted)?, is_folder, wanted, tables)?
+        }
         Format::Tar => {
             return open_tars(path, choose(path, files, is_folder, wanted)?, is_folder, wanted, tables);
         }
@@ -134,7 +136,13 @@ fn beside_training(
     })
 }
 
-fn read_parquet(path: &Path, chosen: Chosen, wanted: Wanted, tables: &TableSettings) -> Result<ImageSet> {
+fn read_parquet(
+    path: &Path,
+    chosen: Chosen,
+    is_folder: bool,
+    wanted: Wanted,
+    tables: &TableSettings,
+) -> Result<ImageSet> {
     require_split(path, &chosen, wanted)?;
     let folder = chosen.files[0].parent();
     if let Some(other) = chosen.files.iter().map(|file| file.parent()).find(|other| *other != folder) {
@@ -142,6 +150,9 @@ fn read_parquet(path: &Path, chosen: Chosen, wanted: Wanted, tables: &TableSetti
         return Err(Error::data(format!(
             "{a} and {b} may be different data sets; give one of them, or a pattern for all that are meant"
         )));
+    }
+    if is_folder {
+        numbered::require_all(&chosen.files)?;
     }
     let read = |files: &[PathBuf]| parquet::read(path, files, tables);
     beside_training(read(&chosen.files)?, path, &chosen, wanted, &tables.storage, read)

@@ -206,7 +206,7 @@ impl Pack {
         }
         if let Some(first) = stale.first() {
             let message = format!(
-                "it does not hold the images as they are now, which goes for {} of {} finished shards",
+                "it does not hold the images as they are now, with their labels and captions, which goes for {} of {} finished shards",
                 stale.len(),
                 finished.len()
             );
