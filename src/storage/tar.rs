@@ -104,13 +104,11 @@ fn check_end(end: u64, len: u64, reader: &mut ObjectReader) -> Result<()> {
     if padding == 0 || (len.is_multiple_of(RECORD) && padding < 2 * RECORD) {
         return Ok(());
     }
-    let message = format!(
-        "the tar file is damaged: from byte {end} of {len} on it has more zeros than an archive ends with"
-    );
     let sound_len = end + END_MARK;
-    Err(Error::data(message).hint(&format!(
-        "only if it was written with large records, as by tar -b, cut them off with truncate -s {sound_len}"
-    )))
+    bad_data!(
+        "the tar file is damaged: from byte {end} of {len} on it has more zeros than an archive ends with; only if it was \
+         written with large records, as by tar -b, cut them off with truncate -s {sound_len}"
+    )
 }
 
 pub(crate) fn compressed(path: &std::path::Path) -> Error {
