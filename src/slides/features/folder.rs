@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsStr;
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::file::FeatureFile;
@@ -31,8 +32,10 @@ pub(super) struct Finished {
 impl Finished {
     /// Whether the file does not say what slide it was made from, and is older than the slide that is there now.
     pub(super) fn may_be_of_an_earlier(&self, file: &Path, slide: &Path) -> bool {
-        let modified = |path: &Path| path.metadata().and_then(|metadata| metadata.modified()).ok();
-        self.stamp.slide.is_none() && modified(slide) > modified(file)
+        let written = file.metadata().ok().map(|file| (file.mtime(), file.mtime_nsec()));
+        // Unlike the time of its contents, this one is also set when a slide is moved or copied into place.
+        let placed = slide.metadata().ok().map(|slide| (slide.ctime(), slide.ctime_nsec()));
+        self.stamp.slide.is_none() && placed > written
     }
 }
 
