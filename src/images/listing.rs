@@ -10,7 +10,7 @@ use super::folder::{self, EmptyClass};
 use super::layout::{TableSettings, top_folder};
 use super::masks::{MaskSource, Masks};
 use super::set::ImageSet;
-use super::split_names::{Role, role_of};
+use super::split_names::{OMNIGLOT_TEST, Role, role_of};
 use super::splits::{Splits, names_in};
 use super::{coco, conventions, list};
 use crate::error::{Result, require};
@@ -89,7 +89,7 @@ impl Listing {
     }
 
     /// Reads the images without labels, for prediction. Of a folder it takes the split `predict` if there is
-    /// one, and else every image.
+    /// one, and else every image, or only those of the training split if that is the [phase](Self::phase).
     pub fn unlabelled(mut self) -> Self {
         self.tables.is_unlabelled = true;
         self
@@ -377,7 +377,11 @@ impl Listing {
         let set = if storage.is_folder(path)? {
             let splits = Splits::under(path, storage)?;
             if let Some(name) = wanted.split.or_else(|| self.usual_split(&splits, wanted)) {
-                return splits.read(name, empty, tables);
+                let mut set = splits.read(name, empty, tables)?;
+                if tables.is_unlabelled {
+                    set.remove_labels();
+                }
+                return Ok(set);
             }
             if tables.is_unlabelled {
                 folder::read_unlabelled(path, storage)?
@@ -400,7 +404,15 @@ impl Listing {
 
     fn usual_split<'a>(&self, splits: &Splits, wanted: Wanted<'a>) -> Option<&'a str> {
         if self.tables.is_unlabelled {
-            return splits.has("predict").then_some("predict");
+            let keeps_to_training = self.phase == Some(Phase::Train) && splits.are_there();
+            return if splits.has("predict") {
+                Some("predict")
+            } else {
+                keeps_to_training.then_some("train")
+            };
+        }
+        if wanted.phase == Phase::Eval && splits.has_exactly(OMNIGLOT_TEST) && !splits.has("val") {
+            return Some(OMNIGLOT_TEST);
         }
         splits.are_there().then(|| wanted.name())
     }

@@ -25,15 +25,18 @@ const NAMES: [(&str, Role); 14] = [
     ("pred", Role::Predict),
     ("prediction", Role::Predict),
 ];
+/// The half of Omniglot that `images_background` leaves. It has none for validation.
+pub(super) const OMNIGLOT_TEST: &str = "images_evaluation";
 /// Words that may stand before or after a split's name.
 const FILLERS: [&str; 6] = ["set", "data", "images", "imgs", "split", "seg"];
 
 /// The role of a name such as `Valid`, `test_set` or `train2017`, and its rank among that role's names.
 pub(super) fn role_of(name: &str) -> Option<(Role, usize)> {
     let name = name.to_lowercase();
-    // Omniglot's other half is `images_evaluation`.
-    if name == "images_background" {
-        return Some((Role::Train, 2 * NAMES.len()));
+    match &*name {
+        "images_background" => return Some((Role::Train, 2 * NAMES.len())),
+        OMNIGLOT_TEST => return Some((Role::Test, 2 * NAMES.len())),
+        _ => {}
     }
     let letters: String =
         name.trim_end_matches(|c: char| c.is_ascii_digit()).split(['_', '-', ' ']).collect();

@@ -109,6 +109,10 @@ impl Splits {
         !matches!(self.find(name), Ok(None))
     }
 
+    pub(super) fn has_exactly(&self, folder: &str) -> bool {
+        self.names(&[Form::Folder]).any(|name| name == folder)
+    }
+
     fn find(&self, wanted: &str) -> Result<Option<&Entry>> {
         let wanted_role = role_of(wanted).map(|(role, _)| role);
         let rank = |entry: &Entry| {

@@ -7,7 +7,7 @@ const SMALL: &str = "--size 4 --stretch --out d.npz";
 
 fn data() -> Folder {
     let folder = Folder::pictures(
-        "train/a.jpg train/b.jpg n/1/0.png n/10/0.png n/2/0.png nest/pets/ant/0.png nest/pets/bee/0.png \
+        "train/a.jpg train/b.jpg nest/pets/ant/0.png nest/pets/bee/0.png \
          s/train/ant/0.png s/train/bee/0.png s/test/bee/0.png bad/a/0.png",
     );
     folder.write("bad/a/1.png", "?");
@@ -34,7 +34,7 @@ fn data() -> Folder {
 fn advice_about_sets_leads_to_their_labels() {
     let folder = data();
     // The arguments, whether they are refused, the advice, the arguments that follow it, and the labels.
-    let cases: [(&str, bool, &str, &str, &[i64]); 19] = [
+    let cases: [(&str, bool, &str, &str, &[i64]); 18] = [
         ("train", true, "such as ./train_labels.csv", "train_labels.csv", &[1, 0]),
         (
             "train",
@@ -60,8 +60,8 @@ fn advice_about_sets_leads_to_their_labels() {
         ("moved.txt", true, "give --root ./train", "moved.txt --root ./train", &[1, 0]),
         ("last.csv", true, "give --path-column 2", "last.csv --path-column 2 --label-column 1", &[1, 0]),
         (
-            "last.csv --path-column 2",
-            false,
+            "last.csv --path-column 2 --train",
+            true,
             "[\"species\"]",
             "last.csv --path-column 2 --label-column species",
             &[1, 0],
@@ -71,7 +71,7 @@ fn advice_about_sets_leads_to_their_labels() {
         ("two.csv", true, "choose one with --label-column", "two.csv --label-column label", &[1, 0]),
         ("wide.csv", true, "with --label-column", "wide.csv --label-column 3", &[1, 0]),
         ("wide.txt", true, "with --label-column", "wide.txt --label-column 3", &[1, 0]),
-        ("person.csv", false, "with --label-column", "person.csv --label-column id", &[1, 0]),
+        ("person.csv --train", true, "with --label-column", "person.csv --label-column id", &[1, 0]),
         (
             "one.txt --classes names.txt",
             true,
@@ -79,8 +79,7 @@ fn advice_about_sets_leads_to_their_labels() {
             "one.txt --classes names.txt --first-label 1",
             &[1, 0],
         ),
-        ("n", false, "give --first-label 1", "n --first-label 1", &[0, 9, 1]),
-        ("nest", false, "in nest/pets are the classes", "nest/pets", &[0, 1]),
+        ("nest", true, "in nest/pets are the classes", "nest/pets", &[0, 1]),
         ("s", true, "[\"test\", \"train\"] with --split", "s --split test", &[1]),
         ("bad", true, "give --skip-errors", "bad --skip-errors", &[0]),
         ("nest/pets --max-pixels 63", true, "raise --max-pixels", "nest/pets --max-pixels 64", &[0, 1]),
@@ -108,7 +107,7 @@ fn skipping_is_not_advised_when_nothing_can_be_read() {
 }
 
 #[test]
-fn what_may_be_meant_gets_a_warning() {
+fn what_may_not_be_meant_is_refused_until_it_is_said() {
     let folder = Folder::pictures("a.png lone/b/0.png");
     save_model(&folder);
     folder.write("words.csv", "a.png,haze primary\na.png,clear primary\na.png,clear water\n");
@@ -117,15 +116,14 @@ fn what_may_be_meant_gets_a_warning() {
     let cases = [
         ("dump images words.csv --out d.npz", "lists of several labels"),
         ("dump images dogs.csv --out d.npz", ""),
-        ("dump images dogs.csv --size 240 --out d.npz", "give --resize 274"),
-        ("dump images dogs.csv --size 240 --resize 274 --out d.npz", ""),
+        ("dump images words.csv --targets class --out d.npz", ""),
         ("eval images lone --model m.pt", "give the model's classes with --classes"),
         ("eval images lone --model m.pt --classes three", ""),
     ];
-    for (arguments, warning) in cases {
+    for (arguments, cause) in cases {
         let (has_run, told) = attempt(&folder, "", arguments);
         assert!(
-            has_run && told.contains(warning) && told.is_empty() == warning.is_empty(),
+            has_run == cause.is_empty() && has_run == told.is_empty() && told.contains(cause),
             "{arguments}: {told}"
         );
     }
@@ -162,19 +160,6 @@ fn advice_about_libsvm_leads_to_the_right_score() {
         arguments += flag;
     }
     assert_eq!(json(&folder, "", &arguments)["top1"], 1.0);
-}
-
-#[test]
-fn outputs_that_are_probabilities_get_a_warning() {
-    let folder = Folder::photos(2, 2);
-    let means = |images: &tch_feed::tch::Tensor| images.mean_dim(&[2, 3][..], false, None);
-    let warns = || attempt(&folder, "", "eval images . --model m.pt").1.contains("look like probabilities");
-    save_traced(&folder, &[1, 3, 4, 4], |images| means(images).softmax(1, None));
-    assert!(warns());
-    save_traced(&folder, &[1, 3, 4, 4], |images| means(images).select(1, 0).sigmoid());
-    assert!(warns());
-    save_traced(&folder, &[1, 3, 4, 4], |images| means(images).log_softmax(1, None));
-    assert!(!warns());
 }
 
 #[test]

@@ -125,18 +125,14 @@ fn bags_are_scored_by_a_closure_or_a_model() {
 }
 
 #[test]
-fn a_cohort_that_lacks_a_class_of_the_model_gets_a_warning() {
+fn a_cohort_that_lacks_a_class_of_the_model_is_refused() {
     let folder = cohort_of_bags(&[3, 1]);
     save_traced(&folder, &[2, 3], |features| features.get(0).narrow(0, 0, 1).remainder(2) - 1.5);
     folder.write("tumours.csv", "slide,label\ns.0,tumour\ns.1,tumour\n");
-    let warns = |flags: &str| {
-        let (succeeded, message) = attempt(&folder, "", &format!("eval bags bags --model m.pt {flags}"));
-        assert!(succeeded, "{message}");
-        message.contains("give the model's classes with --classes")
-    };
-    assert!(warns("--labels tumours.csv"));
-    assert!(!warns("--labels tumours.csv --classes normal,tumour"));
-    assert!(!warns("--labels cohort.csv"));
+    let arguments = "eval bags bags --model m.pt --labels";
+    fails(&folder, &format!("{arguments} tumours.csv"), &["give the model's classes with --classes"]);
+    assert_eq!(json(&folder, "", &format!("{arguments} tumours.csv --classes normal,tumour"))["top1"], 0.0);
+    run(&folder, "", &format!("{arguments} cohort.csv"));
 }
 
 #[test]

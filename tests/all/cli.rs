@@ -40,6 +40,7 @@ fn every_reader_dumps_its_tensors_and_previews() {
     ] {
         run_telling(folder, "", &format!("preview {reader} --out p.png"), told);
         assert_eq!(image::image_dimensions(folder.path("p.png")).unwrap(), size);
+        std::fs::remove_file(folder.path("p.png")).unwrap();
     }
 }
 

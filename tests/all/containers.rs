@@ -127,7 +127,7 @@ fn shards_are_split_by_their_names_and_numbered_as_for_training() {
     out.write("d/pets-validation-0.tar", shard(&["cat"]));
     assert_eq!(labels(out.listing("d").read()), [0, 1, 2]);
     assert_eq!(labels(out.listing("d").phase(Phase::Eval).read()), [2]);
-    refused(out.listing("d").split("test").read(), &["\"train\", \"validation\""]);
+    refused(out.listing("d").split("test").read(), &["\"pets_train\", \"pets_validation\""]);
 
     out.write("e/train/0.tar", shard(&["ant", "bee", "cat"]));
     out.write("e/val/0.tar", shard(&["cat"]));
@@ -148,11 +148,11 @@ fn shards_are_split_by_their_names_and_numbered_as_for_training() {
 }
 
 #[test]
-fn shards_that_are_asked_for_in_another_way_get_advice() {
+fn shards_are_read_however_they_are_asked_for() {
     let out = Folder::new();
     out.write("d/0.tar", tar(&[picture("0.png"), member("0.cls", "1")]));
-    refused(ImageSet::folder(out.path("d")), &["with Listing"]);
-    refused(ImageSet::folder(out.path("d/0.tar")), &["with Listing"]);
+    assert_eq!(labels(ImageSet::folder(out.path("d"))), [1]);
+    assert_eq!(labels(ImageSet::folder(out.path("d/0.tar"))), [1]);
     refused(out.listing("d/*.tar").read(), &["*.tar", "give the folder"]);
 }
 

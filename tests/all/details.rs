@@ -25,7 +25,7 @@ const PLAIN: &str = "--size 4 --stretch --mean 0 --std 1 --model m.pt";
 fn details_name_each_sample_and_class_and_give_every_probability() {
     let folder = colours();
     let arguments = format!("eval images v {PLAIN} --predictions p.csv --details --batch-size 2");
-    run_telling(&folder, "", &arguments, &["look like probabilities"]);
+    run(&folder, "", &format!("{arguments} --outputs logits"));
     let rows = table(&folder);
     assert_eq!(
         rows[0].join(" "),

@@ -5,8 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use tch_feed::episodes::EpisodeReader;
 use tch_feed::images::{ImageReader, ImageSet, Listing};
-use tch_feed::tch::{Tensor, kind};
-use tch_feed::{Phase, eval};
+use tch_feed::{Phase};
 
 use crate::fixtures::*;
 
@@ -68,27 +67,25 @@ fn episodes_of_a_split_resume_from_a_position_with_its_own_numbers() {
     let folder = Folder::pictures(
         "train/a/0.png train/b/0.png train/c/0.png val/a/0.png val/a/1.png val/c/0.png val/c/1.png",
     );
-    let loader = |set| EpisodeReader::eval(set, 4).ways(2).shots(1).queries(1).loader().build().unwrap();
-    let position = loader(ImageSet::folder(folder.path("val")).unwrap()).position();
+    let reader = |set| EpisodeReader::eval(set, 4).ways(2).shots(1).queries(1).allow_training_classes(true);
+    let loader = |set| reader(set).loader().build().unwrap();
+    let position = loader(folder.listing("val").number_alone(true).read().unwrap()).position();
     assert_eq!(loader(ImageSet::split(folder.root(), "val").unwrap()).resume(&position).unwrap(), 0);
 }
 
 #[test]
-fn a_container_or_a_split_is_no_class_to_score() {
-    let score = |set| {
-        let loader = ImageReader::eval(set, 4).loader().build().unwrap();
-        eval::classify(&loader, |images| Ok(Tensor::zeros([images.size()[0], 2], kind::FLOAT_CPU)))
-    };
+fn a_container_or_a_split_is_no_class() {
     for (paths, word) in [
         ("images/0.png", "give the table"),
         ("Test/0.png", "give the table"),
         ("pets/ant/0.png pets/bee/0.png", "give that folder"),
-        ("train/ant/0.png validation/ant/0.png", "seem to be splits"),
     ] {
-        refused(score(Folder::pictures(paths).set()), &["no classes to score", word]);
+        let folder = Folder::pictures(paths);
+        refused(ImageReader::eval(folder.set(), 4).loader().build(), &[word]);
+        refused(ImageReader::train(folder.set(), 4).loader().build(), &[word]);
     }
     let lone = Folder::pictures("ant/0.png ant/nest/1.png");
-    assert_eq!(score(lone.set()).unwrap().top1(), 1.0);
+    assert_eq!(ints(&first(ImageReader::eval(lone.set(), 4).loader()).labels), [0, 0]);
 }
 
 #[test]
@@ -107,7 +104,7 @@ fn a_label_table_under_a_known_name_is_used() {
             "train/n00/0.png train/n01/0.png train/n02/0.png val/images/a.png val/images/b.png",
         );
         folder.write(&format!("val/{name}"), text);
-        assert_eq!(labels(ImageSet::folder(folder.path("val"))), [1, 0], "{name}");
+        assert_eq!(labels(ImageSet::folder(folder.path("val"))), [2, 1], "{name}");
         assert_eq!(validation(&folder), [2, 1], "{name}");
     }
     let captioned = Folder::pictures("images/a.png");

@@ -80,10 +80,10 @@ fn no_output_replaces_a_file_of_a_cohort() {
     folder.write("drawn/a.json", crate::annotations::classed(0, 0, 256, "Tumor").to_string());
     folder.write("tissue/a.png", encode(&image::RgbImage::from_pixel(64, 48, [255; 3].into()), "png"));
     for (arguments, input) in [
-        ("bench slides t.csv --save-table t.csv", "t.csv"),
-        ("bench slides t.csv --save-table c/a.svs", "c/a.svs"),
+        ("bench slides t.csv --size 256 --save-table t.csv", "t.csv"),
+        ("bench slides t.csv --size 256 --save-table c/a.svs", "c/a.svs"),
         (
-            "eval slides patches --slide c --model m.pt --predictions patches/a/patches.csv",
+            "eval slides patches --slide c --size 256 --model m.pt --predictions patches/a/patches.csv",
             "patches/a/patches.csv",
         ),
         ("dump slides c --min-tissue 0 --annotations drawn --out drawn/a.json", "drawn/a.json"),

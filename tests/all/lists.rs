@@ -9,6 +9,9 @@ use crate::fixtures::*;
 
 fn read(text: impl AsRef<[u8]>) -> tch_feed::Result<Vec<(PathBuf, i64)>> {
     let folder = Folder::new();
+    for name in ["a/my cat.jpg", "1,x.jpg", "c.jpg"] {
+        folder.write(name, "");
+    }
     let set = ImageSet::list(folder.write("list.txt", text))?;
     Ok((0..set.len())
         .map(|id| (set.path(id).strip_prefix(folder.root()).unwrap().into(), set.label(id)))
@@ -77,7 +80,7 @@ fn what_is_ambiguous_is_refused_with_file_line_and_cause() {
 
 #[test]
 fn a_paddlehub_folder_has_phases_and_class_names() {
-    let folder = Folder::new();
+    let folder = Folder::pictures("img/1.jpg img/2.jpg img/3.jpg img/4.jpg");
     folder.write("label_list.txt", "\u{feff}roses\r\n\r\ntulips, wild\r\ndaisy\r\n\r\n");
     folder.write("train_list.txt", "img/1.jpg 1\n\nimg/2.jpg 0\n\n");
     folder.write("validate_list.txt", "img/3.jpg daisy\n");
@@ -103,10 +106,8 @@ fn both_mini_imagenet_layouts_are_found() {
         ["val", "test"].map(|name| ImageSet::split(folder.root(), name).unwrap().path(0)),
         [flat, nested]
     );
-    assert_eq!(
-        ImageSet::list_in(folder.path("val.csv"), "/elsewhere").unwrap().path(0),
-        PathBuf::from("/elsewhere/n1_1.jpg")
-    );
+    let moved = folder.write("elsewhere/n1_1.jpg", "");
+    assert_eq!(ImageSet::list_in(folder.path("val.csv"), folder.path("elsewhere")).unwrap().path(0), moved);
 }
 
 #[test]
@@ -119,7 +120,7 @@ fn a_file_list_names_files_that_exist() {
 
 #[test]
 fn numerals_and_punctuation_as_class_names_shift_no_class() {
-    let folder = Folder::new();
+    let folder = Folder::pictures("a.jpg b.jpg");
     let set = ImageSet::list(folder.write("train_list.txt", "a.jpg 2\nb.jpg 1\n")).unwrap();
     let labels = |set: tch_feed::Result<ImageSet>| set.unwrap().labels().collect::<Vec<_>>();
     assert_eq!(labels(set.clone().with_classes(&["0", "1", "10", "2"])), [3, 1]);

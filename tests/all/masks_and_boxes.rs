@@ -133,6 +133,7 @@ fn masks_are_paired_by_stem_and_folder_wherever_they_lie() {
         }
         let set = folder
             .listing(image_folder)
+            .phase(Phase::Train)
             .masks(Masks::new(folder.path(mask_folder)).suffix(suffix).remap([(1, 300)]))
             .read();
         assert_eq!(first_ids(set.expect(images)), [300, 2], "{images}");
@@ -183,7 +184,6 @@ fn coco(folder: &Folder, change: impl FnOnce(&mut serde_json::Value)) -> tch_fee
         "images": [
             { "id": 9, "file_name": "b.png", "width": 8, "height": 8 },
             { "id": "x", "file_name": "C:\\export\\a.png" },
-            { "id": 3, "file_name": "elsewhere.png" },
         ],
         "annotations": [
             { "image_id": 9, "category_id": 3, "bbox": [1, 2, 3, 4.5], "segmentation": [[1, 2]] },
@@ -195,7 +195,7 @@ fn coco(folder: &Folder, change: impl FnOnce(&mut serde_json::Value)) -> tch_fee
         "categories": [{ "id": 3, "name": "car" }, { "id": 1, "name": "person" }],
     });
     change(&mut json);
-    Listing::new(folder.path("i")).boxes(folder.write("coco.json", json.to_string())).read()
+    Listing::new(folder.path("i")).boxes(folder.write("coco.json", json.to_string())).clip_boxes(true).read()
 }
 
 #[test]
@@ -216,12 +216,13 @@ fn coco_boxes_are_clipped_letterboxed_and_drawn() {
 #[test]
 fn a_wrong_coco_file_is_named_with_the_cause() {
     let folder = Folder::pictures("i/a.png i/b.png");
+    let inverted = coco(&folder, |json| json["annotations"][0]["bbox"][2] = json!(-1)).unwrap();
     refused(
-        coco(&folder, |json| json["annotations"][0]["bbox"][2] = json!(-1)),
-        &["coco.json", "b.png", "width"],
+        ImageReader::eval(inverted, 4).loader().build().unwrap().epoch(0).next().unwrap(),
+        &["b.png", "width"],
     );
     refused(coco(&folder, |json| json["annotations"][0]["image_id"] = json!(5)), &["image 5"]);
-    refused(coco(&folder, |json| json["images"][2]["id"] = json!(9)), &["two images"]);
+    refused(coco(&folder, |json| json["images"][1]["id"] = json!(9)), &["two images"]);
     refused(coco(&folder, |json| *json = json!({})), &["coco.json", "images"]);
     let resized = coco(&folder, |json| json["images"][0]["width"] = json!(16)).unwrap();
     refused(

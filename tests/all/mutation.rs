@@ -58,10 +58,10 @@ fn images_survive_mutation() {
 
 #[test]
 fn text_survives_mutation() {
-    mutate(b"title\r\n,path,label\r\n0,\"a b.jpg\",1.0\r\n1,c.png,2\r\n", 1500, |path| {
-        ImageSet::list(path).map(drop)
-    });
-    mutate(b"a b.jpg cat\nc.png dog\n", 1500, |path| ImageSet::list(path).map(drop));
+    let images = Folder::pictures("c.png");
+    let list = |path: &Path| ImageSet::list_in(path, images.root()).map(drop);
+    mutate(b"title\r\n,path,label\r\n0,\"a b.jpg\",1.0\r\n1,c.png,2\r\n", 1500, list);
+    mutate(b"a b.jpg cat\nc.png dog\n", 1500, list);
     mutate(b"+1 qid:3 1:0.5 7:-2e3 # x\r\n-1 2:1\n", 600, |path| {
         drain(Libsvm::new([path]).train()?.loader())
     });

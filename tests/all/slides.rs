@@ -66,6 +66,7 @@ fn the_direct_path_equals_openslide_byte_for_byte() {
         {
             let loader = hwc(&set, size)
                 .direct(direct)
+                .allow_outside(true)
                 .loader()
                 .batch_size(200)
                 .cache_bytes(budget)
@@ -99,7 +100,7 @@ fn interpolation_equals_openslides_at_any_fraction_of_a_pixel() {
     let anywhere: Vec<_> =
         (0..2000).map(|i| Patch::new(0, rng.below(2080), rng.below(1050)).level(1 + i % 2)).collect();
     let set = PatchSet::new([&path], near_the_origin.chain(anywhere)).unwrap();
-    let loader = hwc(&set, 24).loader().batch_size(set.len()).build().unwrap();
+    let loader = hwc(&set, 24).allow_outside(true).loader().batch_size(set.len()).build().unwrap();
     let images = epoch(&loader, 0).remove(0).images;
     let handle = OpenSlide::new(&path).unwrap();
     for (id, patch) in set.patches().enumerate() {

@@ -74,7 +74,7 @@ fn doubtful_cells_are_refused_with_their_line() {
         ("path,x,y\na.png,1,0\nb.png,-1,1\n", Targets::MultiLabel, &["3", "x is \"-1\""]),
         ("path,x,y\na.png,1,0\nb.png,1,\n", Targets::MultiLabel, &["3", "y is \"\""]),
         ("path,x,x\na.png,1,0\n", Targets::MultiLabel, &["twice"]),
-        ("path,label\na.png,0 1 0\nb.png,1 1 0\n", Targets::MultiLabel, &["flag for each class"]),
+        ("path,label\na.png,0 1\nb.png,1 0\n", Targets::MultiLabel, &["flag for each class"]),
         ("path,label\na.png,0 4\nb.png,NaN\n", Targets::MultiLabel, &["3", "NaN"]),
         ("path,age\na.png,3\nb.png,\n", Targets::Values, &["3", "not a number"]),
         ("path,age,remark\na.png,3,seen\n", Targets::Values, &["2", "remark", "Listing::label_columns"]),

@@ -66,7 +66,11 @@ fn have_dotted_keys(members: &[Scanned]) -> bool {
         .collect();
     let is_dotted = |member: &Scanned| split_key(&member.name).1.contains(&b'.');
     let mut images = members.iter().filter(|member| is_image(&member.name));
-    images.clone().any(is_dotted) && images.all(|image| labelled.contains(without_extension(&image.name)))
+    // Beside `0.jpg`, a `0.mask.png` is a part of that sample.
+    let plain: HashSet<_> =
+        images.clone().filter(|image| !is_dotted(image)).map(|image| split_key(&image.name).0).collect();
+    images.clone().any(|image| !plain.contains(split_key(&image.name).0))
+        && images.all(|image| labelled.contains(without_extension(&image.name)))
 }
 
 fn is_image(name: &[u8]) -> bool {
