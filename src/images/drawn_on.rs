@@ -5,6 +5,7 @@ use std::str::FromStr;
 use super::targets::SampleBoxes;
 use crate::error::{Error, Result};
 use crate::pixels::data::ImageData;
+use crate::pixels::decode::Decoding;
 use crate::pixels::mask::Mask;
 use crate::pixels::trail::Trail;
 
@@ -34,15 +35,22 @@ impl FromStr for DrawnOn {
     }
 }
 
-/// The mask, as it lies on the upright image.
-pub(super) fn upright_mask(data: &ImageData, trail: &Trail, drawn_on: Option<DrawnOn>) -> Result<Mask> {
-    let stored_size = trail.orientation.size(trail.size);
-    if drawn_on == Some(DrawnOn::Stored) && !trail.orientation.is_upright() {
-        let stored = Mask::decode(data, stored_size)?;
+/// The mask, as it lies on the upright image. `decoding` is the image's, and says whether a mask's own tag counts.
+pub(super) fn upright_mask(
+    data: &ImageData,
+    trail: &Trail,
+    drawn_on: Option<DrawnOn>,
+    decoding: Decoding,
+) -> Result<Mask> {
+    let own = Decoding { drops_bands: true, ..decoding }.open(data).map(|opened| opened.header.orientation);
+    let inherited = Some(trail.orientation).filter(|_| drawn_on == Some(DrawnOn::Stored));
+    if let Some(orientation) = own.ok().into_iter().chain(inherited).find(|each| !each.is_upright()) {
+        let stored = Mask::decode(data, orientation.size(trail.size))?;
         let mut ids = vec![0; stored.ids.len()];
-        trail.orientation.apply(&stored.ids, stored.width, &mut ids);
+        orientation.apply(&stored.ids, stored.width, &mut ids);
         return Ok(Mask { ids, width: trail.size.0 });
     }
+    let stored_size = trail.orientation.size(trail.size);
     Mask::decode(data, trail.size).map_err(|error| {
         let fits_stored = stored_size != trail.size && Mask::decode(data, stored_size).is_ok();
         if fits_stored {

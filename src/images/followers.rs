@@ -13,6 +13,7 @@ use crate::error::{Error, Result, require};
 use crate::loader::{Field, Job, NamedTensors, Settings};
 use crate::order::Fingerprint;
 use crate::pixels::Augment;
+use crate::pixels::decode::Decoding;
 use crate::pixels::scratch::Scratch;
 use crate::pixels::trail::{Trail, UNCOVERED};
 use crate::storage::{FetchLimits, Fetcher, Requests};
@@ -26,6 +27,7 @@ pub(super) struct Followers {
     boxes: Option<Arc<SampleBoxes>>,
     size: (usize, usize),
     drawn_on: Option<DrawnOn>,
+    decoding: Decoding,
     /// Workers write i64 on the CPU, and else half as many bytes to upload.
     mask_kind: Kind,
 }
@@ -65,6 +67,7 @@ impl Followers {
             boxes: set.targets.boxes.clone(),
             size: recipe.geometry.size(),
             drawn_on: reader.drawn_on,
+            decoding: reader.decoding,
             mask_kind: if settings.fused { Kind::Int64 } else { Kind::Int },
         })
     }
@@ -100,7 +103,9 @@ impl Followers {
     ) -> Result<()> {
         if let Some(fetcher) = &self.masks {
             let masks = fetcher.store();
-            let mask = fetcher.take(id, requests).and_then(|data| upright_mask(&data, trail, self.drawn_on));
+            let mask = fetcher
+                .take(id, requests)
+                .and_then(|data| upright_mask(&data, trail, self.drawn_on, self.decoding));
             let mask =
                 mask.map_err(|error| masks.path(id).iter().fold(error, |error, path| error.at(path)))?;
             Scratch::with(|scratch| {

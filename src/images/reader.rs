@@ -112,7 +112,8 @@ impl ImageReader {
         self
     }
 
-    /// Whether to turn an image upright by its EXIF tag. The default is yes. No gives torchvision's pixels.
+    /// Whether to turn an image upright by its EXIF tag. The default is yes. No gives torchvision's pixels, in which only a
+    /// TIFF is turned.
     pub fn exif_orientation(mut self, apply: bool) -> Self {
         self.decoding.exif_orientation = apply;
         self

@@ -134,8 +134,11 @@ impl Decoding {
         }
         blaming_the_data(|| {
             let (mut decoder, stated_white) = self.open_plain(bytes)?;
-            let orientation = if self.exif_orientation { decoder.orientation() } else { None };
-            Ok(Opened { stated_white, ..self.opened(decoder, orientation)? })
+            // Pillow, and so torchvision, turns a TIFF unasked.
+            let exif_orientation =
+                self.exif_orientation || bytes.starts_with(b"II") || bytes.starts_with(b"MM");
+            let orientation = if exif_orientation { decoder.orientation() } else { None };
+            Ok(Opened { stated_white, ..Self { exif_orientation, ..self }.opened(decoder, orientation)? })
         })
     }
 

@@ -3,9 +3,9 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
+use tch_feed::Phase;
 use tch_feed::episodes::EpisodeReader;
 use tch_feed::images::{ImageReader, ImageSet, Listing};
-use tch_feed::{Phase};
 
 use crate::fixtures::*;
 

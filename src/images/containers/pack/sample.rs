@@ -101,6 +101,7 @@ impl<'a> Samples<'a> {
         let opened = self.decoding.open(image)?;
         let (width, height) = opened.header.size;
         let longest = width.max(height);
+        let is_turned_already = !opened.header.orientation.is_upright();
         let side = match self.max_side.filter(|&side| side < longest) {
             None => return unchanged(image),
             Some(_) if opened.is_deep() => {
@@ -117,7 +118,7 @@ impl<'a> Samples<'a> {
         })?;
         let orientation =
             Decoding { exif_orientation: true, ..self.decoding }.open(image)?.exif_orientation();
-        Ok(("jpg", jpeg(&picture, orientation)?))
+        Ok(("jpg", jpeg(&picture, if is_turned_already { UPRIGHT } else { orientation })?))
     }
 }
 
