@@ -61,6 +61,10 @@ impl FirstOutput {
         Ok(self.values.f_min()?.f_double_value(&[])? >= 0.0 && largest(&self.values)? <= 1.0)
     }
 
+    pub(super) fn is_all_zeros(&self) -> Result<bool> {
+        Ok(largest(&self.values)? == 0.0)
+    }
+
     pub(super) fn rows_sum_to_1(&self) -> Result<bool> {
         let sums = self.values.f_sum_dim_intlist(1, false, Kind::Float)?;
         Ok(largest(&sums.f_sub_scalar(1.0)?)? < self.tolerance)

@@ -67,27 +67,45 @@ pub(super) fn undo_sigmoid(probabilities: &Tensor) -> Result<Tensor> {
     Ok(logarithm(probabilities)?.f_sub(&logarithm(&others)?)?)
 }
 
+/// What speaks against the reading that was guessed.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Doubt {
+    #[default]
+    None,
+    /// No answer so far is outside 0 to 1, so the outputs may have been through a sigmoid.
+    MayBeSigmoids,
+    /// The first rows summed to 1, but a later one did not.
+    SumsDiffer,
+}
+
 /// How a classifier's outputs are read. Unless the user has said, the first batch decides, and all others must bear it out.
 #[derive(Default)]
 pub(super) struct Reading {
     /// Whether there is one output, for class 1 against class 0.
     is_single: bool,
     are_probabilities: bool,
-    /// Whether the answers so far leave it open, or speak against it.
-    is_in_doubt: bool,
     is_guessed: bool,
+    doubt: Doubt,
+    answers: usize,
 }
 
 impl Reading {
     pub(super) fn new(first: &FirstOutput, is_single: bool, given: Option<Outputs>) -> Result<Self> {
-        let are_probabilities = match given {
-            Some(Outputs::Probabilities) => require_probabilities(first).map(|()| true)?,
-            Some(Outputs::Logits) => false,
-            None if is_single && first.len() >= MANY_OUTPUTS => are_sigmoids(first, None)?,
-            None => !first.has_one_channel() && first.lies_from_0_to_1()? && first.rows_sum_to_1()?,
-        };
-        let is_guessed = given.is_none();
-        Ok(Self { is_single, are_probabilities, is_in_doubt: is_guessed && is_single, is_guessed })
+        let mut reading = Self { is_single, is_guessed: given.is_none(), ..Self::default() };
+        match given {
+            Some(Outputs::Probabilities) => {
+                reading.are_probabilities = require_probabilities(first).map(|()| true)?
+            }
+            Some(Outputs::Logits) => {}
+            None if !first.lies_from_0_to_1()? => {}
+            None if first.has_one_channel() && !is_single => {}
+            None if !is_single && first.rows_sum_to_1()? => reading.are_probabilities = true,
+            // A layer that starts at zero gives these, and no sigmoid does.
+            None if !is_single && first.is_all_zeros()? => {}
+            None if first.len() >= MANY_OUTPUTS => return Err(undecided()),
+            None => reading.doubt = Doubt::MayBeSigmoids,
+        }
+        Ok(reading)
     }
 
     /// Those that so many outputs score.
@@ -108,25 +126,36 @@ impl Reading {
 
     /// Takes in one answer, by its highest logit and that class's log-probability.
     pub(super) fn observe(&mut self, top_logit: f32, log_probability: f32) {
-        if self.is_single {
-            // Class 0 wins with more than a half only against a logit below 0.
-            let is_negative = top_logit <= 0.0 && log_probability > -LN_2 + 1e-6;
-            self.is_in_doubt &= !(is_negative || top_logit > 1.0 || top_logit.is_nan());
+        self.answers += 1;
+        if self.doubt == Doubt::MayBeSigmoids {
+            // Of a single output, class 0 wins with more than a half only against a logit below 0.
+            let is_negative = if self.is_single {
+                top_logit <= 0.0 && log_probability > -LN_2 + 1e-6
+            } else {
+                top_logit < 0.0
+            };
+            if is_negative || top_logit > 1.0 || top_logit.is_nan() {
+                self.doubt = Doubt::None;
+            }
         } else if self.are_probabilities && self.is_guessed {
             let logarithm_of_sum = top_logit - log_probability;
-            self.is_in_doubt |= logarithm_of_sum.abs() > SUM_TOLERANCE;
+            if logarithm_of_sum.abs() > SUM_TOLERANCE {
+                self.doubt = Doubt::SumsDiffer;
+            }
         }
     }
 
     /// Fails unless all answers together have borne it out.
     pub(super) fn confirm(&self) -> Result<()> {
-        match (self.is_in_doubt, self.is_single) {
-            (false, _) => Ok(()),
-            (true, true) => Err(undecided()),
-            (true, false) => Err(Error::model(
+        /// Of several outputs the class is the same on either reading, so a few such answers are let pass.
+        const FEW_ANSWERS: usize = 20;
+        match self.doubt {
+            Doubt::MayBeSigmoids if self.is_single || self.answers > FEW_ANSWERS => Err(undecided()),
+            Doubt::SumsDiffer => Err(Error::model(
                 "the model's first outputs sum to 1 as probabilities do, but later ones do not",
             )
             .hint(SAY_WHICH)),
+            _ => Ok(()),
         }
     }
 }

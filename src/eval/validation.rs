@@ -86,8 +86,8 @@ impl Validation {
         self
     }
 
-    /// What the model's outputs are. By default rows from 0 to 1 that sum to 1 are probabilities, and other rows logits.
-    /// Outputs that each stand for a yes or a no are refused if all lie from 0 to 1, since those could be either.
+    /// What the model's outputs are. By default rows from 0 to 1 that sum to 1 are probabilities. Other outputs
+    /// are logits, but are refused if all lie from 0 to 1, since those could be either.
     pub fn outputs(mut self, outputs: Outputs) -> Self {
         self.outputs = Some(outputs);
         self

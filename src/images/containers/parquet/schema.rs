@@ -33,15 +33,18 @@ pub(super) fn choose_columns(footer: &ParquetMetaData, tables: &TableSettings) -
     };
     let names = |leaves: &[usize]| leaves.iter().map(|&leaf| top_name(&columns[leaf])).collect::<Vec<_>>();
 
+    let holds_bytes = |column: &ColumnDescriptor| {
+        column.physical_type() == Type::BYTE_ARRAY && column.converted_type() == ConvertedType::NONE
+    };
     let is_binary = |column: &ColumnDescriptor| {
-        let holds_bytes =
-            column.physical_type() == Type::BYTE_ARRAY && column.converted_type() == ConvertedType::NONE;
-        holds_bytes
+        holds_bytes(column)
             && column.max_rep_level() == 0
             && tables.path_column.as_deref().is_none_or(|name| is_one_of(top_name(column), &[name]))
     };
     let binary = matching(&is_binary);
-    let usual = matching(&|column| is_binary(column) && is_one_of(top_name(column), &["image", "img"]));
+    let usual = matching(&|column| {
+        is_binary(column) && is_one_of(top_name(column), &["image", "img", "pixel_values"])
+    });
     let image = match (&binary[..], &usual[..]) {
         (&[image], _) | (_, &[image]) => image,
         ([], _) => bad_data!(
@@ -71,7 +74,12 @@ pub(super) fn choose_columns(footer: &ParquetMetaData, tables: &TableSettings) -
             feature(column)["_type"] == "ClassLabel"
                 && (column.max_rep_level() == 0 || tables.wants_vectors())
         };
-        Some(matching(&|column| is_one_of(top_name(column), LABEL)))
+        // Sets for segmentation often call their column of masks `label`.
+        let is_masks = |column: &ColumnDescriptor| {
+            tables.are_labels_optional
+                && columns.iter().any(|leaf| top_name(leaf) == top_name(column) && holds_bytes(leaf))
+        };
+        Some(matching(&|column| is_one_of(top_name(column), LABEL) && !is_masks(column)))
             .filter(|found| !found.is_empty())
             .unwrap_or_else(|| matching(&is_class_label))
     };
