@@ -64,6 +64,12 @@ class Feed:
         assert done.returncode == 0 and not done.others, done.stderr
         return done.stdout
 
+    def refuses(self, *arguments, naming):
+        """Asserts that the command fails, with an error that holds each of those phrases."""
+        out = ["--out", "refused.npz"] if arguments[0] == "dump" else []
+        done = self.attempt(*arguments, *out)
+        assert done.returncode == 1 and all(phrase in done.others[0] for phrase in naming), done.stderr
+
     def json(self, *arguments, told=()):
         return json.loads(self.run(*arguments, "--json", told=told))
 
@@ -79,6 +85,13 @@ class Feed:
     def write(self, name, lines):
         (self.folder / name).write_text("".join(f"{line}\n" for line in lines))
         return self.folder / name
+
+    def save(self, name, pixels, **options):
+        """Has Pillow write an array, and makes its folder."""
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels).save(path, **options)
+        return path
 
     def script(self, name, *arguments):
         subprocess.run(
