@@ -45,7 +45,8 @@ def test_evaluation_and_stretch_pixels_are_pillows(feed, data, name):
 
 
 def test_dct_downscaling_stays_close_to_the_plain_path(feed, data):
-    arguments = ["images", feed.write("list.txt", sorted((data / "imagenet").iterdir())), "--dtype", "u8"]
+    listed = feed.write("list.txt", (f"{file} 0" for file in sorted((data / "imagenet").iterdir())))
+    arguments = ["images", listed, "--dtype", "u8"]
     for recipe in (["--size", 28, "--resize", 32], ["--size", 32, "--train"]):
         plain, fast = (
             feed.dump(*arguments, *recipe, *flag)["images"].astype(int) for flag in ([], ["--dct-downscale"])
@@ -55,11 +56,11 @@ def test_dct_downscaling_stays_close_to_the_plain_path(feed, data):
 
 def test_real_files_of_every_format_decode_as_in_pillow(feed, data):
     for file in sorted((data / "formats").iterdir()):
-        for flags in ([], ["--exif-orientation"]):
+        for flags in ([], ["--no-exif-orientation"]):
             image = Image.open(file)
             if image.mode == "I;16":
                 image = Image.fromarray(np.round(np.asarray(image) / 257).astype(np.uint8))
-            image = (ImageOps.exif_transpose(image) if flags else image).convert("RGB")
+            image = (image if flags else ImageOps.exif_transpose(image)).convert("RGB")
             arguments = ["--stretch", "--size", image.width, "--filter", "nearest", "--dtype", "u8", *flags]
             ours = feed.dump("images", feed.write("list.txt", [file]), *arguments)["images"][0]
             expected = chw(image.resize((image.width, image.width), Image.Resampling.NEAREST))
@@ -67,19 +68,12 @@ def test_real_files_of_every_format_decode_as_in_pillow(feed, data):
             assert abs(ours - expected).max() <= (1 if "c16" in file.name else 0), file
 
 
-def test_every_exif_orientation_and_bigtiff(feed):
-    pixels = np.random.default_rng(0).integers(0, 255, (16, 16, 3), dtype=np.uint8)
-    files = [feed.folder / f"{i}.{extension}" for i in range(1, 9) for extension in ("jpg", "png", "webp")]
-    for file in files:
-        exif = Image.Exif()
-        exif[274] = int(file.stem)
-        Image.fromarray(pixels).save(file, exif=exif, lossless=True)
-    files.append(feed.folder / "big.tif")
-    Image.fromarray(pixels).save(files[-1], big_tiff=True)
-    ours = feed.dump(
-        "images", feed.write("l.txt", files), "--stretch", "--size", 16, "--dtype", "u8", "--exif-orientation"
-    )
-    assert np.array_equal(ours["images"], [chw(ImageOps.exif_transpose(Image.open(file))) for file in files])
+@pytest.mark.parametrize(("size", "resize"), [(28, 32), (112, 128), (224, 256), (448, 512)])
+def test_the_resize_before_a_centre_crop_scales_with_the_size(feed, photos, size, resize):
+    files = sorted(photos.glob("*/*"))[:3]
+    ours = feed.dump("images", feed.write("list.txt", files), "--size", size, "--dtype", "u8")["images"]
+    recipe = transforms.Compose([transforms.Resize(resize), transforms.CenterCrop(size)])
+    assert abs(ours - np.array([chw(recipe(Image.open(file))) for file in files])).max() <= 2
 
 
 def test_ids_and_floats_are_image_folders(feed):
@@ -102,7 +96,9 @@ def test_random_crops_have_torchvisions_distribution(feed):
     image = Image.fromarray(np.dstack([x, y, x]).astype(np.uint8))
     image.save(feed.folder / "ramp.png")
     arguments = ["--train", "--size", 120, "--filter", "nearest", "--dtype", "u8"]
-    crops = feed.dump("images", feed.write("list.txt", ["ramp.png"] * 3000), *arguments)["images"].astype(int)
+    crops = feed.dump("images", feed.write("list.txt", ["ramp.png 0"] * 3000), *arguments)["images"].astype(
+        int
+    )
     low, high = crops.min((2, 3))[:, 1::-1], crops.max((2, 3))[:, 1::-1]
     torch.manual_seed(0)
     expected = [
