@@ -69,9 +69,8 @@ def test_boxes_are_torchvisions_across_batches(feed):
         ],
     }
     feed.write("coco.json", [json.dumps(coco)])
-    found = feed.dump(
-        "images", "images", "--boxes", "coco.json", "--size", 20, "--resize", 31, "--batch-size", 2
-    )
+    flags = "--clip-boxes", "--size", 20, "--resize", 31, "--batch-size", 2
+    found = feed.dump("images", "images", "--boxes", "coco.json", *flags)
     steps = v2.Compose([v2.ConvertBoundingBoxFormat("XYXY"), v2.Resize(31), v2.CenterCrop(20)])
     for number, own in enumerate(boxes):
         moved = steps(
