@@ -71,8 +71,8 @@ def jpeg2000(folder, step_x, step_y):
 
 def assert_direct_equals_openslide(feed):
     rows = [f"a.tif,{RNG.integers(310)},{RNG.integers(210)},{number % 2}" for number in range(120)]
-    arguments = "slides", feed.write("t.csv", ["slide,x,y,level", *rows]), "--size", 50, "--dtype", "u8"
-    feed.told = ["lie wholly outside their slide"]
+    table = feed.write("t.csv", ["slide,x,y,level", *rows])
+    arguments = "slides", table, "--size", 50, "--dtype", "u8", "--allow-outside"
     plain = feed.dump(*arguments, "--no-direct")["images"]
     for cache in 0, 256:
         assert np.array_equal(feed.dump(*arguments, "--cache-mb", cache)["images"], plain)
@@ -180,7 +180,7 @@ def test_real_pen_goes_and_real_fat_stays(feed, data):
     assert (pen | fat | tumour) & kept("--remove-pen", "--fill-holes") == fat | tumour
 
 
-def test_clams_stored_patches_are_found_again_and_bare_files_warned_of(feed):
+def test_clams_stored_patches_are_found_again_and_bare_files_need_a_size(feed):
     write_slide(feed.folder / "a.tif", [noise(512, 512), noise(128, 128)])
     slide, corners = openslide.OpenSlide(feed.folder / "a.tif"), np.array([[0, 0], [128, 256]])
     stored = np.array([slide.read_region(tuple(corner), 1, (32, 32)).convert("RGB") for corner in corners])
@@ -193,10 +193,9 @@ def test_clams_stored_patches_are_found_again_and_bare_files_warned_of(feed):
     )
     with h5py.File(feed.folder / "bare.h5", "w") as file:
         file["coords"] = corners
-    assert (
-        "no patch_size and no patch_level"
-        in feed.attempt("bench", "slides", "bare.h5", "--slide", "a.tif").stderr
-    )
+    bare = "slides", "bare.h5", "--slide", "a.tif", "--dtype", "u8"
+    feed.refuses("dump", *bare, naming=["bare.h5", "--size", "--level"])
+    assert np.array_equal(feed.dump(*bare, "--size", 32, "--level", 1)["images"], ours["images"])
 
 
 def test_feature_files_have_what_trident_and_clam_read(feed):

@@ -53,8 +53,7 @@ def test_real_slides_give_openslides_bytes(feed, data, name, direct):
     if not rows:
         pytest.skip("this libtiff cannot be trusted with so small a slide")
     table = feed.write("t.csv", ["x,y,level", *(",".join(map(str, row)) for row in rows)])
-    arguments = ["slides", table, "--slide", path, "--size", 250, "--dtype", "u8"]
-    feed.told = ["lie wholly outside their slide"]
+    arguments = ["slides", table, "--slide", path, "--size", 250, "--dtype", "u8", "--allow-outside"]
     plain = feed.dump(*arguments, "--no-direct")["images"]
     for ours, (x, y, level) in zip(plain, rows[: len(rows) // 2], strict=False):
         expected = over_white(slide, x, y, level, 250)
@@ -68,7 +67,7 @@ def test_real_slides_give_openslides_bytes(feed, data, name, direct):
 @pytest.mark.parametrize("name", ["unreadable.svs", "unopenable.tiff"])
 def test_broken_slides_are_named(feed, data, name):
     command = feed.command(
-        "bench", "slides", feed.write("t.csv", ["slide,x,y", f"{data / 'slides' / name},0,0"])
+        "bench", "slides", feed.write("t.csv", ["slide,x,y", f"{data / 'slides' / name},0,0"]), "--size", 256
     )
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 1 and name in done.stderr.splitlines()[-1]
