@@ -164,7 +164,9 @@ impl Tiff {
             ColorModel::Palette { color_map, .. } => return self.decode_palette(&color_map),
             ColorModel::Grayscale { .. } | ColorModel::TransparencyMask if channels <= 2 => 1,
             ColorModel::Grayscale { .. } | ColorModel::TransparencyMask | ColorModel::Separated { .. } => {
-                bad_data!("the image has {channels} bands, and does not say that any are red, green and blue")
+                bad_data!(
+                    "the image has {channels} bands, and does not say that any are red, green and blue; convert it to RGB"
+                )
             }
             _ => 3,
         };

@@ -80,6 +80,18 @@ fn three_ranks_combine_tensors_and_get_the_gradients_of_the_whole_batch() {
 }
 
 #[test]
+fn averaging_gradients_gives_every_rank_the_first_ones_buffers() {
+    ranks(2, PATIENT, |rank, mut group| {
+        let store = model(3.0, Device::Cpu);
+        let mut statistics = store.root().zeros_no_train("running_mean", &[2]);
+        let _ = statistics.fill_(5.0 + rank as f64);
+        loss(&store, rank).backward();
+        group.average_gradients(&store).unwrap();
+        assert_eq!(Vec::<f32>::try_from(&statistics).unwrap(), [5.0, 5.0]);
+    });
+}
+
+#[test]
 fn calls_that_differ_fail_on_every_rank_and_leave_the_group_usable() {
     ranks(2, PATIENT, |rank, mut group| {
         let mut tensor = Tensor::ones([1 + rank as i64], (Kind::Float, Device::Cpu));

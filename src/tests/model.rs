@@ -74,12 +74,12 @@ fn a_live_model_is_scored_in_eval_mode_and_never_leaves_its_own() {
 
 #[test]
 fn dropout_that_ignores_the_mode_is_refused_unless_it_is_meant() {
-    let always = || returning("torch.dropout(x.repeat(1, 50), 0.5, True)");
+    let always = || returning("torch.dropout(9 * x.repeat(1, 50), 0.5, True)");
     refused(always().classify(&one_hots()), &["dropout is on", "export it in eval mode"]);
     refused(returning("x + torch.rand_like(x)").classify(&one_hots()), &["two results"]);
     let allowing = crate::eval::Validation::new().allow_training_mode(true);
     assert!(always().validation(allowing).classify(&one_hots()).unwrap().is_random());
-    let mut in_training_only = returning("torch.dropout(x.repeat(1, 50), 0.5, self.training)");
+    let mut in_training_only = returning("torch.dropout(9 * x.repeat(1, 50), 0.5, self.training)");
     assert!(!in_training_only.classify(&one_hots()).unwrap().is_random());
 }
 
@@ -130,4 +130,20 @@ fn batch_norm_that_updates_its_statistics_is_noticed() {
         [trains(own, "True"), trains(own, "False"), trains("None, None", "True")],
         [true, false, false]
     );
+}
+
+#[test]
+fn ranks_with_different_models_or_the_same_samples_are_not_merged() {
+    let merged = |expressions: [&str; 2], shards: [&str; 2], cause: &str| {
+        crate::distributed::ranks(2, std::time::Duration::from_secs(60), |rank, mut group| {
+            let folder = Folder::new();
+            let source = format!("def forward(self, x):\n  return {}\n", expressions[rank]);
+            define(&source).save(folder.path("m.pt")).unwrap();
+            let loader = one_hot_builder().shard(shards[rank].parse().unwrap()).build().unwrap();
+            let report = Model::load(folder.path("m.pt"), Device::Cpu).unwrap().classify(&loader).unwrap();
+            refused(report.merge_across(&mut group), &[cause]);
+        });
+    };
+    merged(["x * 9", "x * -9"], ["0/2", "1/2"], "rank 1 has other weights or code");
+    merged(["x * 9", "x * 9"], ["0/1", "0/1"], "count twice");
 }

@@ -153,7 +153,8 @@ fn running_out_of_descriptors_never_counts_as_bad_data() {
         assert_eq!(printed.contains("samples  100"), output.status.success(), "{printed}{told}");
         assert!(
             !told.contains("skipp") && told.lines().count() == usize::from(!output.status.success()),
-            "{told}"
+            "{limit} {path}: {}, {told}",
+            output.status
         );
     }
 }

@@ -76,7 +76,7 @@ fn random_wrong_and_nan_outputs_are_reported() {
     let loader =
         answers(&Tensor::ones([40, 3], kind::FLOAT_CPU), &[[0, 2]; 20].concat()).loader().build().unwrap();
     let dropout = |x: &Tensor| Ok(x.dropout(0.5, true));
-    refused(eval::classify(&loader, dropout), &["two results", "Validation::allow_training_mode"]);
+    refused(eval::classify(&loader, dropout), &["dropout is on", "Validation::allow_training_mode"]);
     assert!(
         eval::Validation::new().allow_training_mode(true).classify(&loader, dropout).unwrap().is_random()
     );

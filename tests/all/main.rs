@@ -31,6 +31,8 @@ mod folders;
 mod images;
 #[cfg(feature = "cli")]
 mod inputs_kept;
+#[cfg(feature = "cli")]
+mod labels_in_doubt;
 mod libsvm;
 mod lists;
 mod loader;
@@ -45,6 +47,7 @@ mod pack;
 #[cfg(feature = "slides")]
 mod patch_sampling;
 mod pixels;
+mod pixels_in_doubt;
 mod provider;
 mod provider_ranks;
 mod ragged;
@@ -54,6 +57,8 @@ mod ranks;
 mod released;
 mod resume;
 #[cfg(feature = "cli")]
+mod scores_in_doubt;
+#[cfg(feature = "cli")]
 mod secrets;
 #[cfg(feature = "slides")]
 mod slide_faults;
@@ -61,12 +66,15 @@ mod slide_faults;
 mod slide_sources;
 #[cfg(feature = "slides")]
 mod slides;
+#[cfg(feature = "slides")]
+mod slides_in_doubt;
 mod sources;
 mod stale_indexes;
 mod stored;
 #[cfg(feature = "object-store")]
 mod stores;
 mod tables;
+mod targets_in_doubt;
 mod threads;
 #[cfg(feature = "slides")]
 mod tissue;

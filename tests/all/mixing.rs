@@ -47,3 +47,12 @@ fn wrong_numbers_are_refused_whatever_is_drawn() {
     refused(mixed(Mix::new().cutmix(0.0)), &["alpha is 0"]);
     refused(mixed(Mix::new().label_smoothing(2.0)), &["label smoothing is 2"]);
 }
+
+#[test]
+fn an_image_is_mixed_with_another_and_not_with_its_own_repeat() {
+    let set = ImageSet::from_pixels(0..12, |_| Ok(Picture::from_fn(4, 4, |_, _| [0; 3]))).unwrap();
+    let mix = Mix::new().mixup(20.0);
+    let loader = ImageReader::train(set, 4).loader().repeats(3).batch_size(12);
+    let batch = first(loader.map(move |batch, rng| Ok(batch.mix(mix, rng)?)));
+    assert_eq!(ints(&batch.labels.gt(0.0).sum_dim_intlist(1, false, Kind::Int64)), [2; 12]);
+}
