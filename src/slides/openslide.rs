@@ -18,6 +18,7 @@ pub fn openslide_version() -> String {
 
 pub(super) fn open_handle(path: &Path) -> Result<OpenSlide> {
     storage::open(path)?;
+    storage::require_room_for_descriptors(path)?;
     silence_libtiff();
     OpenSlide::new(path).map_err(|error| {
         let cause = error.to_string().replace(&*path.to_string_lossy(), "");

@@ -49,7 +49,7 @@ pub(crate) use output::{
 pub use output::{remove_partial_files, write_atomically};
 pub(crate) use places::{Storage, content_id};
 #[cfg(feature = "slides")]
-pub(crate) use read::{check_spare_descriptors, descriptor_share};
+pub(crate) use read::{check_spare_descriptors, descriptor_share, require_room_for_descriptors};
 pub(crate) use read::{open, read};
 pub(crate) use signature::identify;
 pub(crate) use stamp::Basis;

@@ -47,3 +47,16 @@ pub(crate) fn check_spare_descriptors(path: &Path) -> Result<()> {
     let spare: std::io::Result<Vec<File>> = (0..SPARE).map(|_| File::open("/dev/null")).collect();
     spare.map(drop).map_err(|e| Error::io(path, e))
 }
+
+/// Fails if the process may have so few descriptors that they would run out within a call. OpenSlide 3.4 can crash
+/// when they do so while it opens a slide.
+#[cfg(feature = "slides")]
+pub(crate) fn require_room_for_descriptors(path: &Path) -> Result<()> {
+    const SMALLEST_LIMIT: usize = 32;
+    if 4 * descriptor_share() >= SMALLEST_LIMIT {
+        return Ok(());
+    }
+    let message =
+        format!("the process may have fewer than {SMALLEST_LIMIT} open files, which is too few for slides");
+    Err(Error::trouble(message).at(path).hint("raise the limit with ulimit -n"))
+}
