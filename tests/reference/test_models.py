@@ -89,7 +89,7 @@ def test_an_evaluation_prints_its_report_its_device_and_nothing_else(feed, data,
     )
 
 
-@pytest.mark.parametrize(("name", "sign"), [("resnet", "batch norm"), ("vit", "two results")])
+@pytest.mark.parametrize(("name", "sign"), [("resnet", "batch norm"), ("vit", "dropout is on")])
 def test_a_trace_in_training_mode_is_refused(feed, data, networks, name, sign):
     EXPORTS["traced"](copy.deepcopy(networks[name]).train()).save(feed.folder / "m.pt")
     assert sign in refusal(feed, "eval", "images", real_photos(feed, data), "--model", "m.pt")
