@@ -31,6 +31,6 @@ mod training;
 #[cfg(feature = "collectives")]
 pub use collectives::Reduce;
 pub use group::Group;
-#[cfg(all(test, feature = "collectives"))]
+#[cfg(test)]
 pub(crate) use group::ranks;
 pub use launch::Launch;

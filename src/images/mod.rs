@@ -45,6 +45,7 @@ mod paired_masks;
 pub(crate) mod pipeline;
 pub(crate) mod pixel_fields;
 mod reader;
+mod refusals;
 mod rows;
 mod samples;
 mod set;

@@ -13,9 +13,7 @@ use std::path::{Path, PathBuf};
 
 pub(crate) use class_list::{COUNT_FROM_ONE, is_numbered, normalised, renumber};
 use csv::StringRecord;
-#[cfg(any(feature = "numpy", feature = "parquet"))]
-pub(crate) use labels::SEVERAL_LABELS;
-pub(crate) use labels::{LARGEST_LABEL, LabelColumn, doubt_captions, doubt_word_lists};
+pub(crate) use labels::{LARGEST_LABEL, LabelColumn, SEVERAL_LABELS, doubt_captions, doubt_word_lists};
 pub(crate) use names::is_one_of;
 use names::plain;
 pub(crate) use number::Number;

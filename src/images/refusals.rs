@@ -1,0 +1,62 @@
+//! The uses of a set that are refused until the user has settled what its files leave open.
+
+use super::layout::TableSettings;
+use super::set::ImageSet;
+use crate::error::{Error, Result};
+use crate::loader::{OnError, Settings};
+use crate::logging::warning;
+use crate::order::Phase;
+use crate::table::{self, SEVERAL_LABELS};
+
+const CLASSES_ARE_MEANT: &str = "if each different one is a class, set Listing::targets to class";
+
+impl ImageSet {
+    /// For labels that were texts in a column or in a shard's members.
+    pub(super) fn doubt_inferred_classes(&mut self, tables: &TableSettings) {
+        if tables.are_classes_meant || !self.is_labelled() || self.classes().is_empty() {
+            return;
+        }
+        let captions = table::doubt_captions(self.classes(), self.len())
+            .map(|why| format!("{why}; read it without labels, with Listing::unlabelled"));
+        let lists = || table::doubt_word_lists(self.classes()).map(|why| format!("{why}; {SEVERAL_LABELS}"));
+        let origin = self.origin.display();
+        self.doubts.not_classes =
+            captions.or_else(lists).map(|why| format!("{origin}: {why}, or {CLASSES_ARE_MEANT}"));
+    }
+
+    pub(super) fn require_true_classes(&self) -> Result<()> {
+        self.doubts.not_classes.as_ref().map_or(Ok(()), |why| Err(Error::data(why)))
+    }
+
+    /// Fails if a loader with these settings would deliver something else than the user takes it for.
+    pub(super) fn check_use(&self, has_views: bool, settings: &Settings) -> Result<()> {
+        if settings.phase == Phase::Eval && self.findings.is_training_by_default {
+            let error = Error::settings("it holds several splits, and this would evaluate that for training");
+            return Err(error
+                .at(&self.origin)
+                .hint("name the one that is meant with ImageSet::split or Listing::split"));
+        }
+        if let Some(absent) = &self.findings.absent_images {
+            if settings.on_error != OnError::Skip {
+                return Err(Error::data(absent).hint("set on_error(Skip) to go on without them"));
+            }
+            warning!("skipped {absent}");
+        }
+        // Views, masks and boxes are targets of their own.
+        if has_views || self.has_other_targets() {
+            return Ok(());
+        }
+        self.require_true_classes()?;
+        if settings.phase == Phase::Train && self.findings.lacks_labels {
+            let columns = match &self.unread_columns[..] {
+                [] => "if a column, key or array has them".into(),
+                columns => format!("if one of {columns:?} has them"),
+            };
+            let message = format!(
+                "no labels were found to train on; {columns}, name it with Listing::label_column, or else train without labels, with Listing::unlabelled"
+            );
+            return Err(Error::data(message).at(&self.origin));
+        }
+        Ok(())
+    }
+}
