@@ -26,7 +26,7 @@ impl RangeJudge {
     pub(super) fn choose(&self, flat: Flat, set: &ImageSet, decoding: Decoding) -> Result<ValueRange> {
         if flat.is_dark {
             let mut known = lock(&self.uses_all_bits);
-            let uses_all_bits = known.map_or_else(|| has_bright_image(set, decoding), Ok)?;
+            let uses_all_bits = known.map_or_else(|| has_bright_images(set, decoding), Ok)?;
             *known = Some(uses_all_bits);
             if uses_all_bits {
                 return Ok(flat.usual);
@@ -41,7 +41,9 @@ impl RangeJudge {
     }
 }
 
-fn has_bright_image(set: &ImageSet, decoding: Decoding) -> Result<bool> {
+/// Whether a fair share of the deep images reach high. One alone may be a 12-bit image with a hot pixel.
+fn has_bright_images(set: &ImageSet, decoding: Decoding) -> Result<bool> {
+    let (mut deep, mut bright) = (0, 0);
     let mut canvas = Canvas::default();
     for id in (0..set.len()).step_by(set.len().div_ceil(PROBES)) {
         let is_flat = Cell::new(false);
@@ -55,15 +57,16 @@ fn has_bright_image(set: &ImageSet, decoding: Decoding) -> Result<bool> {
             if !opened.is_deep() {
                 return Ok(false);
             }
+            deep += 1;
             opened.choosing_range(&note).decode_whole(&mut canvas)?;
             Result::<_>::Ok(!is_flat.get() && canvas.pixels().iter().any(|&pixel| rgb(pixel) != [0; 3]))
         };
         match probe() {
-            Ok(true) => return Ok(true),
+            Ok(true) => bright += 1,
             Err(error) if !error.is_skippable() => return Err(error),
             // A bad sample is named when its turn comes.
             _ => {}
         }
     }
-    Ok(false)
+    Ok(bright > 0 && 4 * bright >= deep)
 }

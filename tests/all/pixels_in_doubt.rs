@@ -70,7 +70,8 @@ fn ramp(white: u16) -> Vec<u8> {
 
 #[test]
 fn twelve_bits_in_sixteen_need_a_range_even_where_errors_are_skipped() {
-    let set = set_of(vec![ramp(4095); 3]);
+    // The last stands for one with a hot pixel.
+    let set = set_of([vec![ramp(4095); 7], vec![ramp(65535)]].concat());
     let skipping = whole(set.clone(), (4, 1)).loader().on_error(OnError::Skip).build().unwrap();
     refused(skipping.epoch(0).next().unwrap(), &["nearly black", "with_value_range"]);
     assert_eq!(
