@@ -3,6 +3,8 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::split_column::SplitColumn;
+
 /// What may be wrong with classes that the data alone gave. Numbering the classes settles all of it.
 #[derive(Clone, Default)]
 pub(super) struct Doubts {
@@ -19,6 +21,8 @@ pub(super) struct Doubts {
 pub(crate) struct Findings {
     /// Whether it is the training split only because no other was asked for.
     pub(super) is_training_by_default: bool,
+    /// The splits of its table's rows, until one is chosen.
+    pub(super) split_column: Option<Arc<SplitColumn>>,
     /// Whether labels were looked for, and none were found.
     pub(super) lacks_labels: bool,
     /// The training split beside it, and how many of this set's classes that has too.

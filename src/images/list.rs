@@ -5,6 +5,7 @@ use std::path::Path;
 use super::layout::{Columns, LABEL, TableSettings, Top, is_index, named_as_image};
 use super::rows::Rows;
 use super::set::ImageSet;
+use super::split_column::SplitColumn;
 use super::vector_table;
 use crate::error::{Error, Result};
 use crate::storage::TextFile;
@@ -22,12 +23,15 @@ pub(super) fn read(list: &Path, settings: &TableSettings) -> Result<ImageSet> {
     }
     let (mut table, columns) = Top::of(&settings.storage.text_file(list)?, settings)?.layout()?;
     let mut rows = Rows::new(settings);
+    let mut splits = SplitColumn::of(&table)?;
     while let Some(row) = table.next()? {
+        splits.push(&row);
         let (path, label) = columns.read(&row)?;
         rows.push(path, label.as_slice(), &row)?;
     }
     let mut set = rows.into_set(list)?;
     if let Columns::Fields { path, label, .. } = columns {
+        set.findings.split_column = (splits.column != label).then(|| splits.finish()).flatten();
         // Where no label was found, even a column that is called as an index is may hold it.
         let is_index = |name: &str| label.is_some() && is_index(name);
         let is_unread =

@@ -75,7 +75,8 @@ impl Listing {
         }
     }
 
-    /// The split to take from a folder that holds several, as in [`ImageSet::split`].
+    /// The split to take from a folder that holds several, as in [`ImageSet::split`], or from a table with a column
+    /// `split`, where `"all"` takes every row.
     pub fn split(mut self, name: impl Into<String>) -> Self {
         self.split = Some(name.into());
         self
@@ -389,17 +390,31 @@ impl Listing {
                 folder::read(path, empty, tables)?
             }
         } else {
-            require!(
-                wanted.split.is_none() || !storage.is_file(path)?,
-                "a split is of a folder, but {} is a file",
-                path.display()
-            );
-            conventions::read_table(path, tables)?
+            self.rows_of_split(conventions::read_table(path, tables)?, path, wanted)?
         };
         match siblings {
             Some(siblings) => siblings.number(set, tables),
             None => Ok(set),
         }
+    }
+
+    /// All of a table's rows, unless a column says that they are of several splits.
+    fn rows_of_split(&self, mut set: ImageSet, table: &Path, wanted: Wanted) -> Result<ImageSet> {
+        let Some(splits) = set.findings.split_column.take() else {
+            require!(
+                wanted.split.is_none(),
+                "a split is of a folder, but {} is a file with no column of splits",
+                table.display()
+            );
+            return Ok(set);
+        };
+        let name = match self.phase {
+            _ if wanted.split.is_some() => wanted.split,
+            Some(Phase::Train) => Some(wanted.name()),
+            _ if self.tables.is_unlabelled => return Ok(set),
+            phase => phase.map(|_| wanted.name()),
+        };
+        set.subset(&splits.rows_of(name).map_err(|e| e.at(table))?)
     }
 
     fn usual_split<'a>(&self, splits: &Splits, wanted: Wanted<'a>) -> Option<&'a str> {

@@ -50,6 +50,7 @@ mod rows;
 mod samples;
 mod set;
 mod siblings;
+mod split_column;
 mod split_names;
 mod splits;
 mod store;

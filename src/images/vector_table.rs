@@ -5,6 +5,7 @@ use std::path::Path;
 use super::layout::{Columns, LABEL, TableSettings, Top, is_index, named_as_image};
 use super::rows::Rows;
 use super::set::ImageSet;
+use super::split_column::SplitColumn;
 use crate::error::Result;
 use crate::logging::notice;
 use crate::table::{self, Table, TableRow};
@@ -25,7 +26,9 @@ pub(super) fn read(list: &Path, settings: &TableSettings) -> Result<ImageSet> {
     } else {
         Rows::with_columns(settings, columns.iter().map(name))
     };
+    let mut splits = SplitColumn::of(&table)?;
     while let Some(row) = table.next()? {
+        splits.push(&row);
         match path {
             Some(path) if !columns.is_empty() => {
                 let cells: Vec<_> = columns.iter().map(|&column| row.optional(column)).collect();
@@ -38,7 +41,9 @@ pub(super) fn read(list: &Path, settings: &TableSettings) -> Result<ImageSet> {
             }
         }
     }
-    rows.into_set(list)
+    let mut set = rows.into_set(list)?;
+    set.findings.split_column = splits.finish();
+    Ok(set)
 }
 
 /// It is empty where there is no header, and all that follows a path is its label.
@@ -61,8 +66,10 @@ fn label_columns(
     if let Some(label) = table.column(LABEL)? {
         return Ok(vec![label]);
     }
-    let others: Vec<_> =
-        (0..header.len()).filter(|&column| Some(column) != path && !is_index(&header[column])).collect();
+    let not_labels = [path, SplitColumn::of(table)?.column];
+    let others: Vec<_> = (0..header.len())
+        .filter(|&column| !not_labels.contains(&Some(column)) && !is_index(&header[column]))
+        .collect();
     if others.is_empty() {
         return Err(table.header_error("there is no column for the labels"));
     }

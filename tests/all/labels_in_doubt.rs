@@ -87,6 +87,22 @@ fn splits_of_different_names_are_never_joined() {
 }
 
 #[test]
+fn a_column_of_splits_chooses_the_rows_and_all_are_numbered_alike() {
+    let folder = Folder::pictures("a.png");
+    let table =
+        folder.write("t.csv", "image,label,split\na.png,ant,train\na.png,cat,Valid\na.png,bee,test\n");
+    refused(ImageSet::list(table), &["t.csv", "several splits", "\"all\""]);
+    assert_eq!(labels(&folder, folder.listing("t.csv").phase(Phase::Eval).read(), "t.csv", &[]), [2]);
+    for (split, expected) in [("train", &[0][..]), ("test", &[1]), ("all", &[0, 2, 1])] {
+        let set = folder.listing("t.csv").split(split).read();
+        assert_eq!(labels(&folder, set, &format!("t.csv --split {split}"), &[]), expected);
+    }
+    folder.write("v.csv", "image,age,split\na.png,3,train\na.png,5,val\n");
+    let values = folder.listing("v.csv").targets(Targets::Values).split("val").read().unwrap();
+    assert_eq!(floats(&first(ImageReader::eval(values, 4).loader()).labels), [5.0]);
+}
+
+#[test]
 fn a_table_with_no_label_is_not_trained_on_unless_that_is_asked_for() {
     let folder = Folder::pictures("a.png b.png");
     folder.write("t.csv", "Image,Id\na.png,1\nb.png,0\n");

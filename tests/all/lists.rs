@@ -32,7 +32,7 @@ fn every_way_of_saving_a_list_gives_the_same_set() {
         ",path,label\n0,a/my cat.jpg,900\n1,b/Größe.PNG,2\n",
         "Unnamed: 0\timage\tclass\t\n0\ta/my cat.jpg\t9e2\t\n1\tb/Größe.PNG\t+2\t\n",
         "path, label\na/my cat.jpg, 900\npath, label\nb/Größe.PNG, \"2\"\n",
-        "label,photo,split\n900,a/my cat.jpg,train\n2,b/Größe.PNG,val\n",
+        "label,photo,split\n900,a/my cat.jpg,train\n2,b/Größe.PNG,train\n",
         ",0,1\n0,a/my cat.jpg,900\n1,b/Größe.PNG,2\n",
     ];
     for text in spellings {

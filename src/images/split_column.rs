@@ -1,0 +1,58 @@
+//! Tables that hold several splits, with a column that says which each row is of.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::split_names::role_of;
+use crate::error::{Error, Result};
+use crate::table::{Table, TableRow};
+
+/// The name that asks for every row.
+const ALL: &str = "all";
+
+/// The rows of each split, by its name in lower case.
+#[derive(Default)]
+pub(super) struct SplitColumn {
+    pub column: Option<usize>,
+    rows: BTreeMap<String, Vec<usize>>,
+    len: usize,
+}
+
+impl SplitColumn {
+    pub(super) fn of(table: &Table) -> Result<Self> {
+        Ok(Self { column: table.column(&["split"])?, ..Self::default() })
+    }
+
+    pub(super) fn push(&mut self, row: &TableRow) {
+        if let Some(column) = self.column {
+            self.rows.entry(row.optional(column).to_lowercase()).or_default().push(self.len);
+            self.len += 1;
+        }
+    }
+
+    /// It is `None` unless the rows are of several splits, and one of those has a usual name.
+    pub(super) fn finish(self) -> Option<Arc<Self>> {
+        let has_splits = self.rows.len() > 1 && self.rows.keys().any(|name| role_of(name).is_some());
+        has_splits.then(|| Arc::new(self))
+    }
+
+    /// The rows of the split of this name, or else of the one that has its role.
+    pub(super) fn rows_of(&self, wanted: Option<&str>) -> Result<Vec<usize>> {
+        let wanted = wanted.unwrap_or_default().to_lowercase();
+        if wanted == ALL {
+            return Ok((0..self.len).collect());
+        }
+        let role = |name: &str| role_of(name).map(|(role, _)| role);
+        let names: Vec<&String> = self.rows.keys().filter(|name| !name.is_empty()).collect();
+        let mut fitting: Vec<_> = names.iter().filter(|name| ***name == wanted).collect();
+        if fitting.is_empty() && role(&wanted).is_some() {
+            fitting.extend(names.iter().filter(|name| role(name) == role(&wanted)));
+        }
+        match fitting[..] {
+            [name] => Ok(self.rows[*name].clone()),
+            _ => Err(Error::data(format!(
+                "its rows are of several splits; name one of {names:?}, or {ALL:?}, as the split"
+            ))),
+        }
+    }
+}
