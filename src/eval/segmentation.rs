@@ -115,7 +115,8 @@ impl SegmentationReport {
                 strange.samples
             );
             return Err(Error::model(message)
-                .hint("change those with Masks::remap, or leave one out with Masks::ignore"));
+                .hint("if 0 is unlabelled and the classes count from 1, set Masks::count_from_one; else change those ids with \
+                 Masks::remap, or name one that is no class with Masks::ignore"));
         }
         if strange.predicted > 0 {
             warning!("the model's output holds NaN for {} pixels, which count as wrong", strange.predicted);

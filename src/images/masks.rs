@@ -98,6 +98,12 @@ impl Masks {
         self
     }
 
+    /// For masks in which 0 is unlabelled and the classes count from 1, as in ADE20K. It remaps 0 to 255, which is
+    /// ignored, and each id from 1 to 254 to the one below.
+    pub fn count_from_one(self) -> Self {
+        self.remap([(0, USUAL_IGNORE)]).remap((1..=254).zip(0..))
+    }
+
     /// The files among `files` that are masks, each with its id there and the stem that it is for.
     fn among(&self, files: &ImageSet) -> Result<Vec<(usize, PathBuf, String)>> {
         let named = |id: usize| {

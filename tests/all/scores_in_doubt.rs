@@ -99,6 +99,19 @@ fn too_many_scores_cost_auroc_with_a_reason_and_refuse_average_precision() {
 }
 
 #[test]
+fn the_advice_for_masks_that_count_from_one_gives_their_score() {
+    let folder = Folder::pictures("i/a.png");
+    let mask = image::GrayImage::from_fn(8, 8, |x, _| [if x < 4 { 0 } else { 2 }].into());
+    std::fs::create_dir(folder.path("m")).unwrap();
+    mask.save(folder.path("m/a.png")).unwrap();
+    let second_class = Tensor::from_slice(&[-5.0f32, 5.0]).view([1, 2, 1, 1]);
+    save_traced(&folder, &[1, 3, 8, 8], |images| images.narrow(1, 0, 2) * 0.0 + &second_class);
+    let arguments = "eval images i --masks m --size 8 --model m.pt";
+    fails(&folder, arguments, &["give --masks-from-one"]);
+    assert_eq!(json(&folder, "", &format!("{arguments} --masks-from-one"))["miou"], 1.0);
+}
+
+#[test]
 fn the_resize_follows_the_size() {
     let folder = Folder::photos(1, 2);
     let own = first(ImageReader::eval(folder.set(), 56).loader()).images;

@@ -59,6 +59,13 @@ fn no_class_is_remapped_onto_the_ignored_id_unawares() {
 }
 
 #[test]
+fn masks_may_count_from_one() {
+    let folder = photo_folder(1);
+    let reader = || ImageReader::eval(masked(&folder, (8, 4), 150, Masks::count_from_one).unwrap(), 8);
+    assert_eq!([149, 255].map(|id| count(batch(reader()), id)), [4, 60]);
+}
+
+#[test]
 fn vocs_folder_of_all_splits_points_to_their_lists() {
     let folder =
         Folder::pictures("JPEGImages/a.jpg JPEGImages/b.jpg JPEGImages/c.jpg masks/a.png masks/b.png");

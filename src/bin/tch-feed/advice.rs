@@ -28,6 +28,7 @@ const PHRASES: &[(&str, &str)] = &[
     ("with Listing::cache_folder", "with --cache-folder"),
     ("Masks::suffix", "--mask-suffix"),
     ("Masks::image_suffix", "--image-suffix"),
+    ("set Masks::count_from_one", "give --masks-from-one"),
     ("Masks::remap", "--mask-remap"),
     ("Masks::ignore", "--mask-ignore"),
     ("set Validation::allow_training_mode", "give --allow-training-mode"),

@@ -95,6 +95,9 @@ pub struct Places {
     /// New values for some ids, such as 255=1
     #[arg(long, value_name = "ID=NEW,...", requires = "masks", value_delimiter = ',', value_parser = new_id)]
     mask_remap: Vec<(u16, i32)>,
+    /// In the masks 0 is unlabelled and the classes count from 1, as in ADE20K
+    #[arg(long, requires = "masks", conflicts_with = "mask_ignore")]
+    masks_from_one: bool,
     /// The images' boxes
     #[arg(long, value_name = "COCO.json")]
     pub boxes: Option<PathBuf>,
@@ -119,6 +122,7 @@ impl Places {
                 .with(self.image_suffix.as_ref(), Masks::image_suffix)
                 .with(self.mask_column.as_ref(), Masks::column)
                 .with(self.mask_ignore, Masks::ignore)
+                .with(self.masks_from_one.then_some(()), |masks, ()| masks.count_from_one())
                 .remap(self.mask_remap.iter().copied())
         };
         listing
