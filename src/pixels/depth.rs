@@ -94,9 +94,11 @@ impl<'a> Deep<'a> {
         let white = if are_floats { 1.0 } else { f64::from(u16::MAX) };
         let mut least = f64::INFINITY;
         let mut most = f64::NEG_INFINITY;
-        self.for_each_pixel(|[r, g, b]| {
-            least = least.min(r.min(g).min(b));
-            most = most.max(r.max(g).max(b));
+        // A hot pixel or a burnt-in mark is white whatever the sensor's range.
+        let is_telling = |value: &f64| are_floats || *value != white;
+        self.for_each_pixel(|samples| {
+            least = samples.into_iter().fold(least, f64::min);
+            most = samples.into_iter().filter(is_telling).fold(most, f64::max);
         });
         // Floats have no smaller range that sensors use, so a dark image of them is just that.
         let is_dark = !are_floats && most > 0.0 && most * 255.0 / white <= FEW_LEVELS;

@@ -70,7 +70,12 @@ fn ramp(white: u16) -> Vec<u8> {
 
 #[test]
 fn twelve_bits_in_sixteen_need_a_range_even_where_errors_are_skipped() {
-    // The last stands for one with a hot pixel.
+    let mut hot = std::io::Cursor::new(Vec::new());
+    let image = ImageBuffer::from_fn(4, 1, |x, _| Luma([[0u16, 1365, 4095, 65535][x as usize]]));
+    image.write_to(&mut hot, image::ImageFormat::Png).unwrap();
+    refused(pixels(whole(set_of(vec![hot.into_inner()]), (4, 1))), &["nearly black"]);
+
+    // One stray image of 16 bits does not speak for the others.
     let set = set_of([vec![ramp(4095); 7], vec![ramp(65535)]].concat());
     let skipping = whole(set.clone(), (4, 1)).loader().on_error(OnError::Skip).build().unwrap();
     refused(skipping.epoch(0).next().unwrap(), &["nearly black", "with_value_range"]);
