@@ -243,7 +243,7 @@ impl<'a> Top<'a> {
                 .collect();
             if label.is_none() && !others.is_empty() && self.settings.needs_labels() {
                 let message = format!(
-                    "none of the columns {others:?} is called label; {NAME_THE_LABEL}, or read this table without labels, with Listing::unlabelled"
+                    "none of the columns {others:?} is called label; {NAME_THE_LABEL}, or for a column of each class set Listing::targets to multi-label, or read this table without labels, with Listing::unlabelled"
                 );
                 return Err(table.header_error(message));
             }

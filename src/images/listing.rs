@@ -283,6 +283,10 @@ impl Listing {
             tables.more_label_columns.is_empty() || tables.targets != Targets::Class,
             "several columns of labels give no single class; set Listing::targets to multi-label or values"
         );
+        require!(
+            tables.wants_vectors() || tables.blank_label.or(tables.unsure_label).is_none(),
+            "what a blank or -1 counts as is for several labels or values; set Listing::targets to multi-label or values"
+        );
         let had_splits = AtomicBool::default();
         let wanted = self.wanted(&had_splits);
         let mut set = match containers::open(&path, wanted, &mut tables)? {
@@ -302,10 +306,6 @@ impl Listing {
             "{}: it has no {} targets; give a table that has them, and name its columns with Listing::label_columns",
             set.origin.display(),
             tables.targets
-        );
-        require!(
-            tables.wants_vectors() || tables.blank_label.or(tables.unsure_label).is_none(),
-            "what a blank or -1 counts as is for several labels or values; set Listing::targets to one of those"
         );
         if tables.is_unlabelled && self.split.is_some() {
             set.remove_labels();

@@ -2,6 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
+use unicode_normalization::UnicodeNormalization;
+
 use super::class_list::normalised;
 use super::number::Number;
 use crate::error::{Error, Result};
@@ -80,11 +82,13 @@ impl LabelColumn {
         }
     }
 
-    /// Refuses names such as `Tumor` and `tumor.`. Single letters of each case are classes of their own.
+    /// Refuses names such as `Tumor`, `tumor.` and the same in full-width letters. Single letters of each case are classes of their own.
     fn check_spelling(&self) -> Result<()> {
         let mut seen = HashMap::new();
         for (text, line) in self.texts.iter().filter(|(text, _)| text.chars().nth(1).is_some()) {
-            if let Some(other) = seen.insert(normalised(text).trim_end_matches('.').to_lowercase(), text) {
+            if let Some(other) =
+                seen.insert(String::from_iter(text.nfkc()).trim_end_matches('.').to_lowercase(), text)
+            {
                 let message = format!(
                     "the labels {other:?} and {text:?} could be one class or two; spell them alike or apart"
                 );
@@ -103,7 +107,6 @@ impl LabelColumn {
     }
 
     /// Whether they are numbers of which some are no class numbers.
-    #[cfg(feature = "slides")]
     pub(crate) fn are_reals(&self) -> bool {
         let is_real =
             |text| Number::parse(text).real().is_ok_and(|value| value.fract() != 0.0 || value < 0.0);
@@ -121,7 +124,9 @@ impl LabelColumn {
         self.check_single()?;
         let mut names = Vec::new();
         let classes = if self.are_numbers() {
-            self.parsed(|number| number.whole(LARGEST_LABEL))?
+            let cure = "number the classes from 0, or if these are values, set Listing::targets to values";
+            self.parsed(|number| number.whole(LARGEST_LABEL))
+                .map_err(|e| if self.are_reals() { e.hint(cure) } else { e })?
         } else {
             self.check_spelling()?;
             names.extend(self.texts.iter().map(|(text, _)| text.clone()));

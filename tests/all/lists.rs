@@ -54,14 +54,15 @@ fn names_are_numbered_in_sorted_order_and_bare_paths_have_no_label() {
 #[test]
 fn what_is_ambiguous_is_refused_with_file_line_and_cause() {
     let long = format!("a.jpg 1\n{}.jpg 1\n", "x".repeat(2 << 20));
-    let cases: [(&[u8], &[&str]); 17] = [
+    let cases: [(&[u8], &[&str]); 18] = [
         (b"", &["empty"]),
         (b"a.jpg,1\nb.jpg,2\nc.jpg,about 3\n", &["line 3", "not a number"]),
         (b"a.jpg,1 200\nb.jpg,1 200\n", &["line 1", "thousands"]),
         (b"a.jpg cat\nb.jpg Cat\n", &["line 2", "\"cat\" and \"Cat\""]),
         (b"a.jpg 1\r\n\r\nb.jpg\r\n", &["line 3", "no label"]),
         (b"a.jpg 1\nb.jpg -1\n", &["line 2", "\"-1\""]),
-        (b"a.jpg 1\nb.jpg 0.5\n", &["line 2", "whole"]),
+        (b"a.jpg 1\nb.jpg 0.5\n", &["line 2", "whole", "Listing::targets to values"]),
+        ("a.jpg cat\nb.jpg ｃａｔ\n".as_bytes(), &["line 2", "one class or two"]),
         (b"path,label\na.jpg,1\nb.jpg,NaN\n", &["line 3", "NaN"]),
         (b"path;label\na.jpg;1.000\n", &["line 2", "thousands"]),
         (b"title\npath,label\n\na.jpg,\n", &["line 4", "label is missing"]),

@@ -90,10 +90,6 @@ impl Slides {
         let path = self.path.display();
         let column = &self.labelling.label_column;
         ensure!(
-            self.tiling == Tiling::default(),
-            "--stride, --overlap, --min-tissue and their kin are for tiling a slide, but the patches are listed"
-        );
-        ensure!(
             self.slide.is_some() || !is_one_of(&self.path, &["h5", "hdf5"]),
             "{path} does not name its slide; give --slide"
         );
@@ -106,6 +102,10 @@ impl Slides {
             (Some(slides), None) => PatchSet::import(&self.path, slides),
             (None, _) => PatchSet::table(&self.path),
         }?;
+        ensure!(
+            self.tiling == Tiling::default(),
+            "--stride, --overlap, --min-tissue and their kin are for tiling a slide, but the patches are listed"
+        );
         ensure!(
             self.size.is_some() || set.patches().all(|patch| patch.size.is_some()),
             "{path} does not state the size of its patches; give --size, and --level if that is not 0"
