@@ -73,8 +73,10 @@ fn gradients_are_off_inside_and_on_again_even_after_a_panic() {
 
 #[test]
 fn random_wrong_and_nan_outputs_are_reported() {
-    let loader =
-        answers(&Tensor::ones([40, 3], kind::FLOAT_CPU), &[[0, 2]; 20].concat()).loader().build().unwrap();
+    let loader = answers(&Tensor::full([40, 3], 2.0, kind::FLOAT_CPU), &[[0, 2]; 20].concat())
+        .loader()
+        .build()
+        .unwrap();
     let dropout = |x: &Tensor| Ok(x.dropout(0.5, true));
     refused(eval::classify(&loader, dropout), &["dropout is on", "Validation::allow_training_mode"]);
     assert!(
