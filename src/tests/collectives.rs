@@ -150,7 +150,8 @@ fn simulated_nccl_keeps_the_order_of_the_stream_and_never_waits() {
             loss(&store, rank).backward();
             let before = ["host syncs", "NCCL calls"].map(count_in_step);
             group.average_gradients(&store)?;
-            assert_eq!(["host syncs", "NCCL calls"].map(count_in_step), [before[0], before[1] + 2 * 3]);
+            // Each rank makes a call for each of the three buckets, and one for the buffer.
+            assert_eq!(["host syncs", "NCCL calls"].map(count_in_step), [before[0], before[1] + 2 * 4]);
             assert_gradients_are_of_the_whole_batch(&store, 2);
             Ok(())
         };
