@@ -75,7 +75,7 @@ fn cuda_episodes_sequences_and_rows_are_scored_as_on_the_cpu() {
         let sequences = |device| {
             let reader = OmniglotReader::eval(OmniglotSet::folder(drawings.root()).unwrap(), 6).steps(10);
             let loader = reader.kind(Kind::Uint8).loader().device(device).build().unwrap();
-            let model = |x: &Tensor, _: &_, _| Ok(x.narrow(2, 13, 5) / 64.0);
+            let model = |x: &Tensor, _: &_, _| Ok(x.narrow(2, 13, 5) / 64.0 - 2.0);
             waiting_at_most(4, || eval::omniglot(&loader, model)).unwrap().accuracy()
         };
         let libsvm = |device| {
