@@ -47,13 +47,19 @@ def test_the_largest_value_of_a_pgm_is_white(feed):
     assert abs(greys(feed) - levels(TWELVE_BITS, 4095)).max() <= 1
 
 
-@pytest.mark.parametrize("bright", [0, 5])
+@pytest.mark.parametrize("bright", [(0, 1), (4, 5)])
 @pytest.mark.parametrize("threads", [1, 4])
 def test_dark_images_among_bright_ones_stay_dark_in_any_order(feed, bright, threads):
-    images = np.array([TWELVE_BITS * (16 if number == bright else 1) for number in range(6)])
+    images = np.array([TWELVE_BITS * (16 if number in bright else 1) for number in range(6)])
     for number, values in enumerate(images):
         feed.save(f"set/a/{number}.png", values)
     assert (greys(feed, "--threads", threads, "--batch-size", 1) == levels(images, 65535)).all()
+
+
+def test_one_bright_image_among_many_dark_ones_decides_nothing(feed):
+    for number in range(6):
+        feed.save(f"set/a/{number}.png", TWELVE_BITS * (16 if number == 0 else 1))
+    feed.refuses("dump", "images", "set", naming=["1.png", "--value-range"])
 
 
 def test_packing_keeps_the_bits_that_a_range_needs(feed):
