@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use unicode_normalization::UnicodeNormalization;
+
 use super::split_names::role_of;
 use crate::error::{Error, Result};
 use crate::table::{Table, TableRow};
@@ -10,7 +12,12 @@ use crate::table::{Table, TableRow};
 /// The name that asks for every row.
 const ALL: &str = "all";
 
-/// The rows of each split, by its name in lower case.
+/// One spelling of a split's name, so that `Val.` in one row does not drop it from `val`.
+fn plain(name: &str) -> String {
+    String::from_iter(name.nfkc()).trim_end_matches('.').to_lowercase()
+}
+
+/// The rows of each split, by its plain name.
 #[derive(Default)]
 pub(super) struct SplitColumn {
     pub column: Option<usize>,
@@ -25,7 +32,7 @@ impl SplitColumn {
 
     pub(super) fn push(&mut self, row: &TableRow) {
         if let Some(column) = self.column {
-            self.rows.entry(row.optional(column).to_lowercase()).or_default().push(self.len);
+            self.rows.entry(plain(row.optional(column))).or_default().push(self.len);
             self.len += 1;
         }
     }
@@ -38,7 +45,7 @@ impl SplitColumn {
 
     /// The rows of the split of this name, or else of the one that has its role.
     pub(super) fn rows_of(&self, wanted: Option<&str>) -> Result<Vec<usize>> {
-        let wanted = wanted.unwrap_or_default().to_lowercase();
+        let wanted = plain(wanted.unwrap_or_default());
         if wanted == ALL {
             return Ok((0..self.len).collect());
         }

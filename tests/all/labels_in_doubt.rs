@@ -97,9 +97,9 @@ fn a_column_of_splits_chooses_the_rows_and_all_are_numbered_alike() {
         let set = folder.listing("t.csv").split(split).read();
         assert_eq!(labels(&folder, set, &format!("t.csv --split {split}"), &[]), expected);
     }
-    folder.write("v.csv", "image,age,split\na.png,3,train\na.png,5,val\n");
+    folder.write("v.csv", "image,age,split\na.png,3,train\na.png,5,val\na.png,6,Val.\na.png,7,ｖａｌ\n");
     let values = folder.listing("v.csv").targets(Targets::Values).split("val").read().unwrap();
-    assert_eq!(floats(&first(ImageReader::eval(values, 4).loader()).labels), [5.0]);
+    assert_eq!(floats(&first(ImageReader::eval(values, 4).loader()).labels), [5.0, 6.0, 7.0]);
 }
 
 #[test]
