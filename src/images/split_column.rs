@@ -3,21 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use unicode_normalization::UnicodeNormalization;
-
 use super::split_names::role_of;
 use crate::error::{Error, Result};
-use crate::table::{Table, TableRow};
+use crate::table::{Table, TableRow, plain_spelling};
 
 /// The name that asks for every row.
 const ALL: &str = "all";
 
-/// One spelling of a split's name, so that `Val.` in one row does not drop it from `val`.
-fn plain(name: &str) -> String {
-    String::from_iter(name.nfkc()).trim_end_matches('.').to_lowercase()
-}
-
-/// The rows of each split, by its plain name.
+/// The rows of each split, by its plain spelling, so that `Val.` in one row does not drop it from `val`.
 #[derive(Default)]
 pub(super) struct SplitColumn {
     pub column: Option<usize>,
@@ -32,7 +25,7 @@ impl SplitColumn {
 
     pub(super) fn push(&mut self, row: &TableRow) {
         if let Some(column) = self.column {
-            self.rows.entry(plain(row.optional(column))).or_default().push(self.len);
+            self.rows.entry(plain_spelling(row.optional(column))).or_default().push(self.len);
             self.len += 1;
         }
     }
@@ -45,7 +38,7 @@ impl SplitColumn {
 
     /// The rows of the split of this name, or else of the one that has its role.
     pub(super) fn rows_of(&self, wanted: Option<&str>) -> Result<Vec<usize>> {
-        let wanted = plain(wanted.unwrap_or_default());
+        let wanted = plain_spelling(wanted.unwrap_or_default());
         if wanted == ALL {
             return Ok((0..self.len).collect());
         }

@@ -86,9 +86,7 @@ impl LabelColumn {
     fn check_spelling(&self) -> Result<()> {
         let mut seen = HashMap::new();
         for (text, line) in self.texts.iter().filter(|(text, _)| text.chars().nth(1).is_some()) {
-            if let Some(other) =
-                seen.insert(String::from_iter(text.nfkc()).trim_end_matches('.').to_lowercase(), text)
-            {
+            if let Some(other) = seen.insert(plain_spelling(text), text) {
                 let message = format!(
                     "the labels {other:?} and {text:?} could be one class or two; spell them alike or apart"
                 );
@@ -136,6 +134,11 @@ impl LabelColumn {
         self.rows.iter_mut().for_each(|label| *label = classes[*label as usize] as i32);
         Ok((self.rows, names))
     }
+}
+
+/// One spelling for names that differ only in case, in the width of their letters or in a closing full stop.
+pub(crate) fn plain_spelling(name: &str) -> String {
+    String::from_iter(name.nfkc()).trim_end_matches('.').to_lowercase()
 }
 
 /// The items of a cell, if it is a list.

@@ -13,7 +13,9 @@ use std::path::{Path, PathBuf};
 
 pub(crate) use class_list::{COUNT_FROM_ONE, is_numbered, normalised, renumber};
 use csv::StringRecord;
-pub(crate) use labels::{LARGEST_LABEL, LabelColumn, SEVERAL_LABELS, doubt_captions, doubt_word_lists};
+pub(crate) use labels::{
+    LARGEST_LABEL, LabelColumn, SEVERAL_LABELS, doubt_captions, doubt_word_lists, plain_spelling,
+};
 pub(crate) use names::is_one_of;
 use names::plain;
 pub(crate) use number::Number;
