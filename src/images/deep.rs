@@ -41,7 +41,7 @@ impl RangeJudge {
     }
 }
 
-/// Whether a fair share of the deep images reach high. One alone may be a 12-bit image with a hot pixel.
+/// Whether a fair share of the deep images reach high. One alone may be a stray among images of 12 bits.
 fn has_bright_images(set: &ImageSet, decoding: Decoding) -> Result<bool> {
     let (mut deep, mut bright) = (0, 0);
     let mut canvas = Canvas::default();
