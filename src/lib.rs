@@ -72,6 +72,8 @@ pub mod distributed;
 pub mod episodes;
 mod error;
 pub mod eval;
+#[cfg(feature = "hdf5")]
+pub mod features;
 mod ffi;
 pub mod images;
 mod kinds;

@@ -8,10 +8,10 @@ use super::batch::BagBatch;
 use super::reader::BagReader;
 use super::survey::common_width;
 use crate::error::{Result, bad_data, require};
+use crate::features::reading::FeatureFile;
 use crate::loader::{ClassFacts, Field, Identity, Indexed, Job, LoaderBuilder, NamedTensors, Settings};
 use crate::order::{Digest, Fingerprint};
 use crate::random::Rng;
-use crate::slides::features::FeatureFile;
 
 /// Patches that lie within so many bytes of each other are read together, up to the second size.
 const NEAR_BYTES: usize = 32 << 10;

@@ -3,15 +3,16 @@
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
+use crate::features::reading::FeatureFile;
 use crate::loader::Settings;
 use crate::logging::warning;
 use crate::parallel;
-use crate::slides::features::{FeatureFile, Preparation, Standard};
+use crate::slides::extraction::{Preparation, Standard};
 
 /// The features of a patch. A bad file that may be skipped is left to be met, and counted, as a sample.
 pub(super) fn common_width(files: &[PathBuf], settings: &Settings) -> Result<usize> {
     let read = |path: &PathBuf| {
-        FeatureFile::with(path, |file| Ok((file.width()?, file.encoder()?, Preparation::of_file(file)?)))
+        FeatureFile::with(path, |file| Ok((file.width()?, file.encoder()?, Preparation::read(file)?)))
     };
     let mut widths = Vec::new();
     let mut encoders = Vec::new();

@@ -28,7 +28,7 @@ mod collector;
 mod details;
 mod episode_report;
 mod exact;
-#[cfg(feature = "slides")]
+#[cfg(feature = "hdf5")]
 mod features;
 mod model;
 mod multi_label;
@@ -46,7 +46,7 @@ mod validation;
 pub use batches::{Classifiable, Segmentable};
 pub use class_count::ClassCount;
 pub use episode_report::EpisodeReport;
-#[cfg(feature = "slides")]
+#[cfg(feature = "hdf5")]
 pub use features::{ExtractedImages, ImageExtraction};
 pub use model::Model;
 pub use multi_label::MultiLabelReport;

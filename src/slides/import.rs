@@ -3,13 +3,13 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use super::features::FeatureFile;
 use super::files::{ByName, all_files, find};
 use super::level::Tolerance;
 use super::set::{Patch, PatchSet};
 use super::slide::Slide;
 use super::table::Gathering;
-use crate::error::{Error, Result, require};
+use crate::error::{Error, Result, bad_data, require};
+use crate::features::reading::FeatureFile;
 use crate::storage;
 
 const HDF5: [&str; 2] = ["h5", "hdf5"];
@@ -94,30 +94,42 @@ fn template(file: &FeatureFile, slide: &Path) -> Result<(Patch, [usize; 2])> {
         resize: (read != size).then_some(size),
         ..unplaced.level(level).size(read)
     };
-    let size = file.number("patch_size")?;
-    let level = file.number("patch_level")?;
+    let size = file.coords.whole("patch_size")?;
+    let level = file.coords.whole("patch_level")?;
+    // CLAM's older files hold the patches' pixels, and describe the patches there.
     if level.is_none()
-        && let Some(stored) = file.stored_patches()?
+        && let Some(images) = file.dataset("imgs")?
     {
+        let size = match images.shape()?[..] {
+            [_, height, width, _] if height == width => width as usize,
+            ref shape => bad_data!("imgs has the shape {shape:?}, but should be (n, size, size, 3)"),
+        };
+        let Some(level) = images.whole("patch_level")? else {
+            bad_data!("imgs has no patch_level, so its coords have no scale")
+        };
+        let widths = images.real("level_dim")?.zip(images.real("downsampled_level_dim")?);
+        let shrink = widths.map_or(1, |(whole, shrunk)| (whole / shrunk).round().clamp(1.0, 64.0) as usize);
         // CLAM divides by the whole part of each axis's own ratio.
         let info = Slide::open(slide)?.info;
-        let level = info.level(stored.level)?;
-        let ratios = [info.levels[0].width / level.width, info.levels[0].height / level.height];
-        return Ok((
-            resized(stored.level, stored.size.saturating_mul(stored.shrink), stored.size),
-            ratios.map(|ratio| ratio * stored.shrink),
-        ));
+        let read = info.level(level)?;
+        let ratios = [info.levels[0].width / read.width, info.levels[0].height / read.height];
+        return Ok((resized(level, size.saturating_mul(shrink), size), ratios.map(|ratio| ratio * shrink)));
     }
     // In TRIDENT's files the size is that of the output.
     if level.is_none()
-        && let Some((size, extent)) = size.zip(file.number("patch_size_level0")?)
+        && let Some((size, extent)) = size.zip(file.coords.whole("patch_size_level0")?)
     {
         let (level, read) =
             Slide::open(slide)?.info.fit(size, extent as f64 / size.max(1) as f64, Tolerance::DEFAULT);
         return Ok((resized(level, read, size), [1; 2]));
     }
     Ok((
-        Patch { level, size: size.map(|side| [side; 2]), resize: file.number("patch_resize")?, ..unplaced },
+        Patch {
+            level,
+            size: size.map(|side| [side; 2]),
+            resize: file.coords.whole("patch_resize")?,
+            ..unplaced
+        },
         [1; 2],
     ))
 }

@@ -64,7 +64,6 @@ fn details_place_each_patch_and_give_any_class_its_heat_map() {
     fails(&folder, draw, &["p.csv: line 2", "another slide"]);
 }
 
-#[cfg(feature = "slides")]
 #[test]
 fn extracted_images_have_their_ids_and_names() {
     let folder = colours();
@@ -77,6 +76,7 @@ fn extracted_images_have_their_ids_and_names() {
     assert_eq!(dataset("features").read_raw::<f32>().unwrap(), [1.0, 0.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 1.0]);
     assert_eq!(dataset("ids").read_raw::<i64>().unwrap(), [0, 2, 3]);
     assert_eq!(dataset("names").read_strings().unwrap(), ["v/=a/x, y.png", "v/b/1.png", "v/c/2.png"]);
+    assert!(dataset("features").attr("encoder").unwrap().read_string().unwrap().starts_with("sha256:"));
 }
 
 #[test]

@@ -15,7 +15,7 @@ use crate::destination::required;
 use crate::output::print;
 use crate::readers::Any;
 use crate::with::With;
-use crate::{destination, doctor, dump, eval, self_test};
+use crate::{destination, doctor, dump, eval, extract, self_test};
 
 fn model(path: &Option<PathBuf>, output: &Option<String>, context: &Context) -> Result<Model> {
     Ok(Model::load(required("model", path)?, context.device)?.with(output.as_ref(), Model::output))
@@ -62,21 +62,9 @@ pub fn run(command: Command) -> Result<()> {
                 Any::Libsvm(loader) => bench(&loader, &own, started),
             }
         }
-        #[cfg(feature = "slides")]
         Command::Extract(Action { reader, own, common }) => {
             let context = Context::new(common, destinations)?;
-            let out = required("out", &own.out)?;
-            let encoder = || model(&own.model, &own.output, &context);
-            match &reader {
-                Reader::Slides(slides) => slides.extract(&context, &own, encoder()?, out),
-                Reader::Images(images) if images.recipe.has_views() => {
-                    bail!("an image has one row of features, so it cannot have views")
-                }
-                Reader::Images(images) => {
-                    own.images(&context.build(context.images(images)?.loader())?, encoder()?, out)
-                }
-                _ => bail!("extract is for slides and images"),
-            }
+            extract::run(&context, &reader, &own, || model(&own.model, &own.output, &context))
         }
     }
 }

@@ -45,7 +45,6 @@ fn named(command: &Command) -> Result<Option<(&Reader, Named<'_>)>> {
                 (reader, Named { file: Some(out), input, ..nothing })
             }
         }
-        #[cfg(feature = "slides")]
         Command::Extract(Action { reader, own, .. }) => {
             let out = required("out", &own.out)?;
             let input = own.model.as_deref();

@@ -8,6 +8,7 @@ mod destination;
 mod doctor;
 mod dump;
 mod eval;
+mod extract;
 mod npz;
 mod output;
 mod readers;

@@ -12,7 +12,7 @@ use clap::{Args, Parser, ValueEnum};
 pub use pixels::Pixels;
 pub use readers::{CropModeFlag, Episodes, Images, Libsvm, Omniglot, Reader, Set};
 #[cfg(feature = "slides")]
-pub use slides::{Bags, Extract, Labelling, Pool, Slides, StainMethod, Tiling};
+pub use slides::{Bags, Labelling, Slides, StainMethod, Tiling};
 use tch_feed::eval::Outputs;
 use tch_feed::tch::Kind;
 use tch_feed::{Device, Shard, Shuffle};
@@ -30,7 +30,6 @@ pub enum Command {
     /// Save a contact sheet of the first batch
     Preview(Action<Preview>),
     /// Write one feature file for each slide, or one for a set of images
-    #[cfg(feature = "slides")]
     Extract(Action<Extract>),
     /// Write images as WebDataset shards, with their indexes
     Pack(Action<Pack>),
@@ -38,6 +37,34 @@ pub enum Command {
     Index(Index),
     /// Show the libtorch version, the devices and the codecs
     Doctor(Doctor),
+}
+
+#[derive(Args)]
+pub struct Extract {
+    /// The encoder (required)
+    #[arg(long, global = true, value_name = "M.pt")]
+    pub model: Option<PathBuf>,
+    /// The index or key to take from a tuple or dict output
+    #[arg(long, global = true, value_name = "KEY")]
+    pub output: Option<String>,
+    /// The folder for slides' feature files, or the .h5 file for images (required)
+    #[arg(long, global = true, value_name = "PATH")]
+    pub out: Option<PathBuf>,
+    /// Make one vector of an output of tokens
+    #[arg(long, global = true, ignore_case = true)]
+    pub pool: Option<Pool>,
+    /// Leave so many tokens at the start out of the mean [default: 0; for class+mean 1]
+    #[arg(long, global = true, value_name = "N", requires = "pool")]
+    pub skip_tokens: Option<usize>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Pool {
+    #[value(alias = "cls")]
+    Class,
+    Mean,
+    #[value(name = "class+mean", alias = "cls+mean")]
+    ClassAndMean,
 }
 
 #[derive(Args)]

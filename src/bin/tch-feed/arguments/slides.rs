@@ -162,31 +162,3 @@ pub struct Bags {
     #[arg(long)]
     pub padded: bool,
 }
-
-#[derive(Args)]
-pub struct Extract {
-    /// The encoder (required)
-    #[arg(long, global = true, value_name = "M.pt")]
-    pub model: Option<PathBuf>,
-    /// The index or key to take from a tuple or dict output
-    #[arg(long, global = true, value_name = "KEY")]
-    pub output: Option<String>,
-    /// The folder for slides' feature files, or the .h5 file for images (required)
-    #[arg(long, global = true, value_name = "PATH")]
-    pub out: Option<PathBuf>,
-    /// Make one vector of an output of tokens
-    #[arg(long, global = true, ignore_case = true)]
-    pub pool: Option<Pool>,
-    /// Leave so many tokens at the start out of the mean [default: 0; for class+mean 1]
-    #[arg(long, global = true, value_name = "N", requires = "pool")]
-    pub skip_tokens: Option<usize>,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub enum Pool {
-    #[value(alias = "cls")]
-    Class,
-    Mean,
-    #[value(name = "class+mean", alias = "cls+mean")]
-    ClassAndMean,
-}

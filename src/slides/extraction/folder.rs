@@ -3,13 +3,12 @@
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsStr;
 use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::file::FeatureFile;
 use super::preparation::{Preparation, Standard};
-use super::record::Stamp;
+use super::stamp::Stamp;
 use crate::error::{Error, Result};
+use crate::features::reading::FeatureFile;
 use crate::logging::warning;
 use crate::order::Shard;
 use crate::slides::cohort::{FAILURES_HEADER, save_failures};
@@ -19,24 +18,19 @@ use crate::{parallel, storage};
 
 pub(super) const ANOTHER_FOLDER: &str = "remove it, or extract into another folder";
 
+/// A slide as its name, from which its feature file gets its own, and its path.
+pub(super) type NamedSlide<'a> = (&'a OsStr, &'a Path);
+
+/// What a file that is already there says of itself.
 pub(super) struct Finished {
     pub version: Option<usize>,
     pub patches: usize,
-    pub width: Option<usize>,
     pub stamp: Stamp,
-    pub preparation: Preparation,
+    width: Option<usize>,
+    encoder: Option<String>,
+    preparation: Preparation,
     /// The names of its labels, as JSON.
-    pub classes: Option<String>,
-}
-
-impl Finished {
-    /// Whether the file does not say what slide it was made from, and is older than the slide that is there now.
-    pub(super) fn may_be_of_an_earlier(&self, file: &Path, slide: &Path) -> bool {
-        let written = file.metadata().ok().map(|file| (file.mtime(), file.mtime_nsec()));
-        // Unlike the time of its contents, this one is also set when a slide is moved or copied into place.
-        let placed = slide.metadata().ok().map(|slide| (slide.ctime(), slide.ctime_nsec()));
-        self.stamp.slide.is_none() && placed > written
-    }
+    classes: Option<String>,
 }
 
 pub(super) struct Folder {
@@ -58,8 +52,9 @@ impl Folder {
                 patches: file.len()?,
                 width: file.width()?,
                 stamp: Stamp::read(file)?,
-                preparation: Preparation::of_file(file)?,
-                classes: file.classes()?,
+                encoder: file.encoder()?,
+                preparation: Preparation::read(file)?,
+                classes: file.dataset("labels")?.map_or(Ok(None), |labels| labels.text("classes"))?,
             })
         };
         let finished = parallel::map_waiting(parallel::cores(), &files, |file| FeatureFile::with(file, read));
@@ -72,8 +67,7 @@ impl Folder {
 
     /// Fails if any file names another encoder.
     pub(super) fn check_encoder(&self, own: Option<&str>) -> Result<()> {
-        let mut named =
-            self.sound_files().filter_map(|(path, file)| Some((path, file.stamp.encoder.as_deref()?)));
+        let mut named = self.sound_files().filter_map(|(path, file)| Some((path, file.encoder.as_deref()?)));
         let Some((path, other)) = named.find(|&(_, encoder)| Some(encoder) != own) else { return Ok(()) };
         let message = format!(
             "this file was made by another encoder ({other}) than this one ({})",
@@ -88,19 +82,16 @@ impl Folder {
         Standard::among(found.chain(newer.map(|(path, preparation)| (path.as_path(), preparation))))
     }
 
-    /// Fails if a finished file was made from another slide than the one that now has its name. Each slide comes as
-    /// its name and its file. One that cannot be read, as after it was archived, is taken on trust.
-    pub(super) fn check_slides<'a>(
-        &self,
-        slides: impl Iterator<Item = (&'a OsStr, &'a PathBuf)>,
-    ) -> Result<()> {
-        let stamped = |(name, slide): (&OsStr, &'a PathBuf)| {
+    /// Fails if a finished file was made from another slide than the one that now has its name. A slide that cannot
+    /// be read, as after it was archived, is taken on trust.
+    pub(super) fn check_slides<'a>(&self, slides: impl Iterator<Item = NamedSlide<'a>>) -> Result<()> {
+        let stamped = |(name, slide): NamedSlide<'a>| {
             let file = self.file_of(name);
             let made_from = self.files.get(&file)?.as_ref().ok()?.stamp.slide?;
             Some((file, slide, made_from))
         };
         let finished: Vec<_> = slides.filter_map(stamped).collect();
-        let found = content_ids(finished.iter().map(|(_, slide, _)| slide.as_path()))?;
+        let found = content_ids(finished.iter().map(|&(_, slide, _)| slide))?;
         let mut stale =
             finished.iter().zip(found).filter(|((.., then), now)| now.is_some_and(|now| now != *then));
         let Some(((file, slide, _), _)) = stale.next() else { return Ok(()) };
@@ -112,7 +103,7 @@ impl Folder {
     }
 
     pub(super) fn warn_of_unnamed_encoders(&self) {
-        if let Some((path, _)) = self.sound_files().find(|(_, file)| file.stamp.encoder.is_none()) {
+        if let Some((path, _)) = self.sound_files().find(|(_, file)| file.encoder.is_none()) {
             warning!("{}: it does not name its encoder, so check that it is of this one", path.display());
         }
     }
@@ -132,7 +123,7 @@ impl Folder {
             .hint("give its classes first, and then any others, with Cohort::classes"))
     }
 
-    /// The features of a patch in the files so far.
+    /// The number of features of a patch in the files so far.
     pub(super) fn width(&self) -> Option<usize> {
         self.sound_files().find_map(|(_, file)| file.width)
     }
@@ -143,13 +134,10 @@ impl Folder {
         self.path.join(name)
     }
 
-    /// Each slide comes as its name and its file.
-    pub(super) fn check_names<'a>(
-        &self,
-        slides: impl Iterator<Item = (&'a OsStr, &'a PathBuf)>,
-    ) -> Result<()> {
+    /// Fails if two slides would share a file.
+    pub(super) fn check_names(&self, slides: &[NamedSlide]) -> Result<()> {
         let mut owners = HashMap::new();
-        for (name, slide) in slides {
+        for &(name, slide) in slides {
             if let Some(other) = owners.insert(name, slide) {
                 let message =
                     format!("both {} and {} would be written here", other.display(), slide.display());

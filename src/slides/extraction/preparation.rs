@@ -1,13 +1,17 @@
 //! How a file's patches were prepared for the encoder. Features can be compared only if that was alike.
 
+use std::ops::Range;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::file::FeatureFile;
 use crate::error::{Error, Result};
+use crate::features::reading::FeatureFile;
+use crate::features::writing::NewDataset;
 use crate::order::Fingerprint;
 use crate::slides::level::{ONE_SCALE, are_one_magnification};
+use crate::slides::reader::SlideReader;
+use crate::slides::resolve::Resolved;
 
 /// A run's settings that change pixels, apart from the size of patches. Feature files hold them as JSON.
 #[derive(Clone, Serialize, Deserialize)]
@@ -20,35 +24,76 @@ pub(super) struct PixelSettings {
     pub entries: Fingerprint,
 }
 
-/// Whatever a file says of it. Other programs' files say nothing, and those of earlier releases have no settings.
+/// What a file states. Other programs' files state nothing, and older ones of ours have no settings. The sizes and
+/// scales are there only if all of the file's patches are squares of one size.
 #[derive(Clone, Default)]
 pub(crate) struct Preparation {
-    pub(super) settings: Option<PixelSettings>,
-    /// The side of what the encoder got.
-    pub(super) side: Option<usize>,
+    settings: Option<PixelSettings>,
+    /// The side of a patch as the encoder got it.
+    side: Option<usize>,
     /// The level, and the side of a patch there.
-    pub(super) read_as: Option<(usize, usize)>,
-    pub(super) side_at_level0: Option<f64>,
-    /// Of what the encoder got.
+    read_as: Option<(usize, usize)>,
+    side_at_level0: Option<f64>,
+    /// The microns per pixel of a patch as the encoder got it.
     pub(super) mpp: Option<f64>,
+    level0_mpp: Option<f64>,
 }
 
 impl Preparation {
-    pub(crate) fn of_file(file: &FeatureFile) -> Result<Self> {
+    /// That of the reader's patches at `ids`, which are all of one slide.
+    pub(super) fn of_patches(
+        settings: PixelSettings,
+        reader: &SlideReader,
+        resolved: &Resolved,
+        ids: Range<usize>,
+    ) -> Self {
+        let settings = Some(settings);
+        let mut regions = resolved.regions[ids.clone()].iter().flatten();
+        let common = regions.next().filter(|first| {
+            let square = (first.level, first.width, first.width);
+            first.height == first.width && regions.all(|next| (next.level, next.width, next.height) == square)
+        });
+        let Some(region) = common else { return Self { settings, ..Self::default() } };
+        let info = &resolved.slides[region.slide as usize];
+        let (side, side_at_level0) = (resolved.output.0, region.extent(info)[0]);
+        let level0_mpp = info.plausible_mpp(reader.set.details[reader.set.slide_of(ids.start)].mpp);
+        Self {
+            settings,
+            side: Some(side),
+            read_as: Some((region.level.into(), region.width.into())),
+            side_at_level0: Some(side_at_level0),
+            mpp: level0_mpp.map(|mpp| mpp * side_at_level0 / side as f64),
+            level0_mpp,
+        }
+    }
+
+    pub(crate) fn read(file: &FeatureFile) -> Result<Self> {
         if file.version()?.is_none() {
             return Ok(Self::default());
         }
+        let coords = &file.coords;
         let invalid = |e| Error::data(format!("the attribute tch_feed_settings is damaged: {e}"));
-        let settings =
-            file.text("tch_feed_settings")?.map(|json| serde_json::from_str(&json).map_err(invalid));
-        let size = file.number("patch_size")?;
+        let settings = coords.text("tch_feed_settings")?.map(|json| serde_json::from_str(&json));
+        let size = coords.whole("patch_size")?;
         Ok(Self {
-            settings: settings.transpose()?,
-            side: file.number("patch_resize")?.or(size),
-            read_as: file.number("patch_level")?.zip(size),
-            side_at_level0: file.real("patch_size_level0")?,
-            mpp: file.real("mpp")?,
+            settings: settings.transpose().map_err(invalid)?,
+            side: coords.whole("patch_resize")?.or(size),
+            read_as: coords.whole("patch_level")?.zip(size),
+            side_at_level0: coords.real("patch_size_level0")?,
+            mpp: coords.real("mpp")?,
+            level0_mpp: coords.real("level0_mpp")?,
         })
+    }
+
+    pub(super) fn write(&self, coords: &NewDataset) -> Result<()> {
+        let (level, size) = self.read_as.unzip();
+        coords.set_text("tch_feed_settings", self.settings.as_ref().map(|own| serde_json::json!(own)))?;
+        coords.set_whole("patch_size", size)?;
+        coords.set_whole("patch_level", level)?;
+        coords.set_whole("patch_size_level0", self.side_at_level0.map(|side| side.round() as usize))?;
+        coords.set_whole("patch_resize", self.side.filter(|_| self.side != size))?;
+        coords.set_number("mpp", self.mpp)?;
+        coords.set_number("level0_mpp", self.level0_mpp)
     }
 
     /// What the two differ in, with each one's value.

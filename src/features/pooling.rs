@@ -1,4 +1,4 @@
-//! From an encoder's tokens to one vector for each patch.
+//! From an encoder's tokens to one vector for each sample.
 
 use tch::{Kind, Tensor};
 

@@ -1,0 +1,116 @@
+//! An extraction that opens and tiles only the slides that it has still to do.
+
+use std::path::Path;
+
+use tch::Tensor;
+
+use super::folder::Finished;
+use super::run::{Extracted, OfSlides, Run};
+use super::stamp::Stamp;
+use crate::error::Result;
+use crate::features::Extractor;
+use crate::loader::LoaderBuilder;
+use crate::order::Digest;
+use crate::parallel;
+use crate::slides::batch::PatchBatch;
+use crate::slides::cohort::{Cohort, Listed};
+use crate::slides::grid::Grid;
+use crate::slides::reader::SlideReader;
+use crate::slides::set::PatchSet;
+
+/// So many slides are tiled side by side, and then share a loader.
+const SLIDES_AT_ONCE: usize = 32;
+
+/// An [`Extraction`](super::Extraction) that tiles each slide of a cohort when its turn comes.
+///
+/// ```no_run
+/// use tch_feed::slides::{Cohort, CohortExtraction, Grid};
+/// use tch_feed::{Device, eval::Model};
+///
+/// let device = Device::cuda_if_available();
+/// let mut encoder = Model::load("encoder.pt", device)?;
+/// let done = CohortExtraction::new(Cohort::new("slides"), Grid::new(256).mpp(0.5), "features")
+///     .encoder_file("encoder.pt")
+///     .run(|loader| loader.device(device), |images| Ok(encoder.forward(&[images])?))?;
+/// println!("{done}");
+/// # anyhow::Ok(())
+/// ```
+pub type CohortExtraction = Extractor<OfSlides<Untiled>>;
+
+/// The patches of a cohort, before its slides are opened.
+pub struct Untiled {
+    cohort: Cohort,
+    grid: Grid,
+    reader: Box<dyn Fn(SlideReader) -> SlideReader + Send + Sync>,
+}
+
+impl CohortExtraction {
+    /// Extracts the grid's patches of each slide into `folder`. Of a finished slide it reads only enough to
+    /// see that it is the same, and of another shard's nothing. Patches have labels only from annotations.
+    pub fn new(cohort: Cohort, grid: Grid, folder: impl AsRef<Path>) -> Self {
+        Self::of_slides(Untiled { cohort, grid, reader: Box::new(|reader| reader) }, folder.as_ref())
+    }
+
+    /// Gives the reader its format, resizing, stain normalisation and so on.
+    pub fn reader(mut self, configure: impl Fn(SlideReader) -> SlideReader + Send + Sync + 'static) -> Self {
+        self.input.patches.reader = Box::new(configure);
+        self
+    }
+
+    /// As `run` of an [`Extraction`](super::Extraction), with a loader for every few slides. If the cohort skips
+    /// errors so do the loaders, with no limit unless `configure` sets one.
+    pub fn run(
+        self,
+        mut configure: impl FnMut(LoaderBuilder<PatchBatch>) -> LoaderBuilder<PatchBatch>,
+        mut encode: impl FnMut(&Tensor) -> anyhow::Result<Tensor>,
+    ) -> Result<Extracted> {
+        let Untiled { cohort, grid, reader } = &self.input.patches;
+        let reader_of = |set| reader(SlideReader::eval(set, grid.size));
+        let listed = Listed::new(cohort, grid)?;
+        let slides = listed.slides().iter().map(|slide| (slide.name.as_os_str(), slide.path.as_path()));
+        let (mut run, own) =
+            Run::start(&self, &reader_of(PatchSet::default()), grid.mpp, slides.collect(), &mut encode)?;
+
+        // If a slide's annotations or mask cannot be read here, tiling the slide reports that.
+        let recipes = parallel::map_waiting(parallel::cores(), &own, |&slide| listed.recipe(slide).ok());
+        let settings = run.settings.value();
+        let hash = |slide: usize, recipe: Option<Digest>, mpp: Option<f64>| {
+            let is_default = mpp != listed.possible_mpps(slide)[0];
+            Stamp::hash(
+                recipe?.number(settings).number(mpp.map_or(0, f64::to_bits)).number(is_default.into()),
+            )
+        };
+        let mut in_doubt = Vec::new();
+        let mut missing = Vec::new();
+        for (slide, recipe) in own.into_iter().zip(recipes) {
+            let member = &listed.slides()[slide];
+            let path = run.folder.file_of(&member.name);
+            let Some(Finished { stamp, .. }) = run.folder.finished(&path)? else {
+                missing.push((slide, recipe));
+                continue;
+            };
+            let expected = listed.possible_mpps(slide).map(|mpp| hash(slide, recipe, mpp));
+            let has_this_recipe = stamp.recipe.is_some() && expected.contains(&stamp.recipe);
+            if has_this_recipe && !stamp.may_predate_the_slide(&path, &member.path) {
+                run.keep(path, stamp.skipped);
+            } else {
+                in_doubt.push((slide, recipe));
+            }
+        }
+
+        // Those in doubt come first, so that other settings are refused before anything is written.
+        let groups: Vec<_> = in_doubt.chunks(SLIDES_AT_ONCE).chain(missing.chunks(SLIDES_AT_ONCE)).collect();
+        let classes = if groups.is_empty() { Vec::new() } else { listed.annotated_classes() };
+        for group in groups {
+            let slides: Vec<_> = group.iter().map(|&(slide, _)| slide).collect();
+            let set = listed.tile(&slides, Some(&classes), false)?;
+            let tiled = group.iter().zip(&set.details);
+            let recipes: Vec<_> =
+                tiled.map(|(&(slide, recipe), details)| hash(slide, recipe, details.mpp)).collect();
+            run.extract(reader_of(set), recipes.into_iter().enumerate(), |loader| {
+                configure(loader.on_error(cohort.on_error).max_skips(usize::MAX))
+            })?;
+        }
+        run.finish()
+    }
+}
