@@ -13,7 +13,7 @@ SOURCE = Path(__file__).resolve().parent.parent / "src"
 ROOMS = """
     eval omniglot episodes bags slides images provider dataset features model distributed
     loader packer pixels table order device storage
-    memory parallel progress stats random kinds ffi logging sync error printable
+    memory parallel progress stats random kinds ffi logging sync error cure printable
 """.split()
 FORBIDDEN = {("pixels", "device"), ("loader", "pixels"), ("loader", "packer")}
 

@@ -5,6 +5,7 @@ use std::fmt::{self, Debug, Display, Write};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use crate::cure::{Cure, Message};
 use crate::printable::{path_without_secrets, printable};
 
 /// The result of a call into this crate.
@@ -21,7 +22,9 @@ struct Details {
     path: Option<PathBuf>,
     line: Option<u64>,
     sample: Option<u64>,
-    hint: Option<&'static str>,
+    /// The cures that the cause names.
+    cures: Vec<Cure>,
+    hint: Option<Message>,
     /// Whether the machine or the network is at fault, so that another try may go well.
     is_trouble: bool,
 }
@@ -69,6 +72,12 @@ impl Error {
         self.0.sample
     }
 
+    /// The settings that the message advises, in its order. Several may be alternatives, and the message says
+    /// when each is right. There are none if only the data or the machine can be mended.
+    pub fn cures(&self) -> impl Iterator<Item = &Cure> {
+        self.0.cures.iter().chain(self.0.hint.iter().flat_map(|hint| &hint.cures))
+    }
+
     /// The underlying cause if it has type `E`: a [`std::io::Error`], say, or your own error.
     pub fn downcast_ref<E: Display + Debug + Send + Sync + 'static>(&self) -> Option<&E> {
         self.0.cause.downcast_ref()
@@ -76,27 +85,39 @@ impl Error {
 
     fn caused(kind: ErrorKind, cause: anyhow::Error) -> Self {
         let is_trouble = cause.chain().any(is_trouble);
-        Self(Box::new(Details { kind, cause, path: None, line: None, sample: None, hint: None, is_trouble }))
+        Self(Box::new(Details {
+            kind,
+            cause,
+            path: None,
+            line: None,
+            sample: None,
+            cures: Vec::new(),
+            hint: None,
+            is_trouble,
+        }))
     }
 
-    pub(crate) fn new(kind: ErrorKind, message: impl Display) -> Self {
-        Self::caused(kind, anyhow::Error::msg(message.to_string()))
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<Message>) -> Self {
+        let message = message.into();
+        let mut error = Self::caused(kind, anyhow::Error::msg(message.text));
+        error.0.cures = message.cures;
+        error
     }
 
-    pub(crate) fn settings(message: impl Display) -> Self {
+    pub(crate) fn settings(message: impl Into<Message>) -> Self {
         Self::new(ErrorKind::Settings, message)
     }
 
-    pub(crate) fn data(message: impl Display) -> Self {
+    pub(crate) fn data(message: impl Into<Message>) -> Self {
         Self::new(ErrorKind::Data, message)
     }
 
-    pub(crate) fn model(message: impl Display) -> Self {
+    pub(crate) fn model(message: impl Into<Message>) -> Self {
         Self::new(ErrorKind::Model, message)
     }
 
     /// A failure of the machine that has no error number.
-    pub(crate) fn trouble(message: impl Display) -> Self {
+    pub(crate) fn trouble(message: impl Into<Message>) -> Self {
         let mut error = Self::new(ErrorKind::Io, message);
         error.0.is_trouble = true;
         error
@@ -140,8 +161,8 @@ impl Error {
         self
     }
 
-    pub(crate) fn hint(mut self, hint: &'static str) -> Self {
-        self.0.hint = Some(hint);
+    pub(crate) fn hint(mut self, hint: impl Into<Message>) -> Self {
+        self.0.hint = Some(hint.into());
         self
     }
 
@@ -158,7 +179,13 @@ impl Error {
     /// A copy with the cause as text, for an error that is met once and reported many times.
     pub(crate) fn duplicate(&self) -> Self {
         let cause = anyhow::Error::msg(format!("{:#}", self.0.cause));
-        Self(Box::new(Details { cause, path: self.0.path.clone(), ..*self.0 }))
+        Self(Box::new(Details {
+            cause,
+            path: self.0.path.clone(),
+            cures: self.0.cures.clone(),
+            hint: self.0.hint.clone(),
+            ..*self.0
+        }))
     }
 
     /// Whether the data is at fault, so that the skip policy may pass over it.
@@ -214,20 +241,26 @@ pub(crate) fn blaming_the_data<T>(decode: impl FnOnce() -> Result<T>) -> Result<
     })
 }
 
-/// Returns a [`ErrorKind::Settings`] error unless the condition holds.
+/// Returns a [`ErrorKind::Settings`] error unless the condition holds. It takes what `format!` does, or a message.
 macro_rules! require {
-    ($condition:expr, $($message:tt)+) => {
+    ($condition:expr, $text:literal $($arguments:tt)*) => {
+        $crate::error::require!($condition, format!($text $($arguments)*))
+    };
+    ($condition:expr, $message:expr) => {
         let holds: bool = $condition;
         if !holds {
-            return Err($crate::Error::settings(format!($($message)+)));
+            return Err($crate::Error::settings($message));
         }
     };
 }
 
-/// Returns a [`ErrorKind::Data`] error.
+/// Returns a [`ErrorKind::Data`] error. It takes what `format!` does, or a message.
 macro_rules! bad_data {
-    ($($message:tt)+) => {
-        return Err($crate::Error::data(format!($($message)+)))
+    ($text:literal $($arguments:tt)*) => {
+        $crate::error::bad_data!(format!($text $($arguments)*))
+    };
+    ($message:expr) => {
+        return Err($crate::Error::data($message))
     };
 }
 
@@ -263,8 +296,8 @@ impl Display for Error {
         if let Some(sample) = self.sample() {
             write!(text, " (sample {sample})")?;
         }
-        if let Some(hint) = self.0.hint {
-            write!(text, "; {hint}")?;
+        if let Some(hint) = &self.0.hint {
+            write!(text, "; {}", hint.text)?;
         }
         f.write_str(&printable(&text))
     }

@@ -66,6 +66,7 @@
 
 #[cfg(feature = "slides")]
 pub mod bags;
+mod cure;
 pub mod dataset;
 mod device;
 pub mod distributed;
@@ -99,6 +100,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 
+pub use cure::{Cure, Setting, Wording, set_wording};
 pub use device::{TORCH_VERSION, cuda_devices};
 pub use error::{Error, ErrorKind, Result};
 pub use loader::{Batches, Loader, LoaderBuilder, OnError};

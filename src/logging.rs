@@ -1,31 +1,37 @@
 //! What the user has to hear of, though it is no error.
 
-use std::fmt;
 use std::io::{self, Write};
 
 use log::{Level, LevelFilter};
 
+use crate::cure::Message;
 use crate::printable::printable;
 
 /// Tells of something that may not be what the user meant.
 macro_rules! warning {
-    ($($message:tt)+) => {
-        $crate::logging::tell(log::Level::Warn, format_args!($($message)+))
+    ($text:literal $($arguments:tt)*) => {
+        $crate::logging::tell(log::Level::Warn, format!($text $($arguments)*))
+    };
+    ($message:expr) => {
+        $crate::logging::tell(log::Level::Warn, $message)
     };
 }
 
 /// Tells of a choice that was made for the user.
 macro_rules! notice {
-    ($($message:tt)+) => {
-        $crate::logging::tell(log::Level::Info, format_args!($($message)+))
+    ($text:literal $($arguments:tt)*) => {
+        $crate::logging::tell(log::Level::Info, format!($text $($arguments)*))
+    };
+    ($message:expr) => {
+        $crate::logging::tell(log::Level::Info, $message)
     };
 }
 
 pub(crate) use {notice, warning};
 
 /// Most training programs set no logger, and they must not miss a skipped sample.
-pub(crate) fn tell(level: Level, message: fmt::Arguments) {
-    let message = printable(&message.to_string());
+pub(crate) fn tell(level: Level, message: impl Into<Message>) {
+    let message = printable(&message.into().text);
     if log::max_level() != LevelFilter::Off {
         return log::log!(target: "tch_feed", level, "{message}");
     }

@@ -7,6 +7,7 @@ use tch::Kind;
 use super::batch::BagBatch;
 use super::reader::BagReader;
 use super::survey::common_width;
+use crate::cure::{Setting, message};
 use crate::error::{Result, bad_data, require};
 use crate::features::reading::FeatureFile;
 use crate::loader::{ClassFacts, Field, Identity, Indexed, Job, LoaderBuilder, NamedTensors, Settings};
@@ -77,8 +78,12 @@ impl BagSamples {
         let bytes = rows.len() * width * size_of::<f32>();
         require!(
             bytes <= self.max_batch_bytes,
-            "the bag would take {bytes} bytes, over the limit of {}; take a sample of it, or raise max_batch_bytes",
-            self.max_batch_bytes
+            message!(
+                "the bag would take {bytes} bytes, over the limit of {}; {}, or raise {}",
+                self.max_batch_bytes,
+                Setting::BagSample.set(),
+                Setting::MaxBatchBytes
+            )
         );
         let corners = file.corners()?;
         let mut wanted = rows.iter().peekable();

@@ -5,6 +5,7 @@ use std::ffi::OsStr;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use crate::cure::{Setting, message};
 use crate::error::{Error, Result, require};
 use crate::loader::OnError;
 use crate::logging::warning;
@@ -64,7 +65,9 @@ impl BagSet {
         for (row, member) in rows.slides.iter().enumerate() {
             if let Some(fault) = &member.label_fault {
                 if cohort.on_error != OnError::Skip {
-                    return Err(fault.duplicate().hint("set on_error(Skip) to go on without it"));
+                    return Err(fault
+                        .duplicate()
+                        .hint(message!("{} to go on without it", Setting::SkipErrors.set())));
                 }
                 warning!("skipped {fault}");
                 continue;

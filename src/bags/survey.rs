@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::cure::{Setting, message};
 use crate::error::{Error, Result};
 use crate::features::reading::FeatureFile;
 use crate::loader::Settings;
@@ -28,7 +29,7 @@ pub(super) fn common_width(files: &[PathBuf], settings: &Settings) -> Result<usi
             }
             Err(error) if settings.skips(&error) => {}
             Err(error) if error.is_skippable() => {
-                return Err(error.hint("set on_error(Skip) to go on without it"));
+                return Err(error.hint(message!("{} to go on without it", Setting::SkipErrors.set())));
             }
             Err(error) => return Err(error),
         }

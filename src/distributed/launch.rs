@@ -7,6 +7,7 @@ use tch::Device;
 
 use super::group::Group;
 use super::store::Address;
+use crate::cure::{Setting, message};
 use crate::device;
 use crate::error::{Error, Result, require};
 use crate::logging::{notice, warning};
@@ -87,12 +88,13 @@ impl Launch {
         let shard = ENVIRONMENT.shard()?;
         if shard.world() > 1 {
             let VariableNames { rank, world, .. } = ENVIRONMENT.names();
-            notice!(
-                "this is rank {} of {}, by {rank} and {world}, so it takes only its share of the data; \
-                 to take all of it, set RANK=0 and WORLD_SIZE=1",
+            notice!(message!(
+                "this is rank {} of {}, by {rank} and {world}, so it takes only its share of the data; to \
+                 take all of it, {}",
                 shard.rank(),
-                shard.world()
-            );
+                shard.world(),
+                Setting::WholeShard.set()
+            ));
         }
         ENVIRONMENT.launch(shard)
     }

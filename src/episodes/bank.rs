@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use tch::{Kind, Tensor};
 
+use crate::cure::{Message, Setting, message};
 use crate::device::Resident;
 use crate::error::{Error, Result};
 use crate::images::pipeline::Pipeline;
@@ -26,12 +27,14 @@ fn triage(outcomes: Vec<Result<()>>, settings: &Settings) -> Result<HashMap<usiz
     errors.map(|(id, error)| if settings.skips(&error) { Ok((id, error)) } else { Err(error) }).collect()
 }
 
-const TOO_LARGE: &str = "use cache_bytes in place of on_device, or a smaller size";
+fn too_large() -> Message {
+    message!("use {} in place of {}, or a smaller size", Setting::CacheBytes, Setting::OnDevice)
+}
 
 fn check_room(pipeline: &Pipeline, bytes_each: usize) -> Result<()> {
     let images = pipeline.set().len();
     memory::check_room(&format!("keeping all {images} images"), images.saturating_mul(bytes_each))
-        .map_err(|e| e.hint(TOO_LARGE))
+        .map_err(|e| e.hint(too_large()))
 }
 
 /// On the CPU the pipeline's own cache is the bank, and workers convert straight out of it.
@@ -60,7 +63,7 @@ impl ImageBank {
         // So that a device without room says so before the set is decoded.
         drop(
             Tensor::f_empty(&shape, (Kind::Uint8, settings.device))
-                .map_err(|e| Error::from(e).hint(TOO_LARGE))?,
+                .map_err(|e| Error::from(e).hint(too_large()))?,
         );
         let host = Tensor::f_zeros(shape, (Kind::Uint8, tch::Device::Cpu))?;
         // SAFETY: the tensor is contiguous, zeroed and ours alone, and outlives the slice's last use.

@@ -8,6 +8,7 @@ use super::bank::{self, ImageBank};
 use super::classes::{check_classes, check_counts, readable};
 use super::reader::Shape;
 use super::{EpisodeBatch, EpisodeReader};
+use crate::cure::{Setting, message};
 use crate::error::{Result, require};
 use crate::images::ImageSet;
 use crate::images::pipeline::Pipeline;
@@ -72,9 +73,13 @@ impl EpisodeSampler {
         if let Some((training, count)) = &set.findings.shared_with_training {
             require!(
                 reader.allows_training_classes || reader.images.phase == Phase::Train,
-                "{}: {count} of its classes are in {} too, so these episodes would not be of new classes; if that is meant, set EpisodeReader::allow_training_classes",
-                set.origin.display(),
-                training.display()
+                message!(
+                    "{}: {count} of its classes are in {} too, so these episodes would not be of new classes; \
+                     if that is meant, {}",
+                    set.origin.display(),
+                    training.display(),
+                    Setting::AllowTrainingClasses.set()
+                )
             );
         }
         let mut classes = BTreeMap::<i64, Vec<usize>>::new();

@@ -4,6 +4,8 @@ use anyhow::Context;
 use tch::{Kind, Tensor};
 
 use super::scored::{Scored, wrong_shape};
+use crate::cure::{Setting, message};
+use crate::error::Error;
 use crate::images::ImageBatch;
 use crate::kinds;
 
@@ -63,10 +65,10 @@ pub(super) fn score_vectors(batch: &impl Classifiable, outputs: Tensor) -> anyho
     let labels = batch.labels()?;
     let size = labels.size();
     let is_class_numbers = size.len() == 1 && kinds::is_integer(labels.f_kind()?);
-    anyhow::ensure!(
-        !is_class_numbers && !size.is_empty(),
-        "the labels are class numbers or none, but each must be a vector; read them with Listing::targets"
-    );
+    if is_class_numbers || size.is_empty() {
+        let error = Error::settings("the labels are class numbers or none, but each must be a vector");
+        return Err(error.hint(message!("read them with {}", Setting::Targets)).into());
+    }
     let labels = labels.f_reshape([size[0], -1])?.f_to_kind(Kind::Float)?;
     let is_one_each = outputs.size() == [size[0]] && outputs.numel() == labels.numel();
     if !is_one_each && outputs.size() != size && outputs.size() != labels.size() {

@@ -4,7 +4,7 @@ use tch::{Device, Kind, Tensor};
 
 use crate::error::{Error, Result};
 use crate::loader::ClassFacts;
-use crate::table::COUNT_FROM_ONE;
+use crate::table::count_from_one;
 
 /// Holds the number of classes that a model scores against the data's.
 pub(super) fn check_classes(scored: usize, facts: &ClassFacts) -> Result<()> {
@@ -12,12 +12,12 @@ pub(super) fn check_classes(scored: usize, facts: &ClassFacts) -> Result<()> {
     if count > scored {
         let error = Error::model(format!("the model scores {scored} classes, but the data has {count}"));
         return Err(if facts.may_count_from_one && count == scored + 1 {
-            error.hint(COUNT_FROM_ONE)
+            error.hint(count_from_one())
         } else {
             error
         });
     }
-    if let Some(advice) = facts.sorted_advice.filter(|_| scored > count) {
+    if let Some(advice) = facts.sorted_advice.clone().filter(|_| scored > count) {
         let message = format!(
             "the model scores {scored} classes, but the data's {count} are numbered by sorting their names, so the \
              numbers may not be the model's"

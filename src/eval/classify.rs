@@ -138,7 +138,7 @@ impl Validation {
         score: impl FnMut(&B, Lend) -> Result<Scored>,
     ) -> Result<Report> {
         let facts = loader.classes().unwrap_or_default();
-        if let Some(why) = facts.text_order.as_ref().filter(|_| self.is_exported) {
+        if let Some(why) = facts.text_order.clone().filter(|_| self.is_exported) {
             return Err(Error::data(why));
         }
         let start = |first: &Scored, output: &FirstOutput| {

@@ -6,9 +6,9 @@ use std::str::FromStr;
 use tch::{Kind, Tensor};
 
 use super::checks::FirstOutput;
+use crate::cure::Setting;
 use crate::error::{Error, Result};
 
-const SAY_WHICH: &str = "set Validation::outputs to logits or probabilities";
 /// So many outputs from 0 to 1 are refused at once. Of fewer, the rest of the pass may still show a logit.
 const MANY_OUTPUTS: usize = 64;
 /// How far from 1 a row's sum may be in half precision.
@@ -38,7 +38,7 @@ impl FromStr for Outputs {
 
 fn undecided() -> Error {
     Error::model("the model's outputs all lie from 0 to 1, so they could be logits or probabilities")
-        .hint(SAY_WHICH)
+        .hint(Setting::Outputs.set_to_one_of(&["logits", "probabilities"]))
 }
 
 fn require_probabilities(first: &FirstOutput) -> Result<()> {
@@ -154,7 +154,7 @@ impl Reading {
             Doubt::SumsDiffer => Err(Error::model(
                 "the model's first outputs sum to 1 as probabilities do, but later ones do not",
             )
-            .hint(SAY_WHICH)),
+            .hint(Setting::Outputs.set_to_one_of(&["logits", "probabilities"]))),
             _ => Ok(()),
         }
     }

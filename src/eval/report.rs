@@ -11,6 +11,7 @@ use serde_json::json;
 use super::class_count::ClassCount;
 use super::origin::{NOT_MERGED, Origin, gather};
 use super::ranking::{Scores, macro_average};
+use crate::cure::{Setting, message};
 use crate::distributed::Group;
 use crate::error::{Result, require};
 use crate::storage;
@@ -148,10 +149,12 @@ impl Report {
         macro_average(self.scores.iter().flat_map(Scores::aurocs))
     }
 
-    fn why_no_auroc(&self) -> Option<&'static str> {
+    fn why_no_auroc(&self) -> Option<String> {
         let lacks_scores = self.scores.is_none() && self.labelled() > 0.0;
-        lacks_scores
-            .then_some("not computed, since there are too many scores to keep; raise Validation::max_scores")
+        lacks_scores.then(|| {
+            message!("not computed, since there are too many scores to keep; raise {}", Setting::MaxScores)
+                .text
+        })
     }
 
     /// The confusion matrix, as `[label][prediction]`. It is kept for up to 4,096 classes.

@@ -14,6 +14,7 @@ use super::report::warn_if_random;
 use super::scored::{Scored, wrong_shape};
 use super::totals::{Task, Totals, report_methods};
 use super::validation::Validation;
+use crate::cure::{Setting, message};
 use crate::error::{Error, Result, require};
 use crate::kinds;
 use crate::loader::Loader;
@@ -114,9 +115,13 @@ impl SegmentationReport {
                 classes.len(),
                 strange.samples
             );
-            return Err(Error::model(message)
-                .hint("if 0 is unlabelled and the classes count from 1, set Masks::count_from_one; else change those ids with \
-                 Masks::remap, or name one that is no class with Masks::ignore"));
+            return Err(Error::model(message).hint(message!(
+                "if 0 is unlabelled and the classes count from 1, {}; else change those ids with {}, or \
+                 name one that is no class with {}",
+                Setting::MasksFromOne.set(),
+                Setting::MaskRemap,
+                Setting::MaskIgnore
+            )));
         }
         if strange.predicted > 0 {
             warning!("the model's output holds NaN for {} pixels, which count as wrong", strange.predicted);

@@ -13,7 +13,7 @@ use super::report::Counts;
 use super::scored::Scored;
 use crate::error::{Error, Result, require};
 use crate::logging::warning;
-use crate::table::COUNT_FROM_ONE;
+use crate::table::count_from_one;
 
 /// Above this many classes the confusion matrix is not kept: it would take more than 128 MiB.
 const LARGEST_CONFUSION: usize = 4096;
@@ -231,7 +231,7 @@ impl Sums {
             let error =
                 Error::model(format!("the model scores {classes} classes, but the data has a label {label}"));
             let may_count_from_one = self.largest_label == classes as i64 && self.counts.labels[0] == 0;
-            return Err(if may_count_from_one { error.hint(COUNT_FROM_ONE) } else { error });
+            return Err(if may_count_from_one { error.hint(count_from_one()) } else { error });
         }
         if self.not_a_number > 0 {
             warning!("the model's output holds NaN for {} samples, which count as wrong", self.not_a_number);

@@ -14,6 +14,7 @@ use super::outputs;
 use super::ranking::Scores;
 use super::scored::Scored;
 use super::validation::{Lend, Pass, Validation};
+use crate::cure::{Setting, message};
 use crate::distributed::Group;
 use crate::error::{Error, Result, require};
 use crate::loader::Loader;
@@ -64,9 +65,12 @@ impl Validation {
             let ranks = task.ranks && self.has_room_for_scores(loader, first);
             require!(
                 ranks || !task.ranks || self.max_scores == 0,
-                "average precision ranks all scores, which would be {}, over the limit of {}; raise Validation::max_scores",
-                Self::scores_in(loader, first),
-                self.max_scores
+                message!(
+                    "average precision ranks all scores, which would be {}, over the limit of {}; raise {}",
+                    Self::scores_in(loader, first),
+                    self.max_scores,
+                    Setting::MaxScores
+                )
             );
             let totals = Totals {
                 width,

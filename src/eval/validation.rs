@@ -6,6 +6,7 @@ use super::checks::FirstOutput;
 use super::collector::GROUP;
 use super::outputs::Outputs;
 use super::scored::Scored;
+use crate::cure::{Setting, message};
 use crate::error::{Error, Result};
 use crate::loader::Loader;
 use crate::logging::warning;
@@ -127,7 +128,7 @@ impl Validation {
         Error::model(format!(
             "{sign}, so the model is in training mode and its scores would be wrong; {cure}"
         ))
-        .hint("if that mode is meant, set Validation::allow_training_mode")
+        .hint(message!("if that mode is meant, {}", Setting::AllowTrainingMode.set()))
     }
 
     /// Scores a batch, and fails if batch norm or dropout was in training mode meanwhile.

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use bytes::Bytes;
 
 use super::store::ImageStore;
+use crate::cure::{Setting, message};
 use crate::error::{Error, Result};
 use crate::order::Digest;
 use crate::pixels::data::{ImageData, RawImage};
@@ -39,7 +40,8 @@ pub(super) fn require_small_images(width: usize, height: usize) -> Result<()> {
         return Ok(());
     }
     let message = format!("its images claim {width} x {height} pixels, over the limit of {most}");
-    Err(Error::data(message).hint("if it is sound, save it as a plain .npy file and raise max_pixels"))
+    Err(Error::data(message)
+        .hint(message!("if it is sound, save it as a plain .npy file and raise {}", Setting::MaxPixels)))
 }
 
 pub(super) struct PixelArray {

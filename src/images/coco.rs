@@ -20,8 +20,8 @@ fn file_name(path: &Path) -> String {
 
 /// Those of the images that the file lists, with their boxes.
 pub(super) fn attach(images: &ImageSet, path: &Path, storage: &Storage, clips: bool) -> Result<ImageSet> {
-    let bytes = storage.read(path, LARGEST_FILE)?;
-    let coco = Coco::parse(&bytes)?;
+    let json = storage.read_text(path, LARGEST_FILE)?;
+    let coco = Coco::parse(&json)?;
     let boxes = coco.boxes()?;
     let mut listed = ByName::default();
     for (position, image) in coco.images.iter().enumerate() {

@@ -137,9 +137,8 @@ impl Annotation<'_> {
 }
 
 impl<'a> Coco<'a> {
-    pub(super) fn parse(bytes: &'a [u8]) -> Result<Self> {
-        let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-        serde_json::from_slice(json)
+    pub(super) fn parse(json: &'a str) -> Result<Self> {
+        serde_json::from_str(json)
             .map_err(|e| Error::data(format!("this is not COCO's JSON for detection: {e}")))
     }
 

@@ -9,6 +9,7 @@ use super::layout::TableSettings;
 use super::list;
 use super::rows::Rows;
 use super::set::ImageSet;
+use crate::cure::{Setting, message};
 use crate::error::{Error, Result};
 use crate::storage::{Storage, TextFile};
 use crate::table::{SPACES, Table};
@@ -61,16 +62,16 @@ fn read_json_lines(path: &Path, settings: &TableSettings) -> Result<ImageSet> {
     while let Some(row) = table.next()? {
         let object: Value =
             serde_json::from_str(row.text(0)?).map_err(|e| row.error(format!("this is not JSON: {e}")))?;
-        let text = |key: &str, setting: &'static str| match &object[key] {
-            Value::Null => Err(row.error(format!("there is no {key:?}")).hint(setting)),
+        let text = |key: &str, setting: Setting| match &object[key] {
+            Value::Null => {
+                Err(row.error(format!("there is no {key:?}")).hint(message!("name the key with {}", setting)))
+            }
             Value::String(text) => Ok(text.clone()),
             other => Ok(other.to_string()),
         };
-        let image = text(path_key, "name the key with Listing::path_column")?;
+        let image = text(path_key, Setting::PathColumn)?;
         let wanted_keys = label_keys.iter().filter(|_| settings.wants_labels());
-        let labels = wanted_keys
-            .map(|key| text(key, "name the key with Listing::label_column"))
-            .collect::<Result<Vec<_>>>()?;
+        let labels = wanted_keys.map(|key| text(key, Setting::LabelColumn)).collect::<Result<Vec<_>>>()?;
         rows.push(&image, &labels.iter().map(String::as_str).collect::<Vec<_>>(), &row)?;
         keys.extend(object.as_object().into_iter().flat_map(|object| object.keys().cloned()));
     }

@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::sync::Mutex;
 
 use super::set::ImageSet;
+use crate::cure::{Setting, message};
 use crate::error::{Error, Result};
 use crate::pixels::canvas::{Canvas, rgb};
 use crate::pixels::decode::Decoding;
@@ -36,7 +37,7 @@ impl RangeJudge {
         flat.stated.ok_or_else(|| {
             let outcome = if flat.is_dark { "nearly black" } else { "clipped" };
             Error::settings(format!("the image would come out {outcome}: {flat}"))
-                .hint("give the values of black and white with ImageSet::with_value_range")
+                .hint(message!("give the values of black and white with {}", Setting::ValueRange))
         })
     }
 }

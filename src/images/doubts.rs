@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::split_column::SplitColumn;
+use crate::cure::Message;
 
 /// What may be wrong with classes that the data alone gave. Numbering the classes settles all of it.
 #[derive(Clone, Default)]
@@ -11,7 +12,7 @@ pub(super) struct Doubts {
     /// Whether the numbers came from sorting the names, so that a missing class shifts those after it.
     pub are_sorted: bool,
     /// Why its "classes" are probably something else, such as splits, captions or one folder called `images`.
-    pub not_classes: Option<String>,
+    pub not_classes: Option<Message>,
     /// The set's own names, if it was numbered by its training sibling's.
     pub own_classes: Option<Arc<[String]>>,
 }

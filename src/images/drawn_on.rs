@@ -3,13 +3,16 @@
 use std::str::FromStr;
 
 use super::targets::SampleBoxes;
+use crate::cure::{Message, Setting, message};
 use crate::error::{Error, Result};
 use crate::pixels::data::ImageData;
 use crate::pixels::decode::Decoding;
 use crate::pixels::mask::Mask;
 use crate::pixels::trail::Trail;
 
-const SAY_WHICH: &str = "its EXIF tag turns it, so set ImageReader::targets_drawn_on to upright or stored";
+fn say_which() -> Message {
+    message!("its EXIF tag turns it, so {}", Setting::DrawnOn.set_to_one_of(&["upright", "stored"]))
+}
 
 /// The picture that a photo's masks and boxes were drawn on. It parses from `upright` or `stored`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,7 +57,7 @@ pub(super) fn upright_mask(
     Mask::decode(data, trail.size).map_err(|error| {
         let fits_stored = stored_size != trail.size && Mask::decode(data, stored_size).is_ok();
         if fits_stored {
-            error.hint("the image's EXIF tag turns it, so set ImageReader::targets_drawn_on to stored")
+            error.hint(message!("the image's EXIF tag turns it, so {}", Setting::DrawnOn.set_to("stored")))
         } else {
             error
         }
@@ -84,7 +87,7 @@ pub(super) fn upright_boxes(
             stated.0, stated.1
         ));
         return Err(match stated {
-            _ if stated == stored_size => error.hint(SAY_WHICH),
+            _ if stated == stored_size => error.hint(say_which()),
             _ if stated == (height, width) => {
                 error.hint("if it has an EXIF tag that turns it, leave that on")
             }
@@ -103,8 +106,11 @@ pub(super) fn upright_boxes(
                 &corners[..2],
                 &corners[2..]
             ));
-            let usual = "COCO's boxes are left, top, width and height; if these are, set Listing::clip_boxes";
-            return Err(error.hint(if may_be_stored { SAY_WHICH } else { usual }));
+            let usual = message!(
+                "COCO's boxes are left, top, width and height; if these are, {}",
+                Setting::ClipBoxes.set()
+            );
+            return Err(error.hint(if may_be_stored { say_which() } else { usual }));
         }
         boxes.push((corners, each.label));
     }

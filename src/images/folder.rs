@@ -8,6 +8,7 @@ use super::layout::TableSettings;
 use super::set::ImageSet;
 use super::split_names::{are_splits, role_of};
 use super::store::{EXTENSIONS, Files};
+use crate::cure::{Message, Setting, message};
 use crate::error::{Error, Result, require};
 use crate::logging::warning;
 use crate::storage::{self, Contents, Names, Storage};
@@ -59,8 +60,14 @@ pub(super) fn read(root: &Path, empty: EmptyClass, tables: &TableSettings) -> Re
     }
     require!(
         !tables.is_explicit(),
-        "{}: a root, columns and an extension are for a table, but this folder is read without one",
-        root.display()
+        message!(
+            "{}: {}, {}, {} and {} are for a table, but this folder is read without one",
+            root.display(),
+            Setting::Root,
+            Setting::PathColumn,
+            Setting::LabelColumn,
+            Setting::Extension
+        )
     );
     let has_wrapper = || {
         folders
@@ -73,11 +80,8 @@ pub(super) fn read(root: &Path, empty: EmptyClass, tables: &TableSettings) -> Re
     match (folders.len(), loose) {
         (0, 0) => return Err(Error::data("the folder has no class folders and no images").at(root)),
         (0, _) => {
-            return Err(Error::data(format!(
-                "the folder has images but no class folders; {}",
-                advise_table(root, storage)
-            ))
-            .at(root));
+            let error = Error::data("the folder has images but no class folders").at(root);
+            return Err(error.hint(advise_table(root, storage)));
         }
         _ => {}
     }
@@ -86,21 +90,23 @@ pub(super) fn read(root: &Path, empty: EmptyClass, tables: &TableSettings) -> Re
     if let Some(wrapper) = wrapper {
         let advice = unusable_table.map_or_else(
             || wrapper.advise(root, storage),
-            |error| format!("its table gives none either: {error}"),
+            |error| format!("its table gives none either: {error}").into(),
         );
         let name = &set.classes()[0];
-        set.doubts.not_classes = Some(format!(
-            "{}: its only class would be {name:?}, which seems to be no label; {advice}",
-            root.display()
+        set.doubts.not_classes = Some(message!(
+            "{}: its only class would be {name:?}, which seems to be no label; {}",
+            root.display(),
+            advice
         ));
     } else if look_like_splits(set.classes()) {
         let splits: Vec<_> = set.classes().iter().filter(|name| role_of(name).is_some()).collect();
-        set.doubts.not_classes = Some(format!(
-            "{}: its classes {splits:?} seem to be splits; read one with ImageSet::split",
-            root.display()
+        set.doubts.not_classes = Some(message!(
+            "{}: its classes {splits:?} seem to be splits; read one with {}",
+            root.display(),
+            Setting::Split
         ));
     } else if loose > 1 && 2 * loose > set.len() {
-        set.doubts.not_classes = Some(format!(
+        set.doubts.not_classes = Some(message!(
             "{}: {loose} images are in no class folder, and only {} are in one; move those away, or {}",
             root.display(),
             set.len(),
@@ -216,9 +222,9 @@ impl Wrapper {
         Ok(is_wrapper.then(|| Self { path: folder.into(), holds_classes }))
     }
 
-    fn advise(&self, root: &Path, storage: &Storage) -> String {
+    fn advise(&self, root: &Path, storage: &Storage) -> Message {
         if self.holds_classes {
-            return format!(
+            return message!(
                 "if the folders in {} are the classes or splits, give that folder",
                 self.path.display()
             );
@@ -232,7 +238,7 @@ pub(super) fn is_wrapper_name(name: &str) -> bool {
 }
 
 /// What to do about a folder whose images have no labels. It names any table in it or beside it.
-fn advise_table(folder: &Path, storage: &Storage) -> String {
+fn advise_table(folder: &Path, storage: &Storage) -> Message {
     let own_name = folder.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     let files_in =
         |folder: &Path| storage.contents(folder).map(|contents| contents.files).unwrap_or_default();
@@ -248,8 +254,9 @@ fn advise_table(folder: &Path, storage: &Storage) -> String {
     tables.sort();
     let named: Vec<_> = tables.iter().take(3).map(|table| table.display().to_string()).collect();
     let example = if named.is_empty() { String::new() } else { format!(", such as {}", named.join(" or ")) };
-    format!(
-        "give the table that has their labels{example}, or read {} without labels, with ImageSet::unlabelled",
-        folder.display()
+    message!(
+        "give the table that has their labels{example}, or read {} without labels, with {}",
+        folder.display(),
+        Setting::Unlabelled
     )
 }

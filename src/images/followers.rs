@@ -9,6 +9,7 @@ use super::drawn_on::{DrawnOn, upright_boxes, upright_mask};
 use super::paired_masks::PairedMasks;
 use super::reader::ImageReader;
 use super::targets::SampleBoxes;
+use crate::cure::{Setting, message};
 use crate::error::{Error, Result, require};
 use crate::loader::{Field, Job, NamedTensors, Settings};
 use crate::order::Fingerprint;
@@ -47,9 +48,10 @@ impl Followers {
             && !settings.skips(&masks.missing())
         {
             let count = masks.indices.iter().filter(|index| index.is_none()).count();
-            let message = format!(
-                "{}, and {count} in all have none; set on_error(Skip) to go on without them",
-                masks.missing()
+            let message = message!(
+                "{}, and {count} in all have none; {} to go on without them",
+                masks.missing(),
+                Setting::SkipErrors.set()
             );
             return Err(Error::data(message).at(&set.path(id)));
         }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::store::EXTENSIONS;
 use super::whereabouts;
+use crate::cure::{Setting, message};
 use crate::error::{Error, Result, require};
 use crate::logging::warning;
 use crate::storage::{self, Storage, TextFile};
@@ -27,9 +28,6 @@ pub(super) const LABEL: &[&str] =
 const INDEX: &[&str] = &["", "id", "index"];
 /// The column of ImageNet's solution files, in which each object is a class and a box of four numbers.
 const OBJECTS: &str = "PredictionString";
-
-const NAME_THE_PATH: &str = "name its column with Listing::path_column";
-pub(super) const NAME_THE_LABEL: &str = "name its column with Listing::label_column";
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct TableSettings {
@@ -137,8 +135,9 @@ impl Columns {
                 let (path, label) = split_spaced(row.text(0)?);
                 if !named_as_image(path) && path.split_whitespace().any(named_as_image) {
                     return Err(row.error(
-                        "several words follow the path; if they are one label, put a tab or comma before it, \
-                         and otherwise give the label's number among the fields with Listing::label_column",
+                        message!(
+"several words follow the path; if they are one label, put a tab or comma before it, and \
+ otherwise give the label's number among the fields with {}", Setting::LabelColumn),
                     ));
                 }
                 Ok((path, label))
@@ -233,8 +232,10 @@ impl<'a> Top<'a> {
             labelled => labelled,
         };
         if let Some(table) = header {
-            let path =
-                table.column(PATH).map_err(|e| e.hint("choose one with Listing::path_column"))?.unwrap_or(0);
+            let path = table
+                .column(PATH)
+                .map_err(|e| e.hint(message!("choose one with {}", Setting::PathColumn)))?
+                .unwrap_or(0);
             let label = self.usual_label(&table)?;
             let others: Vec<_> = (0..)
                 .zip(table.header())
@@ -242,8 +243,12 @@ impl<'a> Top<'a> {
                 .map(|other| other.1)
                 .collect();
             if label.is_none() && !others.is_empty() && self.settings.needs_labels() {
-                let message = format!(
-                    "none of the columns {others:?} is called label; {NAME_THE_LABEL}, or for a column of each class set Listing::targets to multi-label, or read this table without labels, with Listing::unlabelled"
+                let message = message!(
+                    "none of the columns {others:?} is called label; name its column with {}, or for a column \
+                     of each class {}, or read this table without labels, with {}",
+                    Setting::LabelColumn,
+                    Setting::Targets.set_to("multi-label"),
+                    Setting::Unlabelled
                 );
                 return Err(table.header_error(message));
             }
@@ -260,8 +265,10 @@ impl<'a> Top<'a> {
             return Ok(self.fields(table, path, Some(label), width));
         }
         if width > path + 2 && self.settings.wants_labels() {
-            let message = format!(
-                "several fields follow the path, so the label is ambiguous; {NAME_THE_LABEL}, by name or number"
+            let message = message!(
+                "several fields follow the path, so the label is ambiguous; name its column with {}, by \
+                 name or number",
+                Setting::LabelColumn
             );
             return Err(Error::data(message).at(self.list).on_line(self.lines[first.line].number));
         }
@@ -275,7 +282,7 @@ impl<'a> Top<'a> {
     }
 
     fn usual_label(&self, table: &Table) -> Result<Option<usize>> {
-        table.column(LABEL).map_err(|e| e.hint("choose one with Listing::label_column"))
+        table.column(LABEL).map_err(|e| e.hint(message!("choose one with {}", Setting::LabelColumn)))
     }
 
     /// The shape of a line, if it is a sample whose label follows its path.
@@ -456,9 +463,13 @@ impl<'a> Top<'a> {
             &self.settings.storage,
         );
         let advice = found.unwrap_or_else(|| {
-            format!("{NAME_THE_PATH}, and give an extension that it lacks with Listing::extension")
+            message!(
+                "name its column with {}, and give an extension that it lacks with {}",
+                Setting::PathColumn,
+                Setting::Extension
+            )
         });
-        Error::data(format!("no line near the top names an image file or a path column; {advice}"))
+        Error::data(message!("no line near the top names an image file or a path column; {}", advice))
             .at(self.list)
     }
 }

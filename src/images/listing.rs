@@ -13,6 +13,7 @@ use super::set::ImageSet;
 use super::split_names::{OMNIGLOT_TEST, Role, role_of};
 use super::splits::{Splits, names_in};
 use super::{coco, conventions, list};
+use crate::cure::{Setting, message};
 use crate::error::{Result, require};
 use crate::order::Phase;
 use crate::printable::path_without_secrets;
@@ -281,11 +282,17 @@ impl Listing {
         let (path, mut tables) = self.connect()?;
         require!(
             tables.more_label_columns.is_empty() || tables.targets != Targets::Class,
-            "several columns of labels give no single class; set Listing::targets to multi-label or values"
+            message!(
+                "several columns of labels give no single class; {}",
+                Setting::Targets.set_to_one_of(&["multi-label", "values"])
+            )
         );
         require!(
             tables.wants_vectors() || tables.blank_label.or(tables.unsure_label).is_none(),
-            "what a blank or -1 counts as is for several labels or values; set Listing::targets to multi-label or values"
+            message!(
+                "what a blank or -1 counts as is for several labels or values; {}",
+                Setting::Targets.set_to_one_of(&["multi-label", "values"])
+            )
         );
         let had_splits = AtomicBool::default();
         let wanted = self.wanted(&had_splits);
@@ -303,9 +310,12 @@ impl Listing {
         set.findings.lacks_labels = tables.wants_labels() && !is_for_prediction && !set.is_labelled();
         require!(
             !tables.wants_vectors() || set.vector_width().is_some(),
-            "{}: it has no {} targets; give a table that has them, and name its columns with Listing::label_columns",
-            set.origin.display(),
-            tables.targets
+            message!(
+                "{}: it has no {} targets; give a table that has them, and name its columns with {}",
+                set.origin.display(),
+                tables.targets,
+                Setting::LabelColumns
+            )
         );
         if tables.is_unlabelled && self.split.is_some() {
             set.remove_labels();
@@ -403,8 +413,11 @@ impl Listing {
         let Some(splits) = set.findings.split_column.take() else {
             require!(
                 wanted.split.is_none(),
-                "a split is of a folder, but {} is a file with no column of splits",
-                table.display()
+                message!(
+                    "{} is for a folder, but {} is a file with no column of splits",
+                    Setting::Split,
+                    table.display()
+                )
             );
             return Ok(set);
         };

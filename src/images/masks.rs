@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::by_name::ByName;
 use super::paired_masks::PairedMasks;
 use super::set::ImageSet;
+use crate::cure::{Setting, message};
 use crate::error::{Error, Result, require};
 use crate::storage;
 
@@ -132,8 +133,11 @@ impl Masks {
             (0..images.len()).filter(|&id| !masks.contains(&absolute(images.path(id)))).collect();
         require!(
             !others.is_empty(),
-            "{}: every image is among the masks; tell the masks apart with Masks::suffix",
-            images.origin.display()
+            message!(
+                "{}: every image is among the masks; tell the masks apart with {}",
+                images.origin.display(),
+                Setting::MaskSuffix
+            )
         );
         if others.len() == images.len() { Ok(images) } else { images.subset(&others) }
     }
@@ -149,8 +153,11 @@ impl Masks {
                 self.column.is_some()
                     || matches!(self.source, MaskSource::Set(_))
                     || first(&images) != first(files),
-                "{}: each image would be its own mask; name the masks' column with Masks::column",
-                files.origin.display()
+                message!(
+                    "{}: each image would be its own mask; name the masks' column with {}",
+                    files.origin.display(),
+                    Setting::MaskColumn
+                )
             );
             require!(
                 images.len() == files.len(),
@@ -186,8 +193,12 @@ impl Masks {
         let Some(lost) = becoming(ignore) else { return Ok(()) };
         require!(
             self.remaps(ignore) || becoming(ignore.saturating_add(1)).is_none(),
-            "the id {lost} becomes {ignore}, which is ignored; if it is a class, leave out Masks::ignore and add {ignore}={USUAL_IGNORE} to \
-             Masks::remap, and if it is not, add {ignore}={ignore}"
+            message!(
+                "the id {lost} becomes {ignore}, which is ignored; if it is a class, leave out {} and add \
+                 {ignore}={USUAL_IGNORE} to {}, and if it is not, add {ignore}={ignore}",
+                Setting::MaskIgnore,
+                Setting::MaskRemap
+            )
         );
         Ok(())
     }
@@ -210,8 +221,11 @@ impl Masks {
                 files.path(0).display(),
                 images.path(0).display()
             );
-            return Err(Error::data(message)
-                .hint("give the ends that differ with Masks::suffix and Masks::image_suffix"));
+            return Err(Error::data(message).hint(message!(
+                "give the ends that differ with {} and {}",
+                Setting::MaskSuffix,
+                Setting::ImageSuffix
+            )));
         }
         if ids.contains(&None) {
             require_no_list_of_voc(&images.origin)?;
@@ -226,10 +240,14 @@ fn require_no_list_of_voc(images: &Path) -> Result<()> {
     let lists = storage::parent_of(images).join("ImageSets/Segmentation");
     require!(
         !images.is_dir() || !lists.is_dir(),
-        "{0}: it has the images of every split and task; give one split's list in its place, such as {1}, and set Listing::root to {0} \
-         and set Listing::extension to jpg",
-        images.display(),
-        lists.join("val.txt").display()
+        message!(
+            "{}: it has the images of every split and task; give one split's list in its place, such \
+             as {}, and {} and {}",
+            images.display(),
+            lists.join("val.txt").display(),
+            Setting::Root.set_to(images.display()),
+            Setting::Extension.set_to("jpg")
+        )
     );
     Ok(())
 }

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::store::ImageStore;
+use crate::cure::{Setting, message};
 use crate::error::{Error, Result};
 use crate::order::Digest;
 use crate::pixels::data::ImageData;
@@ -68,10 +69,12 @@ impl PairedMasks {
         if with_ignored == 0 {
             return Ok(());
         }
-        let message = format!(
-            "the masks hold only 0 and {0}, which is the id that is ignored; if it is a class, give it a number with Masks::remap, \
-             such as {0}=1, and else name it with Masks::ignore",
-            self.ignore
+        let message = message!(
+            "the masks hold only 0 and {0}, which is the id that is ignored; if it is a class, give \
+             it a number with {1}, such as {0}=1, and else name it with {2}",
+            self.ignore,
+            Setting::MaskRemap,
+            Setting::MaskIgnore
         );
         Err(Error::settings(message).at(&self.origin))
     }

@@ -2,13 +2,12 @@
 
 use super::layout::TableSettings;
 use super::set::ImageSet;
+use crate::cure::{Setting, message};
 use crate::error::{Error, Result};
 use crate::loader::{OnError, Settings};
 use crate::logging::warning;
 use crate::order::Phase;
-use crate::table::{self, SEVERAL_LABELS};
-
-const CLASSES_ARE_MEANT: &str = "if each different one is a class, set Listing::targets to class";
+use crate::table::{self, several_labels};
 
 impl ImageSet {
     /// For labels that were texts in a column or in a shard's members.
@@ -17,15 +16,21 @@ impl ImageSet {
             return;
         }
         let captions = table::doubt_captions(self.classes(), self.len())
-            .map(|why| format!("{why}; read it without labels, with Listing::unlabelled"));
-        let lists = || table::doubt_word_lists(self.classes()).map(|why| format!("{why}; {SEVERAL_LABELS}"));
+            .map(|why| message!("{why}; read it without labels, with {}", Setting::Unlabelled));
+        let lists =
+            || table::doubt_word_lists(self.classes()).map(|why| message!("{why}; {}", several_labels()));
         let origin = self.origin.display();
-        self.doubts.not_classes =
-            captions.or_else(lists).map(|why| format!("{origin}: {why}, or {CLASSES_ARE_MEANT}"));
+        self.doubts.not_classes = captions.or_else(lists).map(|why| {
+            message!(
+                "{origin}: {}, or if each different one is a class, {}",
+                why,
+                Setting::Targets.set_to("class")
+            )
+        });
     }
 
     pub(super) fn require_true_classes(&self) -> Result<()> {
-        self.doubts.not_classes.as_ref().map_or(Ok(()), |why| Err(Error::data(why)))
+        self.doubts.not_classes.clone().map_or(Ok(()), |why| Err(Error::data(why)))
     }
 
     /// Fails if a loader with these settings would deliver something else than the user takes it for.
@@ -34,11 +39,13 @@ impl ImageSet {
             let error = Error::settings("it holds several splits, and this would evaluate that for training");
             return Err(error
                 .at(&self.origin)
-                .hint("name the one that is meant with ImageSet::split or Listing::split"));
+                .hint(message!("name the one that is meant with {}", Setting::Split)));
         }
         if let Some(absent) = &self.findings.absent_images {
             if settings.on_error != OnError::Skip {
-                return Err(Error::data(absent).hint("set on_error(Skip) to go on without them"));
+                return Err(
+                    Error::data(absent).hint(message!("{} to go on without them", Setting::SkipErrors.set()))
+                );
             }
             warning!("skipped {absent}");
         }
@@ -52,8 +59,10 @@ impl ImageSet {
                 [] => "if a column, key or array has them".into(),
                 columns => format!("if one of {columns:?} has them"),
             };
-            let message = format!(
-                "no labels were found to train on; {columns}, name it with Listing::label_column, or else train without labels, with Listing::unlabelled"
+            let message = message!(
+                "no labels were found to train on; {columns}, name it with {}, or else train without labels, with {}",
+                Setting::LabelColumn,
+                Setting::Unlabelled
             );
             return Err(Error::data(message).at(&self.origin));
         }

@@ -6,6 +6,7 @@ use super::layout::TableSettings;
 use super::set::{ImageSet, NO_LABEL};
 use super::store::Files;
 use super::whereabouts;
+use crate::cure::{Message, Setting, message};
 use crate::error::{Error, Result};
 use crate::storage::Names;
 use crate::table::{self, LabelColumn, Labels, Number, SEPARATORS, TableRow};
@@ -39,8 +40,9 @@ impl<'a> Rows<'a> {
             let [this, first] = if has_label { ["a", "none"] } else { ["no", "one"] };
             return Err(row.error(format!("the row has {this} label, but the first row has {first}")));
         }
-        row.require_no_url(path)
-            .map_err(|e| e.hint("list the paths under it, and give the URL with Listing::root"))?;
+        row.require_no_url(path).map_err(|e| {
+            e.hint(message!("list the paths under it, and give the URL with {}", Setting::Root))
+        })?;
         self.paths.push(&*self.settings.file(path));
         if has_label {
             let TableSettings { blank_label, unsure_label, .. } = self.settings;
@@ -101,7 +103,7 @@ impl<'a> Rows<'a> {
 
         let first = self.paths.get(0);
         let which = if len > PROBES { "the files that were looked for" } else { "its files" };
-        let message = format!(
+        let message = message!(
             "none of {which} is there, such as {}; {}",
             roots[0].join(first).display(),
             self.advise(&roots)
@@ -109,7 +111,7 @@ impl<'a> Rows<'a> {
         Err(Error::data(message).at(list))
     }
 
-    fn advise(&self, roots: &[PathBuf]) -> String {
+    fn advise(&self, roots: &[PathBuf]) -> Message {
         let first = self.paths.get(0).to_string_lossy();
         let fields = |separator| first.split(char::from(separator)).filter(|field| !field.is_empty()).count();
         let starts_with_number = first.split(' ').next().is_some_and(|word| word.parse::<f64>().is_ok());
@@ -117,14 +119,16 @@ impl<'a> Rows<'a> {
         if let Some(last) = separators.find(|&separator| fields(separator) > 1).map(fields)
             && self.is_labelled == Some(false)
         {
-            return format!(
-                "the path is not the first field, so set Listing::path_column to {last}, and give the label's number with Listing::label_column"
+            return message!(
+                "the path is not the first field, so {}, and give the label's number with {}",
+                Setting::PathColumn.set_to(last),
+                Setting::LabelColumn
             );
         }
         let names: Vec<String> =
             self.paths.iter().take(3).map(|path| path.to_string_lossy().into()).collect();
         whereabouts::advise(&names, roots, &self.settings.storage)
-            .unwrap_or_else(|| "give the folder where its paths start with Listing::root".into())
+            .unwrap_or_else(|| message!("give the folder where its paths start with {}", Setting::Root))
     }
 }
 

@@ -10,6 +10,7 @@ use super::doubts::{Doubts, Findings};
 use super::mix::LabelKind;
 use super::store::{Files, ImageStore};
 use super::targets::SampleTargets;
+use crate::cure::{Message, Setting, message};
 use crate::error::{Error, Result, require};
 use crate::loader::ClassFacts;
 use crate::order::{Digest, check_subset};
@@ -184,7 +185,7 @@ impl ImageSet {
         let (labels, names) =
             match (table::renumber(self.class_numbers(), &self.classes, names), &self.doubts.not_classes) {
                 (Ok(renumbered), _) => renumbered,
-                (Err(_), Some(why)) => return Err(Error::data(why)),
+                (Err(_), Some(why)) => return Err(Error::data(why.clone())),
                 (Err(error), None) => return Err(error.at(&self.origin)),
             };
         if !names.is_empty() {
@@ -324,7 +325,7 @@ impl ImageSet {
             sorted_advice: self
                 .doubts
                 .are_sorted
-                .then_some("give the model's classes with ImageSet::with_classes"),
+                .then(|| message!("give the model's classes with {}", Setting::Classes)),
             may_count_from_one: self.classes.is_empty() && !self.labels.contains(&0),
             text_order: self.doubts.are_sorted.then(|| text_order(&self.classes)).flatten(),
         })
@@ -347,15 +348,17 @@ impl ImageSet {
 }
 
 /// If the names are numerals whose order as text is not their order as numbers, what to say of that.
-fn text_order(names: &[String]) -> Option<String> {
+fn text_order(names: &[String]) -> Option<Message> {
     let numbers: Vec<u64> = names.iter().map(|name| name.parse().ok()).collect::<Option<_>>()?;
     let class = numbers.windows(2).position(|pair| pair[0] > pair[1])?;
     let smallest = numbers.iter().min()?.min(&1);
-    Some(format!(
-        "the classes are named by numerals, and the model may know the class {0:?} by that number, or as class {class} of names \
-         that are sorted as text, as in torchvision; for the first set the first label to {smallest}, and for the second give the \
-         training folder's classes with ImageSet::with_classes",
-        names[class]
+    let name = &names[class];
+    Some(message!(
+        "the classes are named by numerals, and the model may know the class {name:?} by that \
+         number, or as class {class} of names that are sorted as text, as in torchvision; for the \
+         first {}, and for the second give the training folder's classes with {}",
+        Setting::FirstLabel.set_to(smallest),
+        Setting::Classes
     ))
 }
 

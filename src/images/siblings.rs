@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::doubts::Doubts;
 use super::set::ImageSet;
+use crate::cure::{Setting, message};
 use crate::error::Result;
 use crate::logging::notice;
 use crate::table::normalised;
@@ -35,9 +36,11 @@ pub(super) fn number_as_training(
         Ok(Some(training)) => training,
         Ok(None) => return Ok(set),
         Err(error) => {
-            let why = format!(
-                "{}: its classes cannot be numbered as the training split's, which cannot be read ({error}); give the classes with ImageSet::with_classes",
-                set.origin.display()
+            let why = message!(
+                "{}: its classes cannot be numbered as the training split's, which cannot be read \
+                 ({error}); give the classes with {}",
+                set.origin.display(),
+                Setting::Classes
             );
             set.doubts.not_classes.get_or_insert(why);
             return Ok(set);

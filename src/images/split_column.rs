@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::split_names::role_of;
+use crate::cure::{Setting, message};
 use crate::error::{Error, Result};
 use crate::table::{Table, TableRow, plain_spelling};
 
@@ -50,8 +51,9 @@ impl SplitColumn {
         }
         match fitting[..] {
             [name] => Ok(self.rows[*name].clone()),
-            _ => Err(Error::data(format!(
-                "its rows are of several splits; name one of {names:?}, or {ALL:?}, as the split"
+            _ => Err(Error::data(message!(
+                "its rows are of several splits; name one of {names:?}, or {ALL:?}, with {}",
+                Setting::Split
             ))),
         }
     }

@@ -9,6 +9,7 @@ use super::siblings::{Training, number_as_training, number_as_training_folders};
 use super::split_names::{Role, are_splits, role_of};
 use super::store::EXTENSIONS;
 use super::{conventions, list};
+use crate::cure::{Setting, message};
 use crate::error::{Error, Result};
 use crate::storage::{self, Contents, Storage};
 
@@ -132,7 +133,7 @@ impl Splits {
         match ranked[..] {
             [(rank, a), (next, b), ..] if rank == next => {
                 let message = format!("{:?} and {:?} could both be the split {wanted}", a.name, b.name);
-                Err(Error::data(message).at(&self.root).hint("name one as the split"))
+                Err(Error::data(message).at(&self.root).hint(message!("name one with {}", Setting::Split)))
             }
             _ => Ok(ranked.first().map(|(_, entry)| *entry)),
         }
@@ -179,10 +180,13 @@ impl Splits {
             self.entries.iter().map(|entry| &entry.name).filter(|name| role_of(name).is_some()).collect();
         others.sort();
         others.dedup();
-        let advice =
-            if others.is_empty() { String::new() } else { format!("; name one of {others:?} as the split") };
-        Error::data(format!("there is no {name}_list.txt, {name}.csv, {name}/ or data/{name}/{advice}"))
-            .at(&self.root)
+        let error = Error::data(format!("there is no {name}_list.txt, {name}.csv, {name}/ or data/{name}/"))
+            .at(&self.root);
+        if others.is_empty() {
+            error
+        } else {
+            error.hint(message!("name one of {others:?} with {}", Setting::Split))
+        }
     }
 
     /// The splits beside a file or folder that is itself named as a split, other than for training.

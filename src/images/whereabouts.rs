@@ -3,13 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use super::store::EXTENSIONS;
+use crate::cure::{Message, Setting, message};
 use crate::storage::{self, Storage};
 
 /// The search only serves a message, so it must stay short.
 const MOST_FOLDERS: usize = 64;
 
 /// The settings with which one of the names is an image file.
-pub(super) fn advise(names: &[String], roots: &[PathBuf], storage: &Storage) -> Option<String> {
+pub(super) fn advise(names: &[String], roots: &[PathBuf], storage: &Storage) -> Option<Message> {
     // Each guess would be a request.
     if storage::is_url(&roots[0]) && !storage.is_in_archive(&roots[0]) {
         return None;
@@ -24,18 +25,19 @@ pub(super) fn advise(names: &[String], roots: &[PathBuf], storage: &Storage) -> 
             .filter(|name| !name.is_empty())
             .take(MOST_FOLDERS)
         {
-            let root =
-                (!roots.contains(&folder)).then(|| format!("set Listing::root to {}", folder.display()));
+            let root = (!roots.contains(&folder)).then(|| Setting::Root.set_to(folder.display()));
             let file = folder.join(name);
-            if let Some(root) = root.as_ref().filter(|_| is_file(&file)) {
-                return Some(format!("there is {}, so {root}", file.display()));
+            if let Some(root) = root.clone().filter(|_| is_file(&file)) {
+                return Some(message!("there is {}, so {}", file.display(), root));
             }
             let with = |ending: &String| folder.join(format!("{name}.{ending}"));
             if let Some(ending) = endings.iter().find(|ending| is_file(&with(ending))) {
-                let root = root.map_or(String::new(), |root| format!(" and {root}"));
-                return Some(format!(
-                    "there is {}, so set Listing::extension to {ending}{root}",
-                    with(ending).display()
+                let root = root.map_or(Message::default(), |root| message!(" and {}", root));
+                return Some(message!(
+                    "there is {}, so {}{}",
+                    with(ending).display(),
+                    Setting::Extension.set_to(ending),
+                    root
                 ));
             }
         }

@@ -9,6 +9,7 @@ use super::named::NamedTensors;
 use super::run::{Finished, Message, Run, TensorThread};
 use super::schedule::BatchSize;
 use super::settings::OnError;
+use crate::cure::{Setting, message};
 use crate::error::{Error, Result};
 use crate::order::Cursor;
 use crate::random::{Purpose, Rng};
@@ -117,7 +118,7 @@ impl<'a, B> Batches<'a, B> {
         if is_every_sample && lock(self.ledger).stats.samples == 0 {
             return error.hint("no sample of its batch could be read");
         }
-        error.hint("set on_error(Skip) to go on without it")
+        error.hint(message!("{} to go on without it", Setting::SkipErrors.set()))
     }
 
     fn deliver(&mut self, finished: Finished) -> Result<Option<B>> {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use tch::Kind;
 
+use crate::cure::{Setting, message};
 use crate::error::{Error, Result};
 
 mod sealed {
@@ -110,7 +111,8 @@ pub(super) fn batch_bytes(fields: &[Field], rows: usize) -> usize {
 pub(super) fn check_batch_bytes(bytes: usize, limit: usize) -> Result<()> {
     if bytes > limit.min(isize::MAX as usize) {
         let message = format!("a batch would take {bytes} bytes, over the limit of {limit}");
-        return Err(Error::settings(message).hint("lower the batch size or raise max_batch_bytes"));
+        return Err(Error::settings(message)
+            .hint(message!("lower the batch size or raise {}", Setting::MaxBatchBytes)));
     }
     Ok(())
 }

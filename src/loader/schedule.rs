@@ -8,6 +8,7 @@ use super::cancel::Cancel;
 use super::field::Field;
 use super::job::Job;
 use super::named::NamedTensors;
+use crate::cure::Message;
 use crate::error::Result;
 use crate::order::{Cursor, Fingerprint};
 use crate::stats::{Skip, Stats};
@@ -53,10 +54,10 @@ pub(crate) struct ClassFacts {
     /// There are none if the labels were numbers.
     pub names: Vec<String>,
     /// If the numbers came from sorting names, and so shift where a class is missing, how to give others.
-    pub sorted_advice: Option<&'static str>,
+    pub sorted_advice: Option<Message>,
     pub may_count_from_one: bool,
     /// Why a model that was trained elsewhere may number the classes in another way, if they are numerals.
-    pub text_order: Option<String>,
+    pub text_order: Option<Message>,
 }
 
 pub(crate) trait Planner {

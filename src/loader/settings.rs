@@ -3,6 +3,7 @@
 use tch::Device;
 
 use super::workers::Workers;
+use crate::cure::{Setting, message};
 use crate::error::{Error, Result};
 use crate::order::{Phase, Shard, Shuffle};
 use crate::stats::Skip;
@@ -55,7 +56,7 @@ impl Settings {
                 "more than {} samples were skipped in one epoch, the last being {}",
                 self.max_skips, last.message
             );
-            return Err(Error::data(message).hint("mend the data or raise max_skips"));
+            return Err(Error::data(message).hint(message!("mend the data or raise {}", Setting::MaxSkips)));
         }
         Ok(())
     }

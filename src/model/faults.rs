@@ -5,6 +5,7 @@ use std::path::Path;
 use tch::{Device, Kind};
 
 use super::archive::Archive;
+use crate::cure::Setting;
 use crate::error::Error;
 
 /// As PyTorch spells it.
@@ -18,9 +19,9 @@ pub(super) fn device_name(device: Device) -> String {
 pub(super) fn wrong_kind(model: Kind, input: Kind) -> Error {
     let error = Error::model(format!("the model works in {model:?}, but its input is {input:?}"));
     match model {
-        Kind::Half => error.hint("set PixelFormat::kind to Half"),
-        Kind::BFloat16 => error.hint("set PixelFormat::kind to BFloat16"),
-        Kind::Float => error.hint("set PixelFormat::kind to Float"),
+        Kind::Half | Kind::BFloat16 | Kind::Float => {
+            error.hint(Setting::PixelKind.set_to(format!("{model:?}")))
+        }
         _ => error,
     }
 }

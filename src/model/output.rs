@@ -2,6 +2,7 @@
 
 use tch::{IValue, Kind, Tensor};
 
+use crate::cure::{Setting, message};
 use crate::error::{Error, Result};
 
 /// The keys under which libraries put logits in a dict.
@@ -45,7 +46,7 @@ pub(super) fn pick(output: IValue, key: Option<&str>) -> Result<Tensor> {
     let Some(chosen) = chosen else {
         let names: Vec<_> = parts.iter().map(|(name, _)| name).collect();
         return Err(Error::model(format!("the model's output has the parts {names:?}"))
-            .hint("choose one with Model::output"));
+            .hint(message!("choose one with {}", Setting::ModelOutput)));
     };
     pick(parts.swap_remove(chosen).1, None)
 }

@@ -14,6 +14,7 @@ use super::orientation::Orientation;
 use super::tiff::Tiff;
 #[cfg(feature = "turbojpeg")]
 use super::turbo::Turbo;
+use crate::cure::{Setting, message};
 use crate::error::{Error, Result, bad_data, blaming_the_data};
 use crate::storage;
 
@@ -151,7 +152,7 @@ impl Decoding {
             return Err(if width.max(height) > LONGEST_SIDE {
                 error
             } else {
-                error.hint("raise max_pixels if it is sound")
+                error.hint(message!("raise {} if it is sound", Setting::MaxPixels))
             });
         }
         if width * height == 0 {

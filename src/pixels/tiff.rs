@@ -6,6 +6,7 @@ use image::metadata::Orientation;
 use image::{DynamicImage, ImageBuffer};
 use tiff_reader::{ColorMap, ColorModel, Ifd, OpenOptions, RasterLayout, TiffError, TiffFile};
 
+use crate::cure::{Setting, message};
 use crate::error::{Error, Result, bad_data};
 
 const NEW_SUBFILE_TYPE: u16 = 254;
@@ -100,7 +101,7 @@ impl Tiff {
             return Err(Error::data(format!(
                 "the image has {bands} bands, of which only the first {colours} can be read"
             ))
-            .hint("to leave the others out, set ImageReader::drop_bands"));
+            .hint(message!("to leave the others out, {}", Setting::DropBands.set())));
         }
         let is_page = |other: &&Ifd| {
             let is_copy_or_mask = first_of(other, NEW_SUBFILE_TYPE).is_some_and(|kind| kind & 0b101 != 0);
@@ -108,7 +109,7 @@ impl Tiff {
         };
         if let pages @ 2.. = self.0.ifds().iter().filter(is_page).count() {
             return Err(Error::data(format!("the image has {pages} pages of one size, which may be its bands, but only the first can be read"))
-                .hint("to leave the others out, set ImageReader::drop_bands"));
+                .hint(message!("to leave the others out, {}", Setting::DropBands.set())));
         }
         Ok(())
     }
@@ -205,7 +206,9 @@ impl Tiff {
                 let error = Error::data(format!(
                     "the image holds {sign} integers of {bits} bits, which have no usual range"
                 ));
-                return Err(error.hint("give the values of black and white with ImageSet::with_value_range"));
+                return Err(
+                    error.hint(message!("give the values of black and white with {}", Setting::ValueRange))
+                );
             }
             (SIGNED, 8) => floats(picker.rgb(|v: i8| f32::from(v))),
             (SIGNED, 16) => floats(picker.rgb(|v: i16| f32::from(v))),

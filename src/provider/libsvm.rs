@@ -11,6 +11,7 @@ use super::reader::{Scales, paths};
 use super::schema::{Fault, sealed::Schema};
 use super::slot::sealed::Slot as _;
 use super::{Dense, Index, ProviderReader, Slot, Sparse};
+use crate::cure::{Message, Setting, message};
 use crate::error::{Error, Result};
 use crate::loader::Cancel;
 use crate::order::Phase;
@@ -279,7 +280,7 @@ fn parse(
     line: &[u8],
     first_column: usize,
     LibsvmRow { features, label, qid }: &mut LibsvmRow,
-) -> Result<bool, String> {
+) -> Result<bool, Message> {
     let is_over = |rest: &[u8]| rest.first().is_none_or(|&byte| byte == b'#');
     let not = |rest: &[u8], what| {
         let word = rest.split(u8::is_ascii_whitespace).next().unwrap_or(rest);
@@ -301,9 +302,9 @@ fn parse(
     while !is_over(rest) {
         let entry = whole(rest).and_then(|(column, rest)| Some((column, real(rest.strip_prefix(b":")?)?)));
         let (column, (value, next)) = entry.ok_or_else(|| not(rest, "column:value"))?;
-        let column = column
-            .checked_sub(first_column)
-            .ok_or("there is a column 0, but columns count from 1; set zero_based(true)")?;
+        let column = column.checked_sub(first_column).ok_or_else(|| {
+            message!("there is a column 0, but columns count from 1; {}", Setting::ZeroBased.set())
+        })?;
         features.push((column, value));
         rest = next;
     }

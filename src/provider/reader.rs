@@ -10,6 +10,7 @@ use super::chunk::{ChunkBuilder, Opener, Piece, Pieces, Weight};
 use super::column::{Column, Spec};
 use super::setup::{Provider, Rules, deal};
 use super::{ProviderBatch, Schema};
+use crate::cure::{Setting, message};
 use crate::error::{Error, Result, catch_panic, require};
 use crate::loader::{Cancel, LoaderBuilder, Schedule, Settings};
 use crate::logging::warning;
@@ -283,7 +284,10 @@ impl<S: Schema> ProviderReader<S> {
         );
         require!(
             !self.divides_files || self.phase == Phase::Eval || steps.is_some(),
-            "ranks that divide the files would take different numbers of steps; fix it with ProviderReader::steps"
+            message!(
+                "ranks that divide the files would take different numbers of steps; fix it with {}",
+                Setting::Steps
+            )
         );
         let own_files = deal(&files, dealt_to);
         let own_bytes: usize = own_files.iter().map(|&file| files[file].1).sum();

@@ -7,6 +7,7 @@ use super::direct::{Tiff, Tiles};
 use super::hazards;
 use super::level::{Level, Tolerance};
 use super::openslide::open_handle;
+use crate::cure::{Setting, message};
 use crate::error::{Error, Result, bad_data, require};
 use crate::logging::warning;
 use crate::pixels::canvas::Rect;
@@ -125,21 +126,23 @@ impl Info {
 
     /// The downsample that gives `wanted` microns a pixel, where the user may have given the slide's.
     pub(super) fn downsample_for(&self, wanted: f64, given: Option<f64>) -> Result<f64> {
-        const CURE: &str = "give it with with_default_mpp, or in a table's column slide_mpp";
+        let cure = || message!("give it with {}, or in a table's column slide_mpp", Setting::DefaultMpp);
         check_mpp(wanted)?;
         if let Some((given, stated)) = given.zip(self.plausible_mpp(None))
             && !Tolerance::DEFAULT.allows(given / stated)
             && !self.has_warned_of_mpp.swap(true, Relaxed)
         {
-            warning!(
-                "{}: the slide states an mpp of {stated}, which is overridden by {given}; to fill in only where none is stated, give it with with_default_mpp",
-                self.path.display()
-            );
+            warning!(message!(
+                "{}: the slide states an mpp of {stated}, which is overridden by {given}; to fill in only \
+                 where none is stated, give it with {}",
+                self.path.display(),
+                Setting::DefaultMpp
+            ));
         }
         match given.or(self.mpp) {
             Some(own) if PLAUSIBLE_MPP.contains(&own) => Ok(wanted / own),
-            Some(own) => bad_data!("the slide's mpp is {own}, which is not plausible; {CURE}"),
-            None => bad_data!("the slide does not state its mpp (microns per pixel); {CURE}"),
+            Some(own) => bad_data!(message!("the slide's mpp is {own}, which is not plausible; {}", cure())),
+            None => bad_data!(message!("the slide does not state its mpp (microns per pixel); {}", cure())),
         }
     }
 }

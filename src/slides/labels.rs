@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use crate::cure::{Setting, message};
 use crate::error::{Error, Result, require};
 use crate::loader::{ClassFacts, Field, Job};
 use crate::order::Digest;
@@ -95,7 +96,7 @@ impl Labels {
         let names = self.names().to_vec();
         let are_sorted = matches!(self, Self::Classes(.., Numbering::Sorted)) && !names.is_empty();
         let sorted_advice =
-            are_sorted.then_some("give the model's classes with Cohort::classes or PatchSet::with_classes");
+            are_sorted.then(|| message!("give the model's classes with {}", Setting::PatchClasses));
         (count > 0).then(|| ClassFacts { count, names, sorted_advice, ..ClassFacts::default() })
     }
 

@@ -1,5 +1,6 @@
 //! A slide's pyramid.
 
+use crate::cure::{Message, Setting, message};
 use crate::error::{Result, require};
 
 /// One level of a slide's pyramid.
@@ -46,3 +47,11 @@ pub(super) fn are_one_magnification(a: f64, b: f64) -> bool {
 
 pub(super) const ONE_SCALE: &str =
     "read all at one scale with Grid::mpp, or if a level is meant, name it with Grid::level";
+
+pub(super) fn one_scale() -> Message {
+    message!(
+        "read all at one scale with {}, or if a level is meant, name it with {}",
+        Setting::GridMpp,
+        Setting::GridLevel
+    )
+}

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use super::colour::{Profiles, ToSrgb};
 use super::info::Info;
-use super::level::{ONE_SCALE, are_one_magnification};
+use super::level::{are_one_magnification, one_scale};
 use super::reader::SlideReader;
 use super::region::{ReadOptions, Region};
 use super::set::{Patch, PatchSet, extent};
+use crate::cure::{Message, Setting, message};
 use crate::error::{Error, Result, require};
 use crate::logging::warning;
 use crate::parallel;
@@ -42,7 +43,10 @@ impl Resolved {
                 let first = *output.get_or_insert(size);
                 require!(
                     size == first,
-                    "the patch is {size:?}, but the first is {first:?}; set SlideReader::resize to bring all to one size"
+                    message!(
+                        "the patch is {size:?}, but the first is {first:?}; {} to bring all to one size",
+                        Setting::Resize.set()
+                    )
                 );
                 Ok(region)
             };
@@ -113,15 +117,17 @@ impl Resolved {
         let Some((fine, coarse)) = finest.iter().min_by(by_mpp).zip(finest.iter().max_by(by_mpp)) else {
             return Ok(());
         };
-        require!(
-            are_one_magnification(*fine.1, *coarse.1),
-            "the patches of {} have {:.3} microns a pixel, but those of {} have {:.3}; {ONE_SCALE}",
+        if are_one_magnification(*fine.1, *coarse.1) {
+            return Ok(());
+        }
+        let message = format!(
+            "the patches of {} have {:.3} microns a pixel, but those of {} have {:.3}",
             reader.set.slides[*fine.0].display(),
             fine.1,
             reader.set.slides[*coarse.0].display(),
             coarse.1
         );
-        Ok(())
+        Err(Error::settings(message).hint(one_scale()))
     }
 
     fn require_inside(&self, reader: &SlideReader) -> Result<()> {
@@ -129,9 +135,11 @@ impl Resolved {
             region.x as usize >= info.levels[0].width || region.y as usize >= info.levels[0].height
         });
         let Some((first, ..)) = outside.next().filter(|_| !reader.allows_outside) else { return Ok(()) };
-        let message = format!(
-            "{} patches lie wholly outside their slide; check that they are its own and in pixels of level 0, or to have them blank set SlideReader::allow_outside",
-            1 + outside.count()
+        let message = message!(
+            "{} patches lie wholly outside their slide; check that they are its own and in pixels of \
+             level 0, or to have them blank {}",
+            1 + outside.count(),
+            Setting::AllowOutside.set()
         );
         Err(reader.set.blame(first, Error::data(message)))
     }
@@ -152,9 +160,10 @@ impl Resolved {
         let (width, height) = self.output;
         let size = reader.size;
         if reader.resize.is_none() && width != size {
-            warning!(
-                "the patches' own size of {width} x {height} beats the size {size}; to change it, set SlideReader::resize"
-            );
+            warning!(message!(
+                "the patches' own size of {width} x {height} beats the size {size}; to change it, {}",
+                Setting::Resize.set()
+            ));
         }
     }
 
@@ -189,11 +198,14 @@ impl Resolved {
 fn warn_of_enlarging(set: &PatchSet, patch: &Patch, info: &Info, read: usize, wanted: usize) {
     let cause = match info.plausible_mpp(set.details[patch.slide].mpp) {
         Some(mpp) => {
-            format!(", as its mpp is {mpp:.3}; if that is wrong, give it with with_mpp or in a table")
+            message!(
+                ", as its mpp is {mpp:.3}; if that is wrong, give it with {} or in a table",
+                Setting::SlideMpp
+            )
         }
-        None => String::new(),
+        None => Message::default(),
     };
-    warning!("{}: patches of {read} pixels are enlarged to {wanted}{cause}", info.path.display());
+    warning!(message!("{}: patches of {read} pixels are enlarged to {wanted}{}", info.path.display(), cause));
 }
 
 /// A patch's size before any resizing of the reader's.

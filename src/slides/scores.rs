@@ -5,6 +5,7 @@ use std::path::Path;
 
 use super::files::content_ids;
 use super::set::PatchSet;
+use crate::cure::{Setting, message};
 use crate::error::{Error, Result};
 use crate::logging::warning;
 use crate::order::Digest;
@@ -97,7 +98,9 @@ impl PatchSet {
                 // With two classes, the one that was predicted has at least a half.
                 Some(predicted) if predicted > 1 || class > 1 || probability < 0.5 => {
                     let message = "with over two classes, the probability of the one predicted does not give the others'";
-                    return Err(row.error(message).hint("save the predictions with Validation::details"));
+                    return Err(row
+                        .error(message)
+                        .hint(message!("save the predictions with {}", Setting::Details)));
                 }
                 Some(predicted) if predicted as usize == class => probability,
                 Some(_) => 1.0 - probability,

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use super::labels::{Labels, Numbering};
 use super::set::{Entry, SlideDetails};
 use super::{Patch, PatchSet};
+use crate::cure::{Setting, message};
 use crate::error::{Error, Result, bad_data};
 use crate::logging::warning;
 use crate::storage::{self, TextFile};
@@ -195,8 +196,10 @@ impl PatchSet {
     pub fn table(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let mut gathering = Gathering::default();
-        let no_slide =
-            || Error::data("the table has no slide column").hint("name the slide with PatchSet::import");
+        let no_slide = || {
+            Error::data("the table has no slide column")
+                .hint(message!("name the slide with {}", Setting::ImportedSlide))
+        };
         gathering.table(path, None, |name| {
             name.map(|name| path.with_file_name("").join(name)).ok_or_else(no_slide)
         })?;

@@ -18,6 +18,7 @@ use std::time::{Duration, SystemTime};
 use bytes::Bytes;
 
 use super::access::{Access, open_private};
+use crate::cure::{Setting, message};
 use crate::error::{Error, Result};
 use crate::logging::warning;
 use crate::random::{hash_bytes, hash_step};
@@ -44,7 +45,7 @@ impl DiskCache {
         }
         let homeless = || {
             Error::settings("there is no home folder for the disk cache")
-                .hint("give a folder with Listing::cache_folder")
+                .hint(message!("give a folder with {}", Setting::CacheFolder))
         };
         let folder = access.cache_folder("objects").ok_or_else(homeless)?;
         let ledger = open_private(&folder.join(LEDGER)).map_err(|e| Error::io(&folder, e))?;

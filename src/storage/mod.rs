@@ -53,6 +53,6 @@ pub(crate) use read::{check_spare_descriptors, descriptor_share, require_room_fo
 pub(crate) use read::{open, read};
 pub(crate) use signature::identify;
 pub(crate) use stamp::Basis;
-pub(crate) use text::{Input, TextFile, decompress, open_decompressed, read_text};
+pub(crate) use text::{Input, TextFile, decompress, open_decompressed, read_text, text_of};
 pub(crate) use turn::Turn;
 pub(crate) use url::{is_url, require_on_disk};

@@ -17,7 +17,7 @@ use super::open_files::OpenFiles;
 use super::read::{open, read};
 use super::remote::Remote;
 use super::stamp::{Basis, Stamp};
-use super::text::TextFile;
+use super::text::{TextFile, text_of_file};
 use super::url::{Url, require_on_disk, without_secrets};
 use crate::error::{Error, Result};
 
@@ -133,6 +133,11 @@ impl Storage {
             Place::Store(remote) => remote.read(path, limit),
             Place::Archive(archive) => archive.read(path, limit),
         }
+    }
+
+    /// The file's text, unless it has more than `limit` bytes.
+    pub(crate) fn read_text(&self, path: &Path, limit: u64) -> Result<String> {
+        text_of_file(path, &self.read(path, limit)?)
     }
 
     pub(crate) fn text_file(&self, path: &Path) -> Result<TextFile> {

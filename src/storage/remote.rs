@@ -19,6 +19,7 @@ use super::listing::{Contents, is_clutter};
 use super::recycled::Recycler;
 use super::stamp::{Basis, Stamp, changed};
 use super::url::Url;
+use crate::cure::{Setting, message};
 use crate::error::{Error, Result};
 use crate::logging::warning;
 use crate::random::hash_bytes;
@@ -87,7 +88,8 @@ impl Remote {
                 Error::io(path, io::Error::new(io::ErrorKind::NotFound, "there is no such object"))
             }
             object_store::Error::PermissionDenied { .. } | object_store::Error::Unauthenticated { .. } => {
-                let hint = "check the credentials, or for a public bucket set Listing::anonymous";
+                let hint =
+                    message!("check the credentials, or for a public bucket {}", Setting::Anonymous.set());
                 Error::trouble("the store refuses access").at(path).hint(hint)
             }
             other => {

@@ -7,13 +7,18 @@ pub(super) const ZSTD: &[u8] = b"\x28\xB5\x2F\xFD";
 /// Enough bytes for every signature.
 pub(super) const HEAD: u64 = 512;
 
-/// What is given by mistake: where the signature lies, its bytes, and what such a file is.
-const SIGNATURES: &[(usize, &[u8], &str)] = &[
+/// Where a signature lies, its bytes, and what such a file is.
+type Signature = (usize, &'static [u8], &'static str);
+
+const COMPRESSIONS: &[Signature] = &[
     (0, GZIP, "compressed with gzip"),
     (4, b"1AY&SY", "compressed with bzip2"),
     (0, XZ, "compressed with xz"),
     (0, ZSTD, "compressed with zstd"),
-    (257, b"ustar", "a tar archive"),
+];
+const TAR: Signature = (257, b"ustar", "a tar archive");
+/// What else is given by mistake.
+const OTHERS: &[Signature] = &[
     (0, b"PK\x03\x04", "a zip archive, such as an .xlsx, .npz or .pt file"),
     (0, b"7z\xBC\xAF", "a 7z archive"),
     (0, b"Rar!\x1A", "a RAR archive"),
@@ -36,9 +41,21 @@ const SIGNATURES: &[(usize, &[u8], &str)] = &[
 
 /// The end of the sentence "the file is …", if the bytes begin as a well-known format does.
 pub(crate) fn identify(head: &[u8]) -> Option<&'static str> {
-    let has =
-        |offset: usize, signature| head.get(offset..).is_some_and(|rest: &[u8]| rest.starts_with(signature));
-    SIGNATURES.iter().find(|&&(offset, signature, _)| has(offset, signature)).map(|entry| entry.2)
+    let mut signatures = COMPRESSIONS.iter().chain([&TAR]).chain(OTHERS);
+    signatures.find(|signature| matches(head, signature)).map(|signature| signature.2)
+}
+
+fn matches(head: &[u8], &(offset, bytes, _): &Signature) -> bool {
+    head.get(offset..).is_some_and(|rest| rest.starts_with(bytes))
+}
+
+/// Whether the bytes begin as those of gzip, bzip2, xz or zstd do.
+pub(super) fn is_compressed(head: &[u8]) -> bool {
+    COMPRESSIONS.iter().any(|signature| matches(head, signature))
+}
+
+pub(super) fn is_tar(head: &[u8]) -> bool {
+    matches(head, &TAR)
 }
 
 /// Why a file that begins so and does not read as UTF-8 is no text, and the cure if there is one.

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use tar::{Archive, EntryType};
 
 use super::object::{Object, ObjectReader, own_error};
-use super::signature::identify;
+use super::signature::{identify, is_compressed, is_tar};
 use crate::error::{Error, Result, bad_data};
 
 const BLOCK: u64 = 512;
@@ -30,12 +30,12 @@ pub(crate) fn for_each_member(
     let refuse = |message: String| Error::data(message).at(&object.path);
     let len = object.stamp.len;
     let mut reader = ObjectReader::new(object, 4 << 20);
-    match identify(&reader.range(0..len.min(BLOCK))?) {
-        Some(what) if what.starts_with("compressed") => return Err(compressed(object.path.as_path())),
-        Some(what) if !what.contains("tar") => {
-            return Err(refuse(format!("the file is {what}, not a tar archive")));
-        }
-        _ => {}
+    let head = reader.range(0..len.min(BLOCK))?;
+    if is_compressed(&head) {
+        return Err(compressed(&object.path));
+    }
+    if let Some(what) = identify(&head).filter(|_| !is_tar(&head)) {
+        return Err(refuse(format!("the file is {what}, not a tar archive")));
     }
     let reader = std::cell::RefCell::new(reader);
     let mut archive = Archive::new(Shared(&reader));

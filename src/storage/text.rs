@@ -5,6 +5,7 @@ use std::ops::Deref;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
+use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::read::{open, read};
 use super::signature::{BZIP2, GZIP, HEAD, XZ, ZSTD, identify, why_not_text};
@@ -54,10 +55,24 @@ impl Deref for TextFile {
     }
 }
 
+/// The input as UTF-8 without a byte-order mark. UTF-16 with a mark is converted. All else passes unchanged,
+/// so that whoever parses it finds any invalid bytes.
+pub(crate) fn as_utf8(input: impl Read) -> impl Read {
+    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input)
+}
+
+/// The bytes as text, unless they are none.
+pub(crate) fn text_of(bytes: &[u8]) -> Option<String> {
+    io::read_to_string(as_utf8(bytes)).ok()
+}
+
 /// The file as UTF-8 text, without a byte-order mark.
 pub(crate) fn read_text(path: &Path, limit: u64) -> Result<String> {
-    let text = String::from_utf8(read(path, limit)?).map_err(|_| TextFile::on_disk(path).not_text())?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
+    text_of_file(path, &read(path, limit)?)
+}
+
+pub(super) fn text_of_file(path: &Path, bytes: &[u8]) -> Result<String> {
+    text_of(bytes).ok_or_else(|| Error::data(why_not_text(&bytes[..bytes.len().min(HEAD as usize)])).at(path))
 }
 
 /// The bytes of a text file, decompressed if it is gzip, bzip2, xz or zstd.

@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 
 use unicode_normalization::{UnicodeNormalization, is_nfc};
 
+use crate::cure::{Message, Setting, message};
 use crate::error::{Error, Result, bad_data};
 
 /// One spelling for names that differ only in how their accents are encoded, as macOS's and others' do.
@@ -143,14 +144,18 @@ fn renumber_numbers(labels: &[i32], names: Vec<String>) -> Result<(Vec<i32>, Vec
     }
     if largest >= count as i64 {
         let error = Error::data(format!("there is a label {largest}, but only {count} class names"));
-        return Err(if lacks_zero && largest == count as i64 { error.hint(COUNT_FROM_ONE) } else { error });
+        return Err(if lacks_zero && largest == count as i64 { error.hint(count_from_one()) } else { error });
     }
     if may_count_from_one {
         let message = "the class list counts from 1 and no label is 0, so the label 1 could be its first class or its second";
-        return Err(Error::data(message)
-            .hint("if it is the first, set the first label to 1, and else number the list from 0"));
+        return Err(Error::data(message).hint(message!(
+            "if it is the first, {}, and else number the list from 0",
+            Setting::FirstLabel.set_to(1)
+        )));
     }
     Ok((labels.to_vec(), names))
 }
 
-pub(crate) const COUNT_FROM_ONE: &str = "if the labels count from 1, set the first label to 1";
+pub(crate) fn count_from_one() -> Message {
+    message!("if the labels count from 1, {}", Setting::FirstLabel.set_to(1))
+}

@@ -6,11 +6,14 @@ use unicode_normalization::UnicodeNormalization;
 
 use super::class_list::normalised;
 use super::number::Number;
+use crate::cure::{Message, Setting, message};
 use crate::error::{Error, Result};
 
 pub(crate) const LARGEST_LABEL: i64 = i32::MAX as i64 - 1;
 
-pub(crate) const SEVERAL_LABELS: &str = "for several labels an image, set Listing::targets to multi-label";
+pub(crate) fn several_labels() -> Message {
+    message!("for several labels an image, {}", Setting::Targets.set_to("multi-label"))
+}
 
 /// What spreadsheets and data frames write where a value is missing.
 const MISSING: [&str; 8] = ["na", "n/a", "#n/a", "nan", "null", "none", "-", "?"];
@@ -76,7 +79,7 @@ impl LabelColumn {
                 let message = format!(
                     "the label {text:?} is a list of numbers, so the row has several labels, but a sample has one class"
                 );
-                Err(Error::data(message).on_line(*line).hint(SEVERAL_LABELS))
+                Err(Error::data(message).on_line(*line).hint(several_labels()))
             }
             None => Ok(()),
         }
@@ -122,7 +125,10 @@ impl LabelColumn {
         self.check_single()?;
         let mut names = Vec::new();
         let classes = if self.are_numbers() {
-            let cure = "number the classes from 0, or if these are values, set Listing::targets to values";
+            let cure = message!(
+                "number the classes from 0, or if these are values, {}",
+                Setting::Targets.set_to("values")
+            );
             self.parsed(|number| number.whole(LARGEST_LABEL))
                 .map_err(|e| if self.are_reals() { e.hint(cure) } else { e })?
         } else {

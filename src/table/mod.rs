@@ -8,13 +8,12 @@ mod ragged;
 mod records;
 mod targets;
 
-use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
-pub(crate) use class_list::{COUNT_FROM_ONE, is_numbered, normalised, renumber};
+pub(crate) use class_list::{count_from_one, is_numbered, normalised, renumber};
 use csv::StringRecord;
 pub(crate) use labels::{
-    LARGEST_LABEL, LabelColumn, SEVERAL_LABELS, doubt_captions, doubt_word_lists, plain_spelling,
+    LARGEST_LABEL, LabelColumn, doubt_captions, doubt_word_lists, plain_spelling, several_labels,
 };
 pub(crate) use names::is_one_of;
 use names::plain;
@@ -24,6 +23,7 @@ use records::Records;
 pub use targets::Targets;
 pub(crate) use targets::{Labels, Vectors, labels_of};
 
+use crate::cure::Message;
 use crate::error::{Error, Result};
 use crate::printable::path_without_secrets;
 use crate::storage::{self, TextFile};
@@ -178,7 +178,7 @@ impl Table {
         self.separator
     }
 
-    pub(crate) fn header_error(&self, message: impl Display) -> Error {
+    pub(crate) fn header_error(&self, message: impl Into<Message>) -> Error {
         Error::data(message).at(&self.path).on_line(self.header_line)
     }
 
@@ -236,7 +236,7 @@ impl TableRow<'_> {
         Err(self.error(format!("{} is a URL, which a row cannot name", url.display())))
     }
 
-    pub(crate) fn error(&self, message: impl Display) -> Error {
+    pub(crate) fn error(&self, message: impl Into<Message>) -> Error {
         Error::data(message).at(&self.table.path).on_line(self.line)
     }
 

@@ -10,6 +10,7 @@ use super::labels::{LabelColumn, parts};
 use super::names::is_one_of;
 use super::number::Number;
 use super::ragged::Ragged;
+use crate::cure::{Message, Setting, message};
 use crate::error::{Error, Result, require};
 
 /// What a sample's label is. It parses from and prints as `class`, `multi-label` or `values`.
@@ -84,10 +85,16 @@ pub(crate) fn labels_of(mut columns: Vec<(String, LabelColumn)>, targets: Target
     }
 }
 
-const MEND_OR_CHOOSE: &str = "mend it, or choose the columns with Listing::label_columns";
-
-const BLANK: &str = "say what a blank counts as with Listing::blank_label, which for CheXpert is 0";
-const UNSURE: &str = "say what -1 counts as with Listing::unsure_label";
+/// What to do about a cell that holds no target.
+fn advise(text: &str) -> Message {
+    match Number::parse(text).real() {
+        _ if text.is_empty() => {
+            message!("say what a blank counts as with {}, which for CheXpert is 0", Setting::BlankLabel)
+        }
+        Ok(-1.0) => message!("say what -1 counts as with {}", Setting::UnsureLabel),
+        _ => message!("mend it, or choose the columns with {}", Setting::LabelColumns),
+    }
+}
 
 fn wrong(name: &str, text: &str, line: u64, why: &str) -> Error {
     Error::data(format!("{name} is {text:?}, which {why}")).on_line(line)
@@ -100,9 +107,7 @@ fn value(name: &str, text: &str, line: u64) -> Result<f32> {
 
 fn values_by_column(columns: &[(String, LabelColumn)]) -> Result<Labels> {
     let parse = |(name, column): &(String, LabelColumn)| {
-        column.map_cells(|text, line| {
-            value(name, text, line).map_err(|e| e.hint(if text.is_empty() { BLANK } else { MEND_OR_CHOOSE }))
-        })
+        column.map_cells(|text, line| value(name, text, line).map_err(|e| e.hint(advise(text))))
     };
     let parsed = columns.iter().map(parse).collect::<Result<Vec<_>>>()?;
     let rows = (0..parsed[0].len()).map(|row| parsed.iter().map(move |column| column[row]));
@@ -147,14 +152,7 @@ fn flags(columns: Vec<(String, LabelColumn)>) -> Result<Labels> {
             Some(1.0) => Ok(true),
             Some(0.0) => Ok(false),
             Some(-1.0) if !has_zero => Ok(false),
-            other => {
-                let cure = match other {
-                    Some(-1.0) => UNSURE,
-                    _ if text.is_empty() => BLANK,
-                    _ => MEND_OR_CHOOSE,
-                };
-                Err(wrong(name, text, line, "is neither 0 nor 1").hint(cure))
-            }
+            _ => Err(wrong(name, text, line, "is neither 0 nor 1").hint(advise(text))),
         })
     };
     let parsed = &columns.iter().map(parse).collect::<Result<Vec<_>>>()?;
@@ -215,7 +213,9 @@ fn lists(column: &LabelColumn) -> Result<Labels> {
         let error = Error::data(
             "each label is as many zeros and ones, which could be class numbers or a flag for each class",
         );
-        return Err(error.hint("give flags a column each, and name those with Listing::label_columns"));
+        return Err(
+            error.hint(message!("give flags a column each, and name those with {}", Setting::LabelColumns))
+        );
     }
     let (numbers, names) = all.into_classes()?;
     // A list of class numbers would not name one class twice.

@@ -1,5 +1,7 @@
 //! Each piece of advice, followed, gives the right result.
 
+use tch_feed::Setting;
+
 use crate::command::*;
 use crate::fixtures::*;
 
@@ -170,21 +172,32 @@ fn a_std_leaves_the_presets_mean_alone() {
     assert!(gap(&scaled, &dump(&folder, arguments)["query"]) < 1e-3);
 }
 
-/// Were the library to reword a phrase, the command would go back to naming functions.
 #[test]
-fn every_phrase_that_gets_a_flag_is_in_the_library() {
-    fn sources(folder: &std::path::Path) -> String {
-        let paths = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-        let text = |path: std::path::PathBuf| {
-            if path.is_dir() { sources(&path) } else { std::fs::read_to_string(path).unwrap() }
-        };
-        paths.filter(|path| !path.ends_with("bin")).map(text).collect()
-    }
-    let library = sources(concat!(env!("CARGO_MANIFEST_DIR"), "/src").as_ref());
-    let table = include_str!("../../src/bin/tch-feed/advice.rs");
-    let phrases: Vec<_> = table.split('"').skip(1).step_by(4).collect();
-    assert!(phrases.len() > 20);
-    for phrase in phrases {
-        assert!(library.contains(phrase), "{phrase}");
-    }
+fn a_file_whose_name_reads_like_advice_is_printed_unchanged() {
+    const NAME: &str = "set on_error(Skip) with Listing::root.png";
+    let folder = Folder::pictures("bad/a/0.png");
+    folder.write(&format!("bad/a/{NAME}"), "?");
+    let (has_run, told) = attempt(&folder, "", &format!("dump images bad {SMALL}"));
+    assert!(!has_run && told.contains(NAME) && told.contains("give --skip-errors"), "{told}");
+    // A skip is a warning, and past the limit it is nested in an error.
+    run_telling(&folder, "", &format!("dump images bad --skip-errors {SMALL}"), &[NAME]);
+    fails(
+        &folder,
+        &format!("dump images bad --skip-errors --max-skips 0 {SMALL}"),
+        &[NAME, "raise --max-skips"],
+    );
+}
+
+#[test]
+fn the_cures_of_an_error_can_be_followed_without_reading_its_text() {
+    let folder = data();
+    let listing = || folder.listing("bare.csv");
+    let error = listing().read().unwrap_err();
+    let cures: Vec<_> = error.cures().collect();
+    let [extension, root] = cures[..] else { panic!("{cures:?}") };
+    assert_eq!([extension.setting, root.setting], [Setting::Extension, Setting::Root]);
+    assert!(error.to_string().contains("set Listing::extension to jpg and set Listing::root to"), "{error}");
+    let set = listing().extension(&extension.values[0]).root(&root.values[0]).read().unwrap();
+    assert_eq!(set.len(), 2);
+    assert_eq!(folder.listing("absent.csv").read().unwrap_err().cures().count(), 0);
 }

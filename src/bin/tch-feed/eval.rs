@@ -8,7 +8,6 @@ use tch_feed::images::Targets;
 use tch_feed::provider::ProviderBatch;
 use tch_feed::tch::Tensor;
 
-use crate::advice;
 use crate::arguments::{Eval, Reader};
 use crate::context::Context;
 use crate::output::print;
@@ -78,8 +77,7 @@ pub fn run(
                 // The file first, since whoever reads our output may stop at its first line.
                 let saved: tch_feed::Result<()> =
                     flags.predictions.iter().try_for_each(|path| $save(&report, path));
-                let printed =
-                    print(advice::in_flags(&if flags.json { report.to_json() } else { report.to_string() }));
+                let printed = print(if flags.json { report.to_json() } else { report.to_string() });
                 saved?;
                 printed?;
             }

@@ -1,7 +1,6 @@
 //! The `tch-feed` command: argument parsing and printing over the library.
 
 mod actions;
-mod advice;
 mod arguments;
 mod context;
 mod destination;
@@ -17,6 +16,7 @@ mod signals;
 #[cfg(feature = "slides")]
 mod slides;
 mod with;
+mod wording;
 
 use std::io;
 use std::process::ExitCode;
@@ -24,6 +24,7 @@ use std::process::ExitCode;
 use clap::Parser;
 
 fn main() -> ExitCode {
+    tch_feed::set_wording(&wording::Flags);
     output::start_log();
     output::keep_caught_panics_quiet();
     let command = arguments::Command::try_parse().unwrap_or_else(|error| output::exit_with_usage(error));

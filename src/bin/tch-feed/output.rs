@@ -2,8 +2,6 @@
 
 use std::io::{self, Write};
 
-use crate::advice;
-
 /// Prints a result. Unlike `println!`, it does not panic on a closed pipe.
 pub fn print(text: impl std::fmt::Display) -> anyhow::Result<()> {
     Ok(writeln!(io::stdout(), "{text}")?)
@@ -11,7 +9,7 @@ pub fn print(text: impl std::fmt::Display) -> anyhow::Result<()> {
 
 /// Prints a message in one write, so that ranks do not mix their lines.
 pub fn tell(message: &str) {
-    let line = tch_feed::printable(&advice::in_flags(message)) + "\n";
+    let line = tch_feed::printable(message) + "\n";
     // With standard error closed there is nobody to tell.
     let _ = io::stderr().write_all(line.as_bytes());
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use crate::cure::{Setting, message};
 use crate::error::{Error, Result};
 use crate::images::split_names::{Role, role_of};
 use crate::order::Phase;
@@ -138,8 +139,11 @@ impl<'a> Wanted<'a> {
         for fits in [&is_exact as &dyn Fn(&Named) -> bool, &has_role, &stands_in] {
             let chosen = one_split(named.iter().filter(|each| fits(each))).map_err(|splits| {
                 let splits = Vec::from_iter(splits);
-                Error::data(format!("each of {splits:?} could be the split {name}; name one as the split"))
-                    .at(root)
+                Error::data(message!(
+                    "each of {splits:?} could be the split {name}; name one with {}",
+                    Setting::Split
+                ))
+                .at(root)
             })?;
             if !chosen.is_empty() {
                 let training =
@@ -153,7 +157,10 @@ impl<'a> Wanted<'a> {
         let splits: BTreeSet<_> =
             named.iter().map(|each| &each.split).filter(|split| !split.is_empty()).collect();
         let splits = Vec::from_iter(splits);
-        Err(Error::data(format!("no file is of the split {name}; name one of {splits:?} as the split"))
-            .at(root))
+        Err(Error::data(message!(
+            "no file is of the split {name}; name one of {splits:?} with {}",
+            Setting::Split
+        ))
+        .at(root))
     }
 }

@@ -7,6 +7,7 @@ use super::freshness::{Place, if_current};
 use super::index::{FAMILY, Index};
 use super::scan::scan;
 use super::selection::Selection;
+use crate::cure::{Setting, message};
 use crate::error::{Error, Result};
 use crate::logging::warning;
 use crate::parallel;
@@ -54,7 +55,9 @@ pub(super) fn write_all(shards: &[PathBuf], selection: &Selection, storage: &Sto
             return Ok(beside(shard));
         }
         let homeless = Error::settings("there is no home folder for the indexes");
-        indexer.cached_file(shard).ok_or(homeless.hint("give a folder with Listing::cache_folder"))
+        indexer
+            .cached_file(shard)
+            .ok_or(homeless.hint(message!("give a folder with {}", Setting::CacheFolder)))
     };
     let files = shards.iter().map(file_of).collect::<Result<Vec<_>>>()?;
     storage::remove_leftovers(&files);

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use npyz::{DType, NpyFile, NpyHeader, Order, TypeChar};
 
 use super::choice::Wanted;
+use crate::cure::{Setting, message};
 use crate::error::{Error, Result, bad_data, require};
 use crate::images::array::{ArrayBytes, ArrayShape, PixelArray, require_small_images};
 use crate::images::layout::TableSettings;
@@ -12,7 +13,7 @@ use crate::images::own::class_numbers;
 use crate::images::set::{ImageSet, NO_LABEL};
 use crate::memory;
 use crate::storage::{self, Storage};
-use crate::table::{SEVERAL_LABELS, Targets};
+use crate::table::{Targets, several_labels};
 
 /// A larger .npy file is read image by image.
 const LARGEST_IN_MEMORY: u64 = 256 << 20;
@@ -60,7 +61,7 @@ pub(super) fn read_among(folder: &Path, wanted: Wanted, tables: &TableSettings) 
         [images] => read(images, tables),
         _ => Err(Error::data(format!("any or none of the arrays {:?} could be the images", names(&arrays)))
             .at(folder)
-            .hint("choose one with Listing::path_column")),
+            .hint(message!("choose one with {}", Setting::PathColumn))),
     }
 }
 
@@ -123,7 +124,7 @@ fn find_labels(images: &Path, tables: &TableSettings) -> Result<Option<PathBuf>>
         [] => Ok(None),
         _ => Err(Error::data(format!("each of {:?} could be the labels", names(&matching)))
             .at(images)
-            .hint("choose one with Listing::label_column")),
+            .hint(message!("choose one with {}", Setting::LabelColumn))),
     }
 }
 
@@ -207,10 +208,11 @@ fn read_labels(path: &Path, len: usize, tables: &TableSettings) -> Result<(Vec<f
         {
             width as usize
         }
-        _ => bad_data!(
-            "the labels are {:?}, but must be one class number for each of the {len} images; {SEVERAL_LABELS}",
-            header.shape()
-        ),
+        _ => bad_data!(message!(
+            "the labels are {}, but must be one class number for each of the {len} images; {}",
+            format!("{:?}", header.shape()),
+            several_labels()
+        )),
     };
     fn values<T: npyz::Deserialize>(
         header: &NpyHeader,

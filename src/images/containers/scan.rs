@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::index::{FarLabel, Index};
 use super::selection::Selection;
+use crate::cure::{Setting, message};
 use crate::error::{Error, Result};
 use crate::images::store::EXTENSIONS;
 use crate::storage::tar::{self, Member, Span};
@@ -187,7 +188,7 @@ fn image_of<'a>(sample: &[&'a Scanned], selection: &Selection) -> Result<Option<
             Err(Error::data(format!(
                 "{a} and {b} are both images of one sample, since a key ends at its first dot"
             ))
-            .hint("choose one kind with Listing::extension"))
+            .hint(message!("choose one kind with {}", Setting::Extension)))
         }
         _ => Ok(images.pop()),
     }
@@ -243,7 +244,8 @@ fn scan_run(run: Vec<Member>, selection: &Selection, reader: &mut ObjectReader) 
 }
 
 fn label_in(name: &[u8], contents: &[u8], selection: &Selection) -> Option<String> {
-    let text = std::str::from_utf8(contents).ok()?.trim_start_matches('\u{feff}').trim();
+    let text = storage::text_of(contents)?;
+    let text = text.trim();
     let label = if storage::has_extension(path(name), &["json"]) {
         let object: Value = serde_json::from_str(text).ok()?;
         let key = selection.label.as_deref().unwrap_or("label");

@@ -9,6 +9,7 @@ use bytes::Bytes;
 
 use super::index::Index;
 use super::scan;
+use crate::cure::{Setting, message};
 use crate::error::{Error, Result, bad_data, require};
 use crate::images::layout::TableSettings;
 use crate::images::set::{ImageSet, NO_LABEL};
@@ -54,9 +55,10 @@ pub(super) fn read(
     let labels = if has_labels && wants_labels {
         let advise = |error: Error| match error.has_hint() {
             true => error,
-            false => {
-                error.hint("if these are captions, read the shards without labels, with Listing::unlabelled")
-            }
+            false => error.hint(message!(
+                "if these are captions, read the shards without labels, with {}",
+                Setting::Unlabelled
+            )),
         };
         read_labels(&shards, tables.targets).map_err(advise)?
     } else {

@@ -10,6 +10,7 @@ use rstar::{AABB, RTree};
 
 use super::outline::{Drawn, Outline, Point, overlap};
 use super::{geojson, xml};
+use crate::cure::{Setting, message};
 use crate::error::{Error, Result};
 use crate::logging::warning;
 use crate::order::Digest;
@@ -115,9 +116,10 @@ impl Annotations {
         let missing = self.outlines().filter(|outline| !overlap(outline.bounds, scanned)).count();
         let file = self.path().display();
         if count == 0 && !self.file.outlines.is_empty() {
-            warning!(
-                "{file}: it holds only detections, which label nothing; to use them, set Annotations::detections"
-            );
+            warning!(message!(
+                "{file}: it holds only detections, which label nothing; to use them, {}",
+                Setting::Detections.set()
+            ));
         }
         if missing == 0 {
             return Ok(placed);
@@ -131,9 +133,12 @@ impl Annotations {
             return Ok(placed);
         }
         Err(Error::data(message).at(self.path()).hint(if placed.origin == Some([0.0; 2]) {
-            "check that they are this slide's, and in pixels of level 0"
+            "check that they are this slide's, and in pixels of level 0".into()
         } else {
-            "if they count from the slide's corner and not from that area's, set Annotations::count_from_slide_corner"
+            message!(
+                "if they count from the slide's corner and not from that area's, {}",
+                Setting::CountFromSlideCorner.set()
+            )
         }))
     }
 

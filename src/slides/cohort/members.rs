@@ -5,6 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use super::settings::Cohort;
+use crate::cure::{Setting, message};
 use crate::error::{Error, Result, require};
 use crate::logging::{notice, warning};
 use crate::slides::files::{ByName, find, find_any, is_dicom, name_of};
@@ -81,9 +82,10 @@ impl Cohort {
                 table.header().iter().enumerate().filter(is_other).map(|(_, name)| name).collect();
             if !others.is_empty() {
                 let table = self.path.display();
-                notice!(
-                    "{table}: the slides have no labels; choose one of {others:?} with Cohort::label_column"
-                );
+                notice!(message!(
+                    "{table}: the slides have no labels; choose one of {others:?} with {}",
+                    Setting::CohortLabelColumn
+                ));
             }
         }
         let are_values = label.is_some() && label == table.column(&[VALUE])?;
@@ -116,9 +118,10 @@ impl Cohort {
                 if first != name {
                     let error =
                         row.error(format!("the patients {first:?} and {name:?} could be one person or two"));
-                    return Err(
-                        error.hint("spell them alike, or if they are two, set Cohort::exact_patients")
-                    );
+                    return Err(error.hint(message!(
+                        "spell them alike, or if they are two, {}",
+                        Setting::ExactPatients.set()
+                    )));
                 }
             }
             let label_fault = label
@@ -146,7 +149,7 @@ impl Cohort {
             let labels = Labels::of_column(labels, are_values).map_err(|e| e.at(&self.path))?;
             match labels.doubt().filter(|_| self.classes.is_none()) {
                 Some(why) => Err(Error::data(why).at(&self.path).hint(
-                    "if they are values, call their column label_value, and if they are classes, name those with Cohort::classes",
+                    message!("if they are values, call their column label_value, and if they are classes, name those with {}", Setting::CohortClasses),
                 )),
                 None => Ok(labels),
             }
@@ -231,7 +234,9 @@ impl Cohort {
             let first = &members[0].name;
             let error =
                 Error::data(format!("none of its slides, such as {first:?}, is under {}", root.display()));
-            return Err(error.at(&self.path).hint("name their folder with Cohort::slides_folder"));
+            return Err(error
+                .at(&self.path)
+                .hint(message!("name their folder with {}", Setting::SlidesFolder)));
         }
         Ok(())
     }

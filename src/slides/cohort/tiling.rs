@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::members::{Member, Members};
 use super::settings::Cohort;
+use crate::cure::{Setting, message};
 use crate::error::{Error, ErrorKind, Result, bad_data, require};
 use crate::loader::OnError;
 use crate::logging::warning;
@@ -165,10 +166,11 @@ impl<'a> Listed<'a> {
             && !self.cohort.draws_masks
             && self.is_annotated()
         {
-            warning!(
-                "{}: it has no annotated region, so none of its patches is kept; to keep them, set Cohort::outside_class",
-                member.path.display()
-            );
+            warning!(message!(
+                "{}: it has no annotated region, so none of its patches is kept; to keep them, {}",
+                member.path.display(),
+                Setting::OutsideClass.set()
+            ));
         }
         if let Some(given) = &self.cohort.classes {
             check_classes(&annotations, given)?;

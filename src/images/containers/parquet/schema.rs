@@ -5,10 +5,11 @@ use parquet::file::metadata::ParquetMetaData;
 use parquet::schema::types::ColumnDescriptor;
 use serde_json::Value;
 
+use crate::cure::{Setting, message};
 use crate::error::{Error, Result, bad_data};
-use crate::images::layout::{LABEL, NAME_THE_LABEL, TableSettings};
+use crate::images::layout::{LABEL, TableSettings};
 use crate::table::is_one_of;
-use crate::table::{SEVERAL_LABELS, Targets};
+use crate::table::{Targets, several_labels};
 
 /// Positions among the file's leaf columns.
 pub(super) struct ChosenColumns {
@@ -53,7 +54,7 @@ pub(super) fn choose_columns(footer: &ParquetMetaData, tables: &TableSettings) -
         ),
         _ => {
             return Err(Error::data(format!("each of the columns {:?} could be the images", names(&binary)))
-                .hint("choose one with Listing::path_column"));
+                .hint(message!("choose one with {}", Setting::PathColumn)));
         }
     };
 
@@ -92,17 +93,23 @@ pub(super) fn choose_columns(footer: &ParquetMetaData, tables: &TableSettings) -
     for leaves in candidates {
         match leaves[..] {
             [] => {}
-            [leaf] if columns[leaf].max_rep_level() > i16::from(tables.wants_vectors()) => bad_data!(
-                "the column {:?} holds lists, so a row has several labels, but a sample has one class; {SEVERAL_LABELS}",
-                top_name(&columns[leaf])
-            ),
+            [leaf] if columns[leaf].max_rep_level() > i16::from(tables.wants_vectors()) => {
+                let name = top_name(&columns[leaf]);
+                bad_data!(message!(
+                    "the column {name:?} holds lists, so a row has several labels, but a sample has one class; {}",
+                    several_labels()
+                ))
+            }
             [leaf] if is_binary(&columns[leaf]) => {
                 bad_data!("the column {:?} holds bytes, and no labels", top_name(&columns[leaf]))
             }
             [leaf] => labels.push(leaf),
             _ => {
                 let paths: Vec<_> = leaves.iter().map(|&leaf| columns[leaf].path().string()).collect();
-                bad_data!("each of the columns {paths:?} could be the label; {NAME_THE_LABEL}")
+                bad_data!(message!(
+                    "each of the columns {paths:?} could be the label; name its column with {}",
+                    Setting::LabelColumn
+                ))
             }
         }
     }
