@@ -6,7 +6,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::preparation::{Preparation, Standard};
-use super::stamp::Stamp;
+use super::provenance::Provenance;
 use crate::error::{Error, Result};
 use crate::features::reading::FeatureFile;
 use crate::logging::warning;
@@ -22,10 +22,10 @@ pub(super) const ANOTHER_FOLDER: &str = "remove it, or extract into another fold
 pub(super) type NamedSlide<'a> = (&'a OsStr, &'a Path);
 
 /// What a file that is already there says of itself.
-pub(super) struct Finished {
+pub(super) struct FinishedFile {
     pub version: Option<usize>,
     pub patches: usize,
-    pub stamp: Stamp,
+    pub provenance: Provenance,
     width: Option<usize>,
     encoder: Option<String>,
     preparation: Preparation,
@@ -36,7 +36,7 @@ pub(super) struct Finished {
 pub(super) struct Folder {
     path: PathBuf,
     /// A file that cannot be read matters only to the slide that it is for.
-    files: BTreeMap<PathBuf, Result<Finished>>,
+    files: BTreeMap<PathBuf, Result<FinishedFile>>,
 }
 
 impl Folder {
@@ -47,11 +47,11 @@ impl Folder {
         let present = fs::read_dir(path).map_err(failed)?.flatten().map(|entry| entry.path());
         let files: Vec<_> = present.filter(|file| storage::has_extension(file, &["h5"])).collect();
         let read = |file: &FeatureFile| {
-            Ok(Finished {
+            Ok(FinishedFile {
                 version: file.version()?,
                 patches: file.len()?,
                 width: file.width()?,
-                stamp: Stamp::read(file)?,
+                provenance: Provenance::read(file)?,
                 encoder: file.encoder()?,
                 preparation: Preparation::read(file)?,
                 classes: file.dataset("labels")?.map_or(Ok(None), |labels| labels.text("classes"))?,
@@ -61,7 +61,7 @@ impl Folder {
         Ok(Self { path: path.into(), files: files.into_iter().zip(finished).collect() })
     }
 
-    fn sound_files(&self) -> impl Iterator<Item = (&PathBuf, &Finished)> + Clone {
+    fn sound_files(&self) -> impl Iterator<Item = (&PathBuf, &FinishedFile)> + Clone {
         self.files.iter().filter_map(|(path, file)| Some((path, file.as_ref().ok()?)))
     }
 
@@ -85,12 +85,12 @@ impl Folder {
     /// Fails if a finished file was made from another slide than the one that now has its name. A slide that cannot
     /// be read, as after it was archived, is taken on trust.
     pub(super) fn check_slides<'a>(&self, slides: impl Iterator<Item = NamedSlide<'a>>) -> Result<()> {
-        let stamped = |(name, slide): NamedSlide<'a>| {
+        let recorded = |(name, slide): NamedSlide<'a>| {
             let file = self.file_of(name);
-            let made_from = self.files.get(&file)?.as_ref().ok()?.stamp.slide?;
+            let made_from = self.files.get(&file)?.as_ref().ok()?.provenance.slide?;
             Some((file, slide, made_from))
         };
-        let finished: Vec<_> = slides.filter_map(stamped).collect();
+        let finished: Vec<_> = slides.filter_map(recorded).collect();
         let found = content_ids(finished.iter().map(|&(_, slide, _)| slide))?;
         let mut stale =
             finished.iter().zip(found).filter(|((.., then), now)| now.is_some_and(|now| now != *then));
@@ -147,7 +147,7 @@ impl Folder {
         Ok(())
     }
 
-    pub(super) fn finished(&self, file: &Path) -> Result<Option<&Finished>> {
+    pub(super) fn finished(&self, file: &Path) -> Result<Option<&FinishedFile>> {
         self.files
             .get(file)
             .map(|read| read.as_ref().map_err(|error| error.duplicate().hint(ANOTHER_FOLDER)))

@@ -4,8 +4,8 @@ mod folder;
 mod of_cohort;
 mod of_reader;
 mod preparation;
+mod provenance;
 mod run;
-mod stamp;
 mod writer;
 
 pub use of_cohort::CohortExtraction;

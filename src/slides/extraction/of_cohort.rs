@@ -4,9 +4,9 @@ use std::path::Path;
 
 use tch::Tensor;
 
-use super::folder::Finished;
-use super::run::{Extracted, OfSlides, Run};
-use super::stamp::Stamp;
+use super::folder::FinishedFile;
+use super::provenance::Provenance;
+use super::run::{Extracted, FolderRun, OfSlides};
 use crate::error::Result;
 use crate::features::Extractor;
 use crate::loader::LoaderBuilder;
@@ -68,15 +68,20 @@ impl CohortExtraction {
         let reader_of = |set| reader(SlideReader::eval(set, grid.size));
         let listed = Listed::new(cohort, grid)?;
         let slides = listed.slides().iter().map(|slide| (slide.name.as_os_str(), slide.path.as_path()));
-        let (mut run, own) =
-            Run::start(&self, &reader_of(PatchSet::default()), grid.mpp, slides.collect(), &mut encode)?;
+        let (mut run, own) = FolderRun::start(
+            &self,
+            &reader_of(PatchSet::default()),
+            grid.mpp,
+            slides.collect(),
+            &mut encode,
+        )?;
 
         // If a slide's annotations or mask cannot be read here, tiling the slide reports that.
         let recipes = parallel::map_waiting(parallel::cores(), &own, |&slide| listed.recipe(slide).ok());
         let settings = run.settings.value();
         let hash = |slide: usize, recipe: Option<Digest>, mpp: Option<f64>| {
             let is_default = mpp != listed.possible_mpps(slide)[0];
-            Stamp::hash(
+            Provenance::hash(
                 recipe?.number(settings).number(mpp.map_or(0, f64::to_bits)).number(is_default.into()),
             )
         };
@@ -85,14 +90,14 @@ impl CohortExtraction {
         for (slide, recipe) in own.into_iter().zip(recipes) {
             let member = &listed.slides()[slide];
             let path = run.folder.file_of(&member.name);
-            let Some(Finished { stamp, .. }) = run.folder.finished(&path)? else {
+            let Some(FinishedFile { provenance, .. }) = run.folder.finished(&path)? else {
                 missing.push((slide, recipe));
                 continue;
             };
             let expected = listed.possible_mpps(slide).map(|mpp| hash(slide, recipe, mpp));
-            let has_this_recipe = stamp.recipe.is_some() && expected.contains(&stamp.recipe);
-            if has_this_recipe && !stamp.may_predate_the_slide(&path, &member.path) {
-                run.keep(path, stamp.skipped);
+            let has_this_recipe = provenance.recipe.is_some() && expected.contains(&provenance.recipe);
+            if has_this_recipe && !provenance.may_predate_the_slide(&path, &member.path) {
+                run.keep(path, provenance.skipped);
             } else {
                 in_doubt.push((slide, recipe));
             }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use tch::Tensor;
 
-use super::run::{Extracted, OfSlides, Run};
+use super::run::{Extracted, FolderRun, OfSlides};
 use crate::error::Result;
 use crate::features::Extractor;
 use crate::loader::LoaderBuilder;
@@ -49,7 +49,7 @@ impl Extraction {
         let set = &reader.set;
         let slides =
             set.slides.iter().enumerate().map(|(slide, path)| (set.slide_name(slide), path.as_path()));
-        let (mut run, own) = Run::start(&self, reader, None, slides.collect(), &mut encode)?;
+        let (mut run, own) = FolderRun::start(&self, reader, None, slides.collect(), &mut encode)?;
         run.extract(self.input.patches, own.into_iter().map(|slide| (slide, None)), configure)?;
         run.finish()
     }

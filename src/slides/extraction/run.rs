@@ -6,10 +6,10 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::folder::{ANOTHER_FOLDER, Finished, Folder, NamedSlide};
+use super::folder::{ANOTHER_FOLDER, Folder, NamedSlide};
 use super::preparation::{PixelSettings, Preparation};
-use super::stamp::Stamp;
-use super::writer::{Pending, Writer};
+use super::provenance::Provenance;
+use super::writer::{PendingFile, Writer};
 use crate::error::{Error, Result, bad_data, require};
 use crate::features::Extractor;
 use crate::features::encoder::{Encode, Encoded, Encoder};
@@ -68,7 +68,7 @@ impl fmt::Display for Extracted {
     }
 }
 
-pub(super) struct Run<'a> {
+pub(super) struct FolderRun<'a> {
     pub folder: Folder,
     /// A hash of what decides the pixels, apart from where the patches are.
     pub settings: Digest,
@@ -81,7 +81,7 @@ pub(super) struct Run<'a> {
     outcome: Extracted,
 }
 
-impl<'a> Run<'a> {
+impl<'a> FolderRun<'a> {
     /// Checks that the folder suits the encoder and the slides, and also gives the positions of this shard's slides.
     /// Only the settings of `reader` count. `grid_mpp` is that of the grid which lays the patches.
     pub(super) fn start<Patches>(
@@ -154,7 +154,7 @@ impl<'a> Run<'a> {
         for (file, content) in files.iter_mut().zip(contents) {
             let is_scale_meant = reader.is_scale_meant(file.slide);
             let settings = PixelSettings { is_scale_meant, ..self.pixel_settings.clone() };
-            file.stamp.slide = content;
+            file.provenance.slide = content;
             file.preparation = Preparation::of_patches(settings, &reader, &resolved, file.ids.clone());
             let slide = set.slides[file.slide].display();
             standard.check(&file.preparation, format_args!("those of {slide} would be"))?;
@@ -195,7 +195,7 @@ impl<'a> Run<'a> {
         &mut self,
         reader: &SlideReader,
         slides: impl Iterator<Item = (usize, Option<usize>)>,
-    ) -> Result<(VecDeque<Pending>, Vec<usize>)> {
+    ) -> Result<(VecDeque<PendingFile>, Vec<usize>)> {
         let set = &reader.set;
         let ids_by_slide = set.ids_by_slide();
         let mut files = VecDeque::new();
@@ -211,22 +211,24 @@ impl<'a> Run<'a> {
             let path = self.folder.file_of(set.slide_name(slide));
             let unlabelled = own.iter().fold(self.settings, |digest, &id| reader.digest(digest, id));
             let labelled = own.iter().fold(unlabelled, |digest, &id| set.labels.digest(digest, id));
-            if let Some(&Finished { version, patches, ref stamp, .. }) = self.folder.finished(&path)? {
-                if stamp.source != Stamp::hash(if version == Some(1) { unlabelled } else { labelled }) {
+            if let Some(file) = self.folder.finished(&path)? {
+                let source = if file.version == Some(1) { unlabelled } else { labelled };
+                if file.provenance.source != Provenance::hash(source) {
                     return Err(Error::settings("this file was made from other patches or settings")
                         .at(&path)
                         .hint(ANOTHER_FOLDER));
                 }
-                if stamp.may_predate_the_slide(&path, &set.slides[slide]) {
-                    // The slide has the same patches. A new time spares later runs tiling it again to see that.
+                if file.provenance.may_predate_the_slide(&path, &set.slides[slide]) {
+                    // The patches are the same. With a new time on the file, later runs need not tile the slide again.
                     let _ = File::open(&path).and_then(|file| file.set_modified(SystemTime::now()));
                 }
-                self.keep(path, own.len().saturating_sub(patches));
+                self.keep(path, own.len().saturating_sub(file.patches));
                 continue;
             }
-            let stamp = Stamp { source: Stamp::hash(labelled), recipe, ..Stamp::default() };
+            let provenance =
+                Provenance { source: Provenance::hash(labelled), recipe, slide: None, skipped: 0 };
             let own_ids = ids.len()..ids.len() + own.len();
-            files.push_back(Pending { slide, path, ids: own_ids, stamp, ..Pending::default() });
+            files.push_back(PendingFile { slide, path, ids: own_ids, provenance, ..PendingFile::default() });
             ids.extend(own);
         }
         storage::remove_leftovers(files.iter().map(|file| &file.path));
@@ -239,7 +241,7 @@ impl<'a> Run<'a> {
             self.folder.warn_of_unnamed_encoders();
         }
         let failures_file = self.folder.note_failures(failed, self.shard)?;
-        // A shard may have nothing but bad slides, and its launcher would stop the others.
+        // One shard of several may by chance have only bad slides. If it failed, its launcher would stop the others.
         if let Some(first) =
             failed.first().filter(|_| written.is_empty() && kept.is_empty() && self.shard.world() == 1)
         {

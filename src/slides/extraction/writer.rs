@@ -8,7 +8,7 @@ use std::sync::mpsc;
 use std::thread;
 
 use super::preparation::Preparation;
-use super::stamp::Stamp;
+use super::provenance::Provenance;
 use crate::error::{Error, ErrorKind, Result, bad_data, catch_panic};
 use crate::features::encoder::Encoded;
 use crate::features::writing::NewFile;
@@ -22,19 +22,19 @@ const BACKLOG: usize = 256;
 
 /// One slide's file, before its features come in.
 #[derive(Default)]
-pub(super) struct Pending {
+pub(super) struct PendingFile {
     /// The slide's position in the set.
     pub slide: usize,
     pub path: PathBuf,
     /// The ids that the loader gives to the slide's patches.
     pub ids: Range<usize>,
-    pub stamp: Stamp,
+    pub provenance: Provenance,
     pub preparation: Preparation,
 }
 
 pub(super) struct Writer<'a> {
     /// In the order in which their features come.
-    pub files: VecDeque<Pending>,
+    pub files: VecDeque<PendingFile>,
     /// What has come so far for the first of them.
     pub gathered: Encoded,
     pub set: &'a PatchSet,
@@ -80,7 +80,7 @@ impl Writer<'_> {
     fn finish_before(&mut self, id: usize) -> Result<()> {
         while self.files.front().is_some_and(|file| file.ids.end <= id) {
             let Some(mut file) = self.files.pop_front() else { break };
-            file.stamp.skipped = file.ids.len() - self.gathered.ids.len();
+            file.provenance.skipped = file.ids.len() - self.gathered.ids.len();
             match self.check(&file).map_err(|e| e.at(&self.set.slides[file.slide])) {
                 Ok(()) => {
                     NewFile::write(&file.path, |new| self.fill(new, &file))?;
@@ -103,7 +103,7 @@ impl Writer<'_> {
         [patch.x as i64, patch.y as i64]
     }
 
-    fn check(&self, file: &Pending) -> Result<()> {
+    fn check(&self, file: &PendingFile) -> Result<()> {
         if self.gathered.ids.is_empty() && !file.ids.is_empty() {
             bad_data!("none of its {} patches can be read", file.ids.len());
         }
@@ -113,7 +113,7 @@ impl Writer<'_> {
         })
     }
 
-    fn fill(&self, new: &NewFile, file: &Pending) -> Result<()> {
+    fn fill(&self, new: &NewFile, file: &PendingFile) -> Result<()> {
         let Encoded { ids, features, width } = &self.gathered;
         let name = self.set.slide_name(file.slide).to_string_lossy();
         let features = new.add("features", &[ids.len(), *width], features)?;
@@ -124,7 +124,7 @@ impl Writer<'_> {
         let coords = new.add("coords", &[ids.len(), 2], &corners)?;
         coords.set_text("name", Some(&name))?;
         file.preparation.write(&coords)?;
-        file.stamp.write(&coords)?;
+        file.provenance.write(&coords)?;
 
         match self.set.labels.select(&ids.iter().map(|&id| id as usize).collect::<Vec<_>>()) {
             Labels::None => Ok(()),

@@ -10,7 +10,7 @@ use crate::order::Digest;
 use crate::storage::ContentId;
 
 #[derive(Default)]
-pub(super) struct Stamp {
+pub(super) struct Provenance {
     /// A hash of the patches and settings. From version 2 on it takes in their labels.
     pub source: Option<usize>,
     /// A hash of what decides the patches, so that the slide need not be tiled again to compare them.
@@ -21,7 +21,7 @@ pub(super) struct Stamp {
     pub skipped: usize,
 }
 
-impl Stamp {
+impl Provenance {
     /// Keeps 52 bits, so that the hash is exact in a program that reads it as a float.
     pub(super) fn hash(digest: Digest) -> Option<usize> {
         Some(digest.value() as usize >> 12)
