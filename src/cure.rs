@@ -66,7 +66,7 @@ settings! {
     PatchClasses => "Cohort::classes or PatchSet::with_classes",
     PathColumn => "Listing::path_column",
     PixelKind => "PixelFormat::kind",
-    Pool => "Extraction::pool",
+    Pool => "Extractor::pool",
     Resize => "SlideReader::resize",
     Root => "Listing::root",
     SkipErrors => "on_error(Skip)",

@@ -3,6 +3,7 @@
 use tch::{Kind, Tensor};
 
 use super::pooling::Pooling;
+use crate::cure::{Setting, message};
 use crate::device::Downloads;
 use crate::error::{Error, Result};
 use crate::loader::Loader;
@@ -104,7 +105,7 @@ impl Encoder<'_> {
                 found as usize
             }
             [rows, _, _, ..] if rows == len => {
-                return Err(wrong("d]").hint("pool its tokens with Extraction::pool"));
+                return Err(wrong("d]").hint(message!("pool its tokens with {}", Setting::Pool)));
             }
             _ => return Err(wrong("d]")),
         };

@@ -45,9 +45,7 @@ pub(super) fn are_one_magnification(a: f64, b: f64) -> bool {
     a.max(b) <= 1.2 * a.min(b)
 }
 
-pub(super) const ONE_SCALE: &str =
-    "read all at one scale with Grid::mpp, or if a level is meant, name it with Grid::level";
-
+/// The advice for patches whose scales differ.
 pub(super) fn one_scale() -> Message {
     message!(
         "read all at one scale with {}, or if a level is meant, name it with {}",

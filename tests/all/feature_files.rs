@@ -8,7 +8,7 @@ use tch_feed::slides::{
     Cohort, CohortExtraction, Extracted, Extraction, Grid, PatchSet, Pooling, SlideReader,
 };
 use tch_feed::tch::{Kind, Tensor};
-use tch_feed::{OnError, Shard};
+use tch_feed::{OnError, Setting, Shard};
 
 use crate::annotations::classed;
 use crate::cohorts::{grid, slides};
@@ -87,6 +87,7 @@ fn one_folder_holds_one_size_scale_and_normalisation() {
     for (slides, flags, cause) in [
         ("d", "--mpp 0.5 --size 64", "another size (128)"),
         ("d", "--mpp 1 --size 128", "another scale (0.5 mpp)"),
+        ("d", "--mpp 1 --size 128", "at one scale with --mpp"),
         ("fine", "--mpp 0.25 --size 128", "another scale (0.5 mpp)"),
         ("d", "--mpp 0.5 --size 128 --mean 0", "mean or std"),
         ("d", "--mpp 0.5 --size 128 --stain-norm macenko", "another stain (none)"),
@@ -189,7 +190,9 @@ fn tokens_are_pooled_on_request() {
     for (pooling, expected) in cases {
         let folder = slides("c/a.svs");
         let extraction = || extraction(&folder, |cohort| cohort, grid());
-        refused(extraction().run(|loader| loader, tokens), &["[2, 3, 2]", "Extraction::pool"]);
+        let unpooled = extraction().run(|loader| loader, tokens);
+        assert!(unpooled.as_ref().unwrap_err().cures().map(|cure| cure.setting).eq([Setting::Pool]));
+        refused(unpooled, &["[2, 3, 2]", "Extractor::pool"]);
         refused(extraction().pool(pooling).run(|loader| loader, means), &["[2, 3]", "no tokens"]);
         extraction().pool(pooling).run(|loader| loader, tokens).unwrap();
         let bag = first(BagReader::eval(BagSet::folder(folder.path("out")).unwrap()).loader());

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::preparation::{Preparation, Standard};
 use super::provenance::Provenance;
+use crate::cure::{Setting, message};
 use crate::error::{Error, Result};
 use crate::features::reading::FeatureFile;
 use crate::logging::warning;
@@ -118,9 +119,8 @@ impl Folder {
         let Some((path, classes)) = labelled.find(|(_, classes)| disagrees(classes)) else { return Ok(()) };
         let message =
             format!("its labels are numbers in {classes}, but those of the new files would be in {own:?}");
-        Err(Error::settings(message)
-            .at(path)
-            .hint("give its classes first, and then any others, with Cohort::classes"))
+        let cure = message!("give its classes first, and then any others, with {}", Setting::CohortClasses);
+        Err(Error::settings(message).at(path).hint(cure))
     }
 
     /// The number of features of a patch in the files so far.

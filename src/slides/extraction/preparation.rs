@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 use crate::features::reading::FeatureFile;
 use crate::features::writing::NewDataset;
 use crate::order::Fingerprint;
-use crate::slides::level::{ONE_SCALE, are_one_magnification};
+use crate::slides::level::{are_one_magnification, one_scale};
 use crate::slides::reader::SlideReader;
 use crate::slides::resolve::Resolved;
 
@@ -145,7 +145,8 @@ impl<'a> Standard<'a> {
             if let Some((name, [theirs, own])) = standard.difference(own) {
                 let message =
                     format!("its patches were encoded with another {name} ({theirs}) than {subject} ({own})");
-                let cure = if name == "scale" { ONE_SCALE } else { "give each setting its own folder" };
+                let cure =
+                    if name == "scale" { one_scale() } else { "give each setting its own folder".into() };
                 return Err(Error::settings(message).at(path).hint(cure));
             }
         }
