@@ -78,6 +78,7 @@ pub mod features;
 mod ffi;
 pub mod images;
 mod kinds;
+mod listing;
 mod loader;
 mod logging;
 mod memory;
@@ -91,6 +92,8 @@ mod printable;
 mod progress;
 pub mod provider;
 mod random;
+mod render;
+mod set;
 #[cfg(feature = "slides")]
 pub mod slides;
 mod stats;

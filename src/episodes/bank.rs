@@ -7,12 +7,12 @@ use tch::{Kind, Tensor};
 use crate::cure::{Message, Setting, message};
 use crate::device::Resident;
 use crate::error::{Error, Result};
-use crate::images::pipeline::Pipeline;
 use crate::loader::Settings;
 use crate::memory;
 use crate::parallel;
 use crate::pixels::canvas::Pixel;
 use crate::random::Rng;
+use crate::render::pipeline::Pipeline;
 use crate::storage::Requests;
 
 /// The images as bytes on the device.

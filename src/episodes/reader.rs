@@ -1,8 +1,9 @@
 //! The episode reader's settings.
 
-use crate::images::{ImageReader, ImageSet};
+use crate::images::ImageReader;
 use crate::order::Phase;
 use crate::pixels::{Augment, Filter, Geometry, PixelFormat};
+use crate::set::ImageSet;
 
 const MINI_IMAGENET_MEAN: [f64; 3] = [120.157_199_37, 114.719_305_99, 102.781_867_57];
 

@@ -10,12 +10,12 @@ use super::reader::Shape;
 use super::{EpisodeBatch, EpisodeReader};
 use crate::cure::{Setting, message};
 use crate::error::{Result, require};
-use crate::images::ImageSet;
-use crate::images::pipeline::Pipeline;
 use crate::loader::{Field, Indexed, Job, LoaderBuilder, NamedTensors, Settings};
 use crate::order::{Fingerprint, Phase};
 use crate::pixels::{Chance, Layout};
 use crate::random::{Purpose, Rng};
+use crate::render::pipeline::Pipeline;
+use crate::set::ImageSet;
 use crate::stats::Stats;
 use crate::storage::Requests;
 

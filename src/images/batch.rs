@@ -2,12 +2,12 @@
 
 use tch::Tensor;
 
-use super::boxes::Boxes;
-use super::mix::{LabelKind, Mix, Mixable};
-use super::overlay;
 use crate::error::{Result, require};
 use crate::pixels::{Packing, Picture};
 use crate::random::Rng;
+use crate::render::mix::{LabelKind, Mix, Mixable};
+use crate::render::overlay;
+use crate::set::boxes::Boxes;
 
 /// A batch of images, on the loader's device.
 #[derive(Debug)]

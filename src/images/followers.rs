@@ -4,11 +4,7 @@ use std::sync::Arc;
 
 use tch::{Kind, Tensor};
 
-use super::boxes::Boxes;
-use super::drawn_on::{DrawnOn, upright_boxes, upright_mask};
-use super::paired_masks::PairedMasks;
 use super::reader::ImageReader;
-use super::targets::SampleBoxes;
 use crate::cure::{Setting, message};
 use crate::error::{Error, Result, require};
 use crate::loader::{Field, Job, NamedTensors, Settings};
@@ -17,6 +13,10 @@ use crate::pixels::Augment;
 use crate::pixels::decode::Decoding;
 use crate::pixels::scratch::Scratch;
 use crate::pixels::trail::{Trail, UNCOVERED};
+use crate::set::boxes::Boxes;
+use crate::set::drawn_on::{DrawnOn, upright_boxes, upright_mask};
+use crate::set::paired_masks::PairedMasks;
+use crate::set::targets::SampleBoxes;
 use crate::storage::{FetchLimits, Fetcher, Requests};
 
 const MASKS: &str = "masks";

@@ -2,13 +2,13 @@
 
 use std::array;
 
-use super::ImageSet;
-use super::deep::RangeJudge;
 use crate::error::{Result, catch_panic};
 use crate::parallel;
 use crate::pixels::canvas::rgb;
 use crate::pixels::decode::Decoding;
 use crate::pixels::scratch::Scratch;
+use crate::render::value_range::RangeJudge;
+use crate::set::ImageSet;
 use crate::storage::Store;
 
 /// The sums over an image's pixels.

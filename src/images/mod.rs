@@ -17,58 +17,20 @@
 //! # anyhow::Ok(())
 //! ```
 
-mod array;
 mod batch;
-mod blocks;
-mod boxes;
-mod by_name;
-mod cache;
-mod coco;
-mod coco_json;
-mod constructors;
-mod containers;
-mod conventions;
-mod deep;
-mod doubts;
-mod drawn_on;
-mod folder;
 mod followers;
-mod layout;
-mod list;
-mod listing;
-mod masks;
 mod measure;
-pub(crate) mod mix;
-pub(crate) mod overlay;
-mod own;
-mod paired_masks;
-pub(crate) mod pipeline;
-pub(crate) mod pixel_fields;
+mod pack;
 mod reader;
-mod refusals;
-mod rows;
 mod samples;
-mod set;
-mod siblings;
-mod split_column;
-mod split_names;
-mod splits;
-mod store;
-mod targets;
-mod vector_table;
-mod vectors;
-mod whereabouts;
 
 pub use batch::ImageBatch;
-pub use boxes::Boxes;
-pub use containers::{Pack, Packed};
-pub use drawn_on::DrawnOn;
-pub use listing::{Indexes, Listing};
-pub use masks::Masks;
-pub use mix::Mix;
+pub use pack::{Pack, Packed};
 pub use reader::ImageReader;
-pub use set::ImageSet;
 
-pub(crate) use store::EXTENSIONS;
-
+pub use crate::listing::{Indexes, Listing, Masks};
+pub use crate::render::mix::Mix;
+pub use crate::set::ImageSet;
+pub use crate::set::boxes::Boxes;
+pub use crate::set::drawn_on::DrawnOn;
 pub use crate::table::Targets;

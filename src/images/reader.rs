@@ -1,11 +1,11 @@
 //! The image reader's settings.
 
-use super::ImageSet;
-use super::drawn_on::DrawnOn;
 use crate::order::Phase;
 use crate::pixels::decode::Decoding;
 use crate::pixels::jpeg::JpegDecoder;
 use crate::pixels::{Augment, Filter, Geometry, IMAGENET, MeanStd, PixelFormat, Recipe, Views};
+use crate::set::ImageSet;
+use crate::set::drawn_on::DrawnOn;
 
 /// Reads an [`ImageSet`]. Start from a recipe, change what you need, then call
 /// [`loader`](Self::loader).
@@ -17,8 +17,8 @@ pub struct ImageReader {
     /// The recipe's mean and std, for when neither the format nor the set has any.
     pub(crate) mean_std: MeanStd,
     pub(crate) recipe: Recipe,
-    pub(super) format: PixelFormat,
-    pub(super) decoding: Decoding,
+    pub(crate) format: PixelFormat,
+    pub(crate) decoding: Decoding,
     pub(super) drawn_on: Option<DrawnOn>,
 }
 

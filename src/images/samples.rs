@@ -1,16 +1,17 @@
 //! The image reader's place in the engine.
 
 use super::followers::Followers;
-use super::paired_masks::PairedMasks;
-use super::pipeline::Pipeline;
-use super::pixel_fields::PixelFields;
-use super::store::SingleReads;
-use super::{ImageBatch, ImageReader, ImageSet};
+use super::{ImageBatch, ImageReader};
 use crate::error::Result;
 use crate::loader::{ClassFacts, Field, Identity, Indexed, Job, LoaderBuilder, NamedTensors, Settings};
 use crate::order::{Blocks, Fingerprint, Shuffle};
 use crate::printable::path_without_secrets;
 use crate::random::Rng;
+use crate::render::pipeline::Pipeline;
+use crate::render::pixel_fields::PixelFields;
+use crate::set::ImageSet;
+use crate::set::paired_masks::PairedMasks;
+use crate::set::store::SingleReads;
 use crate::stats::Stats;
 use crate::storage::Requests;
 

@@ -9,8 +9,8 @@ use std::sync::Arc;
 use zip::ZipArchive;
 
 use crate::error::{Error, Result, bad_data};
-use crate::images::EXTENSIONS;
 use crate::order::Digest;
+use crate::set::store::EXTENSIONS;
 use crate::storage;
 
 const HALVES: [&str; 2] = ["images_background", "images_evaluation"];

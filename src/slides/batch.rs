@@ -4,10 +4,10 @@ use tch::Tensor;
 
 use super::annotated::IGNORED_ID;
 use crate::error::{Result, require};
-use crate::images::mix::{LabelKind, Mix, Mixable};
-use crate::images::overlay;
 use crate::pixels::{Packing, Picture};
 use crate::random::Rng;
+use crate::render::mix::{LabelKind, Mix, Mixable};
+use crate::render::overlay;
 
 /// A batch of patches, on the loader's device.
 #[derive(Debug)]

@@ -15,8 +15,6 @@ use super::resolve::Resolved;
 use super::sampling::Sampling;
 use super::tile_store::TileStore;
 use crate::error::{Result, bad_data, require};
-use crate::images::mix::LabelKind;
-use crate::images::pixel_fields::PixelFields;
 use crate::loader::{
     ClassFacts, Field, Identity, Indexed, Job, LoaderBuilder, NamedTensors, OnError, Settings,
 };
@@ -31,6 +29,8 @@ use crate::pixels::trail::move_mask;
 use crate::pixels::views::{Deliver, ViewGroups, change_all, crop_all};
 use crate::pixels::{Augment, Geometry, Views};
 use crate::random::Rng;
+use crate::render::mix::LabelKind;
+use crate::render::pixel_fields::PixelFields;
 use crate::stats::Stats;
 use crate::storage::Requests;
 

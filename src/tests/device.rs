@@ -6,10 +6,11 @@ use super::fixtures::cuda::{on_each_device, waiting_at_most};
 use super::fixtures::*;
 use crate::dataset::{DatasetReader, Tensors};
 use crate::episodes::EpisodeReader;
-use crate::images::{ImageReader, ImageSet, Masks, Mix};
+use crate::images::{ImageReader, Masks, Mix};
 use crate::omniglot::{OmniglotReader, OmniglotSet};
 use crate::pixels::{ChannelOrder, Layout, Picture, PixelFormat, Views};
 use crate::provider::{Index, Libsvm, ProviderReader, Seq, Sparse};
+use crate::set::ImageSet;
 use crate::{LoaderBuilder, OnError};
 
 /// Integers must be equal, and floats within a unit or two in their last place.

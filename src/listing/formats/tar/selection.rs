@@ -1,0 +1,14 @@
+//! The settings that an index depends on.
+
+use serde::{Deserialize, Serialize};
+
+/// What is to be taken from a tar file. An index is made for one selection.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Selection {
+    /// `cls`, `txt`, or a key of the JSON member.
+    pub label: Option<String>,
+    /// What follows the key in the image's name.
+    pub image: Option<String>,
+    /// Whether it is a tree of files, even if it could be read as samples.
+    pub is_tree: bool,
+}

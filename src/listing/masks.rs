@@ -1,0 +1,253 @@
+//! Where a set's masks are, and how they are paired with its images.
+
+use std::collections::HashSet;
+use std::path::{self, Path, PathBuf};
+use std::sync::Arc;
+
+use super::by_name::ByName;
+use crate::cure::{Setting, message};
+use crate::error::{Error, Result, require};
+use crate::set::ImageSet;
+use crate::set::paired_masks::PairedMasks;
+use crate::storage;
+
+/// Masks for segmentation: PNG, TIFF, GIF or BMP files whose palette indices or grey levels are ids, of up to 16 bits.
+///
+/// An image has the mask with its stem, and of several the one in folders of the same names. Sources that have no
+/// names, such as arrays, are paired by position.
+///
+/// ```no_run
+/// use tch_feed::images::{Listing, Masks};
+///
+/// let masks = Masks::new("cityscapes/gtFine").suffix("_gtFine_labelTrainIds").image_suffix("_leftImg8bit");
+/// let set = Listing::new("cityscapes/leftImg8bit").masks(masks).read()?;
+/// # anyhow::Ok(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Masks {
+    pub(crate) source: MaskSource,
+    suffix: String,
+    image_suffix: String,
+    pub(crate) column: Option<String>,
+    ignore: Option<i32>,
+    remapped: Vec<(u16, i32)>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum MaskSource {
+    Path(PathBuf),
+    Set(Box<ImageSet>),
+}
+
+const USUAL_IGNORE: i32 = 255;
+
+fn stem(path: &Path) -> String {
+    path.file_stem().unwrap_or_default().to_string_lossy().into()
+}
+
+impl Masks {
+    /// The masks under a folder, at any depth, or in anything else that a [`Listing`](super::Listing) reads.
+    pub fn new(path: impl AsRef<Path>) -> Self {
+        Self::of(MaskSource::Path(path.as_ref().into()))
+    }
+
+    /// The images of a set as masks, such as those of [a source of your own](ImageSet::from_bytes).
+    pub fn from_set(set: ImageSet) -> Self {
+        Self::of(MaskSource::Set(Box::new(set)))
+    }
+
+    fn of(source: MaskSource) -> Self {
+        Self {
+            source,
+            suffix: String::new(),
+            image_suffix: String::new(),
+            column: None,
+            ignore: None,
+            remapped: Vec::new(),
+        }
+    }
+
+    /// What a mask's stem has at its end and its image's has not, such as `_mask`. Other files are no masks.
+    pub fn suffix(mut self, suffix: impl Into<String>) -> Self {
+        self.suffix = suffix.into();
+        self
+    }
+
+    /// What an image's stem has at its end and its mask's has not.
+    pub fn image_suffix(mut self, suffix: impl Into<String>) -> Self {
+        self.image_suffix = suffix.into();
+        self
+    }
+
+    /// The column of Parquet files, or the array of an `.npz`, that holds the masks.
+    pub fn column(mut self, name: impl Into<String>) -> Self {
+        self.column = Some(name.into());
+        self
+    }
+
+    /// The id of padding, which validation does not count. The default is 255, and then masks that hold nothing
+    /// but 0 and 255 are refused.
+    pub fn ignore(mut self, id: i32) -> Self {
+        self.ignore = Some(id);
+        self
+    }
+
+    /// Gives some ids new values, such as `[(255, 1)]` for masks in black and white. The others stay.
+    pub fn remap(mut self, pairs: impl IntoIterator<Item = (u16, i32)>) -> Self {
+        self.remapped.extend(pairs);
+        self
+    }
+
+    /// For masks in which 0 is unlabelled and the classes count from 1, as in ADE20K. It remaps 0 to 255, which is
+    /// ignored, and each id from 1 to 254 to the one below.
+    pub fn count_from_one(self) -> Self {
+        self.remap([(0, USUAL_IGNORE)]).remap((1..=254).zip(0..))
+    }
+
+    /// The files among `files` that are masks, each with its id there and the stem that it is for.
+    fn among(&self, files: &ImageSet) -> Result<Vec<(usize, PathBuf, String)>> {
+        let named = |id: usize| {
+            let path = files.path(id);
+            let name = stem(&path).strip_suffix(&self.suffix)?.to_owned();
+            Some((id, path, name)).filter(|(_, path, _)| !storage::has_extension(path, &["jpg", "jpeg"]))
+        };
+        let masks: Vec<_> = (0..files.len()).filter_map(named).collect();
+        require!(
+            !masks.is_empty(),
+            "{}: there is no mask whose stem ends in {:?}, other than JPEG files, which do not keep ids",
+            files.origin.display(),
+            self.suffix
+        );
+        Ok(masks)
+    }
+
+    /// The set without the masks that lie among its images.
+    pub(crate) fn remove_from(&self, images: ImageSet, files: &ImageSet) -> Result<ImageSet> {
+        if !files.store.has_names() {
+            return Ok(images);
+        }
+        let absolute = |path: PathBuf| path::absolute(&path).unwrap_or(path);
+        let masks: HashSet<_> = self.among(files)?.into_iter().map(|(_, path, _)| absolute(path)).collect();
+        let others: Vec<_> =
+            (0..images.len()).filter(|&id| !masks.contains(&absolute(images.path(id)))).collect();
+        require!(
+            !others.is_empty(),
+            message!(
+                "{}: every image is among the masks; tell the masks apart with {}",
+                images.origin.display(),
+                Setting::MaskSuffix
+            )
+        );
+        if others.len() == images.len() { Ok(images) } else { images.subset(&others) }
+    }
+
+    pub(crate) fn pair(&self, mut images: ImageSet, files: &ImageSet) -> Result<ImageSet> {
+        let ignore = self.ignore.unwrap_or(USUAL_IGNORE);
+        self.check_remapping(ignore)?;
+        let ids = if images.store.has_names() && files.store.has_names() {
+            self.pair_by_name(&images, files)?
+        } else {
+            let first = |set: &ImageSet| path::absolute(set.path(0)).ok();
+            require!(
+                self.column.is_some()
+                    || matches!(self.source, MaskSource::Set(_))
+                    || first(&images) != first(files),
+                message!(
+                    "{}: each image would be its own mask; name the masks' column with {}",
+                    files.origin.display(),
+                    Setting::MaskColumn
+                )
+            );
+            require!(
+                images.len() == files.len(),
+                "{}: there are {} masks for {} images",
+                files.origin.display(),
+                files.len(),
+                images.len()
+            );
+            (0..files.len()).map(Some).collect()
+        };
+        let mut new_ids: Vec<i32> =
+            (0..self.remapped.iter().map(|&(id, _)| i32::from(id) + 1).max().unwrap_or(0)).collect();
+        self.remapped.iter().for_each(|&(id, new)| new_ids[usize::from(id)] = new);
+        images.targets.masks = Some(PairedMasks {
+            store: files.store.clone(),
+            origin: files.origin.clone(),
+            indices: ids.into_iter().map(|id| Some(files.index(id?))).collect(),
+            ignore,
+            is_ignore_meant: self.ignore.is_some() || self.remaps(ignore),
+            new_ids: Arc::from(new_ids),
+        });
+        Ok(images)
+    }
+
+    fn remaps(&self, id: i32) -> bool {
+        self.remapped.iter().any(|&(old, _)| i32::from(old) == id)
+    }
+
+    /// Refuses new ids that run through the ignored one, as when ADE20K's are shifted down while its 0 is ignored.
+    fn check_remapping(&self, ignore: i32) -> Result<()> {
+        let becoming =
+            |wanted: i32| self.remapped.iter().find(|&&(_, new)| new == wanted).map(|&(old, _)| old);
+        let Some(lost) = becoming(ignore) else { return Ok(()) };
+        require!(
+            self.remaps(ignore) || becoming(ignore.saturating_add(1)).is_none(),
+            message!(
+                "the id {lost} becomes {ignore}, which is ignored; if it is a class, leave out {} and add \
+                 {ignore}={USUAL_IGNORE} to {}, and if it is not, add {ignore}={ignore}",
+                Setting::MaskIgnore,
+                Setting::MaskRemap
+            )
+        );
+        Ok(())
+    }
+
+    fn pair_by_name(&self, images: &ImageSet, files: &ImageSet) -> Result<Vec<Option<usize>>> {
+        let mut masks = ByName::default();
+        self.among(files)?.into_iter().for_each(|(id, path, name)| masks.insert(&name, id, path));
+        let mut ids = Vec::new();
+        for image in (0..images.len()).map(|id| images.path(id)) {
+            let stem = stem(&image);
+            let id = masks.take(stem.strip_suffix(&self.image_suffix).unwrap_or(&stem), &image)?;
+            if id.is_some_and(|id| files.path(id) == image) {
+                return Err(Error::data("the image would be its own mask").at(&image));
+            }
+            ids.push(id);
+        }
+        if ids.iter().all(Option::is_none) {
+            let message = format!(
+                "no mask has the stem of an image: they are like {} and {}",
+                files.path(0).display(),
+                images.path(0).display()
+            );
+            return Err(Error::data(message).hint(message!(
+                "give the ends that differ with {} and {}",
+                Setting::MaskSuffix,
+                Setting::ImageSuffix
+            )));
+        }
+        if ids.contains(&None) {
+            require_no_list_of_voc(&images.origin)?;
+        }
+        Ok(ids)
+    }
+}
+
+/// Pascal VOC keeps the images of all splits and tasks in one folder. Going on without those that lack a mask
+/// would join the splits.
+fn require_no_list_of_voc(images: &Path) -> Result<()> {
+    let lists = storage::parent_of(images).join("ImageSets/Segmentation");
+    require!(
+        !images.is_dir() || !lists.is_dir(),
+        message!(
+            "{}: it has the images of every split and task; give one split's list in its place, such \
+             as {}, and {} and {}",
+            images.display(),
+            lists.join("val.txt").display(),
+            Setting::Root.set_to(images.display()),
+            Setting::Extension.set_to("jpg")
+        )
+    );
+    Ok(())
+}

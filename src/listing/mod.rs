@@ -1,0 +1,15 @@
+//! From a path to a set: its format, its splits and its annotations.
+
+mod builder;
+mod by_name;
+mod coco;
+mod coco_json;
+mod constructors;
+mod folder;
+pub(crate) mod formats;
+mod masks;
+mod splits;
+mod tables;
+
+pub use builder::{Indexes, Listing};
+pub use masks::Masks;

@@ -1,0 +1,8 @@
+//! Sets that a list or table describes.
+
+pub(crate) mod conventions;
+pub(crate) mod layout;
+pub(crate) mod list;
+mod rows;
+mod vector_table;
+mod whereabouts;

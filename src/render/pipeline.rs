@@ -1,0 +1,220 @@
+//! One image's way from its store to its place in a batch: fetch, draw, render.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+
+use super::cache::{ImageCache, Kept};
+use super::value_range::RangeJudge;
+use crate::error::{Result, catch_panic};
+use crate::images::ImageReader;
+use crate::loader::{Field, Settings};
+use crate::order::Fingerprint;
+use crate::packer::Packer;
+use crate::pixels::canvas::Canvas;
+use crate::pixels::crop::Decoded;
+use crate::pixels::data::ImageData;
+use crate::pixels::decode::{Decoding, Header, Opened};
+use crate::pixels::depth::ValueRange;
+use crate::pixels::motion::Motion;
+use crate::pixels::scratch::Scratch;
+use crate::pixels::trail::Trail;
+use crate::pixels::views::{Deliver, change_all, crop_all};
+use crate::pixels::{Chance, Draws, Recipe};
+use crate::set::ImageSet;
+use crate::stats::Stats;
+use crate::storage::{FetchLimits, Fetcher, Requests};
+use crate::sync::lock;
+
+pub(crate) struct Pipeline {
+    fetcher: Fetcher<ImageSet>,
+    decoding: Decoding,
+    pub recipe: Recipe,
+    pub packer: Packer,
+    cache: ImageCache,
+    /// Held while a small file is decoded into very much memory.
+    swelling: Mutex<()>,
+    range_judge: RangeJudge,
+    /// A bit for each image that has been read to its end and found sound. Its crops then read no more than they need.
+    sound: Vec<AtomicU64>,
+}
+
+impl Pipeline {
+    pub(crate) fn new(reader: ImageReader, settings: &Settings) -> Result<Self> {
+        let ImageReader { set, recipe, decoding, format, mean_std, .. } = reader;
+        recipe.check()?;
+        set.check_use(recipe.has_views(), settings)?;
+        let decoding = set.decoding(decoding)?;
+        let packing = format.resolve(set.mean_std.unwrap_or(mean_std))?;
+        let limits = if set.is_in_memory() { FetchLimits::OFF } else { settings.fetch };
+        Ok(Self {
+            cache: ImageCache::new(set.len(), &recipe, settings),
+            sound: (0..set.len().div_ceil(64)).map(|_| AtomicU64::default()).collect(),
+            fetcher: Fetcher::new(set, limits),
+            decoding,
+            recipe,
+            packer: Packer::new(packing, settings.fused, settings.device)?,
+            swelling: Mutex::default(),
+            range_judge: RangeJudge::default(),
+        })
+    }
+
+    pub(crate) fn set(&self) -> &ImageSet {
+        self.fetcher.store()
+    }
+
+    /// The field of a sample that is a block of images with these leading axes.
+    pub(crate) fn field(&self, name: &str, axes: &[usize]) -> Field {
+        let image = self.packer.host_shape(self.recipe.geometry.size());
+        Field::of_kind(name, self.packer.host_kind(), &[axes, &image].concat())
+    }
+
+    pub(crate) fn images_ahead(&self) -> usize {
+        self.fetcher.reads_ahead()
+    }
+
+    pub(crate) fn fetch(&self, ids: impl IntoIterator<Item = usize>) -> Requests<ImageSet> {
+        self.fetcher.request(ids.into_iter().filter(|&id| self.cache.pixels_at_any_scale(id).is_none()))
+    }
+
+    pub(crate) fn write(
+        &self,
+        id: usize,
+        chance: Chance,
+        requests: &Requests<ImageSet>,
+        out: &mut [u8],
+    ) -> Result<()> {
+        self.render(id, chance, requests, &mut |_, image| self.packer.write(image, out)).map(drop)
+    }
+
+    /// Gives the trail of the last view.
+    pub(crate) fn render(
+        &self,
+        id: usize,
+        chance: Chance,
+        requests: &Requests<ImageSet>,
+        deliver: Deliver,
+    ) -> Result<Trail> {
+        let render = |scratch: &mut Scratch| {
+            let (mut draws, motions) = match self.look_up(id, &chance) {
+                Some((kept, draws)) => {
+                    self.cache.hits.fetch_add(1, Relaxed);
+                    let motions = self.render_kept(&kept.pixels, &draws, scratch, deliver)?;
+                    (draws, motions)
+                }
+                None => {
+                    self.cache.misses.fetch_add(1, Relaxed);
+                    let draws = self.read_and_crop(id, chance, requests, scratch)?;
+                    let motions = change_all(&draws.views, scratch, deliver)?;
+                    (draws, motions)
+                }
+            };
+            let last = draws.views.pop().expect("a recipe has a view");
+            Ok(Trail { size: draws.size, orientation: draws.orientation, crop: last.crop, motions })
+        };
+        catch_panic(|| Scratch::with(render)).map_err(|e| e.at(&self.set().path(id)).of_sample(id))
+    }
+
+    fn render_kept(
+        &self,
+        pixels: &Canvas,
+        draws: &Draws,
+        scratch: &mut Scratch,
+        deliver: Deliver,
+    ) -> Result<Vec<Motion>> {
+        if !self.recipe.has_fixed_crop() {
+            crop_all(&draws.views, Decoded::whole(pixels, draws.shrink), scratch);
+            return change_all(&draws.views, scratch, deliver);
+        }
+        let changes = &draws.views[0].changes;
+        if changes.is_empty() {
+            deliver(0, pixels);
+            return Ok(Vec::new());
+        }
+        scratch.image.copy_from(pixels);
+        changes.render(scratch).inspect(|_| deliver(0, &scratch.image))
+    }
+
+    fn read_and_crop(
+        &self,
+        id: usize,
+        chance: Chance,
+        requests: &Requests<ImageSet>,
+        scratch: &mut Scratch,
+    ) -> Result<Draws<'_>> {
+        let data = self.fetcher.take(id, requests)?;
+        let choose_range = |flat| self.range_judge.choose(flat, self.set(), self.decoding);
+        let (word, bit) = (&self.sound[id / 64], 1 << (id % 64));
+        let is_sound = word.load(Relaxed) & bit != 0;
+        let opened = self.decoding.open(&data)?.choosing_range(&choose_range).checking_all(!is_sound);
+        let draws = self.recipe.draw(opened.header, chance)?;
+        let turn = swells(&data, opened.header).then(|| lock(&self.swelling));
+        let decoded = self.decode_and_crop(id, opened, &draws, scratch);
+        if let Some(_until_freed) = turn {
+            scratch.decoded = Canvas::default();
+        }
+        decoded?;
+        if !is_sound {
+            word.fetch_or(bit, Relaxed);
+        }
+        Ok(draws)
+    }
+
+    /// The draws, if the cache has the pixels that they need.
+    fn look_up(&self, id: usize, chance: &Chance) -> Option<(Arc<Kept>, Draws<'_>)> {
+        let kept = self.cache.pixels_at_any_scale(id)?;
+        let draws = self.recipe.draw(kept.header, chance.clone()).ok()?;
+        let kept = if self.recipe.dct_downscale { self.cache.pixels(id, draws.shrink)? } else { kept };
+        Some((kept, draws))
+    }
+
+    /// Decodes once for all views, crops each, and offers the cache what can be used again.
+    fn decode_and_crop(&self, id: usize, opened: Opened, draws: &Draws, scratch: &mut Scratch) -> Result<()> {
+        let shrink = draws.shrink;
+        let header = opened.header;
+        let is_fixed = self.recipe.has_fixed_crop();
+        let keeps_pixels = self.cache.has_room_for_pixels(id, &opened, draws);
+        if keeps_pixels && !is_fixed {
+            let mut pixels = Canvas::default();
+            opened.decode(shrink, None, &mut pixels)?;
+            crop_all(&draws.views, Decoded::whole(&pixels, shrink), scratch);
+            self.cache.offer_pixels(id, shrink, Kept { header, pixels });
+            return Ok(());
+        }
+        let entry_points = if keeps_pixels { None } else { self.cache.entry_points(id, &opened, draws) };
+        let opened = opened.entering_at(entry_points.as_deref().and_then(Option::as_ref));
+        let held = opened.decode(shrink, draws.needs(), &mut scratch.decoded)?;
+        let pixels = std::mem::take(&mut scratch.decoded);
+        crop_all(&draws.views, Decoded { pixels: &pixels, held, shrink }, scratch);
+        scratch.decoded = pixels;
+        if keeps_pixels && is_fixed {
+            self.cache.offer_pixels(id, shrink, Kept { header, pixels: scratch.crops[0].compact() });
+        }
+        Ok(())
+    }
+
+    pub(crate) fn fingerprint(&self, fingerprint: &mut Fingerprint) {
+        fingerprint.set("data", self.set().fingerprint());
+        self.set().findings.earlier_numbering.inspect(|cure| fingerprint.advise("data", cure));
+        self.recipe.fingerprint(fingerprint);
+        self.packer.packing.fingerprint(fingerprint);
+        if let Some(ValueRange { black, white }) = self.decoding.value_range {
+            fingerprint.set("value_range", format!("{black} {white}"));
+        }
+        if !self.decoding.exif_orientation {
+            fingerprint.set("exif_orientation", "off");
+        }
+    }
+
+    pub(crate) fn report(&self, stats: &mut Stats) {
+        self.cache.report(stats);
+    }
+}
+
+/// Whether a file is far smaller than any photo of its many pixels. Each worker could meet one at once, so
+/// they take turns.
+fn swells(data: &ImageData, header: Header) -> bool {
+    const MANY_PIXELS: usize = 1 << 25;
+    const PIXELS_A_BYTE: usize = 32;
+    let pixels = header.size.0 * header.size.1;
+    pixels > MANY_PIXELS && pixels > PIXELS_A_BYTE * data.len()
+}

@@ -1,0 +1,124 @@
+//! Where a set's images are kept.
+
+use std::ops::Range;
+use std::path::PathBuf;
+
+use bytes::Bytes;
+
+use crate::error::Result;
+use crate::order::{Digest, WINDOW_BYTES};
+use crate::pixels::data::ImageData;
+use crate::pixels::decode::LARGEST_FILE;
+use crate::storage::{self, Names, Storage};
+
+/// The endings of files that a folder's listing takes. The last few are formats that we cannot
+/// decode, listed so that they are reported and not silently left out.
+pub(crate) const EXTENSIONS: [&str; 19] = [
+    "jpg", "jpeg", "jpe", "jfif", "png", "webp", "tif", "tiff", "bmp", "gif", "ppm", "pgm", "pbm", "pnm",
+    "avif", "heic", "heif", "jxl", "jp2",
+];
+
+pub(crate) trait ImageStore: Send + Sync {
+    fn read(&self, index: usize) -> Result<ImageData>;
+
+    /// The image's file, or what stands for it in messages.
+    fn path(&self, index: usize) -> PathBuf;
+
+    /// Takes in what tells this image from others, wherever the store is moved to.
+    fn digest(&self, digest: Digest, index: usize) -> Digest;
+
+    /// Whether its paths tell its images apart by more than their position.
+    fn has_names(&self) -> bool {
+        true
+    }
+
+    /// The width and height of all its images, if that is known without reading one.
+    fn common_size(&self) -> Option<(usize, usize)> {
+        None
+    }
+
+    /// Its runs of images that are read together, if it has any.
+    fn blocks(&self) -> Option<&StoreBlocks> {
+        None
+    }
+
+    /// As `read`, when the rest of the image's block will be wanted soon.
+    fn read_in_block(&self, index: usize) -> Result<ImageData> {
+        self.read(index)
+    }
+
+    /// Finds what its samples hold beside their images. A class number is left out if `has_label` says that the
+    /// set's label stands for it.
+    fn other_members(&self, _has_label: bool) -> Result<Option<OtherMembers<'_>>> {
+        Ok(None)
+    }
+
+    /// Whether a read never waits, so that fetching ahead would gain nothing.
+    fn is_in_memory(&self) -> bool {
+        false
+    }
+}
+
+/// Reads a sample's captions, JSON and so on, each with what follows the sample's key in its name.
+pub(crate) type OtherMembers<'a> = Box<dyn Fn(usize) -> Result<Vec<(String, Bytes)>> + Sync + 'a>;
+
+pub(crate) struct StoreBlocks {
+    /// Where each block begins, and then where the last ends.
+    pub borders: Vec<usize>,
+    pub total_bytes: u64,
+    pub single_reads: SingleReads,
+}
+
+/// What it costs to read one image by itself.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum SingleReads {
+    Cheap,
+    /// A request each.
+    Slow,
+    /// Its whole block.
+    Wasteful,
+}
+
+impl StoreBlocks {
+    pub(crate) fn block_of(&self, index: usize) -> usize {
+        self.borders.partition_point(|&start| start <= index) - 1
+    }
+
+    pub(crate) fn images(&self, block: usize) -> Range<usize> {
+        self.borders[block]..self.borders[block + 1]
+    }
+}
+
+/// What a store's blocks may take in memory.
+pub(crate) const BLOCK_BUDGET: u64 = 2 * WINDOW_BYTES;
+
+/// Files by name: on the disk, in an archive or in an object store.
+pub(crate) struct Files {
+    /// Where relative paths start.
+    root: PathBuf,
+    paths: Names,
+    storage: Storage,
+}
+
+impl Files {
+    pub(crate) fn new(root: impl Into<PathBuf>, mut paths: Names, storage: &Storage) -> Self {
+        paths.shrink_to_fit();
+        let root = root.into();
+        storage::note_listed(paths.iter().map(|path| root.join(path)));
+        Self { root, paths, storage: storage.clone() }
+    }
+}
+
+impl ImageStore for Files {
+    fn read(&self, index: usize) -> Result<ImageData> {
+        Ok(ImageData::Encoded(self.storage.read(&self.path(index), LARGEST_FILE)?))
+    }
+
+    fn path(&self, index: usize) -> PathBuf {
+        self.root.join(self.paths.get(index))
+    }
+
+    fn digest(&self, digest: Digest, index: usize) -> Digest {
+        digest.file_name(self.paths.get(index))
+    }
+}
