@@ -11,9 +11,9 @@ use crate::loader::OnError;
 use crate::logging::warning;
 use crate::order::{Split, check_subset};
 use crate::slides::Cohort;
-use crate::slides::cohort::patients::split_by_patient;
-use crate::slides::files::ByName;
+use crate::slides::file::ByName;
 use crate::slides::labels::Labels;
+use crate::slides::patches::split_by_patient;
 use crate::storage::{self, Storage};
 
 /// Feature files, with optional labels and patients. A bag's id is its position here.

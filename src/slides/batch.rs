@@ -2,7 +2,7 @@
 
 use tch::Tensor;
 
-use super::annotated::IGNORED_ID;
+use super::patches::IGNORED_ID;
 use crate::error::{Result, require};
 use crate::pixels::{Packing, Picture};
 use crate::random::Rng;

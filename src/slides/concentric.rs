@@ -1,8 +1,6 @@
 //! A patch's surroundings, which may reach past the slide's corner.
 
-use super::info::Info;
-use super::level::Tolerance;
-use super::region::Region;
+use super::file::{Info, Region, Tolerance};
 use crate::error::{Result, require};
 use crate::pixels::canvas::{Pixel, Rect};
 use crate::pixels::check_size;

@@ -24,51 +24,23 @@
 //! # anyhow::Ok(())
 //! ```
 
-mod annotated;
-mod annotations;
 mod batch;
-mod caches;
-pub(crate) mod cohort;
 mod colour;
 mod concentric;
-mod direct;
 pub(crate) mod extraction;
-pub(crate) mod files;
-mod grid;
-mod hazards;
-mod import;
-mod info;
-mod interpolation;
+pub(crate) mod file;
 pub(crate) mod labels;
-mod level;
-mod opening;
-mod openslide;
-mod overview;
+pub(crate) mod patches;
 mod reader;
-mod region;
-mod region_reader;
 mod resolve;
 mod samples;
 mod sampling;
-mod save;
-mod scores;
-mod set;
-mod slide;
-mod table;
-mod thumbnail;
-mod tile_store;
-mod tissue;
 
-pub use annotations::Annotations;
 pub use batch::PatchBatch;
-pub use cohort::Cohort;
 pub use colour::StainNormalizer;
 pub use extraction::{CohortExtraction, Extracted, Extraction};
-pub use grid::Grid;
-pub use level::Level;
-pub use openslide::openslide_version;
+pub use file::{Level, Slide, openslide_version};
+pub use patches::{Annotations, Cohort, Grid, Patch, PatchSet};
 pub use reader::SlideReader;
-pub use set::{Patch, PatchSet};
-pub use slide::Slide;
 
 pub use crate::features::Pooling;

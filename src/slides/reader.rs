@@ -1,9 +1,8 @@
 //! The slide reader's settings.
 
-use super::PatchSet;
 use super::colour::StainNormalizer;
-use super::level::Tolerance;
-use super::region::ReadOptions;
+use super::file::{ReadOptions, Tolerance};
+use super::patches::PatchSet;
 use crate::error::Result;
 use crate::order::{ANY_SIZE, Digest, Fingerprint, Phase};
 use crate::pixels::jpeg::JpegDecoder;

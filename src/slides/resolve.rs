@@ -4,11 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::colour::{Profiles, ToSrgb};
-use super::info::Info;
-use super::level::{are_one_magnification, one_scale};
+use super::file::{Info, ReadOptions, Region, are_one_magnification, one_scale};
+use super::patches::{Patch, PatchSet, extent};
 use super::reader::SlideReader;
-use super::region::{ReadOptions, Region};
-use super::set::{Patch, PatchSet, extent};
 use crate::cure::{Message, Setting, message};
 use crate::error::{Error, Result, require};
 use crate::logging::warning;

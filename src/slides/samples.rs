@@ -4,16 +4,14 @@ use std::collections::BTreeMap;
 
 use tch::Kind;
 
-use super::annotated::IGNORED_ID;
 use super::batch::PatchBatch;
 use super::concentric::{Surroundings, check_scales};
+use super::file::{ReadOptions, Region, RegionReader, TileStore};
 use super::labels::Labels;
+use super::patches::IGNORED_ID;
 use super::reader::SlideReader;
-use super::region::{ReadOptions, Region};
-use super::region_reader::RegionReader;
 use super::resolve::Resolved;
 use super::sampling::Sampling;
-use super::tile_store::TileStore;
 use crate::error::{Result, bad_data, require};
 use crate::loader::{
     ClassFacts, Field, Identity, Indexed, Job, LoaderBuilder, NamedTensors, OnError, Settings,

@@ -2,10 +2,9 @@
 
 use std::collections::HashMap;
 
-use super::info::Info;
-use super::region::Region;
+use super::file::{Info, Region};
+use super::patches::{PatchSet, SlideDetails};
 use super::resolve::Resolved;
-use super::set::{PatchSet, SlideDetails};
 use crate::error::{Error, Result, require};
 use crate::random::Rng;
 

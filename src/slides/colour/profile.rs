@@ -11,7 +11,7 @@ use crate::error::{Error, Result, blaming_the_data};
 use crate::logging::warning;
 use crate::order::Digest;
 use crate::pixels::canvas::Canvas;
-use crate::slides::direct::{LARGEST_PROFILE, Tiff};
+use crate::slides::file::{LARGEST_PROFILE, Tiff};
 use crate::storage;
 use crate::sync::lock;
 

@@ -12,8 +12,8 @@ use crate::error::{Error, Result};
 use crate::features::reading::FeatureFile;
 use crate::logging::warning;
 use crate::order::Shard;
-use crate::slides::cohort::{FAILURES_HEADER, save_failures};
-use crate::slides::files::content_ids;
+use crate::slides::file::content_ids;
+use crate::slides::patches::{FAILURES_HEADER, save_failures};
 use crate::stats::Skip;
 use crate::{parallel, storage};
 

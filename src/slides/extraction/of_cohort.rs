@@ -13,10 +13,8 @@ use crate::loader::LoaderBuilder;
 use crate::order::Digest;
 use crate::parallel;
 use crate::slides::batch::PatchBatch;
-use crate::slides::cohort::{Cohort, Listed};
-use crate::slides::grid::Grid;
+use crate::slides::patches::{Cohort, Grid, Listed, PatchSet};
 use crate::slides::reader::SlideReader;
-use crate::slides::set::PatchSet;
 
 /// So many slides are tiled side by side, and then share a loader.
 const SLIDES_AT_ONCE: usize = 32;

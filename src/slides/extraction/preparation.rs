@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 use crate::features::reading::FeatureFile;
 use crate::features::writing::NewDataset;
 use crate::order::Fingerprint;
-use crate::slides::level::{are_one_magnification, one_scale};
+use crate::slides::file::{are_one_magnification, one_scale};
 use crate::slides::reader::SlideReader;
 use crate::slides::resolve::Resolved;
 

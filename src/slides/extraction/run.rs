@@ -17,7 +17,7 @@ use crate::loader::LoaderBuilder;
 use crate::logging::warning;
 use crate::order::{Digest, Fingerprint, Phase, Shard};
 use crate::slides::batch::PatchBatch;
-use crate::slides::files::content_ids;
+use crate::slides::file::content_ids;
 use crate::slides::reader::SlideReader;
 use crate::slides::resolve::Resolved;
 use crate::stats::Skip;

@@ -14,7 +14,7 @@ use crate::features::encoder::Encoded;
 use crate::features::writing::NewFile;
 use crate::logging::warning;
 use crate::slides::labels::Labels;
-use crate::slides::set::PatchSet;
+use crate::slides::patches::PatchSet;
 use crate::stats::Skip;
 
 /// How many batches may wait while a file is written.

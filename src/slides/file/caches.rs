@@ -1,0 +1,55 @@
+//! Decoded tiles and OpenSlide's handles, under one budget.
+
+use std::num::NonZero;
+use std::sync::{Arc, OnceLock};
+
+use lru::LruCache;
+use openslide_rs::OpenSlide;
+
+use super::tile_store::TileKey;
+use crate::error::Result;
+use crate::pixels::canvas::Canvas;
+
+/// OpenSlide caches up to this much for each handle.
+const HANDLE_BYTES: usize = 32 << 20;
+const MOST_HANDLES: usize = 32;
+
+/// A tile, which the first worker to want it decodes while any others wait. A missing one is `None`.
+pub(super) type SharedTile = Arc<OnceLock<Result<Option<Canvas>>>>;
+
+/// What counts against the budget.
+pub(super) struct Caches {
+    pub handles: LruCache<u32, Arc<OpenSlide>>,
+    /// Each with its bytes.
+    pub tiles: LruCache<TileKey, (SharedTile, usize)>,
+    pub tile_bytes: usize,
+}
+
+impl Caches {
+    pub(crate) fn new(bytes_for_handles: usize) -> Self {
+        let most_handles =
+            NonZero::new(MOST_HANDLES.min(bytes_for_handles / HANDLE_BYTES)).unwrap_or(NonZero::<usize>::MIN);
+        Self { handles: LruCache::new(most_handles), tiles: LruCache::unbounded(), tile_bytes: 0 }
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        self.tile_bytes + self.handles.len() * HANDLE_BYTES
+    }
+
+    /// Gives the memory of the last tile to go, unless that is in use. Taking it for the next tile saves
+    /// clearing new memory, and keeps the allocator's pools of the threads from growing apart.
+    pub(super) fn evict_down_to(&mut self, budget: usize) -> Option<Canvas> {
+        let mut last = None;
+        while self.bytes() > budget
+            && let Some((_, (tile, bytes))) = self.tiles.pop_lru()
+        {
+            self.tile_bytes -= bytes;
+            last = Some(tile);
+        }
+        Arc::into_inner(last?)?.into_inner()?.ok()?
+    }
+
+    pub(super) fn forget(&mut self, key: TileKey) {
+        self.tile_bytes -= self.tiles.pop(&key).map_or(0, |(_, bytes)| bytes);
+    }
+}

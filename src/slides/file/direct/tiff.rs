@@ -1,0 +1,112 @@
+//! What a slide's TIFF directories say.
+
+use std::fs::File;
+
+use super::directory::{self, Directory, number};
+use super::tags::{
+    BITS_PER_SAMPLE, HEIGHT, ICC_PROFILE, SAMPLES_PER_PIXEL, TILE_BYTE_COUNTS, TILE_HEIGHT, TILE_WIDTH, WIDTH,
+};
+use super::tiles::Tiles;
+use crate::pixels::canvas::Canvas;
+use crate::pixels::jpeg::JpegDecoder;
+use crate::slides::file::level::Level;
+
+pub(crate) const LARGEST_PROFILE: usize = 64 << 20;
+
+/// A file that is no well-formed TIFF has no directories.
+pub(crate) struct Tiff<'a> {
+    file: &'a File,
+    directories: Vec<Directory>,
+}
+
+impl<'a> Tiff<'a> {
+    pub(crate) fn read(file: &'a File) -> Self {
+        Self { file, directories: directory::directories(file).unwrap_or_default() }
+    }
+
+    /// Whether the first image is tiled, if there is one.
+    pub(crate) fn is_tiled(&self) -> Option<bool> {
+        Some(self.directories.first()?.contains_key(&TILE_WIDTH))
+    }
+
+    pub(crate) fn icc_profile(&self) -> Option<Vec<u8>> {
+        let values = self.directories.iter().find_map(|directory| *directory.get(&ICC_PROFILE)?)?;
+        values.all_bytes(self.file, LARGEST_PROFILE as u64)
+    }
+
+    /// The width and height of the first image's tiles.
+    pub(crate) fn first_tile_size(&self) -> Option<[u64; 2]> {
+        let first = self.directories.first()?;
+        Some([number(first, self.file, TILE_WIDTH)?, number(first, self.file, TILE_HEIGHT)?])
+    }
+
+    /// The first image's channels and the bits of each. A channel may be a grey page of its own, as in OME-TIFF.
+    pub(crate) fn channels_and_bits(&self) -> Option<(u64, u64)> {
+        let first = self.directories.first().filter(|first| first.contains_key(&TILE_WIDTH))?;
+        let size = |directory: &Directory| [WIDTH, HEIGHT].map(|tag| number(directory, self.file, tag));
+        let channels = match number(first, self.file, SAMPLES_PER_PIXEL).unwrap_or(1) {
+            1 => self.directories.iter().filter(|other| size(other) == size(first)).count() as u64,
+            samples => samples,
+        };
+        Some((channels, number(first, self.file, BITS_PER_SAMPLE)?))
+    }
+
+    /// Whether the first image is grey, with no alpha.
+    pub(crate) fn has_one_sample(&self) -> bool {
+        self.directories
+            .first()
+            .is_some_and(|first| number(first, self.file, SAMPLES_PER_PIXEL).unwrap_or(1) == 1)
+    }
+
+    /// Whether a tile claims more bytes than 32 bits can count.
+    pub(crate) fn has_boundless_tile(&self) -> bool {
+        let lists = self.directories.iter().filter_map(|directory| *directory.get(&TILE_BYTE_COUNTS)?);
+        let mut wide_lists = lists.filter(|lengths| lengths.width > size_of::<u32>());
+        wide_lists.any(|lengths| lengths.any(self.file, |length| length > u32::MAX.into()))
+    }
+
+    /// OpenSlide decodes that tile when it opens a slide.
+    pub(crate) fn begins_with_damaged_jpeg2000(&self) -> bool {
+        let tiles = self.directories.first().and_then(|first| Tiles::new(first, self.file, true));
+        let Some(tiles) = tiles.filter(Tiles::are_jpeg2000) else { return false };
+        tiles.read(self.file, 0).is_ok_and(|bytes| {
+            tiles
+                .decode(0, &bytes, None, JpegDecoder::default(), &mut Vec::new(), &mut Canvas::default())
+                .is_err()
+        })
+    }
+
+    /// For each level, its tiles if we can decode them.
+    pub(crate) fn tiles(&self, vendor: &str, levels: &[Level]) -> Vec<Option<Tiles>> {
+        let is_aperio = vendor == "aperio";
+        let is_known = is_aperio || vendor == "generic-tiff";
+        let mut found = Vec::new();
+        // In an Aperio slide, OpenSlide paints a missing tile, and those above it, from the level below.
+        let mut is_complete_below = true;
+        for (number, level) in levels.iter().enumerate() {
+            let directory = self.directory_of(level).filter(|_| is_known);
+            let mut tiles = directory.and_then(|directory| Tiles::new(directory, self.file, is_aperio));
+            if let Some(tiles) = &mut tiles {
+                tiles.are_painted = is_complete_below;
+                tiles.leave_gaps = !is_aperio || number == 0;
+            }
+            found.push(tiles);
+            if is_aperio && is_complete_below && number + 1 < levels.len() {
+                let lengths = directory.and_then(|directory| *directory.get(&TILE_BYTE_COUNTS)?);
+                is_complete_below =
+                    lengths.is_some_and(|lengths| lengths.all(self.file, |length| length > 0));
+            }
+        }
+        found
+    }
+
+    /// The tiled directory of the level's size, if there is just one.
+    fn directory_of(&self, level: &Level) -> Option<&Directory> {
+        let mut fitting = self.directories.iter().filter(|directory| {
+            directory.contains_key(&TILE_WIDTH)
+                && number(directory, self.file, WIDTH) == Some(level.width as u64)
+                && number(directory, self.file, HEIGHT) == Some(level.height as u64)
+        });
+        fitting.next().filter(|_| fitting.next().is_none())
+    }
+}

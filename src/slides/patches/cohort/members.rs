@@ -1,0 +1,294 @@
+//! The slides of a cohort, from its table or its folder.
+
+use std::collections::HashMap;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+use super::settings::Cohort;
+use crate::cure::{Setting, message};
+use crate::error::{Error, Result, require};
+use crate::logging::{notice, warning};
+use crate::slides::file::{ByName, find, find_any, is_dicom, name_of};
+use crate::slides::labels::Labels;
+use crate::slides::patches::table::{LABEL, SLIDE, VALUE, slide_path};
+use crate::storage::{self, TextFile, has_extension, parent_of};
+use crate::table::{self, LabelColumn, Table};
+
+const TABLES: [&str; 4] = ["csv", "tsv", "txt", "tab"];
+const SLIDE_IDS: &[&str] = &["slide_id", "slide_name", "image_id"];
+/// What R and spreadsheets write for an empty cell.
+const NOT_AVAILABLE: [&str; 5] = ["", "na", "n/a", "#n/a", "nan"];
+const PATIENT: &[&str] = &["patient", "patient_id", "case", "case_id"];
+
+#[derive(Default)]
+pub(crate) struct Member {
+    pub path: PathBuf,
+    pub name: OsString,
+    pub mpp: Option<f64>,
+    pub patient: Option<String>,
+    pub annotations: Option<PathBuf>,
+    pub tissue_mask: Option<PathBuf>,
+    /// Its place among the labels.
+    pub label: usize,
+    /// Why it has none, though the table has that column.
+    pub label_fault: Option<Error>,
+}
+
+pub(crate) struct Members {
+    pub slides: Vec<Member>,
+    /// A fault in them matters only where they are used.
+    pub labels: Result<Labels>,
+}
+
+impl Cohort {
+    /// Whether a file is a cohort's table, and not one of patches, which has the columns `x` and `y`.
+    pub fn is_table(path: impl AsRef<Path>) -> bool {
+        let file = TextFile::on_disk(path.as_ref());
+        let has_header = |names: &[&[&str]]| {
+            table::top_lines(&file)
+                .and_then(|top| Table::with_header(&file, &top, names))
+                .is_ok_and(|table| table.is_some())
+        };
+        let names_slides = || has_header(&[&[SLIDE, SLIDE_IDS].concat()]);
+        has_extension(path.as_ref(), &TABLES) && !has_header(&[&["x", "y"]]) && names_slides()
+    }
+
+    /// The rows of the table, with each slide's path as it is written.
+    pub(crate) fn rows(&self) -> Result<Members> {
+        let file = TextFile::on_disk(&self.path);
+        let no_header =
+            || Error::data("no line near the top is a header with the column slide").at(&self.path);
+        let top = table::top_lines(&file)?;
+        let mut table =
+            Table::with_header(&file, &top, &[&[SLIDE, SLIDE_IDS].concat()])?.ok_or_else(no_header)?;
+        let slide = table.column(SLIDE)?.or(table.column(SLIDE_IDS)?).ok_or_else(no_header)?;
+        let mpp = table.column(&["mpp", "slide_mpp"])?;
+        let patient = table.column(PATIENT)?;
+        let annotations = table.column(&["annotations", "annotation"])?;
+        let tissue_mask = table.column(&["tissue_mask"])?;
+        let label = match &self.label_column {
+            Some(name) => Some(
+                table
+                    .column(&[name])?
+                    .ok_or_else(|| table.header_error(format!("there is no column {name:?}")))?,
+            ),
+            None => table.column(LABEL)?,
+        };
+        if label.is_none() {
+            let known = [Some(slide), mpp, patient, annotations, tissue_mask];
+            let is_other =
+                |&(column, name): &(usize, &String)| !known.contains(&Some(column)) && !name.is_empty();
+            let others: Vec<_> =
+                table.header().iter().enumerate().filter(is_other).map(|(_, name)| name).collect();
+            if !others.is_empty() {
+                let table = self.path.display();
+                notice!(message!(
+                    "{table}: the slides have no labels; choose one of {others:?} with {}",
+                    Setting::CohortLabelColumn
+                ));
+            }
+        }
+        let are_values = label.is_some() && label == table.column(&[VALUE])?;
+
+        let mut slides = Vec::new();
+        let mut lines = HashMap::new();
+        let mut labels = LabelColumn::default();
+        let mut labelled = 0;
+        let mut patients = HashMap::new();
+        while let Some(row) = table.next()? {
+            let is_filled = |&column: &usize| {
+                !NOT_AVAILABLE.iter().any(|word| word.eq_ignore_ascii_case(row.optional(column)))
+            };
+            let given = |column: Option<usize>| column.filter(is_filled);
+            let file = |column| {
+                given(column)
+                    .map(|column| parent_of(&self.path).join(slide_path(row.optional(column), false)))
+            };
+            for column in [Some(slide), annotations, tissue_mask].into_iter().flatten() {
+                row.require_no_url(row.optional(column))?;
+            }
+            let path = slide_path(row.text(slide)?, false);
+            if let Some(line) = lines.insert(path.clone(), row.line) {
+                return Err(row.error(format!("the slide {} is on line {line} too", path.display())));
+            }
+            if let Some(name) =
+                given(patient).map(|column| row.optional(column)).filter(|_| !self.has_exact_patients)
+            {
+                let first = patients.entry(name.to_lowercase()).or_insert_with(|| name.to_owned());
+                if first != name {
+                    let error =
+                        row.error(format!("the patients {first:?} and {name:?} could be one person or two"));
+                    return Err(error.hint(message!(
+                        "spell them alike, or if they are two, {}",
+                        Setting::ExactPatients.set()
+                    )));
+                }
+            }
+            let label_fault = label
+                .filter(|column| !is_filled(column))
+                .map(|_| row.error(format!("the label is missing for {}", path.display())));
+            slides.push(Member {
+                name: name_of(&path).into(),
+                path,
+                mpp: given(mpp).map(|column| row.real(column)).transpose()?,
+                patient: given(patient).map(|column| row.optional(column).into()),
+                annotations: file(annotations),
+                tissue_mask: file(tissue_mask),
+                label: labelled,
+                label_fault,
+            });
+            if let Some(column) = given(label) {
+                labels.push(row.text(column)?, row.line);
+                labelled += 1;
+            }
+        }
+        if slides.is_empty() {
+            return Err(Error::data("the table has no slides").at(&self.path));
+        }
+        let labels = label.map_or(Ok(Labels::None), |_| {
+            let labels = Labels::of_column(labels, are_values).map_err(|e| e.at(&self.path))?;
+            match labels.doubt().filter(|_| self.classes.is_none()) {
+                Some(why) => Err(Error::data(why).at(&self.path).hint(
+                    message!("if they are values, call their column label_value, and if they are classes, name those with {}", Setting::CohortClasses),
+                )),
+                None => Ok(labels),
+            }
+        });
+        Ok(Members { slides, labels })
+    }
+
+    /// The slides with all their files. It opens none.
+    pub(super) fn members(&self) -> Result<Members> {
+        let mut members = if has_extension(&self.path, &TABLES) {
+            let mut rows = self.rows()?;
+            self.locate(&mut rows.slides)?;
+            rows
+        } else {
+            require!(
+                self.root.is_none() && self.label_column.is_none(),
+                "{}: a folder of slides and a column of labels are for a table",
+                self.path.display()
+            );
+            Members { slides: self.slides_in_folder()?, labels: Ok(Labels::None) }
+        };
+        if let Some(path) = &self.annotations {
+            pair(&mut members.slides, path, &["geojson", "json", "xml"], |member| &mut member.annotations)?;
+        }
+        if let Some(path) = &self.tissue_masks {
+            pair(&mut members.slides, path, &["png", "tif", "tiff", "gif", "bmp"], |member| {
+                &mut member.tissue_mask
+            })?;
+        }
+        storage::note_listed(members.slides.iter().flat_map(|member| {
+            [Some(&member.path), member.annotations.as_ref(), member.tissue_mask.as_ref()]
+                .into_iter()
+                .flatten()
+        }));
+        Ok(members)
+    }
+
+    fn slides_in_folder(&self) -> Result<Vec<Member>> {
+        let files = find(&self.path)?;
+        let mut slides_under = HashMap::<&Path, usize>::new();
+        for folder in files.iter().flat_map(|file| file.ancestors().skip(1)) {
+            *slides_under.entry(folder).or_default() += 1;
+        }
+        let member = |path: &PathBuf| {
+            let folder = parent_of(path);
+            let has_own_folder = is_dicom(path)
+                && *path != self.path
+                && folder != self.path
+                && slides_under.get(folder.as_path()) == Some(&1);
+            let name = if has_own_folder { folder.file_name() } else { path.file_stem() };
+            Member { path: path.clone(), name: name.unwrap_or_default().into(), ..Member::default() }
+        };
+        Ok(files.iter().map(member).collect())
+    }
+
+    /// Turns a table's cells into files. One that stands for none is left to fail when it is opened.
+    fn locate(&self, members: &mut [Member]) -> Result<()> {
+        let root = self.root.clone().unwrap_or_else(|| parent_of(&self.path));
+        let mut by_name = None;
+        let mut unfound = 0;
+        for member in &mut *members {
+            let lacks_extension = member.path.file_name() == Some(&member.name);
+            let is_bare = member.path.components().count() == 1;
+            let cell = std::mem::take(&mut member.path);
+            member.path = root.join(&cell);
+            if lacks_extension && member.path.is_dir() {
+                if let Ok([only]) = find(&member.path).as_deref() {
+                    member.path = only.clone();
+                }
+            } else if is_bare && (lacks_extension || self.root.is_some()) && !member.path.exists() {
+                let files = match &mut by_name {
+                    Some(files) => files,
+                    none => none.insert(ByName::new(find_any(&root)?)),
+                };
+                match files.get(&[cell.as_os_str()]).map_err(|e| e.at(&self.path))? {
+                    Some(found) => member.path = found.into(),
+                    None => unfound += 1,
+                }
+            }
+        }
+        if unfound == members.len() {
+            let first = &members[0].name;
+            let error =
+                Error::data(format!("none of its slides, such as {first:?}, is under {}", root.display()));
+            return Err(error
+                .at(&self.path)
+                .hint(message!("name their folder with {}", Setting::SlidesFolder)));
+        }
+        Ok(())
+    }
+}
+
+/// Gives each member the file of its name in a folder, or the only member the one file.
+fn pair(
+    members: &mut [Member],
+    path: &Path,
+    extensions: &[&str],
+    place: fn(&mut Member) -> &mut Option<PathBuf>,
+) -> Result<()> {
+    storage::require_on_disk(path)?;
+    if !path.is_dir() {
+        require!(
+            members.len() == 1,
+            "{}: this is for one slide, but there are {}; give a folder of files that are named as their slides",
+            path.display(),
+            members.len()
+        );
+        *place(&mut members[0]) = Some(path.into());
+        return Ok(());
+    }
+    let files =
+        ByName::new(storage::Storage::default().walk(&[path.into()], extensions)?[0].files().collect());
+    let mut unpaired = Vec::new();
+    let mut owners = HashMap::new();
+    for member in &mut *members {
+        let names: [&OsStr; 2] = [&member.name, member.path.file_name().unwrap_or_default()];
+        let found = files.get(&names).map_err(|e| e.at(&member.path))?.map(PathBuf::from);
+        if let Some(file) = &found
+            && let Some(other) = owners.insert(file.clone(), member.path.clone())
+        {
+            let error =
+                Error::data(format!("it could be of {} or of {}", other.display(), member.path.display()));
+            return Err(error.at(file).hint("name each slide's file in a cohort's table"));
+        }
+        unpaired.extend(found.is_none().then(|| member.name.clone()));
+        *place(member) = found;
+    }
+    match unpaired.first() {
+        Some(first) if unpaired.len() == members.len() => {
+            return Err(
+                Error::data(format!("no file here is named as a slide is, such as {first:?}")).at(path)
+            );
+        }
+        Some(first) => warning!(
+            "{}: {} slides have no file here, the first being {first:?}",
+            path.display(),
+            unpaired.len()
+        ),
+        None => {}
+    }
+    Ok(())
+}

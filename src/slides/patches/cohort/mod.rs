@@ -1,0 +1,12 @@
+//! Many slides, with what is known of each, of which any may be bad.
+
+mod failures;
+mod members;
+mod patients;
+mod settings;
+mod tiling;
+
+pub(crate) use failures::{FAILURES_HEADER, save_failures};
+pub(crate) use patients::split_by_patient;
+pub use settings::Cohort;
+pub(crate) use tiling::Listed;

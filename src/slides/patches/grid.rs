@@ -1,0 +1,227 @@
+//! A regular grid of patches, kept where there is tissue.
+
+use super::set::{Entry, Patch, PatchSet, SlideDetails};
+use super::tissue::{Detection, TissueMap};
+use crate::error::{Result, require};
+use crate::logging::warning;
+use crate::order::Digest;
+use crate::parallel;
+use crate::pixels::check_size;
+use crate::slides::file::{Slide, Tolerance, check_mpp, thumbnail};
+use crate::sync::Turns;
+use std::sync::Arc;
+
+const THUMBNAIL: usize = 2048;
+const MOST_PATCHES: f64 = (1u64 << 26) as f64;
+
+/// How slides are tiled. By default patches lie edge to edge at level 0, and are kept if a quarter
+/// of them is tissue.
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct Grid {
+    pub(crate) size: usize,
+    stride: usize,
+    level: Option<usize>,
+    pub(crate) mpp: Option<f64>,
+    tolerance: Tolerance,
+    min_tissue: f64,
+    detection: Detection,
+}
+
+impl Grid {
+    /// Squares of `size` pixels.
+    pub fn new(size: usize) -> Self {
+        Self {
+            size,
+            stride: size,
+            level: None,
+            mpp: None,
+            tolerance: Tolerance::DEFAULT,
+            min_tissue: 0.25,
+            detection: Detection::default(),
+        }
+    }
+
+    /// Tiles this level, in place of any mpp.
+    pub fn level(self, level: usize) -> Self {
+        Self { level: Some(level), mpp: None, ..self }
+    }
+
+    /// Tiles at this many microns per pixel, in place of any level.
+    pub fn mpp(self, mpp: f64) -> Self {
+        Self { mpp: Some(mpp), ..self }
+    }
+
+    /// As [`SlideReader::mpp_tolerance`](crate::slides::SlideReader::mpp_tolerance).
+    pub fn mpp_tolerance(self, share: f64) -> Self {
+        Self { tolerance: Tolerance(share), ..self }
+    }
+
+    /// The distance between patches, in their own pixels.
+    pub fn stride(self, stride: usize) -> Self {
+        Self { stride, ..self }
+    }
+
+    /// Sets the stride so that neighbours share this many of their pixels.
+    pub fn overlap(self, overlap: usize) -> Self {
+        self.stride(self.size.saturating_sub(overlap))
+    }
+
+    /// The share of a patch that must be tissue, by Otsu's threshold on a thumbnail's saturation.
+    /// 0 keeps every patch, and reads no pixel.
+    pub fn min_tissue(self, min_tissue: f64) -> Self {
+        Self { min_tissue, ..self }
+    }
+
+    /// Counts as tissue what has a saturation above this, of 255, in place of Otsu's threshold. Pale stains
+    /// want about 8.
+    pub fn tissue_threshold(mut self, saturation: u8) -> Self {
+        self.detection.threshold = Some(saturation);
+        self
+    }
+
+    /// Counts as tissue each gap that it encloses, such as fat, up to the area of so many patches. `f64::INFINITY`
+    /// fills all. The default is 0.
+    pub fn fill_holes(mut self, patches: f64) -> Self {
+        self.detection.largest_hole = patches;
+        self
+    }
+
+    /// Whether green, blue, red and black pen is no tissue, nor what lies under it. It goes by colour, and is made
+    /// for H&E: pools of blood and blue stains may go too. The default is no.
+    pub fn remove_pen(mut self, remove: bool) -> Self {
+        self.detection.removes_pen = remove;
+        self
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        check_size("patch size", self.size)?;
+        require!(
+            self.stride > 0,
+            "the stride must be above 0, and an overlap below the size of {}",
+            self.size
+        );
+        require!(
+            (0.0..=1.0).contains(&self.min_tissue),
+            "the share of tissue is {}, but must be from 0 to 1",
+            self.min_tissue
+        );
+        require!(
+            self.detection.largest_hole >= 0.0,
+            "the largest hole to fill is {}, but must be 0 or more",
+            self.detection.largest_hole
+        );
+        self.mpp.map_or(Ok(()), check_mpp)?;
+        self.tolerance.check()
+    }
+
+    pub(crate) fn digest(&self) -> Digest {
+        let Self { size, stride, level, mpp, tolerance, min_tissue, detection } = *self;
+        let Detection { threshold, largest_hole, removes_pen } = detection;
+        let wholes =
+            [size, stride, level.unwrap_or(0), threshold.map_or(256, usize::from), removes_pen.into()];
+        let reals = [mpp.unwrap_or(0.0), tolerance.0, min_tissue, largest_hole];
+        Digest::of(wholes.map(|whole| whole as u64).into_iter().chain(reals.map(f64::to_bits)))
+    }
+
+    /// The patches of the slide that has this `number` among `count`.
+    pub(super) fn lay(
+        &self,
+        slide: &Slide,
+        number: usize,
+        count: usize,
+    ) -> Result<(SlideDetails, Vec<Entry>)> {
+        let info = &slide.info;
+        let (level, read) = match self.mpp {
+            Some(mpp) => info.fit(self.size, info.downsample_for(mpp, slide.given_mpp)?, self.tolerance),
+            None => (self.level.unwrap_or(0), self.size),
+        };
+        let downsample = info.level(level)?.downsample;
+        let extent = read as f64 * downsample;
+        let step = extent * self.stride as f64 / self.size as f64;
+        let template = Patch {
+            resize: (read != self.size).then_some(self.size),
+            ..Patch::new(number, 0, 0).level(level).size(read)
+        };
+        Entry::new(template)?;
+        // A downsample is a mean of two ratios, so a patch that fits its level may overhang by a hair.
+        let fitting = |len: usize| ((len as f64 + downsample / 2.0 - extent) / step + 1.0).floor().max(0.0);
+        let columns = fitting(info.bounds.width);
+        let rows = fitting(info.bounds.height);
+        require!(
+            columns * rows <= MOST_PATCHES,
+            "a grid of {columns} x {rows} patches is over the limit of {MOST_PATCHES} a slide"
+        );
+
+        let details = SlideDetails {
+            mpp: slide.given_mpp,
+            info: Some(info.clone()),
+            tissue: self.find_tissue(slide, extent, parallel::cores().div_ceil(count))?.map(Arc::new),
+            min_tissue: self.min_tissue,
+            is_scale_meant: self.level.is_some() || self.mpp.is_some(),
+            ..SlideDetails::default()
+        };
+        let mut entries = Vec::new();
+        for row in 0..rows as usize {
+            let y = info.bounds.y + (row as f64 * step).round() as usize;
+            for column in 0..columns as usize {
+                let x = info.bounds.x + (column as f64 * step).round() as usize;
+                if details.has_tissue(info, [x, y], [extent; 2]) {
+                    entries.push(Entry::new(Patch { x, y, ..template })?);
+                }
+            }
+        }
+        if entries.is_empty() {
+            warning!("{}: none of the grid's {} patches is kept", info.path.display(), columns * rows);
+        }
+        Ok((details, entries))
+    }
+
+    /// `extent` is a patch's side at level 0.
+    fn find_tissue(&self, slide: &Slide, extent: f64, threads: usize) -> Result<Option<TissueMap>> {
+        let base = slide.levels()[0];
+        let Detection { threshold, largest_hole, removes_pen } = self.detection;
+        let tunes_detection = threshold.is_some() || largest_hole > 0.0 || removes_pen;
+        match (self.min_tissue == 0.0, slide.tissue_mask.is_some(), tunes_detection) {
+            (true, true, _) | (true, _, true) => warning!(
+                "{}: a least share of tissue of 0 keeps every patch, whatever is tissue",
+                slide.path().display()
+            ),
+            (_, true, true) => warning!(
+                "{}: its mask is taken as it is, with no threshold, filling or removal of pen",
+                slide.path().display()
+            ),
+            _ => {}
+        }
+        if self.min_tissue == 0.0 {
+            return Ok(None);
+        }
+        if let Some(mask) = &slide.tissue_mask {
+            return TissueMap::load(mask, base).map(Some);
+        }
+        let detect = || {
+            let picture = thumbnail(&slide.info, THUMBNAIL, threads)
+                .map_err(|e| e.context("no tissue can be found without a thumbnail"))?;
+            let patch_side = extent * picture.width() as f64 / base.width as f64;
+            Ok(Some(self.detection.run(&picture, patch_side * patch_side)))
+        };
+        // Many slides are opened at once where storage is slow, and each thumbnail takes memory. OpenSlide's reads
+        // wait for the storage too, but ours mostly compute.
+        static TURNS: Turns = Turns::new();
+        let computing = 2 * parallel::cores();
+        let is_direct = slide.info.tiles[0].is_some();
+        TURNS.take(if is_direct { computing } else { computing.max(parallel::MOST_WAITING) }, detect)
+    }
+}
+
+impl PatchSet {
+    /// The grid's patches on each slide, row by row. Only whole patches inside the scanned area count.
+    pub fn grid(slides: &[Slide], grid: &Grid) -> Result<Self> {
+        grid.check()?;
+        let lay = |(number, slide): (usize, &Slide)| {
+            grid.lay(slide, number, slides.len()).map_err(|e| e.at(slide.path()))
+        };
+        let laid = parallel::try_map(parallel::cores().min(slides.len()), slides.iter().enumerate(), lay)?;
+        Ok(Self::of_slides(slides.iter().map(|slide| slide.path().into()).collect(), laid))
+    }
+}

@@ -1,0 +1,21 @@
+//! Where patches lie and how they are labelled: grids, tables, tissue, annotations and cohorts.
+
+mod annotated;
+mod annotations;
+mod cohort;
+mod grid;
+mod import;
+mod overview;
+mod save;
+mod scores;
+mod set;
+mod table;
+mod tissue;
+
+pub(crate) use annotated::IGNORED_ID;
+pub use annotations::Annotations;
+pub use cohort::Cohort;
+pub(crate) use cohort::{FAILURES_HEADER, Listed, save_failures, split_by_patient};
+pub use grid::Grid;
+pub use set::{Patch, PatchSet};
+pub(crate) use set::{SlideDetails, extent};

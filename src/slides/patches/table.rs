@@ -1,0 +1,207 @@
+//! Reading patch tables, ours and PathAIA's.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::num::NonZero;
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::set::{Entry, Patch, PatchSet, SlideDetails};
+use crate::cure::{Setting, message};
+use crate::error::{Error, Result, bad_data};
+use crate::logging::warning;
+use crate::slides::labels::{Labels, Numbering};
+use crate::storage::{self, TextFile};
+use crate::table::{self, Table, TableRow};
+
+pub(super) const SLIDE: &[&str] =
+    &["slide", "slide_path", "slide_file", "wsi", "path", "file", "filename", ESCAPED_SLIDE];
+pub(super) const LABEL: &[&str] = &["label", "labels", "class", VALUE];
+/// A column of labels that are floats even where all are whole.
+pub(super) const VALUE: &str = "label_value";
+/// A column of percent-encoded paths, for those that a cell cannot hold as they are.
+pub(super) const ESCAPED_SLIDE: &str = "slide_escaped";
+/// Two columns for classes that their names alone would not give back: each row's number, and in one
+/// row all names as a JSON list.
+pub(super) const CLASS_NUMBER: &str = "label_number";
+pub(super) const CLASS_NAMES: &str = "class_names";
+
+/// Gathers a set from one file after another.
+#[derive(Default)]
+pub(super) struct Gathering {
+    set: PatchSet,
+    entries: Vec<Entry>,
+    numbers: HashMap<PathBuf, usize>,
+    labels: table::LabelColumn,
+    labelled: usize,
+    floats: bool,
+    /// The names of the numbers in [`CLASS_NUMBER`].
+    class_names: Vec<String>,
+}
+
+impl Gathering {
+    /// The slide's position in the set.
+    pub(crate) fn slide(&mut self, path: PathBuf) -> usize {
+        *self.numbers.entry(path).or_insert_with_key(|path| {
+            storage::note_listed([path]);
+            self.set.slides.push(path.clone());
+            self.set.details.push(SlideDetails::default());
+            self.set.slides.len() - 1
+        })
+    }
+
+    /// Starts another file. Its rows are counted from 1.
+    pub(super) fn origin(&mut self, path: &Path) {
+        self.set.origins.push(path.into());
+    }
+
+    pub(crate) fn push(&mut self, patch: Patch, line: u64) -> Result<()> {
+        let source = NonZero::new(line as u32).map(|line| (self.set.origins.len() as u32 - 1, line));
+        let mut entry = Entry::new(patch)?;
+        entry.source = source;
+        self.entries.push(entry);
+        Ok(())
+    }
+
+    /// Adds a table. `slide_of` finds the slide of a row, from its slide column if there is one.
+    pub(crate) fn table(
+        &mut self,
+        path: &Path,
+        label: Option<&str>,
+        slide_of: impl Fn(Option<&Path>) -> Result<PathBuf>,
+    ) -> Result<()> {
+        let no_header = || Error::data("no line near the top is a header with the columns x and y").at(path);
+        let file = TextFile::on_disk(path);
+        let mut table =
+            Table::with_header(&file, &table::top_lines(&file)?, &[&["x"], &["y"]])?.ok_or_else(no_header)?;
+        let names: [&[&str]; 9] = [
+            SLIDE,
+            &["x"],
+            &["y"],
+            &["level", "patch_level"],
+            &["size", "patch_size", "size_x"],
+            &["size_y"],
+            &["resize"],
+            &["slide_mpp"],
+            &label.map_or(LABEL.to_vec(), |label| vec![label]),
+        ];
+        let columns = names.iter().map(|names| table.column(names)).collect::<Result<Vec<_>>>()?;
+        let [slide, x, y, level, width, height, resize, mpp, label_column] = columns[..] else {
+            unreachable!("nine names")
+        };
+        if let (Some(label), None) = (label, label_column) {
+            return Err(table.header_error(format!("there is no column {label:?}")));
+        }
+        self.floats |= label_column.is_some() && label_column == table.column(&[VALUE])?;
+        let is_escaped = table.column(&[ESCAPED_SLIDE])?.is_some();
+        let numbering =
+            table.column(&[CLASS_NUMBER])?.zip(table.column(&[CLASS_NAMES])?).filter(|_| label.is_none());
+        // The text of the label that each class number came with.
+        let mut spellings = HashMap::new();
+        self.origin(path);
+        let mut last: Option<(Option<String>, usize)> = None;
+        while let Some(row) = table.next()? {
+            let name = slide.map(|column| row.text(column)).transpose()?;
+            let slide = match &last {
+                Some((known, number)) if known.as_deref() == name => *number,
+                _ => {
+                    row.require_no_url(name.unwrap_or_default())?;
+                    let found = slide_of(name.map(|name| slide_path(name, is_escaped)).as_deref())
+                        .map_err(|e| row.error(e))?;
+                    last.insert((name.map(Into::into), self.slide(found))).1
+                }
+            };
+            let given = |column: Option<usize>| column.filter(|&column| !row.optional(column).is_empty());
+            let number = |column| given(column).map(|column| whole(&row, column)).transpose();
+            let size = number(width)?
+                .map(|width| number(height).map(|height| [width, height.unwrap_or(width)]))
+                .transpose()?;
+            let corner = Patch::new(slide, whole(&row, x.unwrap_or(0))?, whole(&row, y.unwrap_or(0))?);
+            self.push(Patch { level: number(level)?, size, resize: number(resize)?, ..corner }, row.line)
+                .map_err(|e| row.error(e))?;
+            if let Some(mpp) = given(mpp).map(|column| row.real(column)).transpose()?
+                && let Some(before) = self.set.details[slide].mpp.replace(mpp).filter(|&before| before != mpp)
+            {
+                return Err(row.error(format!(
+                    "the slide_mpp is {mpp}, but an earlier row of this slide has {before}"
+                )));
+            }
+            if let Some((number, names)) = numbering {
+                let number = row.text(number)?;
+                let spelling = label_column.map_or("", |column| row.optional(column));
+                if spellings.entry(number.to_owned()).or_insert_with(|| spelling.to_owned()) != spelling {
+                    let message = format!("the {CLASS_NUMBER} {number} has another label in an earlier row");
+                    return Err(row.error(message).hint("change both, or remove that column"));
+                }
+                if !row.optional(names).is_empty() {
+                    let invalid = |e| row.error(format!("the {CLASS_NAMES} are no JSON list of names: {e}"));
+                    self.class_names = serde_json::from_str(row.optional(names)).map_err(invalid)?;
+                }
+                self.labels.push(number, row.line);
+                self.labelled += 1;
+            } else if let Some(column) = label_column {
+                self.labels.push(row.text(column)?, row.line);
+                self.labelled += 1;
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn finish(mut self, origin: &Path) -> Result<PatchSet> {
+        let labels = match self.labelled {
+            0 => Ok(Labels::None),
+            count if count != self.entries.len() => {
+                Err(Error::data("some of the tables have labels and some have none"))
+            }
+            _ => Labels::of_column(self.labels, self.floats).and_then(|read| {
+                let Labels::Classes(labels, names, numbering) = read else { return Ok(read) };
+                table::doubt_word_lists(&names).inspect(|doubt| {
+                    warning!("{}: {doubt}, but each different one is one class", origin.display())
+                });
+                let count = self.class_names.len();
+                if count > 0 && (!names.is_empty() || labels.iter().any(|&label| label as usize >= count)) {
+                    bad_data!("a {CLASS_NUMBER} is not that of one of the {count} {CLASS_NAMES}");
+                }
+                Ok(match count {
+                    0 => Labels::Classes(labels, names, numbering),
+                    _ => Labels::Classes(labels, self.class_names, Numbering::Given),
+                })
+            }),
+        };
+        self.set.entries = Arc::new(self.entries);
+        self.set.labels = Arc::new(labels.map_err(|e| e.at(origin))?);
+        Ok(self.set)
+    }
+}
+
+pub(super) fn slide_path(cell: &str, is_escaped: bool) -> PathBuf {
+    if is_escaped {
+        return OsString::from_vec(percent_encoding::percent_decode_str(cell).collect()).into();
+    }
+    table::path_text(cell).into_owned().into()
+}
+
+fn whole(row: &TableRow, column: usize) -> Result<usize> {
+    row.whole(column, u32::MAX.into()).map(|number| number as usize)
+}
+
+impl PatchSet {
+    /// A table with the columns `slide`, `x` and `y`, and optionally `level`, `size`, `resize`,
+    /// `label` and `slide_mpp`. Relative slide paths start at the table's folder.
+    ///
+    /// Labels are class numbers, names, or floats if any of them is fractional or negative, or the
+    /// column is called `label_value`.
+    pub fn table(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let mut gathering = Gathering::default();
+        let no_slide = || {
+            Error::data("the table has no slide column")
+                .hint(message!("name the slide with {}", Setting::ImportedSlide))
+        };
+        gathering.table(path, None, |name| {
+            name.map(|name| path.with_file_name("").join(name)).ok_or_else(no_slide)
+        })?;
+        gathering.finish(path)
+    }
+}
