@@ -168,14 +168,13 @@ fn mpp_picks_the_best_level_with_tolerance_and_then_resizes() {
     let path = folder.write("slide.svs", Pyramid { size: (513, 385), ..Pyramid::default() }.bytes());
     let slide = Slide::open(&path).unwrap();
     assert!(slide.levels()[1].downsample > 2.0 && slide.mpp() == Some(0.5));
-    assert_eq!(slide.read_at_mpp(40, 20, 1.0, 32).unwrap(), slide.read(40, 20, 1, 32).unwrap());
     let set = PatchSet::new([&path], [Patch::new(0, 40, 20)]).unwrap();
     let resized = first(hwc(&set, 48).resize(32).loader()).images;
     assert_eq!(first(hwc(&set, 32).mpp(0.75).loader()).images, resized);
     assert_eq!(first(hwc(&set.clone().with_mpp(0, 2.0).unwrap(), 32).mpp(3.0).loader()).images, resized);
     assert_eq!(
-        Tensor::from_slice(slide.read_at_mpp(40, 20, 0.75, 32).unwrap().pixels().as_flattened()),
-        resized.view([-1])
+        first(hwc(&set, 32).mpp(1.0).loader()).images.view([-1]),
+        Tensor::from_slice(slide.read(40, 20, 1, 32).unwrap().pixels().as_flattened())
     );
     let snapped = first(hwc(&set, 8).level(1).snap_to_level(true).loader()).images;
     assert_eq!(

@@ -4,7 +4,7 @@ use super::macenko::{Stains, is_blank};
 use super::reinhard::Moments;
 use crate::error::{Error, Result};
 use crate::pixels::Picture;
-use crate::pixels::canvas::{Pixel, pixel, rgb};
+use crate::pixels::canvas::{Pixel, pixel};
 
 /// Brings the colours of H&E patches to a target's. Each patch is measured by itself, as in torchstain. One with
 /// under 2% of tissue stays as it is, and for Macenko's method so does one that shows a single stain.
@@ -44,13 +44,6 @@ impl StainNormalizer {
         Ok(Self(Target::Reinhard(Moments::of_pixels(&tissue_of(target)?))))
     }
 
-    /// Normalises one picture, as a reader does each patch.
-    pub fn apply(&self, picture: &mut Picture) {
-        let mut pixels = words(picture);
-        self.change(&mut pixels);
-        picture.pixels_mut().iter_mut().zip(pixels).for_each(|(to, from)| *to = rgb(from));
-    }
-
     pub(crate) fn change(&self, pixels: &mut [Pixel]) {
         match &self.0 {
             _ if is_blank(pixels) => {}
@@ -73,11 +66,7 @@ impl StainNormalizer {
     }
 }
 
-fn words(picture: &Picture) -> Vec<Pixel> {
-    picture.pixels().iter().map(|&colour| pixel(colour)).collect()
-}
-
 fn tissue_of(target: &Picture) -> Result<Vec<Pixel>> {
-    let pixels = words(target);
+    let pixels: Vec<Pixel> = target.pixels().iter().map(|&colour| pixel(colour)).collect();
     if is_blank(&pixels) { Err(Error::data("the stain target shows next to no tissue")) } else { Ok(pixels) }
 }

@@ -7,14 +7,14 @@ use std::sync::{Arc, Mutex};
 
 use super::finding::find;
 use super::info::Info;
-use super::level::{Level, Tolerance};
+use super::level::Level;
 use super::opening;
 use super::region::{ReadOptions, Region};
 use super::region_reader::RegionReader;
 use crate::error::{Result, catch_panic};
 use crate::parallel;
 use crate::pixels::scratch::Scratch;
-use crate::pixels::{Filter, Picture, check_size};
+use crate::pixels::{Picture, check_size};
 use crate::storage::{FetchLimits, Requests};
 use crate::sync::lock;
 
@@ -100,17 +100,12 @@ impl Slide {
     /// The square of `size` pixels at `level` whose corner is at `(x, y)` of level 0. What lies
     /// outside the slide has its background colour.
     pub fn read(&self, x: usize, y: usize, level: usize, size: usize) -> Result<Picture> {
-        self.read_resized(x, y, (level, size), size).map_err(|e| e.at(self.path()))
-    }
-
-    /// As [`read`](Self::read), at `mpp` microns per pixel: from the best level, then resized.
-    pub fn read_at_mpp(&self, x: usize, y: usize, mpp: f64, size: usize) -> Result<Picture> {
-        let downsample = self.info.downsample_for(mpp, self.given_mpp);
-        downsample
-            .and_then(|downsample| {
-                self.read_resized(x, y, self.info.fit(size, downsample, Tolerance::DEFAULT), size)
-            })
-            .map_err(|e| e.at(self.path()))
+        let read = |scratch: &mut Scratch| {
+            let region = Region::new(&self.info, 0, [x, y], level, [size; 2])?;
+            self.reader().read(&region, &Requests::default(), scratch)?;
+            Ok(Picture::of(&scratch.image))
+        };
+        check_size("patch size", size).and_then(|()| Scratch::with(read)).map_err(|e| e.at(self.path()))
     }
 
     fn reader(&self) -> Arc<RegionReader> {
@@ -121,22 +116,6 @@ impl Slide {
         recent.push_front(reader.clone());
         recent.truncate(MOST_RECENT);
         reader
-    }
-
-    fn read_resized(
-        &self,
-        x: usize,
-        y: usize,
-        (level, size): (usize, usize),
-        output: usize,
-    ) -> Result<Picture> {
-        check_size("patch size", output)?;
-        let region = Region::new(&self.info, 0, [x, y], level, [size; 2])?;
-        Scratch::with(|scratch| {
-            self.reader().read(&region, &Requests::default(), scratch)?;
-            scratch.stretch((output, output), Filter::default());
-            Ok(Picture::of(&scratch.image))
-        })
     }
 }
 
