@@ -11,7 +11,7 @@ use crate::loader::OnError;
 use crate::logging::warning;
 use crate::order::{Split, check_subset};
 use crate::slides::Cohort;
-use crate::slides::file::ByName;
+use crate::slides::file::FilesByName;
 use crate::slides::labels::Labels;
 use crate::slides::patches::split_by_patient;
 use crate::storage::{self, Storage};
@@ -59,7 +59,7 @@ impl BagSet {
         if let Some(names) = &cohort.classes {
             labels = labels.renumbered(names, "slides").map_err(|e| e.at(&cohort.path))?;
         }
-        let by_name = ByName::new(self.files.clone());
+        let by_name = FilesByName::new(self.files.clone());
         let mut row_of = HashMap::new();
         let mut absent = Vec::new();
         for (row, member) in rows.slides.iter().enumerate() {

@@ -11,7 +11,7 @@ use super::labels::Labels;
 use super::patches::IGNORED_ID;
 use super::reader::SlideReader;
 use super::resolve::Resolved;
-use super::sampling::Sampling;
+use super::sampling::PatchSampling;
 use crate::error::{Result, bad_data, require};
 use crate::loader::{
     ClassFacts, Field, Identity, Indexed, Job, LoaderBuilder, NamedTensors, OnError, Settings,
@@ -65,7 +65,7 @@ impl SlideReader {
 struct PatchSamples {
     reader: SlideReader,
     resolved: Resolved,
-    sampling: Sampling,
+    sampling: PatchSampling,
     slides: RegionReader,
     packer: Packer,
     pixels: PixelFields,
@@ -99,7 +99,7 @@ impl PatchSamples {
         let options = ReadOptions { budget: settings.cache_bytes, ..reader.options };
         let samples = Self {
             pixels: PixelFields::new(&packer, resolved.output, groups),
-            sampling: Sampling::new(set, &resolved, reader.per_slide)?,
+            sampling: PatchSampling::new(set, &resolved, reader.per_slide)?,
             slides: RegionReader::new(resolved.slides.clone(), options, settings.fetch),
             label_kind: match &*set.labels {
                 Labels::None => LabelKind::None,

@@ -11,7 +11,7 @@ use crate::random::Rng;
 /// The shifts that are tried before a patch stays where it is.
 const ATTEMPTS: usize = 32;
 
-pub(super) enum Sampling {
+pub(super) enum PatchSampling {
     /// Each of so many patches.
     All(usize),
     /// These, because the others' slides failed.
@@ -20,7 +20,7 @@ pub(super) enum Sampling {
     Random { per_slide: usize, ids_by_slide: Vec<Vec<usize>> },
 }
 
-impl Sampling {
+impl PatchSampling {
     pub(super) fn new(set: &PatchSet, resolved: &Resolved, per_slide: Option<usize>) -> Result<Self> {
         let Some(per_slide) = per_slide else {
             let kept = resolved.kept().map(|(id, ..)| id);

@@ -11,7 +11,7 @@ use crate::error::{Error, Result, blaming_the_data};
 use crate::logging::warning;
 use crate::order::Digest;
 use crate::pixels::canvas::Canvas;
-use crate::slides::file::{LARGEST_PROFILE, Tiff};
+use crate::slides::file::{LARGEST_PROFILE, SlideTiff};
 use crate::storage;
 use crate::sync::lock;
 
@@ -45,7 +45,7 @@ pub(crate) struct Profiles(Mutex<HashMap<u64, ToSrgb>>);
 
 impl Profiles {
     pub(crate) fn of_slide(&self, path: &Path) -> Result<Option<ToSrgb>> {
-        let Some(profile) = Tiff::read(&storage::open(path)?.0).icc_profile() else {
+        let Some(profile) = SlideTiff::read(&storage::open(path)?.0).icc_profile() else {
             warning!(
                 "{}: it has no ICC profile in a TIFF tag, so its colours stay as they are",
                 path.display()

@@ -13,7 +13,7 @@ use crate::loader::LoaderBuilder;
 use crate::order::Digest;
 use crate::parallel;
 use crate::slides::batch::PatchBatch;
-use crate::slides::patches::{Cohort, Grid, Listed, PatchSet};
+use crate::slides::patches::{Cohort, Grid, PatchSet, Tiler};
 use crate::slides::reader::SlideReader;
 
 /// So many slides are tiled side by side, and then share a loader.
@@ -64,8 +64,8 @@ impl CohortExtraction {
     ) -> Result<Extracted> {
         let Untiled { cohort, grid, reader } = &self.input.patches;
         let reader_of = |set| reader(SlideReader::eval(set, grid.size));
-        let listed = Listed::new(cohort, grid)?;
-        let slides = listed.slides().iter().map(|slide| (slide.name.as_os_str(), slide.path.as_path()));
+        let tiler = Tiler::new(cohort, grid)?;
+        let slides = tiler.slides().iter().map(|slide| (slide.name.as_os_str(), slide.path.as_path()));
         let (mut run, own) = FolderRun::start(
             &self,
             &reader_of(PatchSet::default()),
@@ -75,10 +75,10 @@ impl CohortExtraction {
         )?;
 
         // If a slide's annotations or mask cannot be read here, tiling the slide reports that.
-        let recipes = parallel::map_waiting(parallel::cores(), &own, |&slide| listed.recipe(slide).ok());
+        let recipes = parallel::map_waiting(parallel::cores(), &own, |&slide| tiler.recipe(slide).ok());
         let settings = run.settings.value();
         let hash = |slide: usize, recipe: Option<Digest>, mpp: Option<f64>| {
-            let is_default = mpp != listed.possible_mpps(slide)[0];
+            let is_default = mpp != tiler.possible_mpps(slide)[0];
             Provenance::hash(
                 recipe?.number(settings).number(mpp.map_or(0, f64::to_bits)).number(is_default.into()),
             )
@@ -86,13 +86,13 @@ impl CohortExtraction {
         let mut in_doubt = Vec::new();
         let mut missing = Vec::new();
         for (slide, recipe) in own.into_iter().zip(recipes) {
-            let member = &listed.slides()[slide];
+            let member = &tiler.slides()[slide];
             let path = run.folder.file_of(&member.name);
             let Some(FinishedFile { provenance, .. }) = run.folder.finished(&path)? else {
                 missing.push((slide, recipe));
                 continue;
             };
-            let expected = listed.possible_mpps(slide).map(|mpp| hash(slide, recipe, mpp));
+            let expected = tiler.possible_mpps(slide).map(|mpp| hash(slide, recipe, mpp));
             let has_this_recipe = provenance.recipe.is_some() && expected.contains(&provenance.recipe);
             if has_this_recipe && !provenance.may_predate_the_slide(&path, &member.path) {
                 run.keep(path, provenance.skipped);
@@ -103,10 +103,10 @@ impl CohortExtraction {
 
         // Those in doubt come first, so that other settings are refused before anything is written.
         let groups: Vec<_> = in_doubt.chunks(SLIDES_AT_ONCE).chain(missing.chunks(SLIDES_AT_ONCE)).collect();
-        let classes = if groups.is_empty() { Vec::new() } else { listed.annotated_classes() };
+        let classes = if groups.is_empty() { Vec::new() } else { tiler.annotated_classes() };
         for group in groups {
             let slides: Vec<_> = group.iter().map(|&(slide, _)| slide).collect();
-            let set = listed.tile(&slides, Some(&classes), false)?;
+            let set = tiler.tile(&slides, Some(&classes), false)?;
             let tiled = group.iter().zip(&set.details);
             let recipes: Vec<_> =
                 tiled.map(|(&(slide, recipe), details)| hash(slide, recipe, details.mpp)).collect();

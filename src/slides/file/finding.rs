@@ -77,9 +77,9 @@ pub(crate) fn name_of(path: &Path) -> &OsStr {
 }
 
 /// Files by their names, with and without the extension.
-pub(crate) struct ByName(HashMap<OsString, Vec<PathBuf>>);
+pub(crate) struct FilesByName(HashMap<OsString, Vec<PathBuf>>);
 
-impl ByName {
+impl FilesByName {
     pub(crate) fn new(files: Vec<PathBuf>) -> Self {
         let mut named = HashMap::<OsString, Vec<PathBuf>>::new();
         for file in files {

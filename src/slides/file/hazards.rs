@@ -4,13 +4,13 @@
 
 use openslide_rs::OpenSlide;
 
-use super::direct::Tiff;
+use super::direct::SlideTiff;
 use crate::error::{Result, bad_data};
 
 const MOST_TILE_PIXELS: u64 = 1 << 27;
 
 /// OpenSlide may decode the first tile when it opens a slide.
-pub(super) fn check_before_opening(tiff: &Tiff) -> Result<()> {
+pub(super) fn check_before_opening(tiff: &SlideTiff) -> Result<()> {
     if let Some([width, height]) = tiff.first_tile_size() {
         check_tile_size(width, height)?;
     }

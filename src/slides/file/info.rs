@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::direct::{Tiff, Tiles};
+use super::direct::{SlideTiff, Tiles};
 use super::hazards;
 use super::level::{Level, Tolerance};
 use super::openslide::open_handle;
@@ -34,7 +34,7 @@ pub(crate) fn check_mpp(wanted: f64) -> Result<()> {
 }
 
 /// OpenSlide would give the first channels of such a slide, cut to 8 bits, as if they were its colours.
-fn check_channels(tiff: &Tiff) -> Result<()> {
+fn check_channels(tiff: &SlideTiff) -> Result<()> {
     let Some((channels, bits)) = tiff.channels_and_bits() else { return Ok(()) };
     let most = if tiff.has_one_sample() { 1 } else { 4 };
     if bits > 8 || channels > most {
@@ -48,7 +48,7 @@ fn check_channels(tiff: &Tiff) -> Result<()> {
 impl Info {
     pub(crate) fn read(path: &Path) -> Result<Self> {
         let (file, _) = storage::open(path)?;
-        let tiff = Tiff::read(&file);
+        let tiff = SlideTiff::read(&file);
         hazards::check_before_opening(&tiff).map_err(|e| e.at(path))?;
         check_channels(&tiff).map_err(|e| e.at(path))?;
         let handle = open_handle(path)?;

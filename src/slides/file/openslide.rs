@@ -7,7 +7,7 @@ use std::sync::Once;
 
 use openslide_rs::OpenSlide;
 
-use super::direct::Tiff;
+use super::direct::SlideTiff;
 use crate::error::{Error, Result};
 use crate::storage::{self, has_extension};
 
@@ -69,7 +69,7 @@ fn why_unsupported(path: &Path) -> Option<String> {
     Some(if len == 0 {
         format!("the file is empty; {COPY_AGAIN}")
     } else if starts_with(&[b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"]) {
-        match Tiff::read(&file).is_tiled() {
+        match SlideTiff::read(&file).is_tiled() {
             Some(false) => format!("the file is a TIFF in strips, not tiles; {CONVERT}"),
             Some(true) => format!(
                 "the file is a tiled TIFF of a kind that OpenSlide {version} does not know; {CONVERT}"

@@ -1,7 +1,7 @@
 //! A regular grid of patches, kept where there is tissue.
 
-use super::set::{Entry, Patch, PatchSet, SlideDetails};
-use super::tissue::{Detection, TissueMap};
+use super::set::{PackedPatch, Patch, PatchSet, SlideDetails};
+use super::tissue::{TissueDetector, TissueMap};
 use crate::error::{Result, require};
 use crate::logging::warning;
 use crate::order::Digest;
@@ -25,7 +25,7 @@ pub struct Grid {
     pub(crate) mpp: Option<f64>,
     tolerance: Tolerance,
     min_tissue: f64,
-    detection: Detection,
+    detection: TissueDetector,
 }
 
 impl Grid {
@@ -38,7 +38,7 @@ impl Grid {
             mpp: None,
             tolerance: Tolerance::DEFAULT,
             min_tissue: 0.25,
-            detection: Detection::default(),
+            detection: TissueDetector::default(),
         }
     }
 
@@ -117,7 +117,7 @@ impl Grid {
 
     pub(crate) fn digest(&self) -> Digest {
         let Self { size, stride, level, mpp, tolerance, min_tissue, detection } = *self;
-        let Detection { threshold, largest_hole, removes_pen } = detection;
+        let TissueDetector { threshold, largest_hole, removes_pen } = detection;
         let wholes =
             [size, stride, level.unwrap_or(0), threshold.map_or(256, usize::from), removes_pen.into()];
         let reals = [mpp.unwrap_or(0.0), tolerance.0, min_tissue, largest_hole];
@@ -130,7 +130,7 @@ impl Grid {
         slide: &Slide,
         number: usize,
         count: usize,
-    ) -> Result<(SlideDetails, Vec<Entry>)> {
+    ) -> Result<(SlideDetails, Vec<PackedPatch>)> {
         let info = &slide.info;
         let (level, read) = match self.mpp {
             Some(mpp) => info.fit(self.size, info.downsample_for(mpp, slide.given_mpp)?, self.tolerance),
@@ -143,7 +143,7 @@ impl Grid {
             resize: (read != self.size).then_some(self.size),
             ..Patch::new(number, 0, 0).level(level).size(read)
         };
-        Entry::new(template)?;
+        PackedPatch::new(template)?;
         // A downsample is a mean of two ratios, so a patch that fits its level may overhang by a hair.
         let fitting = |len: usize| ((len as f64 + downsample / 2.0 - extent) / step + 1.0).floor().max(0.0);
         let columns = fitting(info.bounds.width);
@@ -167,7 +167,7 @@ impl Grid {
             for column in 0..columns as usize {
                 let x = info.bounds.x + (column as f64 * step).round() as usize;
                 if details.has_tissue(info, [x, y], [extent; 2]) {
-                    entries.push(Entry::new(Patch { x, y, ..template })?);
+                    entries.push(PackedPatch::new(Patch { x, y, ..template })?);
                 }
             }
         }
@@ -180,7 +180,7 @@ impl Grid {
     /// `extent` is a patch's side at level 0.
     fn find_tissue(&self, slide: &Slide, extent: f64, threads: usize) -> Result<Option<TissueMap>> {
         let base = slide.levels()[0];
-        let Detection { threshold, largest_hole, removes_pen } = self.detection;
+        let TissueDetector { threshold, largest_hole, removes_pen } = self.detection;
         let tunes_detection = threshold.is_some() || largest_hole > 0.0 || removes_pen;
         match (self.min_tissue == 0.0, slide.tissue_mask.is_some(), tunes_detection) {
             (true, true, _) | (true, _, true) => warning!(

@@ -4,10 +4,10 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use super::set::{Patch, PatchSet};
-use super::table::Gathering;
+use super::table::PatchSetBuilder;
 use crate::error::{Error, Result, bad_data, require};
 use crate::features::reading::FeatureFile;
-use crate::slides::file::{ByName, Slide, Tolerance, all_files, find};
+use crate::slides::file::{FilesByName, Slide, Tolerance, all_files, find};
 use crate::storage;
 
 const HDF5: [&str; 2] = ["h5", "hdf5"];
@@ -46,7 +46,7 @@ fn import(patches: &Path, slides: &Path, label: Option<&str>) -> Result<PatchSet
     if found.is_empty() {
         return Err(Error::data("the folder has no .h5 or patches.csv files").at(patches));
     }
-    let candidates = ByName::new(all_files(slides)?);
+    let candidates = FilesByName::new(all_files(slides)?);
     let many = slides.is_dir() || patches.is_dir();
     let named = |stems: &[&OsStr]| {
         let missing = || {
@@ -63,7 +63,7 @@ fn import(patches: &Path, slides: &Path, label: Option<&str>) -> Result<PatchSet
         };
         candidates.get(stems)?.map(PathBuf::from).or_else(in_own_folder).ok_or_else(missing)
     };
-    let mut gathering = Gathering::default();
+    let mut builder = PatchSetBuilder::default();
     for file in &found {
         let stem = if is_pathaia(file) { file.parent().and_then(Path::file_name) } else { file.file_stem() }
             .unwrap_or_default();
@@ -71,9 +71,9 @@ fn import(patches: &Path, slides: &Path, label: Option<&str>) -> Result<PatchSet
         let own_slide = || if many { named(&[stem, short]) } else { Ok(slides.to_owned()) };
         if storage::has_extension(file, &HDF5) {
             require!(label.is_none(), "{} is no table, so it has no label column", file.display());
-            own_slide().and_then(|slide| add_coords(&mut gathering, file, slide)).map_err(|e| e.at(file))?;
+            own_slide().and_then(|slide| add_coords(&mut builder, file, slide)).map_err(|e| e.at(file))?;
         } else {
-            gathering.table(file, label, |name| match name {
+            builder.table(file, label, |name| match name {
                 None => own_slide(),
                 Some(name) if slides.join(name).is_file() => Ok(slides.join(name)),
                 Some(name) => {
@@ -82,7 +82,7 @@ fn import(patches: &Path, slides: &Path, label: Option<&str>) -> Result<PatchSet
             })?;
         }
     }
-    gathering.finish(patches)
+    builder.finish(patches)
 }
 
 /// What a file's patches have in common, and the pixels of level 0 in a unit of its x and y.
@@ -132,13 +132,13 @@ fn template(file: &FeatureFile, slide: &Path) -> Result<(Patch, [usize; 2])> {
     ))
 }
 
-fn add_coords(gathering: &mut Gathering, file: &Path, slide: PathBuf) -> Result<()> {
+fn add_coords(builder: &mut PatchSetBuilder, file: &Path, slide: PathBuf) -> Result<()> {
     let (corners, (template, unit)) =
         FeatureFile::with(file, |opened| Ok((opened.corners()?, template(opened, &slide)?)))?;
-    let slide = gathering.slide(slide);
-    gathering.origin(file);
+    let slide = builder.slide(slide);
+    builder.origin(file);
     corners.into_iter().try_for_each(|corner| {
         let [x, y] = [0, 1].map(|axis| corner[axis].saturating_mul(unit[axis]));
-        gathering.push(Patch { slide, x, y, ..template }, 0)
+        builder.push(Patch { slide, x, y, ..template }, 0)
     })
 }

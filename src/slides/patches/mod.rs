@@ -15,7 +15,7 @@ mod tissue;
 pub(crate) use annotated::IGNORED_ID;
 pub use annotations::Annotations;
 pub use cohort::Cohort;
-pub(crate) use cohort::{FAILURES_HEADER, Listed, save_failures, split_by_patient};
+pub(crate) use cohort::{FAILURES_HEADER, Tiler, save_failures, split_by_patient};
 pub use grid::Grid;
 pub use set::{Patch, PatchSet};
 pub(crate) use set::{SlideDetails, extent};

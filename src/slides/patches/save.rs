@@ -15,7 +15,7 @@ use crate::table::{self, LabelColumn};
 const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'%').add(b'\\');
 
 /// A column's name, and its cell for each patch.
-type Column<'a> = (&'static str, Box<dyn Fn(usize) -> Option<String> + 'a>);
+type SavedColumn<'a> = (&'static str, Box<dyn Fn(usize) -> Option<String> + 'a>);
 
 impl PatchSet {
     /// Writes a [`table`](Self::table), atomically, that reads back to the same patches and labels.
@@ -39,7 +39,7 @@ impl PatchSet {
         })
     }
 
-    fn slide_column(&self, table: &Path) -> Result<Column<'_>> {
+    fn slide_column(&self, table: &Path) -> Result<SavedColumn<'_>> {
         let absolute = |path: &Path| path::absolute(path).map_err(|e| Error::io(path, e));
         let folder = absolute(table)?.with_file_name("");
         let mut paths = Vec::new();
@@ -60,8 +60,8 @@ impl PatchSet {
         Ok((name, Box::new(move |id| Some(cells[self.entries[id].patch().slide].clone()))))
     }
 
-    fn place_columns(&self) -> [Column<'_>; 6] {
-        let column = |name, number: fn(Patch) -> Option<usize>| -> Column<'_> {
+    fn place_columns(&self) -> [SavedColumn<'_>; 6] {
+        let column = |name, number: fn(Patch) -> Option<usize>| -> SavedColumn<'_> {
             (name, Box::new(move |id| Some(number(self.entries[id].patch())?.to_string())))
         };
         [
@@ -76,7 +76,7 @@ impl PatchSet {
         ]
     }
 
-    fn label_columns(&self) -> Result<Vec<Column<'_>>> {
+    fn label_columns(&self) -> Result<Vec<SavedColumn<'_>>> {
         match &*self.labels {
             Labels::None => Ok(Vec::new()),
             Labels::Values(values, shape) => {
@@ -95,7 +95,7 @@ impl PatchSet {
                 let name = |id: usize| {
                     Some(table::as_text(&names[labels[id] as usize].replace(char::is_control, " ")))
                 };
-                let mut columns: Vec<Column> = vec![("label", Box::new(name))];
+                let mut columns: Vec<SavedColumn> = vec![("label", Box::new(name))];
                 if !names_give_back(labels, names) {
                     columns.push((CLASS_NUMBER, Box::new(number)));
                     columns.push((

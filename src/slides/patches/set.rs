@@ -55,7 +55,7 @@ impl Patch {
 
 /// A [`Patch`] in a third of the memory, with where it came from.
 #[derive(Clone, Copy)]
-pub(crate) struct Entry {
+pub(crate) struct PackedPatch {
     pub slide: u32,
     corner: [u32; 2],
     level: Option<u8>,
@@ -66,7 +66,7 @@ pub(crate) struct Entry {
     pub source: Option<(u32, std::num::NonZero<u32>)>,
 }
 
-impl Entry {
+impl PackedPatch {
     pub(super) fn new(patch: Patch) -> Result<Self> {
         let Patch { slide, x, y, level, size, resize } = patch;
         size.iter().flatten().chain(&resize).try_for_each(|&side| check_size("patch size", side))?;
@@ -143,7 +143,7 @@ impl SlideDetails {
 pub struct PatchSet {
     pub(crate) slides: Vec<PathBuf>,
     pub(crate) details: Vec<SlideDetails>,
-    pub(crate) entries: Arc<Vec<Entry>>,
+    pub(crate) entries: Arc<Vec<PackedPatch>>,
     pub(crate) labels: Arc<Labels>,
     pub(crate) mask_classes: Vec<String>,
     pub(crate) origins: Vec<PathBuf>,
@@ -167,13 +167,13 @@ impl PatchSet {
                 patch.slide,
                 slides.len()
             );
-            Entry::new(patch).map_err(|e| e.of_sample(id))
+            PackedPatch::new(patch).map_err(|e| e.of_sample(id))
         };
         let entries = Arc::new(patches.into_iter().enumerate().map(entry).collect::<Result<_>>()?);
         Ok(Self { details: vec![SlideDetails::default(); slides.len()], slides, entries, ..Self::default() })
     }
 
-    pub(super) fn of_slides(slides: Vec<PathBuf>, laid: Vec<(SlideDetails, Vec<Entry>)>) -> Self {
+    pub(super) fn of_slides(slides: Vec<PathBuf>, laid: Vec<(SlideDetails, Vec<PackedPatch>)>) -> Self {
         let (details, entries): (Vec<_>, Vec<_>) = laid.into_iter().unzip();
         Self {
             slides,
@@ -207,7 +207,7 @@ impl PatchSet {
     /// The patches, in order. To split by slide, give their `slide` to
     /// [`Split::by_group`](crate::Split::by_group).
     pub fn patches(&self) -> impl ExactSizeIterator<Item = Patch> + '_ {
-        self.entries.iter().map(Entry::patch)
+        self.entries.iter().map(PackedPatch::patch)
     }
 
     /// Each patch's class, or -1 for all if the labels are not classes.

@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::set::{Entry, Patch, PatchSet, SlideDetails};
+use super::set::{PackedPatch, Patch, PatchSet, SlideDetails};
 use crate::cure::{Setting, message};
 use crate::error::{Error, Result, bad_data};
 use crate::logging::warning;
@@ -29,9 +29,9 @@ pub(super) const CLASS_NAMES: &str = "class_names";
 
 /// Gathers a set from one file after another.
 #[derive(Default)]
-pub(super) struct Gathering {
+pub(super) struct PatchSetBuilder {
     set: PatchSet,
-    entries: Vec<Entry>,
+    entries: Vec<PackedPatch>,
     numbers: HashMap<PathBuf, usize>,
     labels: table::LabelColumn,
     labelled: usize,
@@ -40,7 +40,7 @@ pub(super) struct Gathering {
     class_names: Vec<String>,
 }
 
-impl Gathering {
+impl PatchSetBuilder {
     /// The slide's position in the set.
     pub(crate) fn slide(&mut self, path: PathBuf) -> usize {
         *self.numbers.entry(path).or_insert_with_key(|path| {
@@ -58,7 +58,7 @@ impl Gathering {
 
     pub(crate) fn push(&mut self, patch: Patch, line: u64) -> Result<()> {
         let source = NonZero::new(line as u32).map(|line| (self.set.origins.len() as u32 - 1, line));
-        let mut entry = Entry::new(patch)?;
+        let mut entry = PackedPatch::new(patch)?;
         entry.source = source;
         self.entries.push(entry);
         Ok(())
@@ -194,14 +194,14 @@ impl PatchSet {
     /// column is called `label_value`.
     pub fn table(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let mut gathering = Gathering::default();
+        let mut builder = PatchSetBuilder::default();
         let no_slide = || {
             Error::data("the table has no slide column")
                 .hint(message!("name the slide with {}", Setting::ImportedSlide))
         };
-        gathering.table(path, None, |name| {
+        builder.table(path, None, |name| {
             name.map(|name| path.with_file_name("").join(name)).ok_or_else(no_slide)
         })?;
-        gathering.finish(path)
+        builder.finish(path)
     }
 }

@@ -11,7 +11,7 @@ use openjpeg_sys as opj;
 
 use crate::pixels::canvas::{Canvas, Rect, pixel};
 
-type Input<'a> = Cursor<&'a [u8]>;
+type Codestream<'a> = Cursor<&'a [u8]>;
 
 struct OpenJpeg {
     codec: *mut opj::opj_codec_t,
@@ -33,7 +33,7 @@ impl Drop for OpenJpeg {
 unsafe extern "C" fn read(buffer: *mut c_void, len: usize, input: *mut c_void) -> usize {
     // SAFETY: OpenJPEG passes back our cursor, and a buffer of `len` bytes that does not overlap it.
     unsafe {
-        let input = &mut *input.cast::<Input>();
+        let input = &mut *input.cast::<Codestream>();
         let rest = input.get_ref().get(input.position() as usize..).unwrap_or_default();
         let count = rest.len().min(len);
         buffer.cast::<u8>().copy_from_nonoverlapping(rest.as_ptr(), count);
@@ -44,14 +44,14 @@ unsafe extern "C" fn read(buffer: *mut c_void, len: usize, input: *mut c_void) -
 
 unsafe extern "C" fn seek(position: i64, input: *mut c_void) -> i32 {
     // SAFETY: OpenJPEG passes back our cursor.
-    let input = unsafe { &mut *input.cast::<Input>() };
+    let input = unsafe { &mut *input.cast::<Codestream>() };
     input.set_position(position as u64);
     i32::from(position as u64 <= input.get_ref().len() as u64)
 }
 
 unsafe extern "C" fn skip(count: i64, input: *mut c_void) -> i64 {
     // SAFETY: OpenJPEG passes back our cursor.
-    let moved = unsafe { seek(((*input.cast::<Input>()).position() as i64).wrapping_add(count), input) };
+    let moved = unsafe { seek(((*input.cast::<Codestream>()).position() as i64).wrapping_add(count), input) };
     if moved == 1 { count } else { -1 }
 }
 
@@ -113,7 +113,12 @@ pub(super) fn decode(
                 return None;
             }
             let values = std::slice::from_raw_parts(part.data, part.w as usize * part.h as usize);
-            Some(Plane { values, width: part.w as usize, shift_x: step_x.ilog2(), shift_y: step_y.ilog2() })
+            Some(Component {
+                values,
+                width: part.w as usize,
+                shift_x: step_x.ilog2(),
+                shift_y: step_y.ilog2(),
+            })
         };
         let planes = [plane(0)?, plane(1)?, plane(2)?];
         out.reshape(area.width, area.height);
@@ -134,7 +139,7 @@ fn on_whole_chroma(area: Rect, width: usize, height: usize) -> Rect {
     Rect { x, y, width: right - x, height: bottom - y }
 }
 
-struct Plane<'a> {
+struct Component<'a> {
     values: &'a [i32],
     width: usize,
     shift_x: u32,
@@ -142,7 +147,7 @@ struct Plane<'a> {
 }
 
 /// Like OpenSlide, it repeats the values of a smaller plane.
-fn interleave(planes: &[Plane; 3], convert: impl Fn([u8; 3]) -> [u8; 3], out: &mut Canvas) {
+fn interleave(planes: &[Component; 3], convert: impl Fn([u8; 3]) -> [u8; 3], out: &mut Canvas) {
     let width = out.width;
     for (y, row) in out.pixels_mut().chunks_exact_mut(width).enumerate() {
         let rows = planes

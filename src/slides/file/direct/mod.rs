@@ -10,5 +10,5 @@ mod tags;
 mod tiff;
 mod tiles;
 
-pub(crate) use tiff::{LARGEST_PROFILE, Tiff};
+pub(crate) use tiff::{LARGEST_PROFILE, SlideTiff};
 pub(super) use tiles::Tiles;

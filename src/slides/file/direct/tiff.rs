@@ -14,12 +14,12 @@ use crate::slides::file::level::Level;
 pub(crate) const LARGEST_PROFILE: usize = 64 << 20;
 
 /// A file that is no well-formed TIFF has no directories.
-pub(crate) struct Tiff<'a> {
+pub(crate) struct SlideTiff<'a> {
     file: &'a File,
     directories: Vec<Directory>,
 }
 
-impl<'a> Tiff<'a> {
+impl<'a> SlideTiff<'a> {
     pub(crate) fn read(file: &'a File) -> Self {
         Self { file, directories: directory::directories(file).unwrap_or_default() }
     }

@@ -23,7 +23,7 @@ const LARGEST_FILE: u64 = 512 << 20;
 /// The annotated regions of one slide, in level 0 pixels. The default has none. Cloning it is cheap.
 #[derive(Clone, Default)]
 pub struct Annotations {
-    file: Arc<Contents>,
+    file: Arc<AnnotationFile>,
     counts_from_bounds: bool,
     has_detections: bool,
     /// Where the file's (0, 0) lies, once the slide is known.
@@ -31,7 +31,7 @@ pub struct Annotations {
 }
 
 #[derive(Default)]
-struct Contents {
+struct AnnotationFile {
     path: PathBuf,
     digest: Digest,
     is_geojson: bool,
@@ -59,7 +59,7 @@ impl Annotations {
             GeomWithData::new(Rectangle::from_corners(outline.bounds[0], outline.bounds[1]), position)
         };
         let index = RTree::bulk_load(outlines.iter().enumerate().map(entry).collect());
-        let file = Contents {
+        let file = AnnotationFile {
             path: path.into(),
             is_geojson: !is_xml,
             digest: Digest::default().bytes(text.as_bytes()),

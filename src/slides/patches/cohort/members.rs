@@ -8,7 +8,7 @@ use super::settings::Cohort;
 use crate::cure::{Setting, message};
 use crate::error::{Error, Result, require};
 use crate::logging::{notice, warning};
-use crate::slides::file::{ByName, find, find_any, is_dicom, name_of};
+use crate::slides::file::{FilesByName, find, find_any, is_dicom, name_of};
 use crate::slides::labels::Labels;
 use crate::slides::patches::table::{LABEL, SLIDE, VALUE, slide_path};
 use crate::storage::{self, TextFile, has_extension, parent_of};
@@ -21,7 +21,7 @@ const NOT_AVAILABLE: [&str; 5] = ["", "na", "n/a", "#n/a", "nan"];
 const PATIENT: &[&str] = &["patient", "patient_id", "case", "case_id"];
 
 #[derive(Default)]
-pub(crate) struct Member {
+pub(crate) struct ListedSlide {
     pub path: PathBuf,
     pub name: OsString,
     pub mpp: Option<f64>,
@@ -34,8 +34,8 @@ pub(crate) struct Member {
     pub label_fault: Option<Error>,
 }
 
-pub(crate) struct Members {
-    pub slides: Vec<Member>,
+pub(crate) struct SlideList {
+    pub slides: Vec<ListedSlide>,
     /// A fault in them matters only where they are used.
     pub labels: Result<Labels>,
 }
@@ -54,7 +54,7 @@ impl Cohort {
     }
 
     /// The rows of the table, with each slide's path as it is written.
-    pub(crate) fn rows(&self) -> Result<Members> {
+    pub(crate) fn rows(&self) -> Result<SlideList> {
         let file = TextFile::on_disk(&self.path);
         let no_header =
             || Error::data("no line near the top is a header with the column slide").at(&self.path);
@@ -127,7 +127,7 @@ impl Cohort {
             let label_fault = label
                 .filter(|column| !is_filled(column))
                 .map(|_| row.error(format!("the label is missing for {}", path.display())));
-            slides.push(Member {
+            slides.push(ListedSlide {
                 name: name_of(&path).into(),
                 path,
                 mpp: given(mpp).map(|column| row.real(column)).transpose()?,
@@ -154,11 +154,11 @@ impl Cohort {
                 None => Ok(labels),
             }
         });
-        Ok(Members { slides, labels })
+        Ok(SlideList { slides, labels })
     }
 
     /// The slides with all their files. It opens none.
-    pub(super) fn members(&self) -> Result<Members> {
+    pub(super) fn members(&self) -> Result<SlideList> {
         let mut members = if has_extension(&self.path, &TABLES) {
             let mut rows = self.rows()?;
             self.locate(&mut rows.slides)?;
@@ -169,7 +169,7 @@ impl Cohort {
                 "{}: a folder of slides and a column of labels are for a table",
                 self.path.display()
             );
-            Members { slides: self.slides_in_folder()?, labels: Ok(Labels::None) }
+            SlideList { slides: self.slides_in_folder()?, labels: Ok(Labels::None) }
         };
         if let Some(path) = &self.annotations {
             pair(&mut members.slides, path, &["geojson", "json", "xml"], |member| &mut member.annotations)?;
@@ -187,7 +187,7 @@ impl Cohort {
         Ok(members)
     }
 
-    fn slides_in_folder(&self) -> Result<Vec<Member>> {
+    fn slides_in_folder(&self) -> Result<Vec<ListedSlide>> {
         let files = find(&self.path)?;
         let mut slides_under = HashMap::<&Path, usize>::new();
         for folder in files.iter().flat_map(|file| file.ancestors().skip(1)) {
@@ -200,13 +200,17 @@ impl Cohort {
                 && folder != self.path
                 && slides_under.get(folder.as_path()) == Some(&1);
             let name = if has_own_folder { folder.file_name() } else { path.file_stem() };
-            Member { path: path.clone(), name: name.unwrap_or_default().into(), ..Member::default() }
+            ListedSlide {
+                path: path.clone(),
+                name: name.unwrap_or_default().into(),
+                ..ListedSlide::default()
+            }
         };
         Ok(files.iter().map(member).collect())
     }
 
     /// Turns a table's cells into files. One that stands for none is left to fail when it is opened.
-    fn locate(&self, members: &mut [Member]) -> Result<()> {
+    fn locate(&self, members: &mut [ListedSlide]) -> Result<()> {
         let root = self.root.clone().unwrap_or_else(|| parent_of(&self.path));
         let mut by_name = None;
         let mut unfound = 0;
@@ -222,7 +226,7 @@ impl Cohort {
             } else if is_bare && (lacks_extension || self.root.is_some()) && !member.path.exists() {
                 let files = match &mut by_name {
                     Some(files) => files,
-                    none => none.insert(ByName::new(find_any(&root)?)),
+                    none => none.insert(FilesByName::new(find_any(&root)?)),
                 };
                 match files.get(&[cell.as_os_str()]).map_err(|e| e.at(&self.path))? {
                     Some(found) => member.path = found.into(),
@@ -244,10 +248,10 @@ impl Cohort {
 
 /// Gives each member the file of its name in a folder, or the only member the one file.
 fn pair(
-    members: &mut [Member],
+    members: &mut [ListedSlide],
     path: &Path,
     extensions: &[&str],
-    place: fn(&mut Member) -> &mut Option<PathBuf>,
+    place: fn(&mut ListedSlide) -> &mut Option<PathBuf>,
 ) -> Result<()> {
     storage::require_on_disk(path)?;
     if !path.is_dir() {
@@ -261,7 +265,7 @@ fn pair(
         return Ok(());
     }
     let files =
-        ByName::new(storage::Storage::default().walk(&[path.into()], extensions)?[0].files().collect());
+        FilesByName::new(storage::Storage::default().walk(&[path.into()], extensions)?[0].files().collect());
     let mut unpaired = Vec::new();
     let mut owners = HashMap::new();
     for member in &mut *members {

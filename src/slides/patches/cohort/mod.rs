@@ -9,4 +9,4 @@ mod tiling;
 pub(crate) use failures::{FAILURES_HEADER, save_failures};
 pub(crate) use patients::split_by_patient;
 pub use settings::Cohort;
-pub(crate) use tiling::Listed;
+pub(crate) use tiling::Tiler;

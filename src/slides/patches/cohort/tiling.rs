@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::members::{Member, Members};
+use super::members::{ListedSlide, SlideList};
 use super::settings::Cohort;
 use crate::cure::{Setting, message};
 use crate::error::{Error, ErrorKind, Result, bad_data, require};
@@ -15,7 +15,7 @@ use crate::slides::labels::Labels;
 use crate::slides::patches::annotated::check_classes;
 use crate::slides::patches::annotations::Annotations;
 use crate::slides::patches::grid::Grid;
-use crate::slides::patches::set::{Entry, PatchSet, SlideDetails};
+use crate::slides::patches::set::{PackedPatch, PatchSet, SlideDetails};
 use crate::stats::Skip;
 use crate::{parallel, storage};
 
@@ -23,11 +23,11 @@ impl Cohort {
     /// The grid's patches on every slide, labelled by the annotations if there are any, and else by their slides. The
     /// set has all the slides in the cohort's order, with no patch of those that [failed](PatchSet::failed_slides).
     pub fn tile(&self, grid: &Grid) -> Result<PatchSet> {
-        let listed = Listed::new(self, grid)?;
-        let all: Vec<usize> = (0..listed.slides().len()).collect();
-        let wants_labels = !listed.is_annotated() || self.draws_masks;
-        let labels = wants_labels.then(|| listed.slide_labels()).transpose()?;
-        let mut set = listed.tile(&all, self.classes.as_deref(), wants_labels)?;
+        let tiler = Tiler::new(self, grid)?;
+        let all: Vec<usize> = (0..tiler.slides().len()).collect();
+        let wants_labels = !tiler.is_annotated() || self.draws_masks;
+        let labels = wants_labels.then(|| tiler.slide_labels()).transpose()?;
+        let mut set = tiler.tile(&all, self.classes.as_deref(), wants_labels)?;
         match set.failed_slides().as_slice() {
             [] => {}
             [first, ..] if set.failed_slides().len() == all.len() => {
@@ -43,7 +43,7 @@ impl Cohort {
         if let Some(labels) = labels {
             set.labels =
                 Arc::new(labels.select(
-                    &set.patches().map(|patch| listed.slides()[patch.slide].label).collect::<Vec<_>>(),
+                    &set.patches().map(|patch| tiler.slides()[patch.slide].label).collect::<Vec<_>>(),
                 ));
         }
         Ok(set)
@@ -51,27 +51,27 @@ impl Cohort {
 }
 
 /// A cohort whose slides are known, but not yet opened.
-pub(crate) struct Listed<'a> {
+pub(crate) struct Tiler<'a> {
     cohort: &'a Cohort,
     grid: &'a Grid,
-    members: Members,
+    members: SlideList,
 }
 
-type Tiled = ((SlideDetails, Vec<Entry>), Annotations);
+type Tiled = ((SlideDetails, Vec<PackedPatch>), Annotations);
 
-impl<'a> Listed<'a> {
+impl<'a> Tiler<'a> {
     pub(crate) fn new(cohort: &'a Cohort, grid: &'a Grid) -> Result<Self> {
         grid.check()?;
-        let listed = Self { cohort, grid, members: cohort.members()? };
+        let tiler = Self { cohort, grid, members: cohort.members()? };
         require!(
-            listed.is_annotated() || (!cohort.draws_masks && cohort.outside.is_none()),
+            tiler.is_annotated() || (!cohort.draws_masks && cohort.outside.is_none()),
             "{}: masks and a class for what is outside need annotations, but no slide has any",
             cohort.path.display()
         );
-        Ok(listed)
+        Ok(tiler)
     }
 
-    pub(crate) fn slides(&self) -> &[Member] {
+    pub(crate) fn slides(&self) -> &[ListedSlide] {
         &self.members.slides
     }
 
@@ -89,7 +89,7 @@ impl<'a> Listed<'a> {
 
     /// The classes that were given, or else those of all the annotations that can be read.
     pub(crate) fn annotated_classes(&self) -> Vec<String> {
-        let own = |member: &Member| -> Vec<String> {
+        let own = |member: &ListedSlide| -> Vec<String> {
             self.annotations(member).unwrap_or_default().classes().into_iter().map(Into::into).collect()
         };
         self.cohort.classes.clone().unwrap_or_else(|| {
@@ -178,13 +178,13 @@ impl<'a> Listed<'a> {
         Ok((laid, annotations))
     }
 
-    fn annotations(&self, member: &Member) -> Result<Annotations> {
+    fn annotations(&self, member: &ListedSlide) -> Result<Annotations> {
         let loaded = member.annotations.as_ref().map_or(Ok(Annotations::default()), Annotations::load)?;
         Ok(loaded.detections(self.cohort.has_detections).count_from_slide_corner(self.cohort.is_absolute))
     }
 
     /// The grid was checked, so a setting that does not suit is this slide's fault too.
-    fn pass_over(&self, member: &Member, error: Error) -> Result<Tiled> {
+    fn pass_over(&self, member: &ListedSlide, error: Error) -> Result<Tiled> {
         let is_the_slides = error.is_skippable() || error.kind() == ErrorKind::Settings;
         if self.cohort.on_error != OnError::Skip || !is_the_slides {
             return Err(error);

@@ -13,14 +13,14 @@ const PEN_RIM: usize = 2;
 const WALL_BREAK: usize = 3;
 
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Detection {
+pub(crate) struct TissueDetector {
     pub threshold: Option<u8>,
     /// In patches.
     pub largest_hole: f64,
     pub removes_pen: bool,
 }
 
-impl Detection {
+impl TissueDetector {
     /// `patch_area` is in pixels of the thumbnail.
     pub(crate) fn run(self, thumbnail: &Picture, patch_area: f64) -> TissueMap {
         let width = thumbnail.width();

@@ -5,5 +5,5 @@ mod detection;
 mod map;
 mod pen;
 
-pub(super) use detection::Detection;
+pub(super) use detection::TissueDetector;
 pub(super) use map::TissueMap;
