@@ -17,10 +17,11 @@ const MOST_HANDLES: usize = 32;
 /// A tile, which the first worker to want it decodes while any others wait. A missing one is `None`.
 pub(super) type SharedTile = Arc<OnceLock<Result<Option<Canvas>>>>;
 
-/// What counts against the budget.
+/// The two caches that share the loader's `cache_bytes`.
 pub(super) struct Caches {
+    /// By the slide's number.
     pub handles: LruCache<u32, Arc<OpenSlide>>,
-    /// Each with its bytes.
+    /// Each tile, with the bytes that it counts as.
     pub tiles: LruCache<TileKey, (SharedTile, usize)>,
     pub tile_bytes: usize,
 }
@@ -36,8 +37,8 @@ impl Caches {
         self.tile_bytes + self.handles.len() * HANDLE_BYTES
     }
 
-    /// Gives the memory of the last tile to go, unless that is in use. Taking it for the next tile saves
-    /// clearing new memory, and keeps the allocator's pools of the threads from growing apart.
+    /// Drops the least recently used tiles, and returns the memory of the last one unless a worker still uses it.
+    /// Reusing that for the next tile saves clearing new memory, and keeps each thread's allocator from growing.
     pub(super) fn evict_down_to(&mut self, budget: usize) -> Option<Canvas> {
         let mut last = None;
         while self.bytes() > budget

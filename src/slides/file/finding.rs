@@ -52,7 +52,7 @@ fn one_of_each_slide(files: Vec<PathBuf>) -> Vec<PathBuf> {
     files.into_iter().zip(series).filter(is_first).map(|(file, _)| file).collect()
 }
 
-/// What each slide's file holds, or `None` for one that is missing or may not be read.
+/// The size and digest of each slide's file, or `None` for one that is missing or may not be read.
 pub(crate) fn content_ids<'a>(
     slides: impl Iterator<Item = &'a Path> + Send,
 ) -> Result<Vec<Option<ContentId>>> {
@@ -102,7 +102,8 @@ impl FilesByName {
     }
 }
 
-/// The Series Instance UID. Whole-slide files are little-endian, and state each element's type.
+/// A DICOM file's Series Instance UID. Whole-slide files are always little-endian and state each element's type, so
+/// no other encoding is read.
 fn dicom_series(path: &Path) -> Option<Vec<u8>> {
     const SERIES: [u8; 4] = [0x20, 0, 0x0E, 0];
     const LONG_TYPES: [&[u8]; 13] =

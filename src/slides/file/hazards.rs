@@ -1,6 +1,6 @@
 //! Damage on which OpenSlide would end the process, found before it gets there.
 //!
-//! It takes the memory that a slide's tags ask for, and aborts if there is not that much.
+//! OpenSlide allocates the memory that a slide's tags ask for, and aborts if there is not that much.
 
 use openslide_rs::OpenSlide;
 
@@ -23,7 +23,7 @@ pub(super) fn check_before_opening(tiff: &SlideTiff) -> Result<()> {
     Ok(())
 }
 
-/// This goes by OpenSlide's own reading, so it holds for every format.
+/// Checks the tile sizes that OpenSlide reports, which also covers formats that are not TIFF.
 pub(super) fn check_before_reading(handle: &OpenSlide) -> Result<()> {
     for level in 0..handle.all_level_dimensions().len() {
         let side = |name: &str| {

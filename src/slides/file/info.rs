@@ -21,8 +21,9 @@ pub(crate) struct Info {
     pub levels: Vec<Level>,
     /// For each level, its tiles if we can decode them.
     pub tiles: Vec<Option<Tiles>>,
+    /// The microns per pixel at level 0 as the file states them, which may be implausible.
     pub mpp: Option<f64>,
-    /// The scanned area, at level 0.
+    /// The scanned area, in pixels of level 0.
     pub bounds: Rect,
     pub background: [u8; 3],
     has_warned_of_mpp: AtomicBool,

@@ -29,7 +29,8 @@ impl Weights {
         a * self.0[0] + b * self.0[1] + c * self.0[2] + d * self.0[3]
     }
 
-    /// `tiles` are the areas of `source` that each tile gave, last first. The rest of it is not read.
+    /// Interpolates `source` into `out`. `tiles` are the areas of `source` that each tile gave, from the last tile to
+    /// the first, and whatever lies in none of them is background.
     pub(crate) fn paint(self, source: &Canvas, tiles: &[Rect], background: [u8; 3], out: &mut Canvas) {
         out.pixels_mut().fill(pixel(background));
         for tile in tiles {
@@ -49,7 +50,7 @@ impl Weights {
         }
     }
 
-    /// Any pixel, as premultiplied red, green and blue, and alpha.
+    /// The slow way that is right for any pixel, also where tiles meet. It gives premultiplied RGBA.
     fn plain_pixel(self, source: &Canvas, tiles: &[Rect], x: usize, y: usize) -> [u8; 4] {
         let mut painted = [0; 4];
         for tile in tiles {
@@ -71,7 +72,7 @@ impl Weights {
         painted
     }
 
-    /// The pixels whose four sources are of one tile.
+    /// The fast way, for the pixels whose four sources all lie in one tile.
     fn paint_inside(self, source: &Canvas, area: Rect, out: &mut Canvas) {
         let share = share_that_fits(self.blend([255.0 * UNIT; 4]), 0.0);
         let source_row = |y: usize| &source.pixels()[y * source.width + area.x..][..area.width + 1];

@@ -1,7 +1,8 @@
 //! How many slides to open at once.
 //!
 //! OpenSlide 3 opens a slide's file anew for each tag and tile that it looks at, which is hundreds of times. Where
-//! each takes milliseconds, adding threads as the slides come in would be too late, so the storage is tried first.
+//! each open takes milliseconds, as on a network, many slides have to be opened side by side. One slide then takes so
+//! long that adding threads as slides finish would be too late, so the storage is timed beforehand.
 
 use std::path::Path;
 use std::time::Duration;
@@ -10,7 +11,7 @@ use crate::{parallel, storage};
 
 const MOST_AT_ONCE: usize = 128;
 const SLOW_OPEN: Duration = Duration::from_millis(1);
-/// Ours, and OpenSlide's.
+/// We hold one descriptor while a slide is opened, and OpenSlide holds another.
 const DESCRIPTORS_A_SLIDE: usize = 2;
 
 /// The threads to start with for these slides: `usual`, or more if the first is on slow storage.

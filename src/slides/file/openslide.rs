@@ -28,7 +28,8 @@ pub(super) fn open_handle(path: &Path) -> Result<OpenSlide> {
     })
 }
 
-/// An error of OpenSlide's. Those have no numbers, and blame the slide where descriptors ran out.
+/// Decides whether an error of OpenSlide's is the slide's fault, which may be skipped, or the machine's. OpenSlide
+/// gives only a text, and when descriptors run out that text may blame the slide.
 pub(super) fn failure(path: &Path, message: String) -> Error {
     const TROUBLE: [&str; 4] =
         ["Too many open files", "Cannot allocate memory", "Input/output error", "Stale file handle"];
@@ -38,7 +39,8 @@ pub(super) fn failure(path: &Path, message: String) -> Error {
     storage::check_spare_descriptors(path).err().unwrap_or_else(|| Error::data(message).at(path))
 }
 
-/// libtiff prints what it finds odd, for each tile and with no file's name. What matters comes as an error too.
+/// libtiff prints what it finds odd, for each tile and with no file's name. Real faults also reach us as
+/// errors of OpenSlide, so nothing is lost.
 fn silence_libtiff() {
     type SetHandler = Option<unsafe extern "C" fn(*const c_void) -> *const c_void>;
     static SILENCED: Once = Once::new();

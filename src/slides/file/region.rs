@@ -10,12 +10,14 @@ use crate::pixels::canvas::Rect;
 use crate::pixels::check_size;
 use crate::pixels::jpeg::JpegDecoder;
 
-/// OpenSlide paints a larger region in parts, whose offsets it rounds.
+/// OpenSlide paints a region with a longer side than this in parts. Above level 0 it rounds their offsets, which the
+/// direct path does not imitate.
 const OPENSLIDE_PART: usize = 4096;
 
-/// `x` and `y` are at level 0, and the size is at `level`.
+/// An area to read. `x` and `y` are in pixels of level 0, and the size is in pixels of `level`.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Region {
+    /// The slide's position in its `RegionReader`.
     pub slide: u32,
     pub x: u32,
     pub y: u32,
@@ -63,10 +65,13 @@ impl Region {
 
 #[derive(Clone, Copy)]
 pub(crate) struct ReadOptions {
+    /// Whether we may decode tiles ourselves, without OpenSlide.
     pub direct: bool,
+    /// Whether a corner between a level's pixels moves to the nearest one, in place of being interpolated.
     pub snap: bool,
     pub jpeg: JpegDecoder,
     pub background: Option<[u8; 3]>,
+    /// The bytes for decoded tiles and OpenSlide's handles together.
     pub budget: usize,
 }
 
@@ -77,7 +82,7 @@ impl Default for ReadOptions {
 }
 
 impl ReadOptions {
-    /// The region among its level's tiles, if the direct path gives OpenSlide's bytes for it.
+    /// Where the region lies among its level's tiles, or `None` if it has to be read through OpenSlide.
     pub(crate) fn locate<'a>(&self, info: &'a Info, region: &Region) -> Option<Located<'a>> {
         let is_in_parts = region.level > 0 && usize::from(region.width.max(region.height)) > OPENSLIDE_PART;
         let is_allowed = self.direct && (self.snap || !is_in_parts);
@@ -100,7 +105,7 @@ pub(crate) struct Located<'a> {
 /// What one tile gives to a region.
 pub(super) struct TilePart {
     pub tile: usize,
-    /// The area of the tile.
+    /// The area of the tile that is needed.
     pub wanted: Rect,
     /// Where that goes in the region.
     pub x: usize,
@@ -144,7 +149,8 @@ impl<'a> Located<'a> {
         std::ptr::eq(self.tiles, other.tiles) && self.spans().into_iter().zip(other.spans()).all(overlap)
     }
 
-    /// Last tile first: on a grid that one is new, and another worker may be decoding the rest.
+    /// The part that each tile gives, from the last tile to the first. On a grid, the last is the one that no earlier
+    /// patch has needed, so this worker decodes it while others may still be decoding the rest.
     pub(super) fn pieces(self) -> impl Iterator<Item = TilePart> {
         let [columns, rows] = self.spans();
         rows.rev().flat_map(move |row| columns.clone().rev().map(move |column| self.piece(column, row)))

@@ -19,7 +19,7 @@ use crate::stats::{SlideStats, Stats};
 use crate::storage::{FetchLimits, Fetcher, Requests, Store};
 use crate::sync::lock;
 
-/// How many of a slide's regions went each way.
+/// How many of a slide's regions were decoded directly, and how many through OpenSlide.
 #[derive(Default)]
 struct Served {
     direct: AtomicU64,
@@ -86,8 +86,8 @@ impl RegionReader {
                     served.direct.fetch_add(1, Relaxed);
                     return Ok(());
                 }
-                // OpenSlide decides what is bad data. It must not stand in for a machine in trouble,
-                // because it does not snap.
+                // OpenSlide gets a second try at a tile that we cannot decode. It gets none after a failure of
+                // the machine: it cannot snap, so a passing fault would change the pixels.
                 Err(error) if error.is_skippable() => {}
                 Err(error) => return Err(error.at(&info.path)),
             }
@@ -205,9 +205,9 @@ impl RegionReader {
         Ok(true)
     }
 
-    /// The tile's place in the cache, if it has one or deserves one. A cropped decode is cheaper
-    /// than a whole one, so only a tile that neighbours will need may push out another, whose
-    /// memory it then gets.
+    /// The tile's entry in the cache, with any freed memory to decode it into, or `None` if it is not to be cached.
+    /// Decoding part of a tile is cheaper than decoding all of it, so once the cache is full, only a tile that
+    /// neighbouring regions will need may evict another.
     fn shared_tile(
         &self,
         key: TileKey,
@@ -233,8 +233,8 @@ impl RegionReader {
         Some((tile, freed.filter(|canvas| canvas.bytes() + OVERHEAD == bytes)))
     }
 
-    /// A handle's first error sticks to it, and it may be another worker's. So only a failure on a
-    /// fresh handle of our own counts against the region.
+    /// After one error, every read from an OpenSlide handle fails, and that error may have come from another
+    /// worker's region. So a failure on the shared handle is tried again on a fresh one.
     fn read_openslide(&self, region: &Region) -> Result<Vec<u8>> {
         let Region { slide, x, y, level, width, height, .. } = *region;
         let request = SlideRegion {
@@ -259,6 +259,7 @@ impl RegionReader {
         let mut caches = lock(&self.caches);
         let closed = caches.handles.push(slide, Arc::new(handle));
         caches.evict_down_to(self.options.budget);
+        // Closing a handle is slow, so the lock is released first.
         drop(caches);
         drop(closed);
         Ok(bytes)

@@ -29,7 +29,8 @@ pub struct Slide {
     _lease: Arc<Lease>,
 }
 
-/// What the slides that were last read keep open, so that reading from thousands takes no more.
+/// The readers of the slides that were last read, newest first. Only these hold files and caches, so a program can
+/// keep thousands of slides.
 static RECENT: Mutex<VecDeque<Arc<RegionReader>>> = Mutex::new(VecDeque::new());
 const MOST_RECENT: usize = 8;
 

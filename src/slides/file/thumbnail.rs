@@ -19,14 +19,15 @@ use crate::pixels::wide::vectorised;
 use crate::pixels::{Filter, Picture, check_size};
 use crate::storage::{FetchLimits, Requests};
 
-/// A level is read in squares of this side, so that one with no pyramid above it fits in memory.
+/// A level is read in blocks of this side, so that memory is bounded even for a slide with no coarse level.
 const BLOCK: usize = 1024;
 /// A block that cannot be read is halved down to this side.
 const SMALLEST_BLOCK: usize = 64;
 /// The most pixels along a side that are summed into one, so that 32 bits hold the sum.
 const WIDEST_CELL: usize = 2048;
 const MOST_FAILED_READS: usize = 10_000;
-/// It counts as tissue, so that the patches there are tried, and named if they fail.
+/// The colour of an area that no level can give. It is saturated and so counts as tissue, which means that the
+/// patches there are tried, and named if they fail.
 const UNREADABLE: [u8; 3] = [255, 0, 255];
 
 impl Slide {
@@ -76,7 +77,7 @@ pub(crate) fn thumbnail(info: &Arc<Info>, longest: usize, threads: usize) -> Res
     })
 }
 
-/// The level with this `number`, on its way to `width` by `height` pixels.
+/// The work of averaging the level with this `number` down to `width` by `height` pixels.
 struct Shrinking {
     reader: RegionReader,
     number: usize,
@@ -100,7 +101,7 @@ impl Shrinking {
             blocks.extend((0..level.width).step_by(BLOCK).map(block));
         }
         Scratch::with(|scratch| {
-            // Fresh memory would cost more than the sums do.
+            // The sums borrow a scratch canvas, because allocating them afresh would take longer than adding does.
             let mut memory = std::mem::take(&mut scratch.decoded);
             let (sums, _) = memory.reshape(4, out.len()).as_chunks_mut();
             sums.fill([0; 4]);
@@ -123,13 +124,13 @@ impl Shrinking {
         })
     }
 
-    /// Reads a block of our level from the level `from`, and says whether that is sound there.
+    /// Reads the area of a block from the level `from` into `scratch.image`. Returns false if it is damaged there.
     fn read(&self, block: Rect, from: usize, scratch: &mut Scratch) -> Result<bool> {
         let info = self.reader.info(0);
         let corner = [block.x, block.y].map(|start| (start as f64 * self.level.downsample).round() as usize);
         let ratio = self.level.downsample / info.levels[from].downsample;
         let size = [block.width, block.height].map(|len| (len as f64 * ratio).round() as usize);
-        // A level far below may take more than can be read at once.
+        // At a much finer level, the block may be larger than one read allows.
         let Ok(region) = Region::new(info, 0, corner, from, size) else { return Ok(false) };
         match self.reader.read(&region, &Requests::default(), scratch) {
             Ok(()) => {
@@ -143,6 +144,7 @@ impl Shrinking {
         }
     }
 
+    /// Takes a damaged block from the nearest finer level at which it can be read.
     fn read_from_below(&self, block: Rect, scratch: &mut Scratch) -> Result<()> {
         for from in (0..self.number).rev() {
             if self.read(block, from, scratch)? {

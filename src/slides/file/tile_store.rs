@@ -10,6 +10,7 @@ use crate::storage::{OpenFiles, Store};
 pub(crate) struct TileKey {
     pub slide: u32,
     pub level: u16,
+    /// Its position in the level, row by row.
     pub tile: usize,
 }
 

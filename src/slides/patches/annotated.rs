@@ -8,7 +8,7 @@ use super::set::{PatchSet, extent};
 use crate::error::{Error, Result, require};
 use crate::slides::labels::{Labels, Numbering};
 
-/// In a mask, what a warp uncovers.
+/// A mask's id for the pixels that an augmentation brings in from outside the patch.
 pub(crate) const IGNORED_ID: i64 = 255;
 
 impl PatchSet {
@@ -78,7 +78,7 @@ impl PatchSet {
         &self.mask_classes
     }
 
-    /// This set with its slides opened, and the annotations of those that have patches in their coordinates.
+    /// Opens the slides that have patches, and moves each one's annotations into that slide's coordinates.
     fn place(&self, annotations: &[Annotations]) -> Result<(Self, Vec<Annotations>)> {
         require!(
             annotations.len() == self.slides.len(),
@@ -94,6 +94,7 @@ impl PatchSet {
         Ok((set, placed))
     }
 
+    /// This set, with the annotations as those that keep and label its patches.
     fn chosen_by(&self, annotations: &[Annotations]) -> Result<Self> {
         let (mut set, placed) = self.place(annotations)?;
         set.details.iter_mut().zip(placed).for_each(|(details, own)| details.regions = own);

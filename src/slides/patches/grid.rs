@@ -11,6 +11,7 @@ use crate::slides::file::{Slide, Tolerance, check_mpp, thumbnail};
 use crate::sync::Turns;
 use std::sync::Arc;
 
+/// The longer side of the thumbnail in which tissue is found. Changing it would change every grid.
 const THUMBNAIL: usize = 2048;
 const MOST_PATCHES: f64 = (1u64 << 26) as f64;
 
@@ -124,7 +125,7 @@ impl Grid {
         Digest::of(wholes.map(|whole| whole as u64).into_iter().chain(reals.map(f64::to_bits)))
     }
 
-    /// The patches of the slide that has this `number` among `count`.
+    /// The patches of one slide, which is at position `number` in its set. The `count` slides of the set share the cores.
     pub(super) fn lay(
         &self,
         slide: &Slide,
@@ -144,7 +145,8 @@ impl Grid {
             ..Patch::new(number, 0, 0).level(level).size(read)
         };
         PackedPatch::new(template)?;
-        // A downsample is a mean of two ratios, so a patch that fits its level may overhang by a hair.
+        // A level's downsample is the mean of those of its two axes, so a patch that fits the level may seem to reach
+        // just past the slide. Half a pixel of slack keeps it.
         let fitting = |len: usize| ((len as f64 + downsample / 2.0 - extent) / step + 1.0).floor().max(0.0);
         let columns = fitting(info.bounds.width);
         let rows = fitting(info.bounds.height);
@@ -205,8 +207,8 @@ impl Grid {
             let patch_side = extent * picture.width() as f64 / base.width as f64;
             Ok(Some(self.detection.run(&picture, patch_side * patch_side)))
         };
-        // Many slides are opened at once where storage is slow, and each thumbnail takes memory. OpenSlide's reads
-        // wait for the storage too, but ours mostly compute.
+        // Where storage is slow many slides are tiled at once, and each thumbnail takes memory, so their number is
+        // limited. More may run through OpenSlide, whose reads mostly wait, than directly, which mostly computes.
         static TURNS: Turns = Turns::new();
         let computing = 2 * parallel::cores();
         let is_direct = slide.info.tiles[0].is_some();

@@ -85,7 +85,7 @@ fn import(patches: &Path, slides: &Path, label: Option<&str>) -> Result<PatchSet
     builder.finish(patches)
 }
 
-/// What a file's patches have in common, and the pixels of level 0 in a unit of its x and y.
+/// The level and size that all of a file's patches have, and the factors that turn its x and y into pixels of level 0.
 fn template(file: &FeatureFile, slide: &Path) -> Result<(Patch, [usize; 2])> {
     let unplaced = Patch::new(0, 0, 0);
     let resized = |level, read, size| Patch {

@@ -59,10 +59,10 @@ pub(crate) struct PackedPatch {
     pub slide: u32,
     corner: [u32; 2],
     level: Option<u8>,
-    /// 0 stands for none.
+    /// Here and in `resize`, 0 means that the reader decides.
     size: [u16; 2],
     resize: u16,
-    /// The table among the set's origins, and the line in it.
+    /// For errors: the position of its table in the set's `origins`, and its line in that table.
     pub source: Option<(u32, std::num::NonZero<u32>)>,
 }
 
@@ -112,21 +112,21 @@ pub(crate) fn extent(info: &Info, patch: &Patch) -> Result<[f64; 2]> {
 pub(crate) struct SlideDetails {
     /// An mpp that the user gave.
     pub mpp: Option<f64>,
-    /// If it has been opened, which is slow on a network.
+    /// The slide's metadata once it has been opened. It is kept because opening is slow on a network.
     pub info: Option<Arc<Info>>,
-    /// What a grid kept its patches by.
+    /// The tissue by which a grid kept its patches. Random positions must stay within it too.
     pub tissue: Option<Arc<TissueMap>>,
     pub min_tissue: f64,
     /// Whether the user chose the level or the mpp of its grid.
     pub is_scale_meant: bool,
-    /// What its patches were kept or labelled by.
+    /// The annotations by which its patches were kept or labelled.
     pub regions: Annotations,
-    /// What its masks are drawn from.
+    /// The annotations from which its masks are drawn.
     pub mask: Annotations,
     /// What a cohort calls it, where that is not its file's stem.
     pub name: Option<OsString>,
     pub patient: Option<String>,
-    /// Why a cohort has no patch of it.
+    /// Why a cohort skipped it, if it did.
     pub failure: Option<Skip>,
 }
 
@@ -146,8 +146,9 @@ pub struct PatchSet {
     pub(crate) entries: Arc<Vec<PackedPatch>>,
     pub(crate) labels: Arc<Labels>,
     pub(crate) mask_classes: Vec<String>,
+    /// The tables and other files that the patches were read from.
     pub(crate) origins: Vec<PathBuf>,
-    /// Whether a slide with no patch may be one that the user left out.
+    /// In a subset, a slide may have no patch because the user left it out. Extraction writes no file for such a slide.
     pub(crate) is_subset: bool,
 }
 
@@ -312,7 +313,7 @@ impl PatchSet {
         }
     }
 
-    /// At least `usual`, and more if slides that are not open yet are on slow storage.
+    /// The threads with which to open its slides: `usual`, or more if those not yet open are on slow storage.
     pub(crate) fn threads_to_open(&self, usual: usize) -> usize {
         let is_closed = |slide: &usize| self.details[*slide].info.is_none();
         let used = self.first_patches().into_iter().map(|id| self.slide_of(id));
@@ -320,7 +321,8 @@ impl PatchSet {
         threads_to_open(usual, closed.into_iter()).max(usual)
     }
 
-    /// Opens the slides that have patches, side by side. One that fails will do so again when it is needed.
+    /// Opens the slides that have patches, side by side. A failure is ignored here, since it is reported when the
+    /// slide is needed.
     pub(crate) fn opened(mut self) -> Self {
         let used: Vec<_> = self.first_patches().into_iter().map(|id| self.slide_of(id)).collect();
         let threads = self.threads_to_open(parallel::cores());
@@ -329,7 +331,7 @@ impl PatchSet {
         self
     }
 
-    /// Puts the patch's row, or else its id, before an error about its slide.
+    /// Adds the patch's slide and id to an error, and the table and line that it came from if there is one.
     pub(crate) fn blame(&self, id: usize, error: Error) -> Error {
         let entry = &self.entries[id];
         let error = error.at(&self.slides[self.entries[id].slide as usize]);

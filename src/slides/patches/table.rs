@@ -22,8 +22,8 @@ pub(super) const LABEL: &[&str] = &["label", "labels", "class", VALUE];
 pub(super) const VALUE: &str = "label_value";
 /// A column of percent-encoded paths, for those that a cell cannot hold as they are.
 pub(super) const ESCAPED_SLIDE: &str = "slide_escaped";
-/// Two columns for classes that their names alone would not give back: each row's number, and in one
-/// row all names as a JSON list.
+/// Two further columns that `save` writes where a column of names would be read back as other classes, for example
+/// in another order. The first has each row's class number, and the second has in one row all names as a JSON list.
 pub(super) const CLASS_NUMBER: &str = "label_number";
 pub(super) const CLASS_NAMES: &str = "class_names";
 
@@ -32,6 +32,7 @@ pub(super) const CLASS_NAMES: &str = "class_names";
 pub(super) struct PatchSetBuilder {
     set: PatchSet,
     entries: Vec<PackedPatch>,
+    /// Each slide's position in the set.
     numbers: HashMap<PathBuf, usize>,
     labels: table::LabelColumn,
     labelled: usize,
@@ -51,7 +52,7 @@ impl PatchSetBuilder {
         })
     }
 
-    /// Starts another file. Its rows are counted from 1.
+    /// Starts another file, to which the lines of the following patches refer.
     pub(super) fn origin(&mut self, path: &Path) {
         self.set.origins.push(path.into());
     }

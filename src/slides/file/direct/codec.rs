@@ -15,7 +15,7 @@ const RGB: u64 = 2;
 const YCBCR: u64 = 6;
 
 pub(super) enum Codec {
-    /// `header` takes the place of a tile's SOI.
+    /// Tiles share their tables. `header` holds those and the colour space, and replaces a tile's start marker.
     Jpeg {
         header: Vec<u8>,
         ycbcr: bool,
@@ -87,7 +87,7 @@ impl Codec {
     }
 }
 
-/// The segments of a stream before its first scan, but for those that name a colour space.
+/// Appends a JPEG's segments up to its first scan, apart from those that name a colour space. Returns where it stopped.
 fn copy_header(stream: &[u8], out: &mut Vec<u8>) -> Option<usize> {
     if !stream.starts_with(&SOI) {
         return None;

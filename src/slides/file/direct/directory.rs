@@ -16,6 +16,7 @@ const MOST_ENTRIES: u64 = 512;
 pub(super) struct Values {
     offset: u64,
     pub count: u64,
+    /// The bytes of one value.
     pub width: usize,
     big_endian: bool,
 }
@@ -74,7 +75,7 @@ impl Values {
     }
 }
 
-/// The tags that hold unsigned integers or bytes. Others are `None`.
+/// One image's tags by number. A tag that holds neither unsigned integers nor bytes has `None`.
 pub(super) type Directory = HashMap<u16, Option<Values>>;
 
 /// A tag's first value.

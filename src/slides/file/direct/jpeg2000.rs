@@ -130,6 +130,7 @@ pub(super) fn decode(
 /// The pixels that one value of a plane may stand for, along each axis.
 const STEPS: [usize; 3] = [1, 2, 4];
 
+/// Widens an area to whole values of the most subsampled component.
 fn on_whole_chroma(area: Rect, width: usize, height: usize) -> Rect {
     let step = STEPS[2];
     let x = area.x / step * step;

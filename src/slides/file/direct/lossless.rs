@@ -34,7 +34,7 @@ impl Lossless {
         samples.clear();
         match self.scheme {
             Scheme::Stored => samples.extend(bytes),
-            // To the stream's end, so that its checksum is checked.
+            // Asking for one byte more makes the decoder reach the stream's end, and so verify its checksum.
             Scheme::Deflate => drop(ZlibDecoder::new(bytes).take(len as u64 + 1).read_to_end(samples).ok()?),
             Scheme::Lzw => {
                 samples.resize(len, 0);

@@ -1,6 +1,6 @@
-//! The direct path: tiles read by position, and decoded only as far as needed.
+//! The direct path, which reads a TIFF slide's tiles without OpenSlide and decodes only as much as is needed.
 //!
-//! Whatever is unusual or corrupt is left to OpenSlide, apart from JPEG 2000, on which that can crash.
+//! Whatever is unusual or corrupt is left to OpenSlide, apart from corrupt JPEG 2000, on which OpenSlide can crash.
 
 mod codec;
 mod directory;

@@ -13,7 +13,7 @@ use crate::slides::file::level::Level;
 
 pub(crate) const LARGEST_PROFILE: usize = 64 << 20;
 
-/// A file that is no well-formed TIFF has no directories.
+/// A slide's TIFF directories. There are none if the file is not a well-formed TIFF.
 pub(crate) struct SlideTiff<'a> {
     file: &'a File,
     directories: Vec<Directory>,
@@ -65,7 +65,7 @@ impl<'a> SlideTiff<'a> {
         wide_lists.any(|lengths| lengths.any(self.file, |length| length > u32::MAX.into()))
     }
 
-    /// OpenSlide decodes that tile when it opens a slide.
+    /// Whether the first tile is damaged JPEG 2000. OpenSlide decodes that tile when it opens a slide.
     pub(crate) fn begins_with_damaged_jpeg2000(&self) -> bool {
         let tiles = self.directories.first().and_then(|first| Tiles::new(first, self.file, true));
         let Some(tiles) = tiles.filter(Tiles::are_jpeg2000) else { return false };
@@ -81,7 +81,8 @@ impl<'a> SlideTiff<'a> {
         let is_aperio = vendor == "aperio";
         let is_known = is_aperio || vendor == "generic-tiff";
         let mut found = Vec::new();
-        // In an Aperio slide, OpenSlide paints a missing tile, and those above it, from the level below.
+        // In an Aperio slide, OpenSlide paints a missing tile from the next finer level, and does the same for the
+        // tiles of coarser levels that cover it.
         let mut is_complete_below = true;
         for (number, level) in levels.iter().enumerate() {
             let directory = self.directory_of(level).filter(|_| is_known);

@@ -18,10 +18,12 @@ const LARGEST_TILE_BYTES: u64 = 64 << 20;
 pub(crate) struct Tiles {
     pub width: usize,
     pub height: usize,
+    /// The number of tiles in a row.
     pub across: usize,
-    /// Whether OpenSlide paints these tiles wherever there are any.
+    /// Whether OpenSlide takes this level's pixels from these tiles. In an Aperio slide it may not, if a finer
+    /// level lacks a tile.
     pub are_painted: bool,
-    /// Whether it leaves a missing one blank.
+    /// Whether OpenSlide leaves a missing tile blank, rather than painting it from a finer level.
     pub leave_gaps: bool,
     offsets: Values,
     lengths: Values,
@@ -68,7 +70,8 @@ impl Tiles {
         matches!(self.codec, Codec::Jpeg2000 { .. })
     }
 
-    /// Grids depend on thumbnails, so this never changes for a kind of slide.
+    /// Whether a thumbnail is read at whole pixels of this level. That changes the thumbnail a little, and with it
+    /// the patches that a grid keeps, so the answer for a kind of slide must never change.
     pub(crate) fn snap_in_thumbnails(&self) -> bool {
         self.are_painted && matches!(self.codec, Codec::Jpeg { .. } | Codec::Jpeg2000 { ycbcr: false })
     }

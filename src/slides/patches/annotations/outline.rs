@@ -6,13 +6,13 @@ use crate::error::{Result, bad_data};
 
 pub(super) const UNCLASSIFIED: &str = "unclassified";
 const FARTHEST: f64 = u32::MAX as f64;
-/// The edges that are passed over together where a line misses them all.
+/// A ring's edges are grouped into stretches of so many, so that a horizontal line can skip each stretch that it misses.
 const STRETCH: usize = 32;
 
 /// x and y.
 pub(super) type Point = [f64; 2];
 
-/// What a file holds.
+/// The outlines that a file holds, and the number of its points and lines, which enclose nothing.
 #[derive(Default)]
 pub(super) struct Drawn {
     pub outlines: Vec<Outline>,
@@ -68,9 +68,9 @@ pub(super) fn overlap([low, high]: [Point; 2], [other_low, other_high]: [Point; 
 
 #[derive(Debug)]
 struct Ring {
-    /// The last is the first again.
+    /// The first point is repeated at the end.
     points: Vec<Point>,
-    /// The y that each stretch of edges spans.
+    /// The range of y that each stretch of edges covers.
     spans: Vec<Range<f64>>,
 }
 

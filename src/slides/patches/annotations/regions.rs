@@ -24,6 +24,7 @@ const LARGEST_FILE: u64 = 512 << 20;
 #[derive(Clone, Default)]
 pub struct Annotations {
     file: Arc<AnnotationFile>,
+    /// Whether the file's coordinates start at the corner of the scanned area, not at that of the slide.
     counts_from_bounds: bool,
     has_detections: bool,
     /// Where the file's (0, 0) lies, once the slide is known.
@@ -37,7 +38,7 @@ struct AnnotationFile {
     is_geojson: bool,
     /// Smallest first, so that a region inside another wins.
     outlines: Vec<Outline>,
-    /// Each outline's bounds, with its position.
+    /// Each outline's bounds, with its position in `outlines`.
     index: RTree<GeomWithData<Rectangle<Point>, usize>>,
 }
 
@@ -171,6 +172,7 @@ impl Annotations {
         }
     }
 
+    /// Turns the slide's coordinates into the file's.
     fn in_file(&self, [x, y]: Point) -> Point {
         let [left, top] = self.origin.unwrap_or_default();
         [x - left, y - top]

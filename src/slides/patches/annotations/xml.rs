@@ -84,7 +84,7 @@ fn add_imagescope_layer(drawn: &mut Drawn, layer: Node) -> Result<()> {
     Ok(())
 }
 
-/// People type a class as the value of the attribute `Description`, or over that word.
+/// In ImageScope, people type a class as the value of the attribute `Description`, or rename that attribute to it.
 fn description<'a>(node: Node<'a, 'a>) -> Option<&'a str> {
     let attributes = node.children().find(|child| child.has_tag_name("Attributes"))?;
     let first = within(attributes, "Attribute").next()?;

@@ -28,15 +28,15 @@ pub(crate) struct ListedSlide {
     pub patient: Option<String>,
     pub annotations: Option<PathBuf>,
     pub tissue_mask: Option<PathBuf>,
-    /// Its place among the labels.
+    /// Its position in the list's labels, which leave out the slides that have none.
     pub label: usize,
-    /// Why it has none, though the table has that column.
+    /// The error to give if its label is needed, where its cell in the column of labels is empty.
     pub label_fault: Option<Error>,
 }
 
 pub(crate) struct SlideList {
     pub slides: Vec<ListedSlide>,
-    /// A fault in them matters only where they are used.
+    /// An error is kept rather than returned, because extraction and annotated cohorts do not need these labels.
     pub labels: Result<Labels>,
 }
 
@@ -209,7 +209,7 @@ impl Cohort {
         Ok(files.iter().map(member).collect())
     }
 
-    /// Turns a table's cells into files. One that stands for none is left to fail when it is opened.
+    /// Finds the file of each slide that a table names. A slide that is not found fails later, when it is opened.
     fn locate(&self, members: &mut [ListedSlide]) -> Result<()> {
         let root = self.root.clone().unwrap_or_else(|| parent_of(&self.path));
         let mut by_name = None;

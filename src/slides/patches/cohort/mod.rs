@@ -1,4 +1,4 @@
-//! Many slides, with what is known of each, of which any may be bad.
+//! Cohorts: many slides with their labels, patients and annotations, where a bad slide need not stop the rest.
 
 mod failures;
 mod members;

@@ -20,7 +20,7 @@ impl PatchSet {
     }
 }
 
-/// Each sample comes as its file and its patient.
+/// `samples` gives each one's file, which an error names, and its patient.
 pub(crate) fn split_by_patient<'a>(
     samples: impl Iterator<Item = (&'a Path, Option<&'a str>)>,
     fraction: f64,

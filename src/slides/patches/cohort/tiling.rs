@@ -50,13 +50,14 @@ impl Cohort {
     }
 }
 
-/// A cohort whose slides are known, but not yet opened.
+/// Tiles any of a cohort's slides with one grid. It lists them at the start, and opens each only when it is tiled.
 pub(crate) struct Tiler<'a> {
     cohort: &'a Cohort,
     grid: &'a Grid,
     members: SlideList,
 }
 
+/// One slide's details and patches, and its annotations.
 type Tiled = ((SlideDetails, Vec<PackedPatch>), Annotations);
 
 impl<'a> Tiler<'a> {
@@ -115,7 +116,8 @@ impl<'a> Tiler<'a> {
         Ok(digest)
     }
 
-    /// The mpp that a slide may be given: the first if it has a plausible one, and else the second.
+    /// The mpp that the user gives a slide. Which of the two applies is known only once it is open: the first if
+    /// its file states a plausible mpp, and else the second.
     pub(crate) fn possible_mpps(&self, slide: usize) -> [Option<f64>; 2] {
         let given = self.cohort.slide_mpp.or(self.slides()[slide].mpp);
         [given, given.or(self.cohort.default_mpp)]
@@ -183,7 +185,8 @@ impl<'a> Tiler<'a> {
         Ok(loaded.detections(self.cohort.has_detections).count_from_slide_corner(self.cohort.is_absolute))
     }
 
-    /// The grid was checked, so a setting that does not suit is this slide's fault too.
+    /// Skips a slide that failed, if the cohort allows that. The grid itself is valid, so an error of the settings,
+    /// such as a level that does not exist, is also this slide's fault.
     fn pass_over(&self, member: &ListedSlide, error: Error) -> Result<Tiled> {
         let is_the_slides = error.is_skippable() || error.kind() == ErrorKind::Settings;
         if self.cohort.on_error != OnError::Skip || !is_the_slides {

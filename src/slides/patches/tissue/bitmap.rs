@@ -7,7 +7,7 @@ pub(super) struct Bitmap {
 }
 
 impl Bitmap {
-    /// With every cell that has a set one within `reach` along both axes.
+    /// Dilation: sets every cell that has a set one within `reach` along both axes.
     pub(super) fn grown(mut self, reach: usize) -> Self {
         let width = self.width;
         for _ in 0..reach {
@@ -23,6 +23,7 @@ impl Bitmap {
         self
     }
 
+    /// Erosion: clears every cell that has a clear one within `reach` along both axes.
     pub(super) fn shrunk(self, reach: usize) -> Self {
         self.inverted().grown(reach).inverted()
     }
@@ -32,7 +33,7 @@ impl Bitmap {
         self
     }
 
-    /// With each gap that does not reach the border, and has at most `largest` cells.
+    /// Fills each gap that does not reach the border and has at most `largest` cells.
     pub(super) fn filled(mut self, largest: f64) -> Self {
         let width = self.width;
         let height = self.cells.len() / width;

@@ -8,14 +8,15 @@ use crate::pixels::Picture;
 /// Otsu's method always finds two classes, even on bare glass or a slide that is all tissue. So
 /// its threshold on saturation is held to where glass really ends and pale tissue begins.
 const THRESHOLDS: (u8, u8) = (16, 40);
-/// In pixels of the thumbnail: the pale rim of a pen's stroke, and half of a break in a fat cell's wall.
+/// The width, in pixels of the thumbnail, of the pale rim that is removed with a pen's stroke.
 const PEN_RIM: usize = 2;
+/// Breaks of up to twice so many pixels in the wall around a hole are closed, so that fat counts as enclosed.
 const WALL_BREAK: usize = 3;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct TissueDetector {
     pub threshold: Option<u8>,
-    /// In patches.
+    /// The area of the largest hole that is filled, as a number of patches.
     pub largest_hole: f64,
     pub removes_pen: bool,
 }
@@ -31,7 +32,7 @@ impl TissueDetector {
         let pen = self.removes_pen.then(|| {
             let strokes =
                 Bitmap { width, cells: thumbnail.pixels().iter().map(|&colour| is_pen(colour)).collect() };
-            // Specks are dark nuclei and red cells.
+            // Shrinking first removes specks, which are dark nuclei and red blood cells rather than pen.
             strokes.shrunk(1).grown(1 + PEN_RIM).cells
         });
         let under_pen = || pen.iter().flatten().enumerate().filter(|(_, is_pen)| **is_pen).map(|(at, _)| at);
@@ -48,14 +49,14 @@ impl TissueDetector {
     }
 }
 
-/// From a colour's highest and lowest channel.
+/// A colour's saturation, from its highest and its lowest channel.
 fn saturation(extremes: [u8; 2]) -> u8 {
     let [top, low] = extremes.map(u32::from);
     // Near black, such as an unscanned margin, noise alone is highly saturated.
     if top < 24 { 0 } else { (top.saturating_sub(low) * 255 / top) as u8 }
 }
 
-/// The value up to which the lower of two classes reaches, when they differ most.
+/// Otsu's threshold: the highest value of the lower class, in the split with the greatest variance between classes.
 fn otsu(values: &[u8]) -> u8 {
     let mut counts = [0u32; 256];
     values.iter().for_each(|&value| counts[usize::from(value)] += 1);

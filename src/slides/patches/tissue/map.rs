@@ -34,7 +34,7 @@ impl TissueMap {
         Self { width: bitmap.width, runs: bitmap.cells.chunks(bitmap.width).map(runs_of).collect() }
     }
 
-    /// From a user's mask of the slide whose first level is `base`.
+    /// Reads a user's mask of the whole slide. `base` is the slide's level 0.
     pub(crate) fn load(path: &Path, base: Level) -> Result<Self> {
         let Mask { ids, width } = Mask::decode_any(
             &ImageData::Encoded(storage::read(path, LARGEST_FILE)?.into()),
