@@ -130,3 +130,8 @@ impl Pictures {
         Ok(picture)
     }
 }
+
+/// A tensor's values, from any device.
+pub(crate) fn on_host<T: tch::kind::Element + Copy>(tensor: &Tensor) -> Result<Vec<T>> {
+    Ok(tensor.f_to_device(Device::Cpu)?.f_reshape([-1])?.try_into()?)
+}

@@ -3,6 +3,7 @@
 use tch::Tensor;
 
 use crate::error::Result;
+use crate::render::columns::BatchColumns;
 
 /// A batch of n bags with m patches in all, on the loader's device. The longest has l.
 #[derive(Debug)]
@@ -20,6 +21,8 @@ pub struct BagBatch {
     pub labels: Tensor,
     /// `[n]`, i64: positions in the [`BagSet`](super::BagSet).
     pub ids: Tensor,
+    /// The set's further columns.
+    pub columns: BatchColumns,
 }
 
 impl BagBatch {
@@ -32,6 +35,7 @@ impl BagBatch {
             mask: self.mask.as_ref().map(&change).transpose()?,
             labels: change(&self.labels)?,
             ids: change(&self.ids)?,
+            columns: self.columns.map(&change)?,
         })
     }
 }

@@ -1,6 +1,7 @@
 //! The bag reader's place in the engine.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use tch::Kind;
 
@@ -13,6 +14,8 @@ use crate::features::reading::FeatureFile;
 use crate::loader::{ClassFacts, Field, Identity, Indexed, Job, LoaderBuilder, NamedTensors, Settings};
 use crate::order::{Digest, Fingerprint};
 use crate::random::Rng;
+use crate::render::columns::ColumnWriter;
+use crate::set::columns::Frame;
 
 /// Patches that lie within so many bytes of each other are read together, up to the second size.
 const NEAR_BYTES: usize = 32 << 10;
@@ -30,6 +33,7 @@ struct BagSamples {
     /// The features of a patch.
     width: usize,
     max_batch_bytes: usize,
+    columns: Arc<ColumnWriter>,
 }
 
 impl BagSamples {
@@ -40,11 +44,16 @@ impl BagSamples {
             "features come as Float, Half or BFloat16, not {kind:?}"
         );
         require!(reader.most_patches != Some(0), "a sample of 0 patches leaves nothing of a bag");
-        Ok(Self {
-            width: common_width(reader.set.files(), settings)?,
-            reader,
-            max_batch_bytes: settings.max_batch_bytes,
-        })
+        let width = common_width(reader.set.files(), settings)?;
+        let is_padded = reader.is_padded;
+        let mut fields = vec![
+            Field::new::<f32>("features", &[width]).of_any_length(is_padded),
+            Field::new::<i64>("coords", &[2]).of_any_length(is_padded),
+            Field::new::<i64>("ids", &[]),
+        ];
+        fields.extend(is_padded.then(|| Field::of_kind("mask", Kind::Bool, &[]).of_any_length(true)));
+        let columns = ColumnWriter::new(&reader.set.columns, Frame::default(), fields, settings)?;
+        Ok(Self { reader, width, max_batch_bytes: settings.max_batch_bytes, columns })
     }
 
     /// The rows to take of so many, in order.
@@ -114,24 +123,17 @@ impl Indexed for BagSamples {
     }
 
     fn fields(&self) -> Vec<Field> {
-        let is_padded = self.reader.is_padded;
-        let mut fields = vec![
-            Field::new::<f32>("features", &[self.width]).of_any_length(is_padded),
-            Field::new::<i64>("coords", &[2]).of_any_length(is_padded),
-            self.reader.set.labels.field(),
-            Field::new::<i64>("ids", &[]),
-        ];
-        fields.extend(is_padded.then(|| Field::of_kind("mask", Kind::Bool, &[]).of_any_length(true)));
-        fields
+        self.columns.fields.clone()
     }
 
     fn fill(&self, id: usize, rng: &mut Rng, (): &(), job: &mut Job) -> Result<()> {
-        self.reader.set.labels.write(id, job);
+        self.columns.write(id, None, |column, _| column.read(id, false), job)?;
         job.set("ids", id as i64);
         FeatureFile::with(&self.reader.set.files()[id], |file| self.read(file, rng, job))
     }
 
     fn finish(&self, tensors: &mut NamedTensors) -> Result<()> {
+        self.columns.finish(tensors)?;
         tensors.update("features", |features| Ok(features.f_to_kind(self.reader.kind)?))
     }
 
@@ -143,6 +145,7 @@ impl Indexed for BagSamples {
             mask: self.reader.is_padded.then(|| tensors.take("mask")),
             labels: tensors.take("labels"),
             ids: tensors.take("ids"),
+            columns: self.columns.take(tensors),
         }
     }
 
@@ -151,8 +154,8 @@ impl Indexed for BagSamples {
         let add = |digest: Digest, id: usize| {
             digest
                 .file_name(&set.files()[id])
-                .number(set.labels.class(id) as u64)
-                .bytes(bytemuck::cast_slice(set.labels.values(id)))
+                .number(set.columns.labels.class(id) as u64)
+                .bytes(bytemuck::cast_slice(set.columns.labels.values(id)))
         };
         fingerprint.set("reader", "bags");
         fingerprint.set(
@@ -165,6 +168,7 @@ impl Indexed for BagSamples {
             ),
         );
         self.reader.most_patches.inspect(|count| fingerprint.set("sample", count));
+        set.columns.fingerprint(fingerprint);
     }
 
     fn labels(&self) -> Option<Vec<i64>> {
@@ -177,6 +181,6 @@ impl Indexed for BagSamples {
     }
 
     fn classes(&self) -> Option<ClassFacts> {
-        self.reader.set.labels.class_facts()
+        self.reader.set.columns.labels.class_facts(Setting::PatchClasses)
     }
 }

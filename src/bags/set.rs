@@ -10,9 +10,9 @@ use crate::error::{Error, Result, require};
 use crate::loader::OnError;
 use crate::logging::warning;
 use crate::order::{Split, check_subset};
+use crate::set::columns::{Column, Columns, LABELS, Labels};
 use crate::slides::Cohort;
 use crate::slides::file::FilesByName;
-use crate::slides::labels::Labels;
 use crate::slides::patches::split_by_patient;
 use crate::storage::{self, Storage};
 
@@ -20,7 +20,7 @@ use crate::storage::{self, Storage};
 #[derive(Clone)]
 pub struct BagSet {
     files: Vec<PathBuf>,
-    pub(super) labels: Labels,
+    pub(super) columns: Columns,
     patients: Vec<Option<String>>,
 }
 
@@ -46,7 +46,11 @@ impl BagSet {
         let files: Vec<PathBuf> = files.into_iter().map(|file| file.as_ref().into()).collect();
         require!(!files.is_empty(), "a set of bags needs at least one file");
         storage::note_listed(&files);
-        Ok(Self { patients: vec![None; files.len()], files, labels: Labels::None })
+        Ok(Self {
+            patients: vec![None; files.len()],
+            columns: Columns::new(Labels::none(files.len())),
+            files,
+        })
     }
 
     /// Takes labels and patients from a cohort's table, in which each file's stem names a slide. Files with no row
@@ -55,9 +59,13 @@ impl BagSet {
     pub fn with_cohort(self, cohort: &Cohort) -> Result<Self> {
         let rows = cohort.rows()?;
         let table = cohort.path.display();
-        let mut labels = rows.labels?;
+        require!(
+            self.columns.further().is_empty(),
+            "a cohort chooses the bags, so give it before any column"
+        );
+        let mut columns = Columns::new(rows.labels?);
         if let Some(names) = &cohort.classes {
-            labels = labels.renumbered(names, "slides").map_err(|e| e.at(&cohort.path))?;
+            columns.renumber(names, "slides").map_err(|e| e.at(&cohort.path))?;
         }
         let by_name = FilesByName::new(self.files.clone());
         let mut row_of = HashMap::new();
@@ -102,7 +110,7 @@ impl BagSet {
         let (files, own_rows): (Vec<_>, Vec<_>) = listed.chain(absent).unzip();
         let patients = own_rows.iter().map(|&row| rows.slides[row].patient.clone()).collect();
         let places: Vec<_> = own_rows.iter().map(|&row| rows.slides[row].label).collect();
-        Ok(Self { files, labels: labels.select(&places), patients })
+        Ok(Self { files, columns: columns.subset(&places), patients })
     }
 
     fn expected_file(&self, slide: &OsStr) -> PathBuf {
@@ -111,10 +119,16 @@ impl BagSet {
         self.files[0].with_file_name(name)
     }
 
-    /// Gives each bag a class number. Fails unless there is one for each.
-    pub fn with_labels(mut self, labels: impl IntoIterator<Item = i64>) -> Result<Self> {
-        self.labels = Labels::of_numbers(labels, self.len(), "bags")?;
+    /// As [`ImageSet::with`](crate::images::ImageSet::with), for columns that need no pixels.
+    pub fn with(mut self, name: &str, column: Column) -> Result<Self> {
+        require!(!column.kind().moves_with_pixels(), "a bag has no pixels for {name} to follow");
+        self.columns.insert(name, column)?;
         Ok(self)
+    }
+
+    /// Gives each bag a class number. Fails unless there is one for each.
+    pub fn with_labels(self, labels: impl IntoIterator<Item = i64>) -> Result<Self> {
+        self.with(LABELS, Column::classes(labels, &[])?)
     }
 
     /// The number of bags, which is never 0.
@@ -130,17 +144,17 @@ impl BagSet {
 
     /// Each bag's class, or -1 for all if the labels are not classes.
     pub fn labels(&self) -> impl ExactSizeIterator<Item = i64> + '_ {
-        (0..self.len()).map(|id| self.labels.class(id))
+        (0..self.len()).map(|id| self.columns.labels.class(id))
     }
 
     /// The names of the classes, by number. It is empty unless the labels were names.
     pub fn classes(&self) -> &[String] {
-        self.labels.names()
+        self.columns.labels.names()
     }
 
     /// The number of classes: that of the names, or else the largest label plus one.
     pub fn class_count(&self) -> usize {
-        self.labels.class_count()
+        self.columns.labels.class_count
     }
 
     /// A bag's patient, if a cohort's table gave one.
@@ -162,7 +176,7 @@ impl BagSet {
         check_subset(ids, self.len())?;
         Ok(Self {
             files: ids.iter().map(|&id| self.files[id].clone()).collect(),
-            labels: self.labels.select(ids),
+            columns: self.columns.subset(ids),
             patients: ids.iter().map(|&id| self.patients[id].clone()).collect(),
         })
     }

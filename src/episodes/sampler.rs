@@ -15,7 +15,7 @@ use crate::order::{Fingerprint, Phase};
 use crate::pixels::{Chance, Layout};
 use crate::random::{Purpose, Rng};
 use crate::render::pipeline::Pipeline;
-use crate::set::ImageSet;
+use crate::set::reads::SetReads;
 use crate::stats::Stats;
 use crate::storage::Requests;
 
@@ -61,14 +61,16 @@ struct EpisodeSampler {
 }
 
 impl EpisodeSampler {
-    fn new(mut reader: EpisodeReader, settings: &Settings) -> Result<Self> {
-        reader.images.set = reader.images.set.with_own_numbers()?;
+    fn new(reader: EpisodeReader, settings: &Settings) -> Result<Self> {
         let EpisodeReader { shape, on_device, .. } = reader;
         let set = &reader.images.set;
         check_counts(&[("ways", shape.ways), ("shots", shape.shots), ("queries", shape.queries)])?;
         require!(shape.episodes > 0, "the number of episodes is 0, but must be at least 1");
         require!(!reader.images.recipe.has_views(), "episodes cannot have views");
-        require!(!set.has_other_targets(), "an image in an episode has one class, and no other targets");
+        require!(
+            !set.columns.labels.are_vectors() && set.columns.further().is_empty(),
+            "an image in an episode has one class, and no other targets"
+        );
         require!(set.is_labelled(), "episodes need labels, but {} has none", set.origin.display());
         if let Some((training, count)) = &set.findings.shared_with_training {
             require!(
@@ -111,7 +113,7 @@ impl EpisodeSampler {
         } else {
             0
         };
-        let pipeline = Pipeline::new(reader.images, &Settings { cache_bytes, ..settings.clone() })?;
+        let pipeline = reader.images.into_pipeline(false, &Settings { cache_bytes, ..settings.clone() })?;
         require!(
             !(on_device && pipeline.recipe.is_random()),
             "a set on the device cannot have augmentations or random crops; use cache_bytes, or a map hook"
@@ -138,7 +140,7 @@ impl EpisodeSampler {
 
 impl Indexed for EpisodeSampler {
     type Batch = EpisodeBatch;
-    type Requests = Requests<ImageSet>;
+    type Requests = Requests<SetReads>;
 
     fn len(&self) -> usize {
         self.shape.episodes

@@ -1,15 +1,17 @@
 //! A batch of images.
 
+use std::ops::Index;
+
 use tch::Tensor;
 
-use crate::error::{Result, require};
+use crate::error::Result;
 use crate::pixels::{Packing, Picture};
 use crate::random::Rng;
-use crate::render::mix::{LabelKind, Mix, Mixable};
-use crate::render::overlay;
-use crate::set::boxes::Boxes;
+use crate::render::columns::BatchColumns;
+use crate::render::mix::{Mix, Mixable};
+use crate::render::preview::preview;
 
-/// A batch of images, on the loader's device.
+/// A batch of images, on the loader's device. `batch[name]` gives any [`tensor`](Self::tensor), and panics if there is none.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct ImageBatch {
@@ -28,54 +30,79 @@ pub struct ImageBatch {
     pub masks: Option<Tensor>,
     /// If the set has boxes. They are clipped to the image, and those with nothing left are dropped.
     pub boxes: Option<Boxes>,
-    pub(crate) ignored_id: i64,
+    /// The set's further columns.
+    pub columns: BatchColumns,
     pub(super) packing: Packing,
-    pub(super) label_kind: LabelKind,
+}
+
+/// The m boxes of a batch of n images, end to end, on the loader's device.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Boxes {
+    /// `[m, 4]`, f32: left, top, right and bottom, in pixels of the batch's images.
+    pub values: Tensor,
+    /// `[m]`, i64. From COCO's JSON they are the ids of its categories.
+    pub labels: Tensor,
+    /// `[n + 1]`, i64: image `i` has the boxes from `offsets[i]` up to `offsets[i + 1]`.
+    pub offsets: Tensor,
+}
+
+impl Boxes {
+    pub(super) fn take(columns: &mut BatchColumns) -> Option<Self> {
+        Some(Self {
+            labels: columns.remove("boxes.labels")?,
+            offsets: columns.remove("boxes.offsets")?,
+            values: columns.remove("boxes")?,
+        })
+    }
 }
 
 impl ImageBatch {
+    /// A tensor by its name, which is that of a column or of one of the fields above.
+    pub fn tensor(&self, name: &str) -> Result<&Tensor> {
+        match (name, &self.masks, &self.boxes) {
+            ("images", ..) => Ok(&self.images),
+            ("labels", ..) => Ok(&self.labels),
+            ("ids", ..) => Ok(&self.ids),
+            ("masks", Some(masks), _) => Ok(masks),
+            ("boxes", _, Some(boxes)) => Ok(&boxes.values),
+            ("boxes.labels", _, Some(boxes)) => Ok(&boxes.labels),
+            ("boxes.offsets", _, Some(boxes)) => Ok(&boxes.offsets),
+            _ => self.columns.tensor(name),
+        }
+    }
+
     /// A contact sheet of the images as a model sees them, with normalisation undone. Masks and boxes are
     /// drawn over them. With views, each sample has a row.
     pub fn preview(&self) -> Result<Picture> {
-        if !self.views.is_empty() {
-            return self.packing.sheet_of_views(&self.views);
-        }
-        self.packing.contact_sheet(&self.images, |index, picture| {
-            if let Some(masks) = &self.masks {
-                overlay::draw_mask(picture, &masks.f_get(index as i64)?, self.ignored_id)?;
-            }
-            self.boxes.iter().try_for_each(|boxes| overlay::draw_boxes(picture, boxes, index))
-        })
+        preview(&self.packing, &self.views, &self.columns, |name| self.tensor(name))
     }
 
-    /// Mixup, on the batch's device: blends each image with that at its place in the reversed batch, by one share drawn
-    /// from Beta(alpha, alpha). Call it in a [`map`](crate::LoaderBuilder::map) hook, and train with
-    /// `cross_entropy_loss`, which takes the soft labels.
-    pub fn mixup(mut self, alpha: f64, rng: &mut Rng) -> Result<Self> {
-        self.mixable()?.mixup(alpha, rng)?;
-        Ok(self)
-    }
-
-    /// CutMix, as [`mixup`](Self::mixup): pastes one random box from that image, and mixes
-    /// the labels by the box's area.
-    pub fn cutmix(mut self, alpha: f64, rng: &mut Rng) -> Result<Self> {
-        self.mixable()?.cutmix(alpha, rng)?;
-        Ok(self)
-    }
-
-    /// Whichever of [`mixup`](Self::mixup) and [`cutmix`](Self::cutmix) the [`Mix`] draws, with its label smoothing.
+    /// Mixup, CutMix and label smoothing as the [`Mix`] says, on the batch's device. Call it in a
+    /// [`map`](crate::LoaderBuilder::map) hook, and train with `cross_entropy_loss`, which takes the soft labels. Further
+    /// columns of classes or values are mixed as the labels are, and others stay.
     pub fn mix(mut self, mix: Mix, rng: &mut Rng) -> Result<Self> {
-        mix.apply(self.mixable()?, rng)?;
+        let Self { images, views, labels, columns, packing, .. } = &mut self;
+        let has_views = !views.is_empty();
+        mix.apply(Mixable { images, has_views, labels, columns, layout: packing.layout }, rng)?;
         Ok(self)
     }
 
-    fn mixable(&mut self) -> Result<Mixable<'_>> {
-        require!(self.views.is_empty(), "views cannot be mixed");
-        require!(
-            self.masks.is_none() && self.boxes.is_none(),
-            "masks and boxes cannot follow Mixup or CutMix"
-        );
-        let Self { images, labels, packing, label_kind, .. } = self;
-        Ok(Mixable { images, labels, layout: packing.layout, label_kind: *label_kind })
+    /// [`mix`](Self::mix) with nothing but [`Mix::mixup`].
+    pub fn mixup(self, alpha: f64, rng: &mut Rng) -> Result<Self> {
+        self.mix(Mix::always().mixup(alpha), rng)
+    }
+
+    /// [`mix`](Self::mix) with nothing but [`Mix::cutmix`].
+    pub fn cutmix(self, alpha: f64, rng: &mut Rng) -> Result<Self> {
+        self.mix(Mix::always().cutmix(alpha), rng)
+    }
+}
+
+impl Index<&str> for ImageBatch {
+    type Output = Tensor;
+
+    fn index(&self, name: &str) -> &Tensor {
+        self.tensor(name).unwrap_or_else(|error| panic!("{error}"))
     }
 }

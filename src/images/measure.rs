@@ -9,7 +9,6 @@ use crate::pixels::decode::Decoding;
 use crate::pixels::scratch::Scratch;
 use crate::render::value_range::RangeJudge;
 use crate::set::ImageSet;
-use crate::storage::Store;
 
 /// The sums over an image's pixels.
 #[derive(Default)]

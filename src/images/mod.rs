@@ -18,19 +18,18 @@
 //! ```
 
 mod batch;
-mod followers;
 mod measure;
 mod pack;
 mod reader;
 mod samples;
 
-pub use batch::ImageBatch;
+pub use batch::{Boxes, ImageBatch};
 pub use pack::{Pack, Packed};
 pub use reader::ImageReader;
 
 pub use crate::listing::{Indexes, Listing, Masks};
+pub use crate::render::columns::BatchColumns;
 pub use crate::render::mix::Mix;
-pub use crate::set::ImageSet;
-pub use crate::set::boxes::Boxes;
-pub use crate::set::drawn_on::DrawnOn;
+pub use crate::set::columns::{Column, DrawnOn};
+pub use crate::set::{ImageSet, Source, SourceImage};
 pub use crate::table::Targets;

@@ -1,11 +1,15 @@
 //! The image reader's settings.
 
+use crate::error::Result;
+use crate::loader::Settings;
 use crate::order::Phase;
 use crate::pixels::decode::Decoding;
 use crate::pixels::jpeg::JpegDecoder;
 use crate::pixels::{Augment, Filter, Geometry, IMAGENET, MeanStd, PixelFormat, Recipe, Views};
+use crate::render::pipeline::Pipeline;
 use crate::set::ImageSet;
-use crate::set::drawn_on::DrawnOn;
+use crate::set::columns::DrawnOn;
+use crate::set::reads::SetReads;
 
 /// Reads an [`ImageSet`]. Start from a recipe, change what you need, then call
 /// [`loader`](Self::loader).
@@ -17,8 +21,8 @@ pub struct ImageReader {
     /// The recipe's mean and std, for when neither the format nor the set has any.
     pub(crate) mean_std: MeanStd,
     pub(crate) recipe: Recipe,
-    pub(crate) format: PixelFormat,
-    pub(crate) decoding: Decoding,
+    format: PixelFormat,
+    pub(super) decoding: Decoding,
     pub(super) drawn_on: Option<DrawnOn>,
 }
 
@@ -47,7 +51,7 @@ impl ImageReader {
     /// centre square of `size`. Images with masks or boxes are kept whole, in a [letterbox](Geometry::letterbox)
     /// of grey, since a crop would leave some of their targets unscored.
     pub fn eval(set: ImageSet, size: usize) -> Self {
-        let geometry = if set.targets.have_places() {
+        let geometry = if set.columns.any_moves_with_pixels() {
             Geometry::letterbox(size, size, [114; 3])
         } else {
             Geometry::center_crop(size, size.saturating_add(size / 7))
@@ -153,5 +157,16 @@ impl ImageReader {
     pub fn max_pixels(mut self, pixels: usize) -> Self {
         self.decoding.max_pixels = pixels;
         self
+    }
+
+    /// Checks the settings. `in_blocks` is as in [`SetReads`].
+    pub(crate) fn into_pipeline(self, in_blocks: bool, settings: &Settings) -> Result<Pipeline> {
+        let Self { set, recipe, decoding, format, mean_std, .. } = self;
+        recipe.check()?;
+        set.check_use(recipe.has_views(), settings)?;
+        let decoding = set.decoding(decoding)?;
+        let packing = format.resolve(set.mean_std.unwrap_or(mean_std))?;
+        let columns = set.columns.all().into_iter().map(|(_, column)| column).collect();
+        Pipeline::new(SetReads { set, columns, in_blocks }, recipe, decoding, packing, settings)
     }
 }

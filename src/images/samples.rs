@@ -1,16 +1,19 @@
 //! The image reader's place in the engine.
 
-use super::followers::Followers;
-use super::{ImageBatch, ImageReader};
-use crate::error::Result;
+use std::sync::Arc;
+
+use super::batch::{Boxes, ImageBatch};
+use super::reader::ImageReader;
+use crate::error::{Error, Result, require};
 use crate::loader::{ClassFacts, Field, Identity, Indexed, Job, LoaderBuilder, NamedTensors, Settings};
 use crate::order::{Blocks, Fingerprint, Shuffle};
 use crate::printable::path_without_secrets;
 use crate::random::Rng;
+use crate::render::columns::{ColumnWriter, require_trail};
 use crate::render::pipeline::Pipeline;
 use crate::render::pixel_fields::PixelFields;
-use crate::set::ImageSet;
-use crate::set::paired_masks::PairedMasks;
+use crate::set::columns::{Column, DrawnOn, Frame, MASKS};
+use crate::set::reads::SetReads;
 use crate::set::store::SingleReads;
 use crate::stats::Stats;
 use crate::storage::Requests;
@@ -25,50 +28,50 @@ impl ImageReader {
 struct ImageSamples {
     pipeline: Pipeline,
     pixels: PixelFields,
-    followers: Followers,
+    columns: Arc<ColumnWriter>,
+    drawn_on: Option<DrawnOn>,
     is_by_windows: bool,
 }
 
 impl ImageSamples {
-    fn new(mut reader: ImageReader, settings: &Settings) -> Result<Self> {
-        let set = &mut reader.set;
+    fn new(reader: ImageReader, settings: &Settings) -> Result<Self> {
+        let ImageReader { ref set, ref recipe, drawn_on, decoding, .. } = reader;
+        require_trail(&set.columns, recipe)?;
+        require!(
+            drawn_on != Some(DrawnOn::Upright) || decoding.exif_orientation,
+            "targets that were drawn on the upright picture need its EXIF orientation, which is turned off"
+        );
         let is_by_windows =
             settings.shuffle && settings.shuffle_by.unwrap_or(set.usual_shuffle()) == Shuffle::Window;
         // One rank takes all of each block, and it is still in memory if the order is kept or the set is small.
         let takes_whole_blocks = settings.shard.world() == 1 && (!settings.shuffle || set.fits_in_a_window());
-        set.reads_in_blocks =
-            is_by_windows || (takes_whole_blocks && set.single_reads() == SingleReads::Slow);
-        let mut settings = settings.clone();
-        if set.targets.masks.is_some() {
-            // Images and masks share the budget.
-            settings.fetch.bytes /= 2;
-            settings.fetch.threads = settings.fetch.threads.div_ceil(2);
-        }
-        let followers = Followers::new(&reader, &settings)?;
-        let pipeline = Pipeline::new(reader, &settings)?;
-        let pixels =
-            PixelFields::new(&pipeline.packer, pipeline.recipe.geometry.size(), &pipeline.recipe.groups);
-        Ok(Self { pipeline, pixels, followers, is_by_windows })
+        let in_blocks = is_by_windows || (takes_whole_blocks && set.single_reads() == SingleReads::Slow);
+        let pipeline = reader.into_pipeline(in_blocks, settings)?;
+
+        let set = pipeline.set();
+        let size = pipeline.recipe.geometry.size();
+        let pixels = PixelFields::new(&pipeline.packer, size, &pipeline.recipe.groups);
+        let own_fields = [&pixels.fields[..], &[Field::new::<i64>("ids", &[])]].concat();
+        let frame = Frame { size, drawn_on, decoding, is_fused: settings.fused };
+        let name_the_image = |error: Error| match error.sample() {
+            Some(id) => error.at(&set.path(id as usize)),
+            None => error,
+        };
+        let columns = ColumnWriter::new(&set.columns, frame, own_fields, settings).map_err(name_the_image)?;
+        Ok(Self { pipeline, pixels, columns, drawn_on, is_by_windows })
     }
 }
 
 impl Indexed for ImageSamples {
     type Batch = ImageBatch;
-    type Requests = (Requests<ImageSet>, Requests<PairedMasks>);
+    type Requests = Requests<SetReads>;
 
     fn len(&self) -> usize {
         self.pipeline.set().len()
     }
 
     fn fields(&self) -> Vec<Field> {
-        let mut fields = self.pixels.fields.clone();
-        fields.push(match self.pipeline.set().vector_width() {
-            Some(width) => Field::new::<f32>("labels", &[width]),
-            None => Field::new::<i64>("labels", &[]),
-        });
-        fields.push(Field::new::<i64>("ids", &[]));
-        fields.extend(self.followers.fields());
-        fields
+        self.columns.fields.clone()
     }
 
     fn blocks(&self) -> Option<Blocks> {
@@ -76,55 +79,59 @@ impl Indexed for ImageSamples {
     }
 
     fn samples_ahead(&self) -> usize {
-        self.pipeline.images_ahead().max(self.followers.samples_ahead())
+        self.pipeline.images_ahead()
     }
 
     fn fetch(&self, id: usize, _: Rng) -> Self::Requests {
-        let is_worth_it = self.pipeline.images_ahead() > 0;
-        (self.pipeline.fetch(is_worth_it.then_some(id)), self.followers.fetch(id))
+        self.pipeline.fetch([id])
     }
 
     fn fill(&self, id: usize, rng: &mut Rng, requests: &Self::Requests, job: &mut Job) -> Result<()> {
-        let set = self.pipeline.set();
-        match set.vector_width() {
-            Some(_) => set.write_vector(id, job.cell("labels")),
-            None => job.set("labels", set.label(id)),
-        }
         job.set("ids", id as i64);
         let packer = &self.pipeline.packer;
-        let (image, mask) = requests;
-        let trail = self.pipeline.render(id, rng.clone().into(), image, &mut |view, pixels| {
+        let trail = self.pipeline.render(id, rng.clone().into(), requests, &mut |view, pixels| {
             self.pixels.write(packer, view, pixels, job)
         })?;
-        self.followers.write(id, &trail, mask, job).map_err(|e| e.at(&set.path(id)))
+        let read = |column: &Column, position| self.pipeline.read_column(column, position, id, requests);
+        self.columns.write(id, Some(&trail), read, job).map_err(|e| e.at(&self.pipeline.set().path(id)))
     }
 
     fn finish(&self, tensors: &mut NamedTensors) -> Result<()> {
-        self.followers.finish(tensors)?;
+        self.columns.finish(tensors)?;
         self.pixels.finish(&self.pipeline.packer, tensors)
     }
 
     fn batch(&self, mut tensors: NamedTensors) -> ImageBatch {
         let (images, views) = self.pixels.take(&mut tensors);
+        let labels = tensors.take("labels");
+        let ids = tensors.take("ids");
+        let mut columns = self.columns.take(tensors);
+        let masks = columns.remove(MASKS);
+        let boxes = Boxes::take(&mut columns);
         ImageBatch {
             images,
             views,
-            labels: tensors.take("labels"),
-            ids: tensors.take("ids"),
-            masks: self.followers.take_masks(&mut tensors),
-            boxes: self.followers.take_boxes(&mut tensors),
-            ignored_id: self.followers.ignored_id(),
+            labels,
+            ids,
+            masks,
+            boxes,
+            columns,
             packing: self.pipeline.packer.packing,
-            label_kind: self.pipeline.set().label_kind(),
         }
     }
 
     fn fingerprint(&self, fingerprint: &mut Fingerprint) {
         fingerprint.set("reader", "images");
         self.pipeline.fingerprint(fingerprint);
-        self.followers.fingerprint(fingerprint);
-        let set = self.pipeline.set();
-        set.targets.fingerprint(set.class_count(), fingerprint);
+        if self.drawn_on == Some(DrawnOn::Stored) {
+            fingerprint.set("targets drawn on", "the stored picture");
+        }
+        let columns = &self.pipeline.set().columns;
+        // Single classes are part of the entry for the data.
+        if columns.labels.are_vectors() {
+            fingerprint.set("targets", Column::shared(columns.labels.clone()).describe());
+        }
+        columns.fingerprint(fingerprint);
     }
 
     fn report(&self, stats: &mut Stats) {

@@ -311,7 +311,7 @@ impl Listing {
             self.split.as_deref().and_then(role_of).is_some_and(|(role, _)| role == Role::Predict);
         set.findings.lacks_labels = tables.wants_labels() && !is_for_prediction && !set.is_labelled();
         require!(
-            !tables.wants_vectors() || set.vector_width().is_some(),
+            !tables.wants_vectors() || set.columns.labels.are_vectors(),
             message!(
                 "{}: it has no {} targets; give a table that has them, and name its columns with {}",
                 set.origin.display(),

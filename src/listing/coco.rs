@@ -1,14 +1,13 @@
 //! Giving a set's images their boxes from COCO's JSON.
 
 use std::path::Path;
-use std::sync::Arc;
 
 use super::by_name::ByName;
 use super::coco_json::Coco;
 use crate::error::{Result, bad_data};
 use crate::logging::warning;
 use crate::set::ImageSet;
-use crate::set::targets::SampleBoxes;
+use crate::set::columns::{BOXES, BoxColumn, Column};
 use crate::storage::Storage;
 use crate::table;
 
@@ -65,11 +64,11 @@ pub(crate) fn attach(images: &ImageSet, path: &Path, storage: &Storage, clips: b
             first.display()
         )
     });
-    set.targets.boxes = Some(Arc::new(SampleBoxes {
+    let boxes = BoxColumn {
         boxes: positions.iter().map(|&position| boxes[position].0.iter().copied()).collect(),
         notes: positions.iter().map(|&position| boxes[position].1.clone()).collect(),
         must_lie_inside: !clips,
         classes: coco.class_names()?,
-    }));
-    Ok(set)
+    };
+    set.with(BOXES, Column::new(boxes))
 }

@@ -9,7 +9,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::error::{Error, Result, bad_data};
-use crate::set::targets::{BoxNotes, LabelledBox};
+use crate::set::columns::{BoxNotes, LabelledBox};
 
 const LARGEST_CATEGORY: u32 = 1 << 20;
 

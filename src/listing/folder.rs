@@ -10,6 +10,7 @@ use crate::cure::{Message, Setting, message};
 use crate::error::{Error, Result, require};
 use crate::logging::warning;
 use crate::set::ImageSet;
+use crate::set::columns::Labels;
 use crate::set::store::{EXTENSIONS, Files};
 use crate::storage::{self, Contents, Names, Storage};
 use crate::table;
@@ -93,20 +94,20 @@ pub(crate) fn read(root: &Path, empty: EmptyClass, tables: &TableSettings) -> Re
             |error| format!("its table gives none either: {error}").into(),
         );
         let name = &set.classes()[0];
-        set.doubts.not_classes = Some(message!(
+        set.findings.not_classes = Some(message!(
             "{}: its only class would be {name:?}, which seems to be no label; {}",
             root.display(),
             advice
         ));
     } else if look_like_splits(set.classes()) {
         let splits: Vec<_> = set.classes().iter().filter(|name| role_of(name).is_some()).collect();
-        set.doubts.not_classes = Some(message!(
+        set.findings.not_classes = Some(message!(
             "{}: its classes {splits:?} seem to be splits; read one with {}",
             root.display(),
             Setting::Split
         ));
     } else if loose > 1 && 2 * loose > set.len() {
-        set.doubts.not_classes = Some(message!(
+        set.findings.not_classes = Some(message!(
             "{}: {loose} images are in no class folder, and only {} are in one; move those away, or {}",
             root.display(),
             set.len(),
@@ -182,7 +183,7 @@ fn read_classes(root: &Path, folders: &[PathBuf], empty: EmptyClass, storage: &S
         }
         labels.resize(paths.len(), number);
     }
-    ImageSet::new(root, Files::new(root, paths, storage), labels, names)
+    ImageSet::of_store(root, Files::new(root, paths, storage), Labels::of_classes(labels, names))
 }
 
 /// Each folder's class, and the names of the classes. Two folders may spell one name differently.

@@ -2,13 +2,12 @@
 
 use std::collections::HashSet;
 use std::path::{self, Path, PathBuf};
-use std::sync::Arc;
 
 use super::by_name::ByName;
 use crate::cure::{Setting, message};
 use crate::error::{Error, Result, require};
 use crate::set::ImageSet;
-use crate::set::paired_masks::PairedMasks;
+use crate::set::columns::{Column, MASKS, MaskColumn};
 use crate::storage;
 
 /// Masks for segmentation: PNG, TIFF, GIF or BMP files whose palette indices or grey levels are ids, of up to 16 bits.
@@ -142,7 +141,7 @@ impl Masks {
         if others.len() == images.len() { Ok(images) } else { images.subset(&others) }
     }
 
-    pub(crate) fn pair(&self, mut images: ImageSet, files: &ImageSet) -> Result<ImageSet> {
+    pub(crate) fn pair(&self, images: ImageSet, files: &ImageSet) -> Result<ImageSet> {
         let ignore = self.ignore.unwrap_or(USUAL_IGNORE);
         self.check_remapping(ignore)?;
         let ids = if images.store.has_names() && files.store.has_names() {
@@ -171,15 +170,15 @@ impl Masks {
         let mut new_ids: Vec<i32> =
             (0..self.remapped.iter().map(|&(id, _)| i32::from(id) + 1).max().unwrap_or(0)).collect();
         self.remapped.iter().for_each(|&(id, new)| new_ids[usize::from(id)] = new);
-        images.targets.masks = Some(PairedMasks {
+        let masks = MaskColumn {
             store: files.store.clone(),
             origin: files.origin.clone(),
             indices: ids.into_iter().map(|id| Some(files.index(id?))).collect(),
             ignore,
             is_ignore_meant: self.ignore.is_some() || self.remaps(ignore),
-            new_ids: Arc::from(new_ids),
-        });
-        Ok(images)
+            new_ids,
+        };
+        images.with(MASKS, Column::new(masks))
     }
 
     fn remaps(&self, id: i32) -> bool {

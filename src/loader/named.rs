@@ -1,5 +1,6 @@
 //! A batch's tensors, by the names of their fields.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tch::Tensor;
@@ -42,6 +43,17 @@ impl NamedTensors {
     /// `[rows + 1]`, i64: where each row's items begin in a ragged field.
     pub(crate) fn take_offsets(&mut self, name: &str) -> Tensor {
         self.take(&offsets_name(name))
+    }
+
+    /// Gives a ragged field's offsets the name by which users know them.
+    pub(crate) fn show_offsets(&mut self, name: &str) {
+        let offsets = self.take_offsets(name);
+        self.insert(format!("{name}.offsets"), offsets);
+    }
+
+    /// All but the offsets that were not [shown](Self::show_offsets).
+    pub(crate) fn into_map(self) -> BTreeMap<Arc<str>, Tensor> {
+        self.names.into_iter().zip(self.tensors).filter(|(name, _)| !name.contains('\0')).collect()
     }
 
     /// Puts what `change` makes of a tensor in its place.

@@ -28,6 +28,7 @@ pub(crate) mod scratch;
 mod sharpen;
 #[cfg_attr(not(feature = "rare-tiffs"), path = "no_tiff.rs")]
 mod tiff;
+pub(crate) mod tint;
 mod tone;
 pub(crate) mod trail;
 #[cfg(feature = "turbojpeg")]
@@ -37,7 +38,6 @@ mod warp;
 pub(crate) mod wide;
 
 #[cfg(feature = "slides")]
-pub(crate) use augment::Augmentations;
 pub use augment::{Affine, Augment};
 pub use decode::jpeg_decoder;
 pub use format::{ChannelOrder, Layout, PixelFormat};

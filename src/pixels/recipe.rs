@@ -7,6 +7,7 @@ use super::geometry::Geometry;
 use super::motion::Motion;
 use super::orientation::Orientation;
 use super::resize::Filter;
+use super::trail::Trail;
 use super::views::{View, ViewGroups};
 use crate::error::{Result, require};
 use crate::order::Fingerprint;
@@ -50,6 +51,12 @@ impl Draws<'_> {
     /// The area that has to be decoded.
     pub(crate) fn needs(&self) -> Option<Rect> {
         self.views.iter().map(|view| view.crop.resampling(self.shrink).needs()).reduce(Rect::hull)
+    }
+
+    /// The trail of the last view, whose changes made these motions.
+    pub(crate) fn into_trail(mut self, motions: Vec<Motion>) -> Trail {
+        let crop = self.views.pop().expect("a recipe has a view").crop;
+        Trail { size: self.size, orientation: self.orientation, crop, motions, on_slide: None }
     }
 }
 

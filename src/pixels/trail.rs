@@ -18,6 +18,18 @@ pub(crate) struct Trail {
     pub orientation: Orientation,
     pub crop: Crop,
     pub motions: Vec<Motion>,
+    /// For a patch, where it was read.
+    #[cfg_attr(not(feature = "slides"), allow(dead_code))]
+    pub on_slide: Option<SlideArea>,
+}
+
+/// A rectangle of one of a set's slides, at level 0.
+#[derive(Clone, Copy)]
+#[cfg_attr(not(feature = "slides"), allow(dead_code))]
+pub(crate) struct SlideArea {
+    pub slide: usize,
+    pub corner: [f64; 2],
+    pub extent: [f64; 2],
 }
 
 /// Left, top, right and bottom.

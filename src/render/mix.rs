@@ -2,9 +2,11 @@
 
 use tch::{Kind, Tensor};
 
-use crate::error::{Error, Result, require};
+use super::columns::BatchColumns;
+use crate::error::{Result, require};
 use crate::pixels::Layout;
 use crate::random::Rng;
+use crate::set::columns::Labels;
 
 /// Mixup and CutMix with a switch between them, and label smoothing, as in timm. A new one does none of these.
 ///
@@ -24,13 +26,14 @@ pub struct Mix {
     mixup: Option<f64>,
     cutmix: Option<f64>,
     switch: f64,
-    probability: f64,
+    /// With none, a batch is always mixed and nothing is drawn for that.
+    probability: Option<f64>,
     smoothing: f64,
 }
 
 impl Default for Mix {
     fn default() -> Self {
-        Self { mixup: None, cutmix: None, switch: 0.5, probability: 1.0, smoothing: 0.0 }
+        Self { mixup: None, cutmix: None, switch: 0.5, probability: Some(1.0), smoothing: 0.0 }
     }
 }
 
@@ -60,7 +63,7 @@ impl Mix {
 
     /// The probability that a batch is mixed at all. The default is 1. Its labels are shares either way.
     pub fn probability(mut self, probability: f64) -> Self {
-        self.probability = probability;
+        self.probability = Some(probability);
         self
     }
 
@@ -70,116 +73,94 @@ impl Mix {
         self
     }
 
-    pub(crate) fn apply(self, mut batch: Mixable, rng: &mut Rng) -> Result<()> {
+    /// One that mixes every batch, and makes no draw to decide that.
+    pub(crate) fn always() -> Self {
+        Self { probability: None, ..Self::default() }
+    }
+
+    pub(crate) fn apply(self, batch: Mixable, rng: &mut Rng) -> Result<()> {
+        let Mixable { images, has_views, labels, columns, layout } = batch;
+        self.check()?;
+        require!(!has_views, "views cannot be mixed");
+        let ((_, label_column), further) = columns.writer.columns.split_first().expect("a set has labels");
+        require!(
+            !further.iter().any(|(_, column)| column.kind().moves_with_pixels()),
+            "masks and boxes cannot follow Mixup or CutMix"
+        );
+        let label_kind = label_column.of_kind::<Labels>().expect("a set has labels");
+        let smoothed = label_kind.smoothed(labels, self.smoothing)?;
+        let own_share = self.mix_images(images, layout, rng)?;
+        *labels = label_column.kind().mixed(&smoothed, own_share)?;
+        for (name, column) in further {
+            if let Some(tensor) = columns.tensors.get_mut(name.as_str()) {
+                *tensor = column.kind().mixed(tensor, own_share)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn check(self) -> Result<()> {
+        let probability = self.probability.unwrap_or(1.0);
         for (what, value) in
-            [("switch", self.switch), ("probability", self.probability), ("label smoothing", self.smoothing)]
+            [("switch", self.switch), ("probability", probability), ("label smoothing", self.smoothing)]
         {
             require!((0.0..=1.0).contains(&value), "the {what} is {value}, but must be from 0 to 1");
         }
-        self.mixup.into_iter().chain(self.cutmix).try_for_each(check_alpha)?;
-        batch.smooth(self.smoothing)?;
-        if !rng.chance(self.probability) {
-            return Ok(());
+        self.mixup.into_iter().chain(self.cutmix).try_for_each(check_alpha)
+    }
+
+    /// Gives the share that each image keeps of itself.
+    fn mix_images(self, images: &mut Tensor, layout: Layout, rng: &mut Rng) -> Result<f64> {
+        if self.probability.is_some_and(|probability| !rng.chance(probability)) {
+            return Ok(1.0);
         }
         match (self.mixup, self.cutmix) {
-            (Some(_), Some(alpha)) if rng.chance(self.switch) => batch.cutmix(alpha, rng),
-            (Some(alpha), _) => batch.mixup(alpha, rng),
-            (None, Some(alpha)) => batch.cutmix(alpha, rng),
-            (None, None) => Ok(()),
+            (Some(_), Some(alpha)) if rng.chance(self.switch) => cutmix(images, layout, alpha, rng),
+            (Some(alpha), _) => mixup(images, alpha, rng),
+            (None, Some(alpha)) => cutmix(images, layout, alpha, rng),
+            (None, None) => Ok(1.0),
         }
     }
-}
-
-/// What a batch's labels mean.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum LabelKind {
-    None,
-    Classes(usize),
-    MultiLabel,
-    Values,
 }
 
 /// The parts of a batch that are mixed.
 pub(crate) struct Mixable<'a> {
     pub images: &'a mut Tensor,
+    pub has_views: bool,
     pub labels: &'a mut Tensor,
+    pub columns: &'a mut BatchColumns,
     pub layout: Layout,
-    pub label_kind: LabelKind,
 }
 
-impl Mixable<'_> {
-    pub(crate) fn mixup(mut self, alpha: f64, rng: &mut Rng) -> Result<()> {
-        require!(self.images.f_kind()? != Kind::Uint8, "Mixup needs float images, not Uint8");
-        check_alpha(alpha)?;
-        let own = rng.symmetric_beta(alpha);
-        *self.images = blend(self.images, own)?;
-        self.mix_labels(own)
-    }
+fn mixup(images: &mut Tensor, alpha: f64, rng: &mut Rng) -> Result<f64> {
+    require!(images.f_kind()? != Kind::Uint8, "Mixup needs float images, not Uint8");
+    let own_share = rng.symmetric_beta(alpha);
+    *images = images.f_lerp(&images.f_flip([0])?, 1.0 - own_share)?;
+    Ok(own_share)
+}
 
-    pub(crate) fn cutmix(mut self, alpha: f64, rng: &mut Rng) -> Result<()> {
-        check_alpha(alpha)?;
-        let reach = (1.0 - rng.symmetric_beta(alpha)).sqrt() / 2.0;
-        let size = self.images.size4()?;
-        let axes =
-            if self.layout == Layout::Hwc { [(1, size.1), (2, size.2)] } else { [(2, size.2), (3, size.3)] };
-        let mut copy = self.images.f_empty_like()?;
-        copy.f_copy_(self.images)?;
-        *self.images = copy;
-        let mut area = self.images.shallow_clone();
-        let mut pasted = 1.0;
-        for (axis, len) in axes {
-            let centre = rng.below(len as usize) as i64;
-            let half = (reach * len as f64) as i64;
-            let start = (centre - half).max(0);
-            let end = (centre + half).min(len);
-            area = area.f_narrow(axis, start, end - start)?;
-            pasted *= (end - start) as f64 / len as f64;
-        }
-        area.f_copy_(&area.f_flip([0])?)?;
-        self.mix_labels(1.0 - pasted)
+fn cutmix(images: &mut Tensor, layout: Layout, alpha: f64, rng: &mut Rng) -> Result<f64> {
+    let reach = (1.0 - rng.symmetric_beta(alpha)).sqrt() / 2.0;
+    let size = images.size4()?;
+    let axes = if layout == Layout::Hwc { [(1, size.1), (2, size.2)] } else { [(2, size.2), (3, size.3)] };
+    let mut copy = images.f_empty_like()?;
+    copy.f_copy_(images)?;
+    *images = copy;
+    let mut area = images.shallow_clone();
+    let mut pasted = 1.0;
+    for (axis, len) in axes {
+        let centre = rng.below(len as usize) as i64;
+        let half = (reach * len as f64) as i64;
+        let start = (centre - half).max(0);
+        let end = (centre + half).min(len);
+        area = area.f_narrow(axis, start, end - start)?;
+        pasted *= (end - start) as f64 / len as f64;
     }
-
-    /// Turns class numbers into `[n, classes]`.
-    fn make_shares(&mut self) -> Result<()> {
-        if self.labels.dim() != 1 || self.label_kind == LabelKind::Values {
-            return Ok(());
-        }
-        let LabelKind::Classes(classes) = self.label_kind else {
-            return Err(Error::settings("Mixup and CutMix need labels"));
-        };
-        let all = Tensor::f_arange(classes as i64, (Kind::Int64, self.labels.device()))?;
-        *self.labels = self.labels.f_unsqueeze(1)?.f_eq_tensor(&all)?.f_to_kind(Kind::Float)?;
-        Ok(())
-    }
-
-    fn mix_labels(&mut self, own: f64) -> Result<()> {
-        self.make_shares()?;
-        *self.labels = blend(self.labels, own)?;
-        Ok(())
-    }
-
-    fn smooth(&mut self, share: f64) -> Result<()> {
-        self.make_shares()?;
-        if share == 0.0 {
-            return Ok(());
-        }
-        let outcomes = match self.label_kind {
-            LabelKind::Values => {
-                return Err(Error::settings("label smoothing is for classes, but the labels are values"));
-            }
-            LabelKind::MultiLabel => 2,
-            _ => self.labels.size2()?.1,
-        };
-        *self.labels = self.labels.f_mul_scalar(1.0 - share)?.f_add_scalar(share / outcomes as f64)?;
-        Ok(())
-    }
+    area.f_copy_(&area.f_flip([0])?)?;
+    Ok(1.0 - pasted)
 }
 
 fn check_alpha(alpha: f64) -> Result<()> {
     require!((1e-6..=1e6).contains(&alpha), "alpha is {alpha}, but must be from 0.000001 to 1000000");
     Ok(())
-}
-
-fn blend(rows: &Tensor, own: f64) -> Result<Tensor> {
-    Ok(rows.f_lerp(&rows.f_flip([0])?, 1.0 - own)?)
 }

@@ -1,8 +1,9 @@
-//! Applies one draw to the pixels of a sample, and then to each of its columns.
+//! Applies one draw to the pixels of a sample, and then to each of its columns. Images, slides and episodes share it.
 
 mod cache;
+pub(crate) mod columns;
 pub(crate) mod mix;
-pub(crate) mod overlay;
 pub(crate) mod pipeline;
 pub(crate) mod pixel_fields;
+pub(crate) mod preview;
 pub(crate) mod value_range;

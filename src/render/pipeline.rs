@@ -6,7 +6,6 @@ use std::sync::{Arc, Mutex};
 use super::cache::{ImageCache, Kept};
 use super::value_range::RangeJudge;
 use crate::error::{Result, catch_panic};
-use crate::images::ImageReader;
 use crate::loader::{Field, Settings};
 use crate::order::Fingerprint;
 use crate::packer::Packer;
@@ -19,14 +18,16 @@ use crate::pixels::motion::Motion;
 use crate::pixels::scratch::Scratch;
 use crate::pixels::trail::Trail;
 use crate::pixels::views::{Deliver, change_all, crop_all};
-use crate::pixels::{Chance, Draws, Recipe};
+use crate::pixels::{Chance, Draws, Packing, Recipe};
 use crate::set::ImageSet;
+use crate::set::columns::Column;
+use crate::set::reads::{Read, SetReads};
 use crate::stats::Stats;
-use crate::storage::{FetchLimits, Fetcher, Requests};
+use crate::storage::{Fetcher, Requests};
 use crate::sync::lock;
 
 pub(crate) struct Pipeline {
-    fetcher: Fetcher<ImageSet>,
+    fetcher: Fetcher<SetReads>,
     decoding: Decoding,
     pub recipe: Recipe,
     pub packer: Packer,
@@ -39,17 +40,18 @@ pub(crate) struct Pipeline {
 }
 
 impl Pipeline {
-    pub(crate) fn new(reader: ImageReader, settings: &Settings) -> Result<Self> {
-        let ImageReader { set, recipe, decoding, format, mean_std, .. } = reader;
-        recipe.check()?;
-        set.check_use(recipe.has_views(), settings)?;
-        let decoding = set.decoding(decoding)?;
-        let packing = format.resolve(set.mean_std.unwrap_or(mean_std))?;
-        let limits = if set.is_in_memory() { FetchLimits::OFF } else { settings.fetch };
+    pub(crate) fn new(
+        reads: SetReads,
+        recipe: Recipe,
+        decoding: Decoding,
+        packing: Packing,
+        settings: &Settings,
+    ) -> Result<Self> {
+        let set = &reads.set;
         Ok(Self {
             cache: ImageCache::new(set.len(), &recipe, settings),
             sound: (0..set.len().div_ceil(64)).map(|_| AtomicU64::default()).collect(),
-            fetcher: Fetcher::new(set, limits),
+            fetcher: Fetcher::new(reads, settings.fetch),
             decoding,
             recipe,
             packer: Packer::new(packing, settings.fused, settings.device)?,
@@ -59,7 +61,7 @@ impl Pipeline {
     }
 
     pub(crate) fn set(&self) -> &ImageSet {
-        self.fetcher.store()
+        &self.fetcher.store().set
     }
 
     /// The field of a sample that is a block of images with these leading axes.
@@ -68,19 +70,45 @@ impl Pipeline {
         Field::of_kind(name, self.packer.host_kind(), &[axes, &image].concat())
     }
 
+    /// How many samples are worth fetching ahead just now.
     pub(crate) fn images_ahead(&self) -> usize {
-        self.fetcher.reads_ahead()
+        if self.fetcher.store().may_wait() { self.fetcher.reads_ahead() } else { 0 }
     }
 
-    pub(crate) fn fetch(&self, ids: impl IntoIterator<Item = usize>) -> Requests<ImageSet> {
-        self.fetcher.request(ids.into_iter().filter(|&id| self.cache.pixels_at_any_scale(id).is_none()))
+    /// Asks for what the samples will read: the images that the cache lacks, and the columns that are read with them.
+    pub(crate) fn fetch(&self, ids: impl IntoIterator<Item = usize>) -> Requests<SetReads> {
+        let SetReads { set, columns, .. } = self.fetcher.store();
+        let mut reads = Vec::new();
+        for id in ids {
+            if !set.store.is_in_memory() && self.cache.pixels_at_any_scale(id).is_none() {
+                reads.push(Read::Image { id });
+            }
+            let waiting = (0..columns.len()).filter(|&position| columns[position].may_wait());
+            reads.extend(waiting.map(|position| Read::Column { id, position }));
+        }
+        self.fetcher.request(reads)
+    }
+
+    /// What the column at that position reads for a sample, whether or not it was fetched.
+    pub(crate) fn read_column(
+        &self,
+        column: &Column,
+        position: usize,
+        id: usize,
+        requests: &Requests<SetReads>,
+    ) -> Result<ImageData> {
+        if column.may_wait() {
+            self.fetcher.take(Read::Column { id, position }, requests)
+        } else {
+            column.read(id, false)
+        }
     }
 
     pub(crate) fn write(
         &self,
         id: usize,
         chance: Chance,
-        requests: &Requests<ImageSet>,
+        requests: &Requests<SetReads>,
         out: &mut [u8],
     ) -> Result<()> {
         self.render(id, chance, requests, &mut |_, image| self.packer.write(image, out)).map(drop)
@@ -91,11 +119,11 @@ impl Pipeline {
         &self,
         id: usize,
         chance: Chance,
-        requests: &Requests<ImageSet>,
+        requests: &Requests<SetReads>,
         deliver: Deliver,
     ) -> Result<Trail> {
         let render = |scratch: &mut Scratch| {
-            let (mut draws, motions) = match self.look_up(id, &chance) {
+            let (draws, motions) = match self.look_up(id, &chance) {
                 Some((kept, draws)) => {
                     self.cache.hits.fetch_add(1, Relaxed);
                     let motions = self.render_kept(&kept.pixels, &draws, scratch, deliver)?;
@@ -108,8 +136,7 @@ impl Pipeline {
                     (draws, motions)
                 }
             };
-            let last = draws.views.pop().expect("a recipe has a view");
-            Ok(Trail { size: draws.size, orientation: draws.orientation, crop: last.crop, motions })
+            Ok(draws.into_trail(motions))
         };
         catch_panic(|| Scratch::with(render)).map_err(|e| e.at(&self.set().path(id)).of_sample(id))
     }
@@ -138,11 +165,16 @@ impl Pipeline {
         &self,
         id: usize,
         chance: Chance,
-        requests: &Requests<ImageSet>,
+        requests: &Requests<SetReads>,
         scratch: &mut Scratch,
     ) -> Result<Draws<'_>> {
-        let data = self.fetcher.take(id, requests)?;
-        let choose_range = |flat| self.range_judge.choose(flat, self.set(), self.decoding);
+        let set = self.set();
+        let data = if set.store.is_in_memory() {
+            set.read(id)?
+        } else {
+            self.fetcher.take(Read::Image { id }, requests)?
+        };
+        let choose_range = |flat| self.range_judge.choose(flat, set, self.decoding);
         let (word, bit) = (&self.sound[id / 64], 1 << (id % 64));
         let is_sound = word.load(Relaxed) & bit != 0;
         let opened = self.decoding.open(&data)?.choosing_range(&choose_range).checking_all(!is_sound);

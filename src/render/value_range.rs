@@ -9,7 +9,6 @@ use crate::pixels::canvas::{Canvas, rgb};
 use crate::pixels::decode::Decoding;
 use crate::pixels::depth::{Flat, ValueRange};
 use crate::set::ImageSet;
-use crate::storage::Store;
 use crate::sync::lock;
 
 /// How many images are looked at, evenly spread over the set.

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use bytes::Bytes;
 
-use super::store::ImageStore;
+use super::store::SampleStore;
 use crate::cure::{Setting, message};
 use crate::error::{Error, Result};
 use crate::order::Digest;
@@ -64,7 +64,7 @@ impl PixelArray {
     }
 }
 
-impl ImageStore for PixelArray {
+impl SampleStore for PixelArray {
     fn read(&self, index: usize) -> Result<ImageData> {
         let ArrayShape { width, height, channels, is_planar, .. } = self.shape;
         Ok(ImageData::Raw(RawImage { bytes: self.image(index)?, width, height, channels, is_planar }))
@@ -74,8 +74,8 @@ impl ImageStore for PixelArray {
         format!("{}[{index}]", self.name.display()).into()
     }
 
-    fn common_size(&self) -> Option<(usize, usize)> {
-        Some((self.shape.width, self.shape.height))
+    fn check_common_size(&self, decoding: Decoding) -> Result<()> {
+        decoding.check_size(self.shape.width, self.shape.height).map_err(|e| e.at(&self.path(0)))
     }
 
     fn has_names(&self) -> bool {

@@ -2,10 +2,7 @@
 
 use super::ImageSet;
 use super::store::{BLOCK_BUDGET, SingleReads};
-use crate::error::Result;
 use crate::order::{Blocks, Shuffle, WINDOW_BYTES};
-use crate::pixels::data::ImageData;
-use crate::storage::Store;
 
 impl ImageSet {
     pub(crate) fn single_reads(&self) -> SingleReads {
@@ -43,24 +40,5 @@ impl ImageSet {
         let borders = (0..=self.len()).filter(is_border).collect();
         let bytes = stored.map_or(0, |blocks| blocks.total_bytes / (blocks.borders.len() - 1) as u64);
         Blocks { borders, samples, bytes }
-    }
-}
-
-impl Store for ImageSet {
-    type Key = usize;
-    type Item = ImageData;
-
-    fn read(&self, id: usize) -> Result<ImageData> {
-        let index = self.index(id);
-        if self.reads_in_blocks { self.store.read_in_block(index) } else { self.store.read(index) }
-    }
-
-    fn bytes(image: &ImageData) -> usize {
-        image.len()
-    }
-
-    fn reads_in_bursts(&self) -> bool {
-        self.store.blocks().is_some()
-            && (self.reads_in_blocks || self.single_reads() == SingleReads::Wasteful)
     }
 }

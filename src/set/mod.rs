@@ -1,16 +1,16 @@
 //! A set is a source of images plus named columns. This room knows no file format.
 
 pub(crate) mod array;
-pub(crate) mod blocks;
-pub(crate) mod boxes;
-pub(crate) mod doubts;
-pub(crate) mod drawn_on;
-pub(crate) mod images;
-pub(crate) mod own;
-pub(crate) mod paired_masks;
-pub(crate) mod refusals;
+mod blocks;
+pub(crate) mod columns;
+pub(crate) mod findings;
+mod images;
+mod labelling;
+pub(crate) mod reads;
+mod refusals;
+mod source;
 pub(crate) mod store;
-pub(crate) mod targets;
-pub(crate) mod vectors;
+mod tensors;
 
 pub use images::ImageSet;
+pub use source::{Source, SourceImage};

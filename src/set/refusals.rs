@@ -19,7 +19,7 @@ impl ImageSet {
         let lists =
             || table::doubt_word_lists(self.classes()).map(|why| message!("{why}; {}", several_labels()));
         let origin = self.origin.display();
-        self.doubts.not_classes = captions.or_else(lists).map(|why| {
+        self.findings.not_classes = captions.or_else(lists).map(|why| {
             message!(
                 "{origin}: {}, or if each different one is a class, {}",
                 why,
@@ -29,7 +29,7 @@ impl ImageSet {
     }
 
     pub(crate) fn require_true_classes(&self) -> Result<()> {
-        self.doubts.not_classes.clone().map_or(Ok(()), |why| Err(Error::data(why)))
+        self.findings.not_classes.clone().map_or(Ok(()), |why| Err(Error::data(why)))
     }
 
     /// Fails if a loader with these settings would deliver something else than the user takes it for.
@@ -49,12 +49,12 @@ impl ImageSet {
             warning!("skipped {absent}");
         }
         // Views, masks and boxes are targets of their own.
-        if has_views || self.has_other_targets() {
+        if has_views || self.columns.labels.are_vectors() || self.columns.any_moves_with_pixels() {
             return Ok(());
         }
         self.require_true_classes()?;
         if settings.phase == Phase::Train && self.findings.lacks_labels {
-            let columns = match &self.unread_columns[..] {
+            let columns = match &self.findings.unread_columns[..] {
                 [] => "if a column, key or array has them".into(),
                 columns => format!("if one of {columns:?} has them"),
             };

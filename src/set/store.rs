@@ -8,7 +8,7 @@ use bytes::Bytes;
 use crate::error::Result;
 use crate::order::{Digest, WINDOW_BYTES};
 use crate::pixels::data::ImageData;
-use crate::pixels::decode::LARGEST_FILE;
+use crate::pixels::decode::{Decoding, LARGEST_FILE};
 use crate::storage::{self, Names, Storage};
 
 /// The endings of files that a folder's listing takes. The last few are formats that we cannot
@@ -18,7 +18,7 @@ pub(crate) const EXTENSIONS: [&str; 19] = [
     "avif", "heic", "heif", "jxl", "jp2",
 ];
 
-pub(crate) trait ImageStore: Send + Sync {
+pub(crate) trait SampleStore: Send + Sync {
     fn read(&self, index: usize) -> Result<ImageData>;
 
     /// The image's file, or what stands for it in messages.
@@ -32,9 +32,9 @@ pub(crate) trait ImageStore: Send + Sync {
         true
     }
 
-    /// The width and height of all its images, if that is known without reading one.
-    fn common_size(&self) -> Option<(usize, usize)> {
-        None
+    /// Fails if all its images are of one size that is over the limit. Reading one of those would already take the memory.
+    fn check_common_size(&self, _: Decoding) -> Result<()> {
+        Ok(())
     }
 
     /// Its runs of images that are read together, if it has any.
@@ -109,7 +109,7 @@ impl Files {
     }
 }
 
-impl ImageStore for Files {
+impl SampleStore for Files {
     fn read(&self, index: usize) -> Result<ImageData> {
         Ok(ImageData::Encoded(self.storage.read(&self.path(index), LARGEST_FILE)?))
     }

@@ -1,15 +1,17 @@
 //! A batch of patches.
 
+use std::ops::Index;
+
 use tch::Tensor;
 
-use super::patches::IGNORED_ID;
-use crate::error::{Result, require};
+use crate::error::Result;
 use crate::pixels::{Packing, Picture};
 use crate::random::Rng;
-use crate::render::mix::{LabelKind, Mix, Mixable};
-use crate::render::overlay;
+use crate::render::columns::BatchColumns;
+use crate::render::mix::{Mix, Mixable};
+use crate::render::preview::preview;
 
-/// A batch of patches, on the loader's device.
+/// A batch of patches, on the loader's device. `batch[name]` gives any [`tensor`](Self::tensor), and panics if there is none.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct PatchBatch {
@@ -28,30 +30,43 @@ pub struct PatchBatch {
     pub slides: Tensor,
     /// `[n, H, W]`, i64, if the set has [masks](super::PatchSet::with_masks). What a warp uncovers is 255.
     pub masks: Option<Tensor>,
+    /// The set's further columns.
+    pub columns: BatchColumns,
     pub(super) packing: Packing,
-    pub(super) label_kind: LabelKind,
 }
 
 impl PatchBatch {
+    /// A tensor by its name, which is that of a column or of one of the fields above.
+    pub fn tensor(&self, name: &str) -> Result<&Tensor> {
+        match (name, &self.masks) {
+            ("images", _) => Ok(&self.images),
+            ("labels", _) => Ok(&self.labels),
+            ("ids", _) => Ok(&self.ids),
+            ("coords", _) => Ok(&self.coords),
+            ("slides", _) => Ok(&self.slides),
+            ("masks", Some(masks)) => Ok(masks),
+            _ => self.columns.tensor(name),
+        }
+    }
+
     /// A contact sheet of the patches as a model sees them, with normalisation undone and any masks over them.
     pub fn preview(&self) -> Result<Picture> {
-        if self.views.is_empty() {
-            self.packing.contact_sheet(&self.images, |index, picture| {
-                self.masks.iter().try_for_each(|masks| {
-                    overlay::draw_mask(picture, &masks.f_get(index as i64)?, IGNORED_ID)
-                })
-            })
-        } else {
-            self.packing.sheet_of_views(&self.views)
-        }
+        preview(&self.packing, &self.views, &self.columns, |name| self.tensor(name))
     }
 
     /// As [`ImageBatch::mix`](crate::images::ImageBatch::mix).
     pub fn mix(mut self, mix: Mix, rng: &mut Rng) -> Result<Self> {
-        require!(self.views.is_empty(), "views cannot be mixed");
-        require!(self.masks.is_none(), "masks cannot follow Mixup or CutMix");
-        let Self { images, labels, packing, label_kind, .. } = &mut self;
-        mix.apply(Mixable { images, labels, layout: packing.layout, label_kind: *label_kind }, rng)?;
+        let Self { images, views, labels, columns, packing, .. } = &mut self;
+        let has_views = !views.is_empty();
+        mix.apply(Mixable { images, has_views, labels, columns, layout: packing.layout }, rng)?;
         Ok(self)
+    }
+}
+
+impl Index<&str> for PatchBatch {
+    type Output = Tensor;
+
+    fn index(&self, name: &str) -> &Tensor {
+        self.tensor(name).unwrap_or_else(|error| panic!("{error}"))
     }
 }

@@ -29,7 +29,6 @@ mod colour;
 mod concentric;
 pub(crate) mod extraction;
 pub(crate) mod file;
-pub(crate) mod labels;
 pub(crate) mod patches;
 mod reader;
 mod resolve;

@@ -6,8 +6,7 @@ use super::patches::PatchSet;
 use crate::error::Result;
 use crate::order::{ANY_SIZE, Digest, Fingerprint, Phase};
 use crate::pixels::jpeg::JpegDecoder;
-use crate::pixels::views::ViewGroups;
-use crate::pixels::{Augment, Augmentations, Filter, IMAGENET, Packing, PixelFormat, Views};
+use crate::pixels::{Augment, Filter, Geometry, IMAGENET, Packing, PixelFormat, Recipe, Views};
 
 /// Reads a [`PatchSet`].
 ///
@@ -29,9 +28,8 @@ pub struct SlideReader {
     pub(super) applies_icc: bool,
     pub(super) normalizer: Option<StainNormalizer>,
     pub(super) options: ReadOptions,
-    pub(super) filter: Filter,
-    pub(super) augmentations: Augmentations,
-    pub(super) groups: ViewGroups,
+    /// What follows the reading of a patch. Its geometry is set once the size of the patches is known.
+    pub(crate) recipe: Recipe,
     format: PixelFormat,
 }
 
@@ -58,9 +56,7 @@ impl SlideReader {
             applies_icc: false,
             normalizer: None,
             options: ReadOptions::default(),
-            filter: Filter::default(),
-            augmentations: Augmentations::default(),
-            groups: ViewGroups::default(),
+            recipe: Recipe::new(Geometry::stretch(size, size)),
             format: PixelFormat::default(),
         }
     }
@@ -128,20 +124,20 @@ impl SlideReader {
 
     /// The filter for any resizing. The default is [`Filter::Bilinear`].
     pub fn filter(mut self, filter: Filter) -> Self {
-        self.filter = filter;
+        self.recipe.filter = filter;
         self
     }
 
     /// Adds an augmentation after those that are there. See [`Augment::stain`].
     pub fn augment(mut self, augment: Augment) -> Self {
-        self.augmentations.0.push(augment);
+        self.recipe.augmentations.0.push(augment);
         self
     }
 
     /// As [`ImageReader::views`](crate::images::ImageReader::views). The views are taken from the patch, at the
     /// size that it would else be delivered in.
     pub fn views(mut self, groups: impl IntoIterator<Item = Views>) -> Self {
-        self.groups.0 = groups.into_iter().collect();
+        self.recipe.groups.0 = groups.into_iter().collect();
         self
     }
 
@@ -196,11 +192,11 @@ impl SlideReader {
                 "size {} level {} mpp {mpp} resize {resize} snap {snap} {}",
                 self.size,
                 self.level.unwrap_or(0),
-                self.filter
+                self.recipe.filter
             )
         };
         fingerprint.set_sized("geometry", geometry(&resize.to_string()), geometry(ANY_SIZE));
-        self.groups.fingerprint(fingerprint);
+        self.recipe.groups.fingerprint(fingerprint);
         if self.tolerance != Tolerance::DEFAULT {
             fingerprint.set("mpp tolerance", self.tolerance.0);
         }
@@ -213,7 +209,7 @@ impl SlideReader {
         }
         self.normalizer.inspect(|normalizer| fingerprint.set("stain", normalizer.describe()));
         background.inspect(|[r, g, b]| fingerprint.set("background", format!("{r} {g} {b}")));
-        self.augmentations.fingerprint(fingerprint);
+        self.recipe.augmentations.fingerprint(fingerprint);
         packing.fingerprint(fingerprint);
     }
 

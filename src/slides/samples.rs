@@ -1,17 +1,15 @@
 //! The slide reader's place in the engine.
 
 use std::collections::BTreeMap;
-
-use tch::Kind;
+use std::sync::Arc;
 
 use super::batch::PatchBatch;
 use super::concentric::{Surroundings, check_scales};
 use super::file::{ReadOptions, Region, RegionReader, TileStore};
-use super::labels::Labels;
-use super::patches::IGNORED_ID;
 use super::reader::SlideReader;
 use super::resolve::Resolved;
 use super::sampling::PatchSampling;
+use crate::cure::Setting;
 use crate::error::{Result, bad_data, require};
 use crate::loader::{
     ClassFacts, Field, Identity, Indexed, Job, LoaderBuilder, NamedTensors, OnError, Settings,
@@ -19,20 +17,19 @@ use crate::loader::{
 use crate::logging::warning;
 use crate::order::{Digest, Fingerprint, Phase};
 use crate::packer::Packer;
-use crate::pixels::canvas::{Pixel, pixel};
+use crate::pixels::canvas::pixel;
 use crate::pixels::crop::Decoded;
-use crate::pixels::motion::Motion;
+use crate::pixels::decode::Header;
 use crate::pixels::scratch::Scratch;
-use crate::pixels::trail::move_mask;
+use crate::pixels::trail::{SlideArea, Trail};
 use crate::pixels::views::{Deliver, ViewGroups, change_all, crop_all};
-use crate::pixels::{Augment, Geometry, Views};
+use crate::pixels::{Geometry, Views};
 use crate::random::Rng;
-use crate::render::mix::LabelKind;
+use crate::render::columns::{ColumnWriter, require_trail};
 use crate::render::pixel_fields::PixelFields;
+use crate::set::columns::{Frame, MASKS};
 use crate::stats::Stats;
 use crate::storage::Requests;
-
-const MASKS: &str = "masks";
 
 impl SlideReader {
     /// Goes on to the settings that all readers share. `build` opens each slide and checks each patch. Under
@@ -44,22 +41,6 @@ impl SlideReader {
             .drop_last(train)
             .cache_bytes(budget)
     }
-
-    fn has_masks(&self) -> bool {
-        !self.set.mask_classes.is_empty()
-    }
-
-    fn check_combination(&self) -> Result<()> {
-        let has_views = !self.groups.0.is_empty();
-        check_scales(&self.scales)?;
-        require!(!has_views || self.scales.is_empty(), "concentric patches cannot have views too");
-        require!(!has_views || !self.has_masks(), "masks cannot follow several views");
-        require!(
-            !self.has_masks() || !self.augmentations.0.iter().any(Augment::hides_motion),
-            "masks cannot follow a custom augmentation; if it moves no pixel, make it with Augment::custom_color"
-        );
-        Ok(())
-    }
 }
 
 struct PatchSamples {
@@ -69,15 +50,20 @@ struct PatchSamples {
     slides: RegionReader,
     packer: Packer,
     pixels: PixelFields,
-    label_kind: LabelKind,
+    columns: Arc<ColumnWriter>,
 }
 
 impl PatchSamples {
-    fn new(reader: SlideReader, settings: &Settings) -> Result<Self> {
+    fn new(mut reader: SlideReader, settings: &Settings) -> Result<Self> {
         let set = &reader.set;
         let origin = set.origins.iter().chain(&set.slides).next().map(|path| format!("{}: ", path.display()));
         require!(!set.is_empty(), "{}there are no patches to read", origin.unwrap_or_default());
-        reader.check_combination()?;
+        check_scales(&reader.scales)?;
+        require!(
+            !reader.recipe.has_views() || reader.scales.is_empty(),
+            "concentric patches cannot have views too"
+        );
+        require_trail(&set.columns, &reader.recipe)?;
         let packer = Packer::new(reader.packing()?, settings.fused, settings.device)?;
         let mut resolved =
             Resolved::new(&reader, settings.workers.count(), settings.on_error == OnError::Skip)?;
@@ -85,27 +71,31 @@ impl PatchSamples {
             bad_data!("no slide can be read, the first being {}", resolved.failures[0].message);
         }
         resolved.failures.iter().for_each(|failure| warning!("skipped the slide {}", failure.message));
-        reader.augmentations.check(resolved.output)?;
-        reader.groups.check(&reader.augmentations)?;
+        let (width, height) = resolved.output;
+        reader.recipe.geometry = Geometry::stretch(width, height);
+        reader.recipe.check()?;
         resolved.warn(&reader);
         if !settings.shuffle {
             resolved.mark_neighbours(&reader.options);
         }
-        let (width, height) = resolved.output;
         let groups = match reader.scales.len() {
-            0 => &reader.groups,
+            0 => &reader.recipe.groups,
             count => &ViewGroups(vec![Views::new(count, Geometry::stretch(width, height))]),
         };
         let options = ReadOptions { budget: settings.cache_bytes, ..reader.options };
+        let pixels = PixelFields::new(&packer, resolved.output, groups);
+        let mut fields = pixels.fields.clone();
+        fields.extend([
+            Field::new::<i64>("ids", &[]),
+            Field::new::<i64>("coords", &[2]),
+            Field::new::<i64>("slides", &[]),
+        ]);
+        let frame = Frame { size: resolved.output, is_fused: settings.fused, ..Frame::default() };
         let samples = Self {
-            pixels: PixelFields::new(&packer, resolved.output, groups),
+            pixels,
+            columns: ColumnWriter::new(&set.columns, frame, fields, settings)?,
             sampling: PatchSampling::new(set, &resolved, reader.per_slide)?,
             slides: RegionReader::new(resolved.slides.clone(), options, settings.fetch),
-            label_kind: match &*set.labels {
-                Labels::None => LabelKind::None,
-                Labels::Classes(..) => LabelKind::Classes(set.class_count()),
-                Labels::Values(..) => LabelKind::Values,
-            },
             reader,
             resolved,
             packer,
@@ -136,44 +126,28 @@ impl PatchSamples {
         if let Some(profile) = &self.resolved.profiles[slide as usize] {
             profile.apply(&mut scratch.image, &mut scratch.spare)?;
         }
-        scratch.stretch(self.resolved.output, self.reader.filter);
+        scratch.stretch(self.resolved.output, self.reader.recipe.filter);
         self.reader.normalizer.inspect(|normalizer| normalizer.change(scratch.image.pixels_mut()));
         Ok(())
     }
 
-    /// From the patch in `scratch.image`.
-    fn render(&self, rng: Rng, scratch: &mut Scratch, deliver: Deliver) -> Result<Vec<Motion>> {
-        let SlideReader { augmentations, groups, filter, .. } = &self.reader;
-        if groups.0.is_empty() {
-            let motions = augmentations.draw(self.resolved.output, rng).render(scratch)?;
+    /// Applies the recipe to the patch in `scratch.image`.
+    fn render(&self, rng: Rng, scratch: &mut Scratch, deliver: Deliver) -> Result<Trail> {
+        let recipe = &self.reader.recipe;
+        let header =
+            Header { size: self.resolved.output, can_shrink: false, orientation: Default::default() };
+        let draws = recipe.draw(header, rng.into())?;
+        if !recipe.has_views() {
+            // The patch has its final size already, so there is nothing to crop.
+            let motions = draws.views[0].changes.render(scratch)?;
             deliver(0, &scratch.image);
-            return Ok(motions);
+            return Ok(draws.into_trail(motions));
         }
-        let views = groups.draw(augmentations, self.resolved.output, *filter, rng)?;
         let patch = std::mem::take(&mut scratch.image);
-        crop_all(&views, Decoded::whole(&patch, 1), scratch);
+        crop_all(&draws.views, Decoded::whole(&patch, 1), scratch);
         scratch.image = patch;
-        change_all(&views, scratch, deliver)
-    }
-
-    fn write_mask(
-        &self,
-        id: usize,
-        region: &Region,
-        motions: &[Motion],
-        scratch: &mut Scratch,
-        out: &mut [u8],
-    ) {
-        let set = &self.reader.set;
-        let Scratch { image, spare, .. } = scratch;
-        let (width, height) = self.resolved.output;
-        let id_of =
-            |class: &str| set.mask_classes.iter().position(|name| name == class).unwrap_or(0) as Pixel;
-        let extent = region.extent(self.slides.info(region.slide));
-        image.reshape(width, height);
-        set.details[set.slide_of(id)].mask.paint([region.x, region.y].map(f64::from), extent, id_of, image);
-        move_mask(motions, image, spare);
-        out.iter_mut().zip(image.pixels()).for_each(|(to, &id)| *to = id.min(IGNORED_ID as Pixel) as u8);
+        let motions = change_all(&draws.views, scratch, deliver)?;
+        Ok(draws.into_trail(motions))
     }
 }
 
@@ -186,16 +160,7 @@ impl Indexed for PatchSamples {
     }
 
     fn fields(&self) -> Vec<Field> {
-        let (width, height) = self.resolved.output;
-        let mut fields = self.pixels.fields.clone();
-        fields.extend([
-            self.reader.set.labels.field(),
-            Field::new::<i64>("ids", &[]),
-            Field::new::<i64>("coords", &[2]),
-            Field::new::<i64>("slides", &[]),
-        ]);
-        fields.extend(self.reader.has_masks().then(|| Field::new::<u8>(MASKS, &[height, width])));
-        fields
+        self.columns.fields.clone()
     }
 
     fn samples_ahead(&self) -> usize {
@@ -210,45 +175,48 @@ impl Indexed for PatchSamples {
     fn fill(&self, index: usize, rng: &mut Rng, requests: &Self::Requests, job: &mut Job) -> Result<()> {
         let set = &self.reader.set;
         let (id, region) = self.sampling.draw(index, set, &self.resolved, rng);
-        set.labels.write(id, job);
         job.set("ids", id as i64);
         job.cell("coords").copy_from_slice(&[region.x, region.y].map(i64::from));
         job.set("slides", set.slide_of(id) as i64);
-        let write = |scratch: &mut Scratch| {
-            let mut motions = Vec::new();
+        let info = self.slides.info(region.slide);
+        let blame = |error: crate::Error| error.at(&info.path).of_sample(id);
+        let write_pixels = |scratch: &mut Scratch| {
+            let mut last = None;
             for (scale, area) in self.scales_of(region).enumerate() {
                 self.read(&area?, requests, scratch)?;
                 let mut deliver =
                     |view: usize, pixels: &_| self.pixels.write(&self.packer, scale + view, pixels, job);
-                motions = self.render(rng.clone(), scratch, &mut deliver)?;
+                last = Some(self.render(rng.clone(), scratch, &mut deliver)?);
             }
-            if self.reader.has_masks() {
-                self.write_mask(id, &region, &motions, scratch, job.cell(MASKS));
-            }
-            Result::<()>::Ok(())
+            Ok(last.expect("a patch has a scale"))
         };
-        Scratch::with(write).map_err(|e| e.at(&self.slides.info(region.slide).path).of_sample(id))
+        let mut trail = Scratch::with(write_pixels).map_err(blame)?;
+        let corner = [region.x, region.y].map(f64::from);
+        trail.on_slide = Some(SlideArea { slide: set.slide_of(id), corner, extent: region.extent(info) });
+        self.columns.write(id, Some(&trail), |column, _| column.read(id, false), job).map_err(blame)
     }
 
     fn finish(&self, tensors: &mut NamedTensors) -> Result<()> {
-        if self.reader.has_masks() {
-            tensors.update(MASKS, |masks| Ok(masks.f_to_kind(Kind::Int64)?))?;
-        }
+        self.columns.finish(tensors)?;
         self.pixels.finish(&self.packer, tensors)
     }
 
     fn batch(&self, mut tensors: NamedTensors) -> PatchBatch {
         let (images, views) = self.pixels.take(&mut tensors);
+        let [labels, ids, coords, slides] =
+            ["labels", "ids", "coords", "slides"].map(|name| tensors.take(name));
+        let mut columns = self.columns.take(tensors);
+        let masks = columns.remove(MASKS);
         PatchBatch {
             images,
             views,
-            labels: tensors.take("labels"),
-            ids: tensors.take("ids"),
-            coords: tensors.take("coords"),
-            slides: tensors.take("slides"),
-            masks: self.reader.has_masks().then(|| tensors.take(MASKS)),
+            labels,
+            ids,
+            coords,
+            slides,
+            masks,
+            columns,
             packing: self.packer.packing,
-            label_kind: self.label_kind,
         }
     }
 
@@ -258,8 +226,8 @@ impl Indexed for PatchSamples {
         let patch = |digest, (id, label): (usize, i64)| {
             self.reader.digest(digest, id).number(set.entries[id].slide.into()).number(label as u64)
         };
-        let values = if let Labels::Values(values, _) = &*set.labels { &values[..] } else { &[] };
-        let digest = set.labels().enumerate().fold(slides, patch).bytes(bytemuck::cast_slice(values));
+        let values: Vec<f32> = (0..set.len()).flat_map(|id| set.columns.labels.values(id)).copied().collect();
+        let digest = set.labels().enumerate().fold(slides, patch).bytes(bytemuck::cast_slice(&values));
         self.reader.describe(&self.packer.packing, fingerprint);
         fingerprint.set("reader", "slides");
         fingerprint.set("data", format!("{} patches {digest}", set.len()));
@@ -268,10 +236,7 @@ impl Indexed for PatchSamples {
             let digest = failed.fold(Digest::default(), |digest, path| digest.file_name(path));
             fingerprint.set("skipped slides", format!("{} {digest}", self.resolved.failures.len()));
         }
-        if self.reader.has_masks() {
-            let digest = Digest::of(set.details.iter().map(|details| details.mask.digest().value()));
-            fingerprint.set("masks", format!("{} {digest}", set.mask_classes.join(", ")));
-        }
+        set.columns.fingerprint(fingerprint);
     }
 
     fn report(&self, stats: &mut Stats) {
@@ -302,6 +267,6 @@ impl Indexed for PatchSamples {
     }
 
     fn classes(&self) -> Option<ClassFacts> {
-        self.reader.set.labels.class_facts()
+        self.reader.set.columns.labels.class_facts(Setting::PatchClasses)
     }
 }

@@ -76,7 +76,7 @@ impl PatchSampling {
 
     /// Each sample's class, unless that depends on the draw.
     pub(super) fn classes(&self, set: &PatchSet) -> Option<Vec<i64>> {
-        let class = |id: usize| set.labels.class(id);
+        let class = |id: usize| set.columns.labels.class(id);
         match self {
             Self::All(_) => Some(set.labels().collect()),
             Self::Only(ids) => Some(ids.iter().map(|&id| class(id)).collect()),
@@ -97,7 +97,7 @@ fn annotated_class<'a>(region: &Region, info: &Info, details: &'a SlideDetails) 
 
 /// A shifted patch keeps its label, which is right only if the slide and the annotated class decide that.
 fn check_that_labels_follow(set: &PatchSet, resolved: &Resolved) -> Result<()> {
-    let label = |id| (set.labels.class(id), set.labels.values(id));
+    let label = |id| (set.columns.labels.class(id), set.columns.labels.values(id));
     let mut firsts = HashMap::new();
     for (id, region, info) in resolved.kept() {
         let class = annotated_class(&region, info, &set.details[set.slide_of(id)]);

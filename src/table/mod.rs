@@ -21,7 +21,7 @@ pub(crate) use number::Number;
 pub(crate) use ragged::Ragged;
 use records::Records;
 pub use targets::Targets;
-pub(crate) use targets::{Labels, Vectors, labels_of};
+pub(crate) use targets::{ParsedLabels, Vectors, labels_of};
 
 use crate::cure::Message;
 use crate::error::{Error, Result};

@@ -21,6 +21,12 @@ impl<T: Clone> Ragged<T> {
         (0..self.len()).map(|row| self.row(row))
     }
 
+    /// Rows of the same lengths, with other items.
+    pub(crate) fn with_items(&self, items: Vec<T>) -> Self {
+        assert_eq!(items.len(), self.items.len());
+        Self { items, ends: self.ends.clone() }
+    }
+
     pub(crate) fn subset(&self, rows: &[usize]) -> Self {
         rows.iter().map(|&row| self.row(row).iter().cloned()).collect()
     }

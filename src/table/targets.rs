@@ -20,9 +20,9 @@ pub enum Targets {
     /// One class. A batch's labels are `[n]`, i64.
     #[default]
     Class,
-    /// Any number of classes: a list in one cell, or a column of 0 and 1 for each. Labels are `[n, classes]`, f32.
+    /// Any number of classes: a list in one cell, or a column of 0 and 1 for each. ParsedLabels are `[n, classes]`, f32.
     MultiLabel,
-    /// Numbers, as for regression: a column for each, or a list in one cell. Labels are `[n, k]`, f32.
+    /// Numbers, as for regression: a column for each, or a list in one cell. ParsedLabels are `[n, k]`, f32.
     Values,
 }
 
@@ -54,23 +54,14 @@ pub(crate) enum Vectors {
     Values(Ragged<f32>),
 }
 
-impl Vectors {
-    pub(crate) fn len(&self) -> usize {
-        match self {
-            Self::Classes(lists) => lists.len(),
-            Self::Values(rows) => rows.len(),
-        }
-    }
-}
-
 /// Each row's label, and the names of the classes if they have any.
-pub(crate) enum Labels {
+pub(crate) enum ParsedLabels {
     Single(Vec<i32>, Vec<String>),
     Several(Vectors, Vec<String>),
 }
 
 /// Each column comes with its name.
-pub(crate) fn labels_of(mut columns: Vec<(String, LabelColumn)>, targets: Targets) -> Result<Labels> {
+pub(crate) fn labels_of(mut columns: Vec<(String, LabelColumn)>, targets: Targets) -> Result<ParsedLabels> {
     if columns.len() > 1 {
         return match targets {
             Targets::MultiLabel => flags(columns),
@@ -79,7 +70,7 @@ pub(crate) fn labels_of(mut columns: Vec<(String, LabelColumn)>, targets: Target
     }
     let (_, column) = columns.remove(0);
     match targets {
-        Targets::Class => column.into_classes().map(|(numbers, names)| Labels::Single(numbers, names)),
+        Targets::Class => column.into_classes().map(|(numbers, names)| ParsedLabels::Single(numbers, names)),
         Targets::MultiLabel => lists(&column),
         Targets::Values => values_by_cell(&column),
     }
@@ -105,16 +96,16 @@ fn value(name: &str, text: &str, line: u64) -> Result<f32> {
     if value.is_finite() { Ok(value) } else { Err(wrong(name, text, line, "is too large for an f32")) }
 }
 
-fn values_by_column(columns: &[(String, LabelColumn)]) -> Result<Labels> {
+fn values_by_column(columns: &[(String, LabelColumn)]) -> Result<ParsedLabels> {
     let parse = |(name, column): &(String, LabelColumn)| {
         column.map_cells(|text, line| value(name, text, line).map_err(|e| e.hint(advise(text))))
     };
     let parsed = columns.iter().map(parse).collect::<Result<Vec<_>>>()?;
     let rows = (0..parsed[0].len()).map(|row| parsed.iter().map(move |column| column[row]));
-    Ok(Labels::Several(Vectors::Values(rows.collect()), Vec::new()))
+    Ok(ParsedLabels::Several(Vectors::Values(rows.collect()), Vec::new()))
 }
 
-fn values_by_cell(column: &LabelColumn) -> Result<Labels> {
+fn values_by_cell(column: &LabelColumn) -> Result<ParsedLabels> {
     let mut width = None;
     let rows = column.map_cells(|text, line| {
         let is_single = Number::parse(text) != Number::Text || parts(text).next().is_none();
@@ -134,11 +125,11 @@ fn values_by_cell(column: &LabelColumn) -> Result<Labels> {
         }
         items.into_iter().map(|item| value("the label", item, line)).collect::<Result<Vec<_>>>()
     })?;
-    Ok(Labels::Several(Vectors::Values(rows.into_iter().collect()), Vec::new()))
+    Ok(ParsedLabels::Several(Vectors::Values(rows.into_iter().collect()), Vec::new()))
 }
 
 /// A column for each class.
-fn flags(columns: Vec<(String, LabelColumn)>) -> Result<Labels> {
+fn flags(columns: Vec<(String, LabelColumn)>) -> Result<ParsedLabels> {
     let number = |text: &str| match &*text.to_lowercase() {
         "true" | "yes" => Some(1.0),
         "false" | "no" => Some(0.0),
@@ -161,7 +152,7 @@ fn flags(columns: Vec<(String, LabelColumn)>) -> Result<Labels> {
     let names: Vec<_> = columns.into_iter().map(|(name, _)| name).collect();
     let twice = names.iter().enumerate().find(|&(position, name)| names[..position].contains(name));
     require!(twice.is_none(), "the column {:?} is there twice", twice.map_or("", |(_, name)| name));
-    Ok(Labels::Several(Vectors::Classes(rows.collect()), names))
+    Ok(ParsedLabels::Several(Vectors::Classes(rows.collect()), names))
 }
 
 /// What separates the items of a column's lists. Names may hold spaces, and even commas, if something else does.
@@ -192,7 +183,7 @@ fn items(text: &str, separator: Option<char>) -> Vec<String> {
 }
 
 /// A list of classes in each cell.
-fn lists(column: &LabelColumn) -> Result<Labels> {
+fn lists(column: &LabelColumn) -> Result<ParsedLabels> {
     let separator = list_separator(column);
     let mut all = LabelColumn::default();
     let mut len = 0;
@@ -224,9 +215,9 @@ fn lists(column: &LabelColumn) -> Result<Labels> {
             (0..).zip(&numbers[span]).filter(|(_, flag)| **flag == 1).map(|(class, _)| class)
         };
         let names = (0..width.unwrap_or(0)).map(|class| class.to_string()).collect();
-        return Ok(Labels::Several(Vectors::Classes(spans.into_iter().map(classes).collect()), names));
+        return Ok(ParsedLabels::Several(Vectors::Classes(spans.into_iter().map(classes).collect()), names));
     }
-    Ok(Labels::Several(
+    Ok(ParsedLabels::Several(
         Vectors::Classes(spans.into_iter().map(|span| numbers[span].to_vec()).collect()),
         names,
     ))

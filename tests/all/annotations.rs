@@ -196,5 +196,5 @@ fn masks_follow_their_patches_motions_and_are_scored() {
     let report = eval::segment(&loader, |images| Ok(0.5 - is_glass(images).to_kind(Kind::Float))).unwrap();
     assert!(report.mean_iou() > 0.97, "{report}");
     assert_eq!(report.per_class().iter().map(|class| class.samples).sum::<u64>(), 12 * 128 * 96);
-    refused(reader.augment(Augment::custom(|_, _| Ok(()))).loader().build(), &["masks cannot follow"]);
+    refused(reader.augment(Augment::custom(|_, _| Ok(()))).loader().build(), &["cannot follow a custom"]);
 }

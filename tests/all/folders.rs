@@ -63,14 +63,18 @@ fn a_table_of_names_is_numbered_by_the_training_table() {
 }
 
 #[test]
-fn episodes_of_a_split_resume_from_a_position_with_its_own_numbers() {
+fn episodes_that_were_saved_with_a_splits_own_numbers_name_the_setting_that_resumes_them() {
     let folder = Folder::pictures(
         "train/a/0.png train/b/0.png train/c/0.png val/a/0.png val/a/1.png val/c/0.png val/c/1.png",
     );
     let reader = |set| EpisodeReader::eval(set, 4).ways(2).shots(1).queries(1).allow_training_classes(true);
     let loader = |set| reader(set).loader().build().unwrap();
     let position = loader(folder.listing("val").number_alone(true).read().unwrap()).position();
-    assert_eq!(loader(ImageSet::split(folder.root(), "val").unwrap()).resume(&position).unwrap(), 0);
+    refused(loader(ImageSet::split(folder.root(), "val").unwrap()).resume(&position), &["number_alone"]);
+    assert_eq!(
+        loader(folder.listing("val").number_alone(true).read().unwrap()).resume(&position).unwrap(),
+        0
+    );
 }
 
 #[test]

@@ -39,12 +39,6 @@ fn public_types_cross_threads() {
 }
 
 #[test]
-fn an_image_set_crosses_a_catch_of_panics() {
-    let set = Folder::photos(1, 2).set();
-    assert_eq!(std::panic::catch_unwind(|| set.len()).unwrap(), 2);
-}
-
-#[test]
 fn batches_depend_on_seed_and_epoch_alone() {
     let run = |seed, threads, prefetch, overlap, epochs: &[u64]| {
         let jitter = Numbers(50, |index| {

@@ -228,7 +228,7 @@ fn batches_carry_coordinates_slides_and_labels_and_resume() {
         [&batch.coords, &batch.slides, &batch.labels].map(ints),
         [vec![20, 2, 50, 5], vec![1, 0], vec![4, 5, 10, 11]]
     );
-    refused(set.clone().with_labels([1, 2]), &["2 labels for 7"]);
+    refused(set.clone().with_labels([1, 2]), &["7 samples, but 2 rows of labels"]);
     refused(set.clone().with_values(vec![0.0; 7], &[2]), &["7 values", "14"]);
     let train = || SlideReader::train(set.clone(), 16).augment(Augment::stain(0.1)).loader().batch_size(3);
     assert_eq!(train().build().unwrap().steps(), Some(2));

@@ -108,7 +108,7 @@ fn sources_that_do_not_fit_are_refused() {
     refused(ImageSet::from_tensors(&images.to_kind(Kind::Float), &labels, Layout::Hwc), &["Float", "Uint8"]);
     refused(ImageSet::from_tensors(&images, &labels.narrow(0, 0, 1), Layout::Hwc), &["2 images", "1 labels"]);
     refused(ImageSet::from_tensors(&images, &labels.to_kind(Kind::Float), Layout::Hwc), &["integers"]);
-    refused(ImageSet::from_bytes([0, -1], |_| Ok([0])), &["image 1", "-1"]);
+    refused(ImageSet::from_bytes([0, -1], |_| Ok([0])), &["sample 1", "-1"]);
     refused(ImageSet::from_bytes([], |_| Ok([0])), &["no images"]);
     refused(Picture::from_rgb(2, 2, vec![0; 11]), &["11 bytes", "2 x 2"]);
 }

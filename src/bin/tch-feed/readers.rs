@@ -103,7 +103,7 @@ impl Context {
             Some(name) if name.eq_ignore_ascii_case("predict") => listing.unlabelled(),
             split => listing.with(split, Listing::split),
         };
-        Ok(listing.read()?.with(flags.value_range.clone(), ImageSet::with_value_range))
+        Ok(With::with(listing.read()?, flags.value_range.clone(), ImageSet::with_value_range))
     }
 
     pub fn images(&self, flags: &Images) -> Result<ImageReader> {

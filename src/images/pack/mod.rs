@@ -146,7 +146,7 @@ impl Pack {
         );
         storage::require_local_output(&self.folder)?;
         require!(
-            !self.set.has_other_targets(),
+            !self.set.columns.labels.are_vectors() && self.set.columns.further().is_empty(),
             "a packed sample has one class, so the set's other targets would be lost"
         );
         self.max_side.map_or(Ok(()), |side| check_size("longest side", side))?;
@@ -237,10 +237,10 @@ impl Pack {
                 "{origin}: {count} images have more than 8 bits, which a JPEG cannot hold, so they keep their size"
             );
         }
-        if !self.set.unread_columns.is_empty() {
+        if !self.set.findings.unread_columns.is_empty() {
             warning!(
                 "{origin}: the shards hold its images and labels, but not its columns {:?}",
-                self.set.unread_columns
+                self.set.findings.unread_columns
             );
         }
     }

@@ -16,7 +16,7 @@ use crate::pixels::scratch::Scratch;
 use crate::pixels::{Filter, Picture};
 use crate::set::ImageSet;
 use crate::set::store::{EXTENSIONS, OtherMembers};
-use crate::storage::{self, Store, digest_of};
+use crate::storage::{self, digest_of};
 
 const JPEG_QUALITY: u8 = 90;
 const UPRIGHT: u8 = 1;

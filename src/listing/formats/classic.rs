@@ -13,7 +13,7 @@ use crate::listing::tables::list::read_classes;
 use crate::memory;
 use crate::set::ImageSet;
 use crate::set::array::{ArrayBytes, ArrayShape, PixelArray, require_small_images};
-use crate::set::images::NO_LABEL;
+use crate::set::columns::Labels;
 use crate::storage::{self, Storage};
 
 const LARGEST_FILE: u64 = 16 << 30;
@@ -119,7 +119,7 @@ fn read_cifar(origin: &Path, files: &[PathBuf], tables: &TableSettings) -> Resul
         start: label_bytes,
         gap: label_bytes,
     };
-    let set = ImageSet::new(origin, array, labels, Vec::new())?;
+    let set = ImageSet::of_store(origin, array, Labels::of_classes(labels, Vec::new()))?;
     let class_list = files[0].with_file_name(class_list);
     if storage.is_file(&class_list)? {
         return set.with_class_list(read_classes(&storage.text_file(&class_list)?)?);
@@ -152,17 +152,14 @@ fn read_mnist(files: &[PathBuf], tables: &TableSettings) -> Result<ImageSet> {
         if count != len {
             return Err(Error::data(format!("there are {count} labels for {len} images")).at(&file));
         }
-        labels.into_iter().map(i32::from).collect()
+        Labels::of_numbers(labels.into_iter().map(i64::from))?
     } else {
-        vec![NO_LABEL; len]
+        Labels::none(len)
     };
     let shape = ArrayShape { len, height, width, channels: 1, is_planar: false };
-    ImageSet::new(
-        images,
-        PixelArray { name: images.clone(), bytes: ArrayBytes::Memory(bytes), shape, start: 0, gap: 0 },
-        labels,
-        Vec::new(),
-    )
+    let array =
+        PixelArray { name: images.clone(), bytes: ArrayBytes::Memory(bytes), shape, start: 0, gap: 0 };
+    ImageSet::of_store(images, array, labels)
 }
 
 /// The sizes and values of an idx file of bytes with so many axes.

@@ -11,8 +11,7 @@ use crate::listing::tables::layout::TableSettings;
 use crate::memory;
 use crate::set::ImageSet;
 use crate::set::array::{ArrayBytes, ArrayShape, PixelArray, require_small_images};
-use crate::set::images::NO_LABEL;
-use crate::set::own::class_numbers;
+use crate::set::columns::Labels;
 use crate::storage::{self, Storage};
 use crate::table::{Targets, several_labels};
 
@@ -71,8 +70,9 @@ pub(crate) fn read(images: &Path, tables: &TableSettings) -> Result<ImageSet> {
     let storage = &tables.storage;
     let array = read_images(images, storage).map_err(|e| e.at(images))?;
     let len = array.shape.len;
+    let set = ImageSet::of_store(images, array, Labels::none(len))?;
     let Some(file) = find_labels(images, tables)? else {
-        return ImageSet::new(images, array, vec![NO_LABEL; len], Vec::new());
+        return Ok(set);
     };
     require!(
         tables.more_label_columns.is_empty(),
@@ -82,16 +82,8 @@ pub(crate) fn read(images: &Path, tables: &TableSettings) -> Result<ImageSet> {
     let labelled = || {
         let (values, width) = read_labels(&file, len, tables)?;
         let rows = || values.chunks(width);
-        if tables.targets == Targets::Class {
-            return ImageSet::new(
-                images,
-                array,
-                class_numbers(values.iter().map(|&label| label as i64))?,
-                Vec::new(),
-            );
-        }
-        let set = ImageSet::new(images, array, vec![NO_LABEL; len], Vec::new())?;
         match tables.targets {
+            Targets::Class => set.with_labels(Labels::of_numbers(values.iter().map(|&label| label as i64))?),
             Targets::Values => set.with_value_rows(rows().map(|row| row.iter().map(|&value| value as f32))),
             _ => set
                 .with_multi_labels(

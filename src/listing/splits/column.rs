@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::names::role_of;
 use crate::cure::{Setting, message};
 use crate::error::{Error, Result};
-use crate::set::doubts::SplitRows;
+use crate::set::findings::SplitRows;
 use crate::table::{Table, TableRow, plain_spelling};
 
 /// The name that asks for every row.

@@ -2,13 +2,11 @@
 
 use std::collections::HashSet;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use crate::cure::{Setting, message};
 use crate::error::Result;
 use crate::logging::notice;
 use crate::set::ImageSet;
-use crate::set::doubts::Doubts;
 use crate::table::normalised;
 
 const NUMBERED_ALONE: &str = "if it was saved while this split was numbered by its own classes, set Listing::number_alone to resume it";
@@ -29,7 +27,7 @@ pub(crate) fn number_as_training(
     mut set: ImageSet,
     training: impl FnOnce() -> Result<Option<Training>>,
 ) -> Result<ImageSet> {
-    if !set.doubts.are_sorted {
+    if !set.columns.labels.are_sorted {
         return Ok(set);
     }
     let Training { path, mut names } = match training() {
@@ -42,7 +40,7 @@ pub(crate) fn number_as_training(
                 set.origin.display(),
                 Setting::Classes
             );
-            set.doubts.not_classes.get_or_insert(why);
+            set.findings.not_classes.get_or_insert(why);
             return Ok(set);
         }
     };
@@ -51,11 +49,11 @@ pub(crate) fn number_as_training(
         return set.with_first_label(0);
     }
     let known: HashSet<String> = names.iter().map(|name| normalised(name).into()).collect();
-    let used: HashSet<i32> = set.class_numbers().iter().copied().collect();
+    let used: HashSet<i32> = set.columns.labels.class_numbers().iter().copied().collect();
     let own =
         (0..).zip(set.classes()).filter(|(label, _)| used.contains(label)).map(|(_, name)| name.clone());
     let (shared, extra): (Vec<_>, Vec<_>) = own.partition(|name| known.contains(&*normalised(name)));
-    if shared.is_empty() || (set.doubts.not_classes.is_some() && !extra.is_empty()) {
+    if shared.is_empty() || (set.findings.not_classes.is_some() && !extra.is_empty()) {
         return Ok(set);
     }
     set.findings.shared_with_training = Some((path.clone(), shared.len()));
@@ -72,9 +70,8 @@ pub(crate) fn number_as_training(
         return Ok(set);
     }
     notice!("{origin}: its classes are numbered as those of {} are", path.display());
-    let own_classes = Some(Arc::from(set.classes()));
     let mut set = set.with_classes(&names)?;
-    set.doubts = Doubts { are_sorted: true, not_classes: None, own_classes };
+    set.labels_mut().are_sorted = true;
     set.findings.earlier_numbering = Some(NUMBERED_ALONE);
     Ok(set)
 }
@@ -87,7 +84,7 @@ pub(crate) fn number_as_training_folders(set: ImageSet, folders: &[String]) -> I
     }
     // A label that names no folder shows that the labels are positions among the folders already.
     let Ok(mut numbered) = set.clone().with_classes(folders) else { return set };
-    numbered.doubts.are_sorted = true;
+    numbered.labels_mut().are_sorted = true;
     numbered.findings.earlier_numbering = Some(NUMBERED_ALONE);
     numbered
 }

@@ -77,7 +77,7 @@ fn read_json_lines(path: &Path, settings: &TableSettings) -> Result<ImageSet> {
     }
     let mut set = rows.into_set(path)?;
     let is_read = |key: &str| key == path_key || (settings.wants_labels() && label_keys.contains(&key));
-    set.unread_columns = keys.into_iter().filter(|key| !is_read(key)).collect();
+    set.findings.unread_columns = keys.into_iter().filter(|key| !is_read(key)).collect();
     Ok(set)
 }
 

@@ -36,7 +36,7 @@ pub(crate) fn read(list: &Path, settings: &TableSettings) -> Result<ImageSet> {
         let is_index = |name: &str| label.is_some() && is_index(name);
         let is_unread =
             |&(column, name): &(usize, &String)| column != path && Some(column) != label && !is_index(name);
-        set.unread_columns =
+        set.findings.unread_columns =
             table.header().iter().enumerate().filter(is_unread).map(|(_, name)| name.clone()).collect();
     }
     Ok(set)

@@ -7,10 +7,10 @@ use super::whereabouts;
 use crate::cure::{Message, Setting, message};
 use crate::error::{Error, Result};
 use crate::set::ImageSet;
-use crate::set::images::NO_LABEL;
+use crate::set::columns::Labels;
 use crate::set::store::Files;
 use crate::storage::Names;
-use crate::table::{self, LabelColumn, Labels, Number, SEPARATORS, TableRow};
+use crate::table::{self, LabelColumn, Number, SEPARATORS, TableRow};
 
 /// When a list is read, files are looked for until one is found: this many at its start, and as many
 /// again spread over all of it.
@@ -64,11 +64,12 @@ impl<'a> Rows<'a> {
     pub(crate) fn into_set(mut self, list: &Path) -> Result<ImageSet> {
         let labels = match self.is_labelled {
             Some(true) => table::labels_of(std::mem::take(&mut self.columns), self.settings.targets)
-                .map_err(|e| e.at(list))?,
-            _ => Labels::Single(vec![NO_LABEL; self.paths.len()], Vec::new()),
+                .map_err(|e| e.at(list))?
+                .into(),
+            _ => Labels::none(self.paths.len()),
         };
         let root = self.find_root(list)?;
-        let mut set = ImageSet::labelled(list, Files::new(root, self.paths, &self.settings.storage), labels)?;
+        let mut set = ImageSet::of_store(list, Files::new(root, self.paths, &self.settings.storage), labels)?;
         set.doubt_inferred_classes(self.settings.are_classes_meant);
         Ok(set)
     }

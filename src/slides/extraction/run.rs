@@ -16,6 +16,7 @@ use crate::features::encoder::{Encode, Encoded, Encoder};
 use crate::loader::LoaderBuilder;
 use crate::logging::warning;
 use crate::order::{Digest, Fingerprint, Phase, Shard};
+use crate::set::columns::Labels;
 use crate::slides::batch::PatchBatch;
 use crate::slides::file::content_ids;
 use crate::slides::reader::SlideReader;
@@ -105,7 +106,7 @@ impl<'a> FolderRun<'a> {
         // These two decide the size and the scale, which are compared as they come out for each slide.
         entries.remove("geometry");
         entries.remove("mpp tolerance");
-        entries.set("filter", reader.filter);
+        entries.set("filter", reader.recipe.filter);
         let pixel_settings =
             PixelSettings { asked_mpp: reader.mpp.or(grid_mpp), is_scale_meant: false, entries };
 
@@ -210,7 +211,8 @@ impl<'a> FolderRun<'a> {
             }
             let path = self.folder.file_of(set.slide_name(slide));
             let unlabelled = own.iter().fold(self.settings, |digest, &id| reader.digest(digest, id));
-            let labelled = own.iter().fold(unlabelled, |digest, &id| set.labels.digest(digest, id));
+            let labelled =
+                own.iter().fold(unlabelled, |digest, &id| digest_label(digest, &set.columns.labels, id));
             if let Some(file) = self.folder.finished(&path)? {
                 let source = if file.version == Some(1) { unlabelled } else { labelled };
                 if file.provenance.source != Provenance::hash(source) {
@@ -249,5 +251,15 @@ impl<'a> FolderRun<'a> {
         }
         self.outcome.failures_file = failures_file;
         Ok(self.outcome)
+    }
+}
+
+/// Takes in what one label means, whatever its number.
+fn digest_label(digest: Digest, labels: &Labels, id: usize) -> Digest {
+    match labels.class(id) {
+        _ if labels.are_vectors() => digest.bytes(bytemuck::cast_slice(labels.values(id))),
+        ..0 => digest,
+        class if labels.names().is_empty() => digest.number(class as u64),
+        class => digest.bytes(labels.names()[class as usize].as_bytes()),
     }
 }

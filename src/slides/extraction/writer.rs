@@ -13,7 +13,6 @@ use crate::error::{Error, ErrorKind, Result, bad_data, catch_panic};
 use crate::features::encoder::Encoded;
 use crate::features::writing::NewFile;
 use crate::logging::warning;
-use crate::slides::labels::Labels;
 use crate::slides::patches::PatchSet;
 use crate::stats::Skip;
 
@@ -126,15 +125,16 @@ impl Writer<'_> {
         file.preparation.write(&coords)?;
         file.provenance.write(&coords)?;
 
-        match self.set.labels.select(&ids.iter().map(|&id| id as usize).collect::<Vec<_>>()) {
-            Labels::None => Ok(()),
-            Labels::Values(values, shape) => {
-                new.add("labels", &[&[ids.len()], &shape[..]].concat(), &values).map(drop)
-            }
-            Labels::Classes(classes, names, _) => {
-                let classes: Vec<i64> = classes.into_iter().map(i64::from).collect();
-                new.add("labels", &[ids.len()], &classes)?.set_text("classes", Some(serde_json::json!(names)))
-            }
+        let labels = &self.set.columns.labels;
+        let rows = ids.iter().map(|&id| id as usize);
+        if let Some(shape) = labels.value_shape() {
+            let values: Vec<f32> = rows.flat_map(|id| labels.values(id)).copied().collect();
+            new.add("labels", &[&[ids.len()], shape].concat(), &values)?;
+        } else if labels.are_classes() {
+            let classes: Vec<i64> = rows.map(|id| labels.class(id)).collect();
+            new.add("labels", &[ids.len()], &classes)?
+                .set_text("classes", Some(serde_json::json!(labels.names())))?;
         }
+        Ok(())
     }
 }

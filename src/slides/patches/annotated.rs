@@ -1,15 +1,12 @@
 //! Patches that are kept, labelled or given masks by annotations.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use super::annotations::Annotations;
+use super::painted::{IGNORED_ID, PaintedMasks};
 use super::set::{PatchSet, extent};
 use crate::error::{Error, Result, require};
-use crate::slides::labels::{Labels, Numbering};
-
-/// A mask's id for the pixels that an augmentation brings in from outside the patch.
-pub(crate) const IGNORED_ID: i64 = 255;
+use crate::set::columns::{Column, LABELS, Labels, MASKS};
 
 impl PatchSet {
     /// Keeps the patches whose centre lies in a region, with the labels that they have.
@@ -33,7 +30,7 @@ impl PatchSet {
         let classes = set.classes_at_centres()?.into_iter().enumerate();
         let (ids, labels): (Vec<_>, Vec<_>) =
             classes.filter_map(|(id, class)| Some((id, number(class.or(outside)?)))).unzip();
-        Ok(Self { labels: Arc::new(Labels::Classes(labels, names, Numbering::Sorted)), ..set.select(&ids) })
+        set.select(&ids).with(LABELS, Column::new(Labels::of_classes(labels, names)))
     }
 
     /// Gives batches [`masks`](crate::slides::PatchBatch::masks) drawn from each slide's annotations. A pixel's id is the
@@ -46,10 +43,8 @@ impl PatchSet {
             "masks have from 1 to {IGNORED_ID} classes, not {count}"
         );
         annotations.iter().try_for_each(|own| check_classes(own, &classes))?;
-        let (mut set, placed) = self.place(annotations)?;
-        set.details.iter_mut().zip(placed).for_each(|(details, own)| details.mask = own);
-        set.mask_classes = classes;
-        Ok(set)
+        let (set, slides) = self.place(annotations)?;
+        set.with(MASKS, Column::new(PaintedMasks { slides, classes, patches: self.len() }))
     }
 
     /// [`label_by`](Self::label_by) and [`with_classes`](Self::with_classes), or [`with_masks`](Self::with_masks).
@@ -75,7 +70,7 @@ impl PatchSet {
 
     /// The names of the masks' ids. It is empty if there are no masks.
     pub fn mask_classes(&self) -> &[String] {
-        &self.mask_classes
+        self.columns.get(MASKS).and_then(Column::of_kind::<PaintedMasks>).map_or(&[], |masks| &masks.classes)
     }
 
     /// Opens the slides that have patches, and moves each one's annotations into that slide's coordinates.

@@ -6,13 +6,13 @@ mod cohort;
 mod grid;
 mod import;
 mod overview;
+mod painted;
 mod save;
 mod scores;
 mod set;
 mod table;
 mod tissue;
 
-pub(crate) use annotated::IGNORED_ID;
 pub use annotations::Annotations;
 pub use cohort::Cohort;
 pub(crate) use cohort::{FAILURES_HEADER, Tiler, save_failures, split_by_patient};

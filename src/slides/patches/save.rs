@@ -8,7 +8,6 @@ use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
 use super::set::{Patch, PatchSet};
 use super::table::{CLASS_NAMES, CLASS_NUMBER, ESCAPED_SLIDE, VALUE};
 use crate::error::{Error, Result, require};
-use crate::slides::labels::Labels;
 use crate::storage;
 use crate::table::{self, LabelColumn};
 
@@ -77,35 +76,35 @@ impl PatchSet {
     }
 
     fn label_columns(&self) -> Result<Vec<SavedColumn<'_>>> {
-        match &*self.labels {
-            Labels::None => Ok(Vec::new()),
-            Labels::Values(values, shape) => {
-                require!(shape.is_empty(), "a table holds only one label a patch");
-                require!(
-                    values.iter().all(|value| value.is_finite()),
-                    "some labels are not finite, so the table could not be read back"
-                );
-                Ok(vec![(VALUE, Box::new(|id| Some(format!("{:?}", values[id]))))])
-            }
-            Labels::Classes(labels, names, _) => {
-                let number = |id: usize| Some(labels[id].to_string());
-                if names.is_empty() {
-                    return Ok(vec![("label", Box::new(number))]);
-                }
-                let name = |id: usize| {
-                    Some(table::as_text(&names[labels[id] as usize].replace(char::is_control, " ")))
-                };
-                let mut columns: Vec<SavedColumn> = vec![("label", Box::new(name))];
-                if !names_give_back(labels, names) {
-                    columns.push((CLASS_NUMBER, Box::new(number)));
-                    columns.push((
-                        CLASS_NAMES,
-                        Box::new(|id| (id == 0).then(|| serde_json::json!(**names).to_string())),
-                    ));
-                }
-                Ok(columns)
-            }
+        let labels = &self.columns.labels;
+        if let Some(shape) = labels.value_shape() {
+            require!(shape.is_empty(), "a table holds only one label a patch");
+            require!(
+                (0..self.len()).all(|id| labels.values(id)[0].is_finite()),
+                "some labels are not finite, so the table could not be read back"
+            );
+            return Ok(vec![(VALUE, Box::new(|id| Some(format!("{:?}", labels.values(id)[0]))))]);
         }
+        if !labels.are_classes() {
+            return Ok(Vec::new());
+        }
+        let names = labels.names();
+        let number = |id: usize| Some(labels.class(id).to_string());
+        if names.is_empty() {
+            return Ok(vec![("label", Box::new(number))]);
+        }
+        let name = |id: usize| {
+            Some(table::as_text(&names[labels.class(id) as usize].replace(char::is_control, " ")))
+        };
+        let mut columns: Vec<SavedColumn> = vec![("label", Box::new(name))];
+        if !names_give_back(labels.class_numbers(), names) {
+            columns.push((CLASS_NUMBER, Box::new(number)));
+            columns.push((
+                CLASS_NAMES,
+                Box::new(move |id| (id == 0).then(|| serde_json::json!(names).to_string())),
+            ));
+        }
+        Ok(columns)
     }
 }
 

@@ -11,8 +11,8 @@ use crate::error::{Error, Result, require};
 use crate::order::check_subset;
 use crate::parallel;
 use crate::pixels::check_size;
+use crate::set::columns::{Column, Columns, LABELS, Labels};
 use crate::slides::file::{Info, Slide, threads_to_open};
-use crate::slides::labels::Labels;
 use crate::stats::Skip;
 use crate::storage;
 
@@ -121,8 +121,6 @@ pub(crate) struct SlideDetails {
     pub is_scale_meant: bool,
     /// The annotations by which its patches were kept or labelled.
     pub regions: Annotations,
-    /// The annotations from which its masks are drawn.
-    pub mask: Annotations,
     /// What a cohort calls it, where that is not its file's stem.
     pub name: Option<OsString>,
     pub patient: Option<String>,
@@ -144,8 +142,7 @@ pub struct PatchSet {
     pub(crate) slides: Vec<PathBuf>,
     pub(crate) details: Vec<SlideDetails>,
     pub(crate) entries: Arc<Vec<PackedPatch>>,
-    pub(crate) labels: Arc<Labels>,
-    pub(crate) mask_classes: Vec<String>,
+    pub(crate) columns: Columns,
     /// The tables and other files that the patches were read from.
     pub(crate) origins: Vec<PathBuf>,
     /// In a subset, a slide may have no patch because the user left it out. Extraction writes no file for such a slide.
@@ -170,18 +167,18 @@ impl PatchSet {
             );
             PackedPatch::new(patch).map_err(|e| e.of_sample(id))
         };
-        let entries = Arc::new(patches.into_iter().enumerate().map(entry).collect::<Result<_>>()?);
-        Ok(Self { details: vec![SlideDetails::default(); slides.len()], slides, entries, ..Self::default() })
+        let entries = patches.into_iter().enumerate().map(entry).collect::<Result<_>>()?;
+        Ok(Self::of_entries(vec![SlideDetails::default(); slides.len()], slides, entries))
     }
 
     pub(super) fn of_slides(slides: Vec<PathBuf>, laid: Vec<(SlideDetails, Vec<PackedPatch>)>) -> Self {
         let (details, entries): (Vec<_>, Vec<_>) = laid.into_iter().unzip();
-        Self {
-            slides,
-            details,
-            entries: Arc::new(entries.into_iter().flatten().collect()),
-            ..Self::default()
-        }
+        Self::of_entries(details, slides, entries.into_iter().flatten().collect())
+    }
+
+    fn of_entries(details: Vec<SlideDetails>, slides: Vec<PathBuf>, entries: Vec<PackedPatch>) -> Self {
+        let columns = Columns::new(Labels::none(entries.len()));
+        Self { slides, details, entries: Arc::new(entries), columns, ..Self::default() }
     }
 
     /// The number of patches.
@@ -213,23 +210,28 @@ impl PatchSet {
 
     /// Each patch's class, or -1 for all if the labels are not classes.
     pub fn labels(&self) -> impl ExactSizeIterator<Item = i64> + '_ {
-        (0..self.len()).map(|id| self.labels.class(id))
+        (0..self.len()).map(|id| self.columns.labels.class(id))
     }
 
     /// The names of the classes, by number. It is empty unless the labels were names.
     pub fn classes(&self) -> &[String] {
-        self.labels.names()
+        self.columns.labels.names()
     }
 
     /// The number of classes: that of the names, or else the largest label plus one.
     pub fn class_count(&self) -> usize {
-        self.labels.class_count()
+        self.columns.labels.class_count
+    }
+
+    /// As [`ImageSet::with`](crate::images::ImageSet::with). Boxes are in the pixels of a patch as it is delivered.
+    pub fn with(mut self, name: &str, column: Column) -> Result<Self> {
+        self.columns.insert(name, column)?;
+        Ok(self)
     }
 
     /// Gives each patch a class number. Fails unless there is one for each.
-    pub fn with_labels(mut self, labels: impl IntoIterator<Item = i64>) -> Result<Self> {
-        self.labels = Arc::new(Labels::of_numbers(labels, self.len(), "patches")?);
-        Ok(self)
+    pub fn with_labels(self, labels: impl IntoIterator<Item = i64>) -> Result<Self> {
+        self.with(LABELS, Column::classes(labels, &[])?)
     }
 
     /// Gives each patch floats of the given shape, which is `&[]` for one number. `values` holds them
@@ -242,13 +244,13 @@ impl PatchSet {
             values.len(),
             self.len()
         );
-        self.labels = Arc::new(Labels::Values(values, shape.to_vec()));
+        self.columns.labels = Arc::new(Labels::of_flat_values(&values, self.len(), shape));
         Ok(self)
     }
 
     /// As [`ImageSet::with_classes`](crate::images::ImageSet::with_classes).
     pub fn with_classes(mut self, names: &[impl AsRef<str>]) -> Result<Self> {
-        self.labels = Arc::new(self.labels.renumbered(names, "patches")?);
+        self.columns.renumber(names, "patches")?;
         Ok(self)
     }
 
@@ -284,7 +286,7 @@ impl PatchSet {
     pub(crate) fn select(&self, ids: &[usize]) -> Self {
         Self {
             entries: Arc::new(ids.iter().map(|&id| self.entries[id]).collect()),
-            labels: Arc::new(self.labels.select(ids)),
+            columns: self.columns.subset(ids),
             ..self.clone()
         }
     }

@@ -11,7 +11,7 @@ use super::set::{PackedPatch, Patch, PatchSet, SlideDetails};
 use crate::cure::{Setting, message};
 use crate::error::{Error, Result, bad_data};
 use crate::logging::warning;
-use crate::slides::labels::{Labels, Numbering};
+use crate::set::columns::Labels;
 use crate::storage::{self, TextFile};
 use crate::table::{self, Table, TableRow};
 
@@ -151,27 +151,26 @@ impl PatchSetBuilder {
 
     pub(crate) fn finish(mut self, origin: &Path) -> Result<PatchSet> {
         let labels = match self.labelled {
-            0 => Ok(Labels::None),
+            0 => Ok(Labels::none(self.entries.len())),
             count if count != self.entries.len() => {
                 Err(Error::data("some of the tables have labels and some have none"))
             }
-            _ => Labels::of_column(self.labels, self.floats).and_then(|read| {
-                let Labels::Classes(labels, names, numbering) = read else { return Ok(read) };
-                table::doubt_word_lists(&names).inspect(|doubt| {
-                    warning!("{}: {doubt}, but each different one is one class", origin.display())
-                });
+            _ => Labels::of_cells(self.labels, self.floats).and_then(|labels| {
+                if let Some(doubt) = table::doubt_word_lists(labels.names()) {
+                    warning!("{}: {doubt}, but each different one is one class", origin.display());
+                }
                 let count = self.class_names.len();
-                if count > 0 && (!names.is_empty() || labels.iter().any(|&label| label as usize >= count)) {
+                if count == 0 || !labels.are_classes() {
+                    return Ok(labels);
+                }
+                if !labels.names().is_empty() || labels.class_count > count {
                     bad_data!("a {CLASS_NUMBER} is not that of one of the {count} {CLASS_NAMES}");
                 }
-                Ok(match count {
-                    0 => Labels::Classes(labels, names, numbering),
-                    _ => Labels::Classes(labels, self.class_names, Numbering::Given),
-                })
+                Ok(labels.named(self.class_names))
             }),
         };
         self.set.entries = Arc::new(self.entries);
-        self.set.labels = Arc::new(labels.map_err(|e| e.at(origin))?);
+        self.set.columns.labels = Arc::new(labels.map_err(|e| e.at(origin))?);
         Ok(self.set)
     }
 }

@@ -113,7 +113,7 @@ impl Slides {
         if let Some(mpp) = self.slide_mpp {
             set = (0..set.slides().len()).try_fold(set, |set, slide| set.with_mpp(slide, mpp))?;
         }
-        Ok(set.with(self.default_mpp, PatchSet::with_default_mpp))
+        Ok(With::with(set, self.default_mpp, PatchSet::with_default_mpp))
     }
 }
 

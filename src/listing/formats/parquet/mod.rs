@@ -14,8 +14,8 @@ use crate::order::Digest;
 use crate::parallel;
 use crate::pixels::data::ImageData;
 use crate::set::ImageSet;
-use crate::set::images::NO_LABEL;
-use crate::set::store::{BLOCK_BUDGET, ImageStore, SingleReads, StoreBlocks};
+use crate::set::columns::Labels;
+use crate::set::store::{BLOCK_BUDGET, SampleStore, SingleReads, StoreBlocks};
 use crate::storage::{BlockCache, Object};
 use crate::table::{self, LabelColumn, Targets};
 use chunks::{LARGEST_CHUNK, read_chunk, read_footer};
@@ -100,16 +100,16 @@ pub(crate) fn read(origin: &Path, paths: &[PathBuf], tables: &TableSettings) -> 
     }
     if columns.is_empty() {
         let len = store.blocks.borders[store.groups.len()];
-        let mut set = ImageSet::new(origin, store, vec![NO_LABEL; len], Vec::new())?;
-        set.unread_columns = unread_columns;
+        let mut set = ImageSet::of_store(origin, store, Labels::none(len))?;
+        set.findings.unread_columns = unread_columns;
         return Ok(set);
     }
     let labels = table::labels_of(columns, tables.targets).map_err(|error| {
         let path = store.path(error.line().unwrap_or(0) as usize);
         error.moved_to(&path)
     })?;
-    let mut set = ImageSet::labelled(origin, store, labels)?;
-    set.unread_columns = unread_columns;
+    let mut set = ImageSet::of_store(origin, store, labels.into())?;
+    set.findings.unread_columns = unread_columns;
     set.doubt_inferred_classes(tables.are_classes_meant);
     if named_classes.is_empty() { Ok(set) } else { set.with_class_list(named_classes) }
 }
@@ -158,7 +158,7 @@ impl ParquetFiles {
     }
 }
 
-impl ImageStore for ParquetFiles {
+impl SampleStore for ParquetFiles {
     fn read(&self, index: usize) -> Result<ImageData> {
         let block = self.blocks.block_of(index);
         let RowGroup { file, rows, ref images, .. } = self.groups[block];

@@ -87,7 +87,7 @@ impl Manifests {
             // Names in this order were most likely numbered by it, and may be fewer than a model's.
             let are_sorted = manifest.classes.is_sorted();
             set = set.with_class_list(manifest.classes)?;
-            set.doubts.are_sorted = are_sorted;
+            set.labels_mut().are_sorted = are_sorted;
         }
         set.with_class_count(manifest.class_count)
     }

@@ -17,11 +17,11 @@ use crate::parallel;
 use crate::pixels::data::ImageData;
 use crate::pixels::decode::LARGEST_FILE;
 use crate::set::ImageSet;
-use crate::set::images::NO_LABEL;
-use crate::set::store::{BLOCK_BUDGET, ImageStore, OtherMembers, SingleReads, StoreBlocks};
+use crate::set::columns::Labels;
+use crate::set::store::{BLOCK_BUDGET, OtherMembers, SampleStore, SingleReads, StoreBlocks};
 use crate::storage::tar::{Span, unlike_its_index};
 use crate::storage::{BlockCache, Object};
-use crate::table::{self, LabelColumn, Labels, Targets};
+use crate::table::{self, LabelColumn, Targets};
 
 /// These two decide the order of a shuffle by windows, so they never change.
 const LARGEST_BLOCK: u64 = 4 << 20;
@@ -63,7 +63,7 @@ pub(crate) fn read(
         };
         read_labels(&shards, tables.targets).map_err(advise)?
     } else {
-        Labels::Single(vec![NO_LABEL; len], Vec::new())
+        Labels::none(len)
     };
     if let Some(label) = shards[0].1.header.selection.label.as_ref().filter(|_| wants_labels && !has_labels) {
         return Err(Error::data(format!(
@@ -73,7 +73,7 @@ pub(crate) fn read(
     }
     shards.iter_mut().for_each(|(_, index)| index.forget_labels());
 
-    let mut set = ImageSet::labelled(origin, Shards::new(shards), labels)?;
+    let mut set = ImageSet::of_store(origin, Shards::new(shards), labels)?;
     set.doubt_inferred_classes(tables.are_classes_meant);
     Ok(set)
 }
@@ -89,12 +89,12 @@ fn read_labels(shards: &[(Object, Index)], targets: Targets) -> Result<Labels> {
         };
         column.push(label, id);
     }
-    table::labels_of(vec![(String::new(), column)], targets).map_err(|error| {
-        match samples().nth(error.line().unwrap_or(0) as usize) {
+    table::labels_of(vec![(String::new(), column)], targets).map(Labels::from).map_err(
+        |error| match samples().nth(error.line().unwrap_or(0) as usize) {
             Some((shard, index, entry)) => error.moved_to(&member_path(shard, index.name(entry))),
             None => error,
-        }
-    })
+        },
+    )
 }
 
 impl Shards {
@@ -159,7 +159,7 @@ impl Shards {
     }
 }
 
-impl ImageStore for Shards {
+impl SampleStore for Shards {
     fn read(&self, sample: usize) -> Result<ImageData> {
         let (shard, span) = self.span(sample)?;
         self.check_far_label(sample, None)?;

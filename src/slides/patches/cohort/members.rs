@@ -8,8 +8,8 @@ use super::settings::Cohort;
 use crate::cure::{Setting, message};
 use crate::error::{Error, Result, require};
 use crate::logging::{notice, warning};
+use crate::set::columns::Labels;
 use crate::slides::file::{FilesByName, find, find_any, is_dicom, name_of};
-use crate::slides::labels::Labels;
 use crate::slides::patches::table::{LABEL, SLIDE, VALUE, slide_path};
 use crate::storage::{self, TextFile, has_extension, parent_of};
 use crate::table::{self, LabelColumn, Table};
@@ -145,9 +145,9 @@ impl Cohort {
         if slides.is_empty() {
             return Err(Error::data("the table has no slides").at(&self.path));
         }
-        let labels = label.map_or(Ok(Labels::None), |_| {
-            let labels = Labels::of_column(labels, are_values).map_err(|e| e.at(&self.path))?;
-            match labels.doubt().filter(|_| self.classes.is_none()) {
+        let labels = label.map_or(Ok(Labels::default()), |_| {
+            let labels = Labels::of_cells(labels, are_values).map_err(|e| e.at(&self.path))?;
+            match doubt_classes(&labels).filter(|_| self.classes.is_none()) {
                 Some(why) => Err(Error::data(why).at(&self.path).hint(
                     message!("if they are values, call their column label_value, and if they are classes, name those with {}", Setting::CohortClasses),
                 )),
@@ -169,7 +169,7 @@ impl Cohort {
                 "{}: a folder of slides and a column of labels are for a table",
                 self.path.display()
             );
-            SlideList { slides: self.slides_in_folder()?, labels: Ok(Labels::None) }
+            SlideList { slides: self.slides_in_folder()?, labels: Ok(Labels::default()) }
         };
         if let Some(path) = &self.annotations {
             pair(&mut members.slides, path, &["geojson", "json", "xml"], |member| &mut member.annotations)?;
@@ -295,4 +295,20 @@ fn pair(
         None => {}
     }
     Ok(())
+}
+
+/// Why the labels of a cohort's slides are probably no classes, if nearly every slide has its own.
+fn doubt_classes(labels: &Labels) -> Option<String> {
+    /// Among fewer slides, it is no wonder if each has a class of its own.
+    const MANY_SLIDES: usize = 8;
+    let slides = labels.len();
+    if !labels.names().is_empty() {
+        return crate::table::doubt_captions(labels.names(), slides);
+    }
+    // A patient's slides share a value, so it is the classes with no slide that give days or ages away.
+    let different = std::collections::HashSet::<_>::from_iter(labels.class_numbers()).len();
+    let count = labels.class_count;
+    (different >= MANY_SLIDES && count > 2 * different).then(|| {
+        format!("its {slides} slides have {different} different labels, which as classes would be {count}")
+    })
 }

@@ -10,8 +10,8 @@ use crate::error::{Error, ErrorKind, Result, bad_data, require};
 use crate::loader::OnError;
 use crate::logging::warning;
 use crate::order::Digest;
+use crate::set::columns::{Columns, Labels};
 use crate::slides::file::{Slide, threads_to_open};
-use crate::slides::labels::Labels;
 use crate::slides::patches::annotated::check_classes;
 use crate::slides::patches::annotations::Annotations;
 use crate::slides::patches::grid::Grid;
@@ -41,10 +41,8 @@ impl Cohort {
             ),
         }
         if let Some(labels) = labels {
-            set.labels =
-                Arc::new(labels.select(
-                    &set.patches().map(|patch| tiler.slides()[patch.slide].label).collect::<Vec<_>>(),
-                ));
+            let rows: Vec<_> = set.patches().map(|patch| tiler.slides()[patch.slide].label).collect();
+            set.columns.labels = Arc::new(labels.subset(&rows));
         }
         Ok(set)
     }
@@ -80,12 +78,12 @@ impl<'a> Tiler<'a> {
         self.slides().iter().any(|member| member.annotations.is_some())
     }
 
-    fn slide_labels(&self) -> Result<Labels> {
-        let labels = self.members.labels.as_ref().map_err(Error::duplicate)?;
-        match self.cohort.classes.as_ref().filter(|_| !self.is_annotated()) {
-            Some(names) => labels.renumbered(names, "slides").map_err(|e| e.at(&self.cohort.path)),
-            None => Ok(labels.clone()),
+    fn slide_labels(&self) -> Result<Arc<Labels>> {
+        let mut columns = Columns::new(self.members.labels.as_ref().map_err(Error::duplicate)?.clone());
+        if let Some(names) = self.cohort.classes.as_ref().filter(|_| !self.is_annotated()) {
+            columns.renumber(names, "slides").map_err(|e| e.at(&self.cohort.path))?;
         }
+        Ok(columns.labels)
     }
 
     /// The classes that were given, or else those of all the annotations that can be read.

@@ -1,0 +1,135 @@
+//! A set's columns on their way into a batch, and as the batch then holds them.
+
+use std::collections::{BTreeMap, HashSet};
+use std::fmt;
+use std::ops::Index;
+use std::sync::Arc;
+
+use tch::Tensor;
+
+use crate::error::{Error, Result, require};
+use crate::loader::{Field, Job, NamedTensors, Settings};
+use crate::pixels::data::ImageData;
+use crate::pixels::trail::Trail;
+use crate::pixels::{Augment, Recipe};
+use crate::set::columns::{Column, Columns, Frame, Sample};
+
+/// Fails if the recipe moves pixels in a way that masks and boxes cannot follow.
+pub(crate) fn require_trail(columns: &Columns, recipe: &Recipe) -> Result<()> {
+    if columns.any_moves_with_pixels() {
+        require!(!recipe.has_views(), "masks and boxes cannot follow several views");
+        require!(
+            !recipe.augmentations.0.iter().any(Augment::hides_motion),
+            "masks and boxes cannot follow a custom augmentation; if it moves no pixel, make it with Augment::custom_color"
+        );
+    }
+    Ok(())
+}
+
+/// The columns of one loader, with the labels first.
+pub(crate) struct ColumnWriter {
+    pub columns: Vec<(String, Column)>,
+    frame: Frame,
+    /// The reader's own fields, and then those of the columns.
+    pub fields: Vec<Field>,
+}
+
+impl ColumnWriter {
+    pub(crate) fn new(
+        columns: &Columns,
+        frame: Frame,
+        mut fields: Vec<Field>,
+        settings: &Settings,
+    ) -> Result<Arc<Self>> {
+        let columns = columns.all();
+        for (name, column) in &columns {
+            column.check(&frame, settings)?;
+            fields.extend(column.kind().fields(name, &frame));
+        }
+        let mut names = HashSet::new();
+        for Field { name, .. } in &fields {
+            require!(
+                names.insert(name),
+                "a column cannot be called {name:?}, since a batch has that already"
+            );
+        }
+        Ok(Arc::new(Self { columns, frame, fields }))
+    }
+
+    /// Writes a sample's row of each column. `read` is given a column and its position, and stands for [`Column::read`].
+    pub(crate) fn write(
+        &self,
+        id: usize,
+        trail: Option<&Trail>,
+        read: impl Fn(&Column, usize) -> Result<ImageData>,
+        job: &mut Job,
+    ) -> Result<()> {
+        for (position, (name, column)) in self.columns.iter().enumerate() {
+            let (kind, row) = column.locate(id);
+            let mut sample = Sample { frame: &self.frame, trail, read: &|| read(column, position) };
+            kind.write(name, row, &mut sample, job)?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn finish(&self, tensors: &mut NamedTensors) -> Result<()> {
+        self.columns.iter().try_for_each(|(name, column)| column.kind().finish(name, tensors))
+    }
+
+    /// Takes all that the reader has left of a batch.
+    pub(crate) fn take(self: &Arc<Self>, tensors: NamedTensors) -> BatchColumns {
+        BatchColumns { tensors: tensors.into_map(), writer: self.clone() }
+    }
+}
+
+/// The columns of a batch that have no field of their own, by name.
+pub struct BatchColumns {
+    pub(super) tensors: BTreeMap<Arc<str>, Tensor>,
+    pub(super) writer: Arc<ColumnWriter>,
+}
+
+impl BatchColumns {
+    /// The tensor of that name, on the loader's device. The error lists the names that there are.
+    pub fn tensor(&self, name: &str) -> Result<&Tensor> {
+        self.tensors
+            .get(name)
+            .ok_or_else(|| Error::settings(format!("the batch has no tensor {name:?}, but {self:?}")))
+    }
+
+    /// Every tensor with its name, in the order of the names.
+    pub fn tensors(&self) -> impl Iterator<Item = (&str, &Tensor)> {
+        self.tensors.iter().map(|(name, tensor)| (&**name, tensor))
+    }
+
+    /// With what `change` makes of each tensor.
+    #[cfg(feature = "slides")]
+    pub(crate) fn map(&self, change: impl Fn(&Tensor) -> Result<Tensor>) -> Result<Self> {
+        let tensors = self.tensors.iter().map(|(name, tensor)| Ok((name.clone(), change(tensor)?)));
+        Ok(Self { tensors: tensors.collect::<Result<_>>()?, writer: self.writer.clone() })
+    }
+
+    /// The set's column of that name.
+    pub(crate) fn column(&self, name: &str) -> Option<&Column> {
+        self.writer.columns.iter().find(|(own, _)| own == name).map(|(_, column)| column)
+    }
+
+    /// Takes out a tensor that the batch has a field for.
+    pub(crate) fn remove(&mut self, name: &str) -> Option<Tensor> {
+        self.tensors.remove(name)
+    }
+}
+
+/// Panics if there is no such tensor.
+impl Index<&str> for BatchColumns {
+    type Output = Tensor;
+
+    fn index(&self, name: &str) -> &Tensor {
+        self.tensor(name).unwrap_or_else(|error| panic!("{error}"))
+    }
+}
+
+impl fmt::Debug for BatchColumns {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.tensors.keys()).finish()
+    }
+}

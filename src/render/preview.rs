@@ -1,0 +1,26 @@
+//! A batch as a picture, with its columns drawn over it.
+
+use tch::Tensor;
+
+use super::columns::BatchColumns;
+use crate::error::Result;
+use crate::pixels::{Packing, Picture};
+
+/// `find` gives the batch's tensors by name, whether they are in fields of its own or among its columns.
+pub(crate) fn preview<'a>(
+    packing: &Packing,
+    views: &[Tensor],
+    columns: &BatchColumns,
+    find: impl Fn(&str) -> Result<&'a Tensor>,
+) -> Result<Picture> {
+    if !views.is_empty() {
+        return packing.sheet_of_views(views);
+    }
+    let find = |name: &str| find(name).map(Tensor::shallow_clone);
+    packing.contact_sheet(&find("images")?, |row, picture| {
+        for (name, column) in &columns.writer.columns {
+            column.kind().draw(name, &find, row, picture)?;
+        }
+        Ok(())
+    })
+}

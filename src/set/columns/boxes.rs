@@ -1,0 +1,183 @@
+//! The kind of column that holds labelled boxes. They are moved with the pixels, and clipped.
+
+use std::sync::Arc;
+
+use super::column::{Column, ColumnKind, FindTensor, Sample};
+use super::frame::{DrawnOn, Frame};
+use crate::cure::{Setting, message};
+use crate::error::{Error, Result, require};
+use crate::loader::{Field, Job, NamedTensors};
+use crate::order::Digest;
+use crate::packer::on_host;
+use crate::pixels::Picture;
+use crate::pixels::tint::colour_of_id;
+use crate::pixels::trail::Trail;
+use crate::table::Ragged;
+
+#[derive(Clone, Copy)]
+pub(crate) struct LabelledBox {
+    /// Left, top, right and bottom.
+    pub corners: [f32; 4],
+    pub label: u32,
+}
+
+pub(crate) struct BoxColumn {
+    pub boxes: Ragged<LabelledBox>,
+    /// For each image.
+    pub notes: Vec<BoxNotes>,
+    /// Whether a box that reaches well outside its image makes that a bad sample. Otherwise it is clipped.
+    pub must_lie_inside: bool,
+    pub classes: Arc<[String]>,
+}
+
+/// What an annotation file says of one image, beside its boxes.
+#[derive(Clone, Default)]
+pub(crate) struct BoxNotes {
+    /// The size of the image on which they were drawn.
+    pub stated_size: Option<(usize, usize)>,
+    /// Why they cannot be right.
+    pub fault: Option<String>,
+}
+
+impl Column {
+    /// The boxes of each sample: left, top, right and bottom in its image's pixels, with a label. A batch of n images
+    /// with m boxes has `NAME` `[m, 4]`, `NAME.labels` `[m]` and `NAME.offsets` `[n + 1]`.
+    pub fn boxes(boxes: impl IntoIterator<Item = impl IntoIterator<Item = ([f32; 4], u32)>>) -> Result<Self> {
+        let labelled = |(corners, label)| LabelledBox { corners, label };
+        let boxes: Ragged<_> = boxes.into_iter().map(|row| row.into_iter().map(labelled)).collect();
+        for (id, row) in boxes.rows().enumerate() {
+            for &LabelledBox { corners, .. } in row {
+                let [left, top, right, bottom] = corners;
+                require!(
+                    left <= right && top <= bottom && corners.iter().all(|value| value.is_finite()),
+                    "image {id} has the box {corners:?}, which is no left, top, right and bottom"
+                );
+            }
+        }
+        let notes = vec![BoxNotes::default(); boxes.len()];
+        Ok(Self::new(BoxColumn { boxes, notes, must_lie_inside: false, classes: Arc::default() }))
+    }
+}
+
+impl ColumnKind for BoxColumn {
+    fn len(&self) -> usize {
+        self.boxes.len()
+    }
+
+    fn fields(&self, name: &str, _: &Frame) -> Vec<Field> {
+        vec![Field::ragged::<f32>(name, &[4]), Field::ragged::<i64>(format!("{name}.labels"), &[])]
+    }
+
+    fn write(&self, name: &str, row: usize, sample: &mut Sample, job: &mut Job) -> Result<()> {
+        let trail = sample.trail()?;
+        let drawn_on = sample.frame.drawn_on;
+        let labels = format!("{name}.labels");
+        self.notes[row].check(trail, drawn_on)?;
+        for each in self.boxes.row(row) {
+            if let Some(corners) = trail.follow_box(self.upright(each.corners, trail, drawn_on)?) {
+                job.push(name, &corners);
+                job.push(&labels, &[i64::from(each.label)]);
+            }
+        }
+        Ok(())
+    }
+
+    fn digest(&self, digest: Digest, row: usize) -> Digest {
+        let boxes = self.boxes.row(row);
+        let add_box = |digest: Digest, each: &LabelledBox| {
+            digest.bytes(bytemuck::bytes_of(&each.corners)).number(each.label.into())
+        };
+        boxes.iter().fold(digest.number(boxes.len() as u64), add_box)
+    }
+
+    fn moves_with_pixels(&self) -> bool {
+        true
+    }
+
+    fn finish(&self, name: &str, tensors: &mut NamedTensors) -> Result<()> {
+        tensors.show_offsets(name);
+        Ok(())
+    }
+
+    fn draw(&self, name: &str, find: &FindTensor, row: usize, picture: &mut Picture) -> Result<()> {
+        let offsets = find(&format!("{name}.offsets"))?;
+        let start = offsets.f_int64_value(&[row as i64])?;
+        let count = offsets.f_int64_value(&[row as i64 + 1])? - start;
+        let values: Vec<f32> = on_host(&find(name)?.f_narrow(0, start, count)?)?;
+        let labels: Vec<i64> = on_host(&find(&format!("{name}.labels"))?.f_narrow(0, start, count)?)?;
+        let width = picture.width();
+        let height = picture.height();
+        for (&[left, top, right, bottom], label) in values.as_chunks().0.iter().zip(labels) {
+            let [left, right] = [left, right.ceil() - 1.0].map(|x| (x as usize).min(width - 1));
+            let [top, bottom] = [top, bottom.ceil() - 1.0].map(|y| (y as usize).min(height - 1));
+            let across = (left..=right).flat_map(|x| [(x, top), (x, bottom)]);
+            let down = (top..=bottom).flat_map(|y| [(left, y), (right, y)]);
+            for (x, y) in across.chain(down) {
+                picture.pixels_mut()[y * width + x] = colour_of_id(label);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl BoxColumn {
+    /// A box as it lies on the upright image. It fails if it has to lie inside that, and does not.
+    fn upright(&self, corners: [f32; 4], trail: &Trail, drawn_on: Option<DrawnOn>) -> Result<[f32; 4]> {
+        let is_stored = drawn_on == Some(DrawnOn::Stored);
+        let corners = if is_stored { trail.orientation.upright_box(corners, trail.size) } else { corners };
+        if !self.must_lie_inside || lies_inside(corners, trail.size) {
+            return Ok(corners);
+        }
+        let (width, height) = trail.size;
+        let error = Error::data(format!(
+            "its box from {:?} to {:?} reaches outside its {width} x {height} pixels",
+            &corners[..2],
+            &corners[2..]
+        ));
+        if drawn_on.is_none() && trail.orientation.size(trail.size) != trail.size {
+            return Err(ask_which_picture(error));
+        }
+        let cure = Setting::ClipBoxes.set();
+        Err(error.hint(message!("COCO's boxes are left, top, width and height; if these are, {}", cure)))
+    }
+}
+
+impl BoxNotes {
+    /// Fails if the boxes are malformed, or were drawn on a picture of another size.
+    fn check(&self, trail: &Trail, drawn_on: Option<DrawnOn>) -> Result<()> {
+        if let Some(fault) = &self.fault {
+            return Err(Error::data(fault));
+        }
+        let Some(stated) = self.stated_size else { return Ok(()) };
+        let (width, height) = trail.size;
+        let is_of_stored_picture = stated == trail.orientation.size(trail.size);
+        if stated == trail.size || (is_of_stored_picture && drawn_on.is_some()) {
+            return Ok(());
+        }
+        let error = Error::data(format!(
+            "the image is {width} x {height}, but its boxes are for {} x {}",
+            stated.0, stated.1
+        ));
+        if is_of_stored_picture {
+            Err(ask_which_picture(error))
+        } else if stated == (height, width) {
+            Err(error.hint("if it has an EXIF tag that turns it, leave that on"))
+        } else {
+            Err(error)
+        }
+    }
+}
+
+fn ask_which_picture(error: Error) -> Error {
+    let cure = Setting::DrawnOn.set_to_one_of(&["upright", "stored"]);
+    error.hint(message!("its EXIF tag turns it, so {}", cure))
+}
+
+/// People who draw boxes overshoot the edge a little.
+fn lies_inside([left, top, right, bottom]: [f32; 4], (width, height): (usize, usize)) -> bool {
+    let fits = |start: f32, end: f32, len: usize| {
+        let slack = 2.0 + 0.02 * len as f32;
+        start >= -slack && end <= len as f32 + slack
+    };
+    fits(left, right, width) && fits(top, bottom, height)
+}

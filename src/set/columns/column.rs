@@ -1,0 +1,161 @@
+//! A column, and what each kind of column has to provide.
+
+use std::any::Any;
+use std::fmt;
+use std::sync::Arc;
+
+use tch::Tensor;
+
+use super::frame::Frame;
+use crate::error::{Error, Result};
+use crate::loader::{Field, Job, NamedTensors, Settings};
+use crate::order::Digest;
+use crate::pixels::Picture;
+use crate::pixels::data::ImageData;
+use crate::pixels::trail::Trail;
+
+/// One kind of column. `name` is the column's, and begins the name of each tensor that it gives.
+pub(crate) trait ColumnKind: Any + Send + Sync {
+    fn len(&self) -> usize;
+
+    /// What a sample has of it in a batch.
+    fn fields(&self, name: &str, frame: &Frame) -> Vec<Field>;
+
+    /// On a worker: writes a row into those fields.
+    fn write(&self, name: &str, row: usize, sample: &mut Sample, job: &mut Job) -> Result<()>;
+
+    /// Takes in what tells a row from others, for saved positions.
+    fn digest(&self, digest: Digest, row: usize) -> Digest;
+
+    /// The text that a saved position holds, given the digest of all rows. It is never reworded.
+    fn describe(&self, rows: Digest) -> String {
+        rows.to_string()
+    }
+
+    /// Whether its rows are tied to places in the image, and so have to follow the sample's trail.
+    fn moves_with_pixels(&self) -> bool {
+        false
+    }
+
+    /// When a loader is built: fails if these rows, each with its sample's id before it, cannot be delivered.
+    fn check(&self, _rows: &mut dyn Iterator<Item = (usize, usize)>, _: &Frame, _: &Settings) -> Result<()> {
+        Ok(())
+    }
+
+    /// The bytes of a row, for a kind that reads them only when their sample is read. With `in_blocks`, the row's
+    /// neighbours will be wanted soon.
+    fn read(&self, _row: usize, _in_blocks: bool) -> Result<ImageData> {
+        Err(Error::settings("the column holds neither text nor files"))
+    }
+
+    /// Whether [`read`](Self::read) may have to wait, so that it is worth calling ahead of the workers.
+    fn may_wait(&self) -> bool {
+        false
+    }
+
+    /// On the tensor thread: turns its fields, now on the device, into their final tensors.
+    fn finish(&self, _name: &str, _: &mut NamedTensors) -> Result<()> {
+        Ok(())
+    }
+
+    /// Its tensor after Mixup or CutMix has left each image this share of itself.
+    fn mixed(&self, tensor: &Tensor, _own_share: f64) -> Result<Tensor> {
+        Ok(tensor.shallow_clone())
+    }
+
+    /// Draws one sample of a batch over its picture, for a preview.
+    fn draw(&self, _name: &str, _: &FindTensor, _row: usize, _: &mut Picture) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// Finds a tensor of a batch by its name.
+pub(crate) type FindTensor<'a> = dyn Fn(&str) -> Result<Tensor> + 'a;
+
+/// What a column is told of the sample that is being written.
+pub(crate) struct Sample<'a> {
+    pub frame: &'a Frame,
+    /// There is none where the reader has no pixels.
+    pub trail: Option<&'a Trail>,
+    /// What the column's own [`read`](ColumnKind::read) gives. It may have been fetched ahead.
+    pub read: &'a dyn Fn() -> Result<ImageData>,
+}
+
+impl<'a> Sample<'a> {
+    /// Where the sample's pixels went.
+    pub(crate) fn trail(&self) -> Result<&'a Trail> {
+        self.trail.ok_or_else(|| Error::settings("masks and boxes need pixels to follow"))
+    }
+}
+
+/// Something that a set holds for each sample, such as classes, numbers, text or boxes. A set takes it under a name,
+/// as with [`ImageSet::with`](crate::images::ImageSet::with), and its batches give it back under that name.
+///
+/// Cloning one is cheap.
+#[derive(Clone)]
+pub struct Column {
+    kind: Arc<dyn ColumnKind>,
+    /// For a subset, the row of each sample.
+    rows: Option<Arc<[usize]>>,
+}
+
+impl Column {
+    pub(crate) fn new(kind: impl ColumnKind) -> Self {
+        Self::shared(Arc::new(kind))
+    }
+
+    pub(crate) fn shared(kind: Arc<dyn ColumnKind>) -> Self {
+        Self { kind, rows: None }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.rows.as_ref().map_or(self.kind.len(), |rows| rows.len())
+    }
+
+    /// For what holds for the whole column.
+    pub(crate) fn kind(&self) -> &dyn ColumnKind {
+        &*self.kind
+    }
+
+    /// Its kind, if that is `K`.
+    pub(crate) fn of_kind<K: ColumnKind>(&self) -> Option<&K> {
+        (self.kind() as &dyn Any).downcast_ref()
+    }
+
+    /// What holds a sample's row, and the row's number in that.
+    pub(crate) fn locate(&self, id: usize) -> (&dyn ColumnKind, usize) {
+        (self.kind(), self.rows.as_ref().map_or(id, |rows| rows[id]))
+    }
+
+    /// As [`ColumnKind::read`], for a sample.
+    pub(crate) fn read(&self, id: usize, in_blocks: bool) -> Result<ImageData> {
+        let (kind, row) = self.locate(id);
+        kind.read(row, in_blocks)
+    }
+
+    pub(crate) fn may_wait(&self) -> bool {
+        self.kind.may_wait()
+    }
+
+    pub(crate) fn subset(&self, ids: &[usize]) -> Self {
+        Self { rows: Some(ids.iter().map(|&id| self.locate(id).1).collect()), ..self.clone() }
+    }
+
+    pub(crate) fn check(&self, frame: &Frame, settings: &Settings) -> Result<()> {
+        self.kind.check(&mut (0..self.len()).map(|id| (id, self.locate(id).1)), frame, settings)
+    }
+
+    pub(crate) fn describe(&self) -> String {
+        let add_row = |digest, id| {
+            let (kind, row) = self.locate(id);
+            kind.digest(digest, row)
+        };
+        self.kind().describe((0..self.len()).fold(Digest::default(), add_row))
+    }
+}
+
+impl fmt::Debug for Column {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Column({} rows)", self.len())
+    }
+}

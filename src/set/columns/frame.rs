@@ -1,0 +1,41 @@
+//! What a column knows of the pictures that it goes along with.
+
+use std::str::FromStr;
+
+use crate::error::{Error, Result};
+use crate::pixels::decode::Decoding;
+
+/// The settings of a reader that its columns depend on.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Frame {
+    /// The width and height of the batch's images.
+    pub size: (usize, usize),
+    pub drawn_on: Option<DrawnOn>,
+    pub decoding: Decoding,
+    /// Whether workers write final values, as on the CPU. For a GPU they write fewer bytes, which it then converts.
+    pub is_fused: bool,
+}
+
+/// The picture that a photo's masks and boxes were drawn on. It parses from `upright` or `stored`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DrawnOn {
+    /// As viewers show it, whatever size is stated beside the boxes. Label Studio has stated the stored one.
+    Upright,
+    /// As its pixels lie in the file, which is how Pillow opens it. The targets are then turned with the photo.
+    Stored,
+}
+
+impl FromStr for DrawnOn {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match &*text.to_lowercase() {
+            "upright" => Ok(Self::Upright),
+            "stored" => Ok(Self::Stored),
+            _ => Err(Error::settings(format!(
+                "targets are drawn on the upright or the stored picture, not {text:?}"
+            ))),
+        }
+    }
+}

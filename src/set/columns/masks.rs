@@ -1,0 +1,191 @@
+//! The kind of column that holds a mask of ids for each image. A mask is moved with the pixels, by nearest.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use tch::Kind;
+
+use super::column::{ColumnKind, FindTensor, Sample};
+use super::frame::{DrawnOn, Frame};
+use crate::cure::{Setting, message};
+use crate::error::{Error, Result};
+use crate::loader::{Field, Job, NamedTensors, Settings};
+use crate::order::Digest;
+use crate::packer::on_host;
+use crate::pixels::Picture;
+use crate::pixels::data::ImageData;
+use crate::pixels::decode::Decoding;
+use crate::pixels::mask::Mask;
+use crate::pixels::scratch::Scratch;
+use crate::pixels::trail::{Trail, UNCOVERED};
+use crate::set::store::SampleStore;
+
+pub(crate) struct MaskColumn {
+    pub store: Arc<dyn SampleStore>,
+    /// Where they were looked for.
+    pub origin: PathBuf,
+    /// For each row, its mask in the store.
+    pub indices: Vec<Option<usize>>,
+    pub ignore: i32,
+    /// Whether the user has said what the ignored id is, or what becomes of it.
+    pub is_ignore_meant: bool,
+    /// What each id from 0 up becomes. Those past its end stay.
+    pub new_ids: Vec<i32>,
+}
+
+impl ColumnKind for MaskColumn {
+    fn len(&self) -> usize {
+        self.indices.len()
+    }
+
+    fn fields(&self, name: &str, frame: &Frame) -> Vec<Field> {
+        let (width, height) = frame.size;
+        // For a GPU the ids are i32, which is half as many bytes to upload.
+        let kind = if frame.is_fused { Kind::Int64 } else { Kind::Int };
+        vec![Field::of_kind(name, kind, &[height, width])]
+    }
+
+    fn write(&self, name: &str, row: usize, sample: &mut Sample, job: &mut Job) -> Result<()> {
+        let trail = sample.trail()?;
+        let mask = (sample.read)().and_then(|data| upright(&data, trail, sample.frame));
+        let mask = mask.map_err(|error| match self.indices[row] {
+            Some(index) => error.at(&self.store.path(index)),
+            None => error,
+        })?;
+        Scratch::with(|scratch| {
+            trail.render_mask(&mask, scratch);
+            if sample.frame.is_fused {
+                self.write_ids::<i64>(scratch.image.pixels(), job.cell(name));
+            } else {
+                self.write_ids::<i32>(scratch.image.pixels(), job.cell(name));
+            }
+        });
+        Ok(())
+    }
+
+    fn digest(&self, digest: Digest, row: usize) -> Digest {
+        self.indices[row].map_or(digest, |index| self.store.digest(digest, index))
+    }
+
+    fn describe(&self, rows: Digest) -> String {
+        format!("{} ignore {}", rows.bytes(bytemuck::cast_slice(&self.new_ids)), self.ignore)
+    }
+
+    fn moves_with_pixels(&self) -> bool {
+        true
+    }
+
+    fn check(
+        &self,
+        rows: &mut dyn Iterator<Item = (usize, usize)>,
+        frame: &Frame,
+        settings: &Settings,
+    ) -> Result<()> {
+        self.store.check_common_size(frame.decoding)?;
+        let (present, missing): (Vec<_>, Vec<_>) = rows.partition(|&(_, row)| self.indices[row].is_some());
+        if let Some(&(id, _)) = missing.first()
+            && !settings.skips(&self.missing())
+        {
+            let error = Error::data(format!("{}, and {} in all have none", self.missing(), missing.len()));
+            return Err(error
+                .of_sample(id)
+                .hint(message!("{} to go on without them", Setting::SkipErrors.set())));
+        }
+        if self.is_ignore_meant {
+            return Ok(());
+        }
+        self.require_a_class(&present, frame.decoding.max_pixels)
+    }
+
+    fn read(&self, row: usize, _: bool) -> Result<ImageData> {
+        self.store.read(self.indices[row].ok_or_else(|| self.missing())?)
+    }
+
+    fn may_wait(&self) -> bool {
+        !self.store.is_in_memory()
+    }
+
+    fn finish(&self, name: &str, tensors: &mut NamedTensors) -> Result<()> {
+        tensors.update(name, |masks| Ok(masks.f_to_kind(Kind::Int64)?))
+    }
+
+    fn draw(&self, name: &str, find: &FindTensor, row: usize, picture: &mut Picture) -> Result<()> {
+        let ids = on_host(&find(name)?.f_get(row as i64)?.f_to_kind(Kind::Int64)?)?;
+        picture.tint(&ids, self.ignore.into())
+    }
+}
+
+impl MaskColumn {
+    fn missing(&self) -> Error {
+        Error::data(format!("the image has no mask in {}", self.origin.display()))
+    }
+
+    fn write_ids<T: From<i32>>(&self, ids: &[u32], out: &mut [T]) {
+        let covered = |id: u32| if id == UNCOVERED { self.ignore } else { id as i32 };
+        let pairs = out.iter_mut().zip(ids);
+        if self.new_ids.is_empty() {
+            pairs.for_each(|(to, &id)| *to = covered(id).into());
+        } else {
+            pairs.for_each(|(to, &id)| {
+                *to = self.new_ids.get(id as usize).copied().unwrap_or(covered(id)).into()
+            });
+        }
+    }
+
+    /// Fails if the masks are black and white, so that the object would have the id that is ignored. It reads masks,
+    /// spread over the set, until one has a class or enough have only that id.
+    fn require_a_class(&self, rows: &[(usize, usize)], max_pixels: usize) -> Result<()> {
+        const ENOUGH: usize = 16;
+        const STRIDES: usize = 64;
+        let stride = rows.len().div_ceil(STRIDES);
+        let spread = (0..stride).flat_map(|first| rows[first..].iter().step_by(stride));
+        let mut with_ignored = 0;
+        for index in spread.filter_map(|&(_, row)| self.indices[row]) {
+            let mask = match self.store.read(index).and_then(|data| Mask::decode_any(&data, max_pixels)) {
+                // A bad sample is named when its turn comes.
+                Err(error) if error.is_skippable() => continue,
+                outcome => outcome?,
+            };
+            if mask.ids.iter().any(|&id| id != 0 && i32::from(id) != self.ignore) {
+                return Ok(());
+            }
+            with_ignored += usize::from(mask.ids.iter().any(|&id| id != 0));
+            if with_ignored == ENOUGH {
+                break;
+            }
+        }
+        if with_ignored == 0 {
+            return Ok(());
+        }
+        let ignore = self.ignore;
+        let message = message!(
+            "the masks hold only 0 and {ignore}, which is the id that is ignored; if it is a class, give it a number with {}, \
+             such as {ignore}=1, and else name it with {}",
+            Setting::MaskRemap,
+            Setting::MaskIgnore
+        );
+        Err(Error::settings(message).at(&self.origin))
+    }
+}
+
+/// The mask, as it lies on the upright image. Its own orientation tag counts if that of images does.
+fn upright(data: &ImageData, trail: &Trail, frame: &Frame) -> Result<Mask> {
+    let decoding = Decoding { drops_bands: true, ..frame.decoding };
+    let own = decoding.open(data).map(|opened| opened.header.orientation);
+    let inherited = Some(trail.orientation).filter(|_| frame.drawn_on == Some(DrawnOn::Stored));
+    if let Some(orientation) = own.ok().into_iter().chain(inherited).find(|each| !each.is_upright()) {
+        let stored = Mask::decode(data, orientation.size(trail.size))?;
+        let mut ids = vec![0; stored.ids.len()];
+        orientation.apply(&stored.ids, stored.width, &mut ids);
+        return Ok(Mask { ids, width: trail.size.0 });
+    }
+    let stored_size = trail.orientation.size(trail.size);
+    Mask::decode(data, trail.size).map_err(|error| {
+        let fits_stored = stored_size != trail.size && Mask::decode(data, stored_size).is_ok();
+        if fits_stored {
+            error.hint(message!("the image's EXIF tag turns it, so {}", Setting::DrawnOn.set_to("stored")))
+        } else {
+            error
+        }
+    })
+}

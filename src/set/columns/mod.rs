@@ -1,0 +1,20 @@
+//! What a set holds for each sample beside its pixels.
+//!
+//! A *kind* of column is one file here. It says how its rows are stored, which tensors they become, how they follow
+//! the sample's crop and warps, and what a saved position knows of them. Nothing outside that file matches on kinds.
+
+mod boxes;
+mod column;
+mod frame;
+mod labels;
+mod masks;
+mod named;
+
+pub(crate) use boxes::{BoxColumn, BoxNotes, LabelledBox};
+pub use column::Column;
+pub(crate) use column::{ColumnKind, FindTensor, Sample};
+pub use frame::DrawnOn;
+pub(crate) use frame::Frame;
+pub(crate) use labels::Labels;
+pub(crate) use masks::MaskColumn;
+pub(crate) use named::{BOXES, Columns, LABELS, MASKS};

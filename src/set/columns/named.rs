@@ -1,0 +1,86 @@
+//! All the columns of one set.
+
+use std::sync::Arc;
+
+use super::column::Column;
+use super::labels::Labels;
+use crate::error::{Result, require};
+use crate::order::Fingerprint;
+
+pub(crate) const LABELS: &str = "labels";
+pub(crate) const MASKS: &str = "masks";
+pub(crate) const BOXES: &str = "boxes";
+
+/// Every set has labels, if only -1 for each sample, and may have further columns. Cloning is cheap.
+#[derive(Clone, Default)]
+pub(crate) struct Columns {
+    pub labels: Arc<Labels>,
+    further: Vec<(String, Column)>,
+}
+
+impl Columns {
+    pub(crate) fn new(labels: Labels) -> Self {
+        Self { labels: Arc::new(labels), ..Self::default() }
+    }
+
+    /// Adds a column, or replaces the one of that name.
+    pub(crate) fn insert(&mut self, name: &str, column: Column) -> Result<()> {
+        let len = self.labels.len();
+        require!(column.len() == len, "there are {len} samples, but {} rows of {name}", column.len());
+        if name == LABELS {
+            self.labels = Arc::new(Labels::of_column(&column)?);
+            return Ok(());
+        }
+        match self.further.iter_mut().find(|(own, _)| own == name) {
+            Some((_, own)) => *own = column,
+            None => self.further.push((name.into(), column)),
+        }
+        Ok(())
+    }
+
+    /// Numbers the labels' classes as in `names`. `samples` is what a message calls them.
+    #[cfg(feature = "slides")]
+    pub(crate) fn renumber(&mut self, names: &[impl AsRef<str>], samples: &str) -> Result<()> {
+        require!(self.labels.are_classes(), "the {samples} have no classes");
+        self.labels = Arc::new(self.labels.renumbered(names)?);
+        Ok(())
+    }
+
+    /// All but the labels.
+    pub(crate) fn further(&self) -> &[(String, Column)] {
+        &self.further
+    }
+
+    /// One of the [`further`](Self::further) columns.
+    pub(crate) fn get(&self, name: &str) -> Option<&Column> {
+        self.further.iter().find(|(own, _)| own == name).map(|(_, column)| column)
+    }
+
+    /// Those that a batch has, with the labels first.
+    pub(crate) fn all(&self) -> Vec<(String, Column)> {
+        let mut all = vec![(LABELS.to_owned(), Column::shared(self.labels.clone()))];
+        all.extend(self.further.iter().cloned());
+        all
+    }
+
+    pub(crate) fn any_moves_with_pixels(&self) -> bool {
+        self.further.iter().any(|(_, column)| column.kind().moves_with_pixels())
+    }
+
+    pub(crate) fn subset(&self, ids: &[usize]) -> Self {
+        Self {
+            labels: Arc::new(self.labels.subset(ids)),
+            further: self.further.iter().map(|(name, column)| (name.clone(), column.subset(ids))).collect(),
+        }
+    }
+
+    /// Enters the further columns. Each reader has its own entry for the labels.
+    pub(crate) fn fingerprint(&self, fingerprint: &mut Fingerprint) {
+        for (name, column) in &self.further {
+            // A user's name must not take the place of an entry such as `order`.
+            let entry =
+                if [MASKS, BOXES].contains(&&**name) { name.clone() } else { format!("column {name}") };
+            fingerprint.set(&entry, column.describe());
+        }
+    }
+}

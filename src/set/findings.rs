@@ -1,0 +1,32 @@
+//! What a set's files leave open.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::cure::Message;
+
+/// What was found when the set was listed.
+#[derive(Clone, Default)]
+pub(crate) struct Findings {
+    /// Why a loader must refuse the set, if its "classes" look like splits, captions or one folder called `images`.
+    /// Numbering the classes ends this doubt.
+    pub not_classes: Option<Message>,
+    /// The columns of its table that it does not hold.
+    pub unread_columns: Vec<String>,
+    /// Whether it is the training split only because no other was asked for.
+    pub is_training_by_default: bool,
+    /// The splits of its table's rows, until one is chosen.
+    pub split_column: Option<Arc<SplitRows>>,
+    /// Whether labels were looked for, and none were found.
+    pub lacks_labels: bool,
+    /// The training split beside it, and how many of this set's classes that has too.
+    pub shared_with_training: Option<(PathBuf, usize)>,
+    /// What to say of images that its annotations name, and that are not there.
+    pub absent_images: Option<String>,
+    /// How to get the numbers that an earlier release gave it, if those were others.
+    pub earlier_numbering: Option<&'static str>,
+}
+
+/// The rows of each split of a table, by the split's name.
+pub(crate) type SplitRows = BTreeMap<String, Vec<usize>>;
