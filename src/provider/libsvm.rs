@@ -179,9 +179,6 @@ impl Blocks {
                 break;
             }
         }
-        if self.line == 1 && block.starts_with("\u{feff}".as_bytes()) {
-            block.drain(..3);
-        }
         let first = self.line;
         self.line += memchr::memchr_iter(b'\n', &block).count() as u64;
         Ok((!block.is_empty()).then_some((first, block)))

@@ -60,11 +60,10 @@ pub(super) fn is_tar(head: &[u8]) -> bool {
 
 /// Why a file that begins so and does not read as UTF-8 is no text, and the cure if there is one.
 pub(super) fn why_not_text(head: &[u8]) -> String {
-    let is_utf16 = head.starts_with(b"\xFF\xFE") || head.starts_with(b"\xFE\xFF");
     let is_control = |byte: &u8| byte.is_ascii_control() && !byte.is_ascii_whitespace();
     match identify(head) {
         Some(what) => format!("the file is {what}, not text"),
-        None if !is_utf16 && head.iter().any(is_control) => "the file holds binary data, not text".into(),
+        None if head.iter().any(is_control) => "the file holds binary data, not text".into(),
         None => "the file is not UTF-8 text; save it as UTF-8".into(),
     }
 }

@@ -32,10 +32,11 @@ impl TextFile {
         Self { path: path.into(), contents: Some(contents) }
     }
 
+    /// The text as UTF-8, which its parser must still check.
     pub(crate) fn open(&self) -> Result<Input> {
         match &self.contents {
-            Some(contents) => Ok(Box::new(Cursor::new(contents.clone()))),
-            None => Ok(Box::new(open(&self.path)?.0)),
+            Some(contents) => Ok(Box::new(as_utf8(Cursor::new(contents.clone())))),
+            None => Ok(Box::new(as_utf8(open(&self.path)?.0))),
         }
     }
 
@@ -57,7 +58,7 @@ impl Deref for TextFile {
 
 /// The input as UTF-8 without a byte-order mark. UTF-16 with a mark is converted. All else passes unchanged,
 /// so that whoever parses it finds any invalid bytes.
-pub(crate) fn as_utf8(input: impl Read) -> impl Read {
+fn as_utf8(input: impl Read) -> impl Read {
     DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input)
 }
 
@@ -72,17 +73,17 @@ pub(crate) fn read_text(path: &Path, limit: u64) -> Result<String> {
 }
 
 pub(super) fn text_of_file(path: &Path, bytes: &[u8]) -> Result<String> {
-    text_of(bytes).ok_or_else(|| Error::data(why_not_text(&bytes[..bytes.len().min(HEAD as usize)])).at(path))
+    text_of(bytes).ok_or_else(|| Error::data(why_not_text(bytes)).at(path))
 }
 
-/// The bytes of a text file, decompressed if it is gzip, bzip2, xz or zstd.
+/// A text file as UTF-8, decompressed if it is gzip, bzip2, xz or zstd.
 pub(crate) fn open_decompressed(path: &Path) -> Result<Input> {
     let failed = |e| Error::reading(e).at(path);
     let (file, _) = open(path)?;
     let (head, input) = peek(decompress(Box::new(file)).map_err(failed)?).map_err(failed)?;
     match identify(&head) {
         Some(what) => Err(Error::data(format!("the file is {what}, not text")).at(path)),
-        None => Ok(input),
+        None => Ok(Box::new(as_utf8(input))),
     }
 }
 

@@ -67,7 +67,7 @@ pub(crate) fn top_lines(path: &TextFile) -> Result<Vec<Line>> {
 
 /// A field without the space around it, or the quotes that CSV keeps after such a space.
 pub(crate) fn tidy(field: &str) -> &str {
-    let field = field.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
+    let field = field.trim();
     field
         .strip_prefix('"')
         .and_then(|rest| rest.strip_suffix('"'))

@@ -80,11 +80,23 @@ fn a_binary_file_is_named_for_what_it_is() {
         (b"PK\x03\x04\x14\0\0\0", "a zip archive"),
         (b"\x1F\x8B\x08\0", "compressed with gzip"),
         (b"\x80\x04\x95\x01\0", "binary data"),
-        (b"\xFF\xFEa\0.\0", "save it as UTF-8"),
+        (b"\xEF\xBB\xBF\xE9.jpg", "save it as UTF-8"),
     ];
     for (bytes, what) in files {
         let message = refused(read(bytes, |l| l), &["t.csv", what]).to_string();
         assert_eq!(message.contains("UTF-8"), what.contains("UTF-8"), "{message}");
+    }
+}
+
+#[test]
+fn text_in_utf16_with_a_mark_reads_as_it_does_in_utf8() {
+    let folder = Folder::pictures("größe.png b.png");
+    for bytes_of in [u16::to_le_bytes, u16::to_be_bytes] {
+        let text = "\u{feff}path\tlabel\r\ngröße.png\t猫\r\nb.png\t🐕\r\n";
+        folder.write("t.tsv", text.encode_utf16().flat_map(bytes_of).collect::<Vec<_>>());
+        let set = folder.listing("t.tsv").read().unwrap();
+        assert_eq!(set.path(0), folder.path("größe.png"));
+        assert_eq!(set.classes(), ["猫", "🐕"]);
     }
 }
 
