@@ -1,62 +1,51 @@
 //! What a model's file holds, read without libtorch. Every format is a zip file.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
-use zip::ZipArchive;
-
 use crate::order::Digest;
-use crate::storage;
+use crate::storage::zip::{self, ZipMember};
+use crate::storage::{self, Object, Storage};
 
 const LARGEST_TEXT: u64 = 256 << 20;
 
-pub(super) struct Archive(ZipArchive<File>);
+pub(super) struct Archive {
+    file: Object,
+    members: Vec<(String, ZipMember)>,
+}
 
 impl Archive {
     pub(super) fn open(path: &Path) -> Option<Self> {
-        ZipArchive::new(storage::open(path).ok()?.0).ok().map(Self)
-    }
-
-    fn names(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<String> {
-        self.0.file_names().flatten().filter(|name| is_wanted(name)).map(String::from).collect()
+        let file = Storage::default().object(path).ok()?;
+        let members = zip::members(&file).ok()?.into_iter();
+        let members = members.map(|(name, member)| (String::from_utf8_lossy(&name).into(), member)).collect();
+        Some(Self { file, members })
     }
 
     pub(super) fn is_package(&self) -> bool {
-        !self.names(|name| name.contains("data/aotinductor/")).is_empty()
+        self.members.iter().any(|(name, _)| name.contains("data/aotinductor/"))
     }
 
     pub(super) fn is_exported_program(&self) -> bool {
-        !self
-            .names(|name| {
-                name.ends_with("models/model.json") || name.ends_with("serialized_exported_program.json")
-            })
-            .is_empty()
+        let endings = ["models/model.json", "serialized_exported_program.json"];
+        self.members.iter().any(|(name, _)| endings.iter().any(|end| name.ends_with(end)))
     }
 
     /// Of the checksums that the zip file has of its code and weights.
-    pub(super) fn digest(&self) -> Option<u64> {
-        let mut checksums = Vec::new();
-        for index in 0..self.0.len() {
-            let entry = self.0.by_index_data(index).ok()?;
-            // These differ each time that one model is saved.
-            let is_incidental =
-                [&b"serialization_id"[..], b".debug_pkl"].iter().any(|end| entry.name_raw().ends_with(end));
-            if !is_incidental {
-                checksums.push(u64::from(entry.crc32()));
-            }
-        }
-        Some(Digest::of(checksums).value())
+    pub(super) fn digest(&self) -> u64 {
+        // These differ each time that one model is saved.
+        let is_incidental = |name: &str| name.ends_with("serialization_id") || name.ends_with(".debug_pkl");
+        let lasting = self.members.iter().filter(|(name, _)| !is_incidental(name));
+        Digest::of(lasting.map(|(_, member)| u64::from(member.checksum))).value()
     }
 
     /// The texts whose names hold `folder` and end in `ending`.
-    pub(super) fn texts(&mut self, folder: &str, ending: &str) -> Vec<String> {
-        let names = self.names(|name| name.contains(folder) && name.ends_with(ending));
-        let read = |name: String| {
-            let mut text = String::new();
-            self.0.by_name(&name).ok()?.take(LARGEST_TEXT).read_to_string(&mut text).ok()?;
-            Some(text)
-        };
-        names.into_iter().filter_map(read).collect()
+    pub(super) fn texts(&self, folder: &str, ending: &str) -> Vec<String> {
+        self.members
+            .iter()
+            .filter(|(name, member)| {
+                name.contains(folder) && name.ends_with(ending) && member.len <= LARGEST_TEXT
+            })
+            .filter_map(|(_, member)| storage::text_of(&member.read(&self.file).ok()?))
+            .collect()
     }
 }

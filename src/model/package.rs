@@ -33,7 +33,7 @@ unsafe impl Send for Package {}
 unsafe impl Sync for Package {}
 
 impl Package {
-    pub(super) fn load(path: &Path, mut archive: Archive, device: Device) -> Result<Self> {
+    pub(super) fn load(path: &Path, archive: Archive, device: Device) -> Result<Self> {
         unsafe extern "C" fn take(text: Handle, spec: *const c_char) {
             // SAFETY: the shim passes back our string, with a C string.
             unsafe { *text.cast::<String>() = CStr::from_ptr(spec).to_string_lossy().into() }

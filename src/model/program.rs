@@ -39,7 +39,7 @@ impl Program {
 
     /// What tells a model's file from that of another model, whatever it is called and whenever it was saved.
     pub(crate) fn digest_of_file(path: &Path) -> Option<u64> {
-        Archive::open(path)?.digest()
+        Some(Archive::open(path)?.digest())
     }
 
     pub(crate) fn digest_of_weights(&self) -> Result<Option<u64>> {

@@ -1,23 +1,19 @@
 //! The listing of Omniglot, from its folders or its zips.
 
 use std::fmt;
-use std::io::{Cursor, Read};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use zip::ZipArchive;
+use bytes::Bytes;
 
 use crate::error::{Error, Result, bad_data};
 use crate::order::Digest;
 use crate::set::store::EXTENSIONS;
-use crate::storage;
+use crate::storage::{self, Archive, Storage};
 
 const HALVES: [&str; 2] = ["images_background", "images_evaluation"];
-const LARGEST_ZIP: u64 = 1 << 30;
 const LARGEST_DRAWING: u64 = 16 << 20;
-
-type Archive = ZipArchive<Cursor<Arc<[u8]>>>;
 
 /// Omniglot's drawings, sorted by half (background first), alphabet, character and name. A
 /// drawing's id is its position here. Cloning it is cheap.
@@ -26,18 +22,12 @@ pub struct OmniglotSet(pub(super) Arc<Catalogue>);
 
 pub(super) struct Catalogue {
     pub root: PathBuf,
-    /// Each half's zip, if it comes in one.
-    archives: [Option<Archive>; 2],
-    drawings: Vec<Drawing>,
+    /// It has mounted each half that comes in a zip.
+    storage: Storage,
+    drawings: Vec<PathBuf>,
     pub characters: Vec<Character>,
     /// How many of the characters are in the background half.
     pub background: usize,
-}
-
-struct Drawing {
-    path: PathBuf,
-    /// The half, and the entry in its zip.
-    entry: Option<(usize, usize)>,
 }
 
 pub(super) struct Character {
@@ -62,12 +52,12 @@ impl OmniglotSet {
         };
         let mut listing = Catalogue {
             root: root.into(),
-            archives: [None, None],
+            storage: Storage::default(),
             drawings: Vec::new(),
             characters: Vec::new(),
             background: 0,
         };
-        for (half, name) in HALVES.into_iter().enumerate() {
+        for name in HALVES {
             let Some(path) = find(name) else {
                 let found = HALVES.into_iter().filter_map(find).count();
                 return Err(Error::data(format!(
@@ -76,7 +66,7 @@ impl OmniglotSet {
                 .at(root));
             };
             listing.background = listing.characters.len();
-            listing.add(half, &path).map_err(|e| e.at(&path))?;
+            listing.add(&path).map_err(|e| e.at(&path))?;
         }
         Ok(Self(Arc::new(listing)))
     }
@@ -89,7 +79,7 @@ impl OmniglotSet {
 
     /// The file of a drawing, which for a zip continues inside it. Panics if `id` is out of range.
     pub fn path(&self, id: usize) -> PathBuf {
-        self.0.drawings[id].path.clone()
+        self.0.drawings[id].clone()
     }
 
     /// The number of a drawing's character. Panics if `id` is out of range.
@@ -105,56 +95,35 @@ impl OmniglotSet {
 
     pub(super) fn fingerprint(&self) -> String {
         let digest =
-            self.0.drawings.iter().fold(Digest::default(), |digest, drawing| digest.file_name(&drawing.path));
+            self.0.drawings.iter().fold(Digest::default(), |digest, drawing| digest.file_name(drawing));
         format!("{} drawings of {} characters {digest}", self.len(), self.class_count())
     }
 
     /// The bytes of a drawing's file.
-    pub(super) fn read(&self, id: usize) -> Result<Vec<u8>> {
-        let Drawing { path, entry } = &self.0.drawings[id];
-        let Some((half, index)) = *entry else { return storage::read(path, LARGEST_DRAWING) };
-        let mut archive = self.0.archives[half].clone().expect("a drawing in a zip has its archive");
-        let member = archive.by_index(index).map_err(Error::data)?;
-        let mut bytes = Vec::new();
-        member.take(LARGEST_DRAWING + 1).read_to_end(&mut bytes).map_err(Error::reading)?;
-        if bytes.len() as u64 > LARGEST_DRAWING {
-            bad_data!("the drawing is over the limit of {LARGEST_DRAWING} bytes");
-        }
-        Ok(bytes)
+    pub(super) fn read(&self, id: usize) -> Result<Bytes> {
+        self.0.storage.read(&self.0.drawings[id], LARGEST_DRAWING)
     }
 }
 
 impl Catalogue {
-    fn add(&mut self, half: usize, path: &Path) -> Result<()> {
-        let mut drawings: Vec<Drawing> = if path.is_dir() {
-            let alphabets = storage::Storage::default().subfolders(&[path.into()])?;
-            let trees = storage::Storage::default().walk(&alphabets, &EXTENSIONS)?;
-            trees.iter().flat_map(|tree| tree.files()).map(|path| Drawing { path, entry: None }).collect()
-        } else {
-            let bytes = storage::read(path, LARGEST_ZIP)?;
-            let archive =
-                self.archives[half].insert(ZipArchive::new(Cursor::new(bytes.into())).map_err(Error::data)?);
-            let names = (0..archive.len())
-                .filter_map(|index| Some((index, archive.name_for_index(index)?.ok()?.replace('\\', "/"))));
-            let wanted = |name: &str| {
-                storage::has_extension(Path::new(name), &EXTENSIONS)
-                    && !name.split('/').any(|part| part != "." && storage::is_clutter(part.as_bytes()))
-            };
-            names
-                .filter(|(_, name)| wanted(name))
-                .map(|(index, name)| Drawing { path: path.join(name), entry: Some((half, index)) })
-                .collect()
-        };
+    fn add(&mut self, path: &Path) -> Result<()> {
+        if !path.is_dir() {
+            self.storage.mount(Archive::of_zip(self.storage.object(path)?)?);
+        }
+        let folders = self.storage.subfolders(&[path.into()])?;
+        let trees = self.storage.walk(&folders, &EXTENSIONS)?;
+        let mut drawings: Vec<_> = trees.iter().flat_map(|tree| tree.files()).collect();
         if drawings.is_empty() {
             bad_data!("there are no drawings in alphabet and character folders");
         }
-        drawings.sort_by(|a, b| a.path.cmp(&b.path));
+        drawings.sort();
         let first = self.characters.len();
         for drawing in drawings {
-            let parts: Vec<_> = drawing.path.strip_prefix(path).unwrap_or(&drawing.path).iter().collect();
+            let parts: Vec<_> = drawing.strip_prefix(path).unwrap_or(&drawing).iter().collect();
             let [.., alphabet, character, _] = parts[..] else {
-                return Err(Error::data("the drawing is not in an alphabet's and a character's folder")
-                    .at(&drawing.path));
+                return Err(
+                    Error::data("the drawing is not in an alphabet's and a character's folder").at(&drawing)
+                );
             };
             let name = Path::new(alphabet).join(character);
             let id = self.drawings.len();

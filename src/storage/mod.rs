@@ -29,7 +29,7 @@ mod text;
 mod turn;
 mod url;
 mod walk;
-mod zip;
+pub(crate) mod zip;
 
 pub(crate) use access::{Access, open_private};
 pub(crate) use archive::Archive;

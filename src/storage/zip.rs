@@ -23,17 +23,18 @@ enum Packing {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct ZipMember {
+pub(crate) struct ZipMember {
     header: u64,
     /// Where the next member or the directory begins.
     end: u64,
     packed_len: u64,
     pub len: u64,
-    checksum: u32,
+    pub checksum: u32,
     packing: Packing,
 }
 
-pub(super) fn members(object: &Object) -> Result<Vec<(Vec<u8>, ZipMember)>> {
+/// Each member with its name, in the order in which they lie in the file.
+pub(crate) fn members(object: &Object) -> Result<Vec<(Vec<u8>, ZipMember)>> {
     let damaged = |cause: String| {
         Error::data(format!("this is no zip file, or it is cut short or damaged: {cause}")).at(&object.path)
     };
@@ -119,7 +120,7 @@ impl ZipMember {
         if self.packing == Packing::Stored { Ok(packed) } else { inflate(&packed, len) }
     }
 
-    pub(super) fn read(&self, object: &Object) -> Result<Bytes> {
+    pub(crate) fn read(&self, object: &Object) -> Result<Bytes> {
         let packed = self.packed(object, self.packed_len)?;
         let contents = if self.packing == Packing::Stored { packed } else { inflate(&packed, self.len)? };
         if contents.len() as u64 != self.len {
