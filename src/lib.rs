@@ -114,6 +114,8 @@ pub use random::Rng;
 pub use stats::{Skip, SlideStats, Stats};
 pub use storage::{Destination, remove_partial_files, write_atomically};
 pub use tch::{self, Device};
+// These appear in signatures, so a program must be able to name the very versions that are used here.
+pub use {anyhow, image, rand};
 
 // The tests' fixtures are shared with the integration tests, which know the crate by this name.
 #[cfg(test)]

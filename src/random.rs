@@ -4,8 +4,8 @@
 
 use std::convert::Infallible;
 
+use rand::Rng as _;
 use rand_pcg::Pcg64Mcg;
-use rand_pcg::rand_core::Rng as _;
 
 /// Keeps the generators for different jobs apart. The numbers are part of the saved results.
 #[derive(Clone, Copy)]
@@ -25,8 +25,8 @@ pub(crate) enum Purpose {
 ///
 /// The loader hands one to each sample, derived from the seed, the epoch and the sample's position.
 ///
-/// It is a generator for `rand` 0.8, 0.9 and 0.10 too, so their distributions draw from it. What
-/// those give may change with their release.
+/// It is a generator for [`rand`] too, so that crate's distributions draw from it. What those give
+/// may change with its releases.
 #[derive(Clone, Debug)]
 pub struct Rng(Pcg64Mcg);
 
@@ -79,7 +79,7 @@ impl Rng {
     }
 
     /// Puts `items` in a uniformly random order.
-    pub fn shuffle<T>(&mut self, items: &mut [T]) {
+    pub(crate) fn shuffle<T>(&mut self, items: &mut [T]) {
         for i in (1..items.len()).rev() {
             items.swap(i, self.below(i + 1));
         }
@@ -121,17 +121,11 @@ impl Rng {
     }
 }
 
-impl Rng {
-    fn half_bits(&mut self) -> u32 {
-        (self.bits() >> 32) as u32
-    }
-}
-
-impl rand_core_10::TryRng for Rng {
+impl rand::TryRng for Rng {
     type Error = Infallible;
 
     fn try_next_u32(&mut self) -> Result<u32, Infallible> {
-        Ok(self.half_bits())
+        Ok((self.bits() >> 32) as u32)
     }
 
     fn try_next_u64(&mut self) -> Result<u64, Infallible> {
@@ -139,39 +133,6 @@ impl rand_core_10::TryRng for Rng {
     }
 
     fn try_fill_bytes(&mut self, bytes: &mut [u8]) -> Result<(), Infallible> {
-        self.0.fill_bytes(bytes);
-        Ok(())
-    }
-}
-
-impl rand_core_09::RngCore for Rng {
-    fn next_u32(&mut self) -> u32 {
-        self.half_bits()
-    }
-
-    fn next_u64(&mut self) -> u64 {
-        self.bits()
-    }
-
-    fn fill_bytes(&mut self, bytes: &mut [u8]) {
-        self.0.fill_bytes(bytes);
-    }
-}
-
-impl rand_core_06::RngCore for Rng {
-    fn next_u32(&mut self) -> u32 {
-        self.half_bits()
-    }
-
-    fn next_u64(&mut self) -> u64 {
-        self.bits()
-    }
-
-    fn fill_bytes(&mut self, bytes: &mut [u8]) {
-        self.0.fill_bytes(bytes);
-    }
-
-    fn try_fill_bytes(&mut self, bytes: &mut [u8]) -> Result<(), rand_core_06::Error> {
         self.0.fill_bytes(bytes);
         Ok(())
     }
@@ -210,8 +171,6 @@ mod tests {
         use rand::distr::{Distribution, StandardUniform};
         let expected = Rng::new(3).bits();
         assert_eq!(Distribution::<u64>::sample(&StandardUniform, &mut Rng::new(3)), expected);
-        assert_eq!(rand_core_09::RngCore::next_u64(&mut Rng::new(3)), expected);
-        assert_eq!(rand_core_06::RngCore::next_u64(&mut Rng::new(3)), expected);
     }
 
     #[test]

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use tch_feed::rand::seq::SliceRandom;
 use tch_feed::slides::{Annotations, Extraction, Grid, Patch, PatchSet, Slide, SlideReader};
 use tch_feed::tch::{Kind, Tensor};
 
@@ -241,8 +242,8 @@ fn any_class_names_and_slide_names_read_back_as_they_were_saved() {
     let mut files = ["a.svs", " a.svs", "a\\b.svs", "a\nb.svs", "100%41.svs", "=a.svs", "\"a\"", "a.svs "];
     let mut rng = tch_feed::Rng::new(13);
     for case in 0..300 {
-        rng.shuffle(&mut names);
-        rng.shuffle(&mut files);
+        names.shuffle(&mut rng);
+        files.shuffle(&mut rng);
         let classes = &names[..1 + case % 4];
         let slides: Vec<_> = files[..1 + case % 2].iter().map(|file| folder.path(file)).collect();
         let patches = (0..4).map(|x| Patch::new(x % slides.len(), x, 0));
