@@ -1,4 +1,5 @@
-//! One-off work on threads that end with it.
+//! Set-up work that waits on storage, on threads that end with it. Nothing may block in a pool of rayon, which is
+//! for the work that only computes.
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
@@ -47,7 +48,7 @@ where
     Team::run(threads, 0, items.into_iter(), work)
 }
 
-/// As [`map`], for work that may wait on storage. It gains a thread each time that it has to wait.
+/// As [`map`], where it is not known how slow the storage is. It gains a thread each time that it has to wait.
 pub(crate) fn map_waiting<I, R>(threads: usize, items: I, work: impl Fn(I::Item) -> R + Sync) -> Vec<R>
 where
     I: IntoIterator<IntoIter: Send>,

@@ -7,6 +7,8 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
+use rayon::ThreadPoolBuilder;
+use rayon::prelude::*;
 use tch::{Kind, Tensor};
 
 use super::OmniglotSet;
@@ -88,7 +90,12 @@ impl DrawingBank {
             let turn = |(to, from): (&mut [u8], &[u8])| {
                 to.iter_mut().zip(&table[2 * pixels..]).for_each(|(to, &at)| *to = from[at as usize])
             };
-            parallel::map(settings.workers.count(), turned.chunks_mut(pixels).zip(ink.chunks(pixels)), turn);
+            // The global pool is the user's to configure, and may be busy with work that waits for this loader.
+            let pool = ThreadPoolBuilder::new()
+                .num_threads(settings.workers.count())
+                .build()
+                .map_err(Error::settings)?;
+            pool.install(|| turned.par_chunks_mut(pixels).zip(ink.par_chunks(pixels)).for_each(turn));
             ([ink, turned], None)
         } else {
             let drawings = Tensor::f_from_slice(&ink)?.f_view([-1, pixels as i64])?;
