@@ -3,8 +3,8 @@
 use std::fmt;
 use std::path::Path;
 
-use image::ImageEncoder;
 use image::codecs::png::PngEncoder;
+use image::{ImageEncoder, RgbImage};
 
 use super::canvas::{Canvas, rgb};
 use super::data::RawImage;
@@ -13,7 +13,8 @@ use crate::error::{Error, Result, bad_data, require};
 use crate::storage;
 
 /// An 8-bit RGB image: a sample of your own source or inside
-/// [`Augment::custom`](super::Augment::custom), a single patch, or a preview.
+/// [`Augment::custom`](super::Augment::custom), a single patch, or a preview. It converts to and from
+/// [`image::RgbImage`] without a copy.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Picture {
     width: usize,
@@ -130,6 +131,26 @@ impl Picture {
             }
         }
         Ok(sheet)
+    }
+}
+
+impl From<RgbImage> for Picture {
+    fn from(image: RgbImage) -> Self {
+        let width = image.width() as usize;
+        let height = image.height() as usize;
+        let mut bytes = image.into_raw();
+        // An `RgbImage` may have bytes to spare after its last row.
+        bytes.truncate(3 * width * height);
+        Self { width, height, bytes }
+    }
+}
+
+impl From<Picture> for RgbImage {
+    /// Panics if a side is longer than `u32::MAX`.
+    fn from(picture: Picture) -> Self {
+        let side = |len| u32::try_from(len).expect("a side of the picture is too long for an RgbImage");
+        Self::from_raw(side(picture.width), side(picture.height), picture.bytes)
+            .expect("a picture has all its pixels")
     }
 }
 

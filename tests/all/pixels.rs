@@ -191,3 +191,14 @@ fn wrong_numbers_are_refused_with_their_limits() {
         refused(Augment::timm_rand_augment(config), &[config]);
     }
 }
+
+#[test]
+fn a_picture_converts_to_and_from_an_rgb_image() {
+    use tch_feed::image::RgbImage;
+    let picture = Picture::from_fn(3, 2, |x, y| [x as u8, y as u8, 7]);
+    let image = RgbImage::from_fn(3, 2, |x, y| [x as u8, y as u8, 7].into());
+    assert_eq!(RgbImage::from(picture.clone()), image);
+    assert_eq!(Picture::from(image), picture);
+    let with_spare_bytes = RgbImage::from_raw(1, 1, vec![1, 2, 3, 4, 5, 6]).unwrap();
+    assert_eq!(Picture::from(with_spare_bytes).pixels(), [[1, 2, 3]]);
+}
