@@ -85,14 +85,14 @@ pub(crate) struct Opened<'a> {
     pub header: Header,
 }
 
+/// The format by the file's first bytes. `image` can read a BigTIFF, but does not recognise one.
+pub(super) fn format_of(bytes: &[u8]) -> Option<ImageFormat> {
+    let is_big_tiff = bytes.starts_with(b"II+\0") || bytes.starts_with(b"MM\0+");
+    if is_big_tiff { Some(ImageFormat::Tiff) } else { image::guess_format(bytes).ok() }
+}
+
 pub(super) fn undecodable(error: ImageError) -> Error {
     match error {
-        ImageError::Unsupported(e)
-            if !cfg!(feature = "rare-tiffs") && e.format_hint() == ImageFormat::Tiff.into() =>
-        {
-            Error::data(format!("the image cannot be decoded: {e}"))
-                .hint("build tch-feed with its feature rare-tiffs, which reads more kinds of TIFF")
-        }
         ImageError::IoError(e) if e.kind() == std::io::ErrorKind::UnexpectedEof => {
             Error::data("the image data ends early")
         }
@@ -136,8 +136,7 @@ impl Decoding {
         blaming_the_data(|| {
             let (mut decoder, stated_white) = self.open_plain(bytes)?;
             // Pillow, and so torchvision, turns a TIFF unasked.
-            let exif_orientation =
-                self.exif_orientation || bytes.starts_with(b"II") || bytes.starts_with(b"MM");
+            let exif_orientation = self.exif_orientation || format_of(bytes) == Some(ImageFormat::Tiff);
             let orientation = if exif_orientation { decoder.orientation() } else { None };
             Ok(Opened { stated_white, ..Self { exif_orientation, ..self }.opened(decoder, orientation)? })
         })
@@ -180,10 +179,7 @@ impl Decoding {
 
     /// Also gives the value that the file says is white.
     fn open_plain(self, bytes: &[u8]) -> Result<(Decoder<'_>, Option<f64>)> {
-        let big_tiff =
-            (bytes.starts_with(b"II+\0") || bytes.starts_with(b"MM\0+")).then_some(ImageFormat::Tiff);
-        let Some(format) = big_tiff.or(image::guess_format(bytes).ok()).filter(ImageFormat::reading_enabled)
-        else {
+        let Some(format) = format_of(bytes).filter(ImageFormat::reading_enabled) else {
             let what = storage::identify(bytes).map_or(String::new(), |what| format!("{what}, "));
             bad_data!("this is {what}not a JPEG, PNG, WebP, TIFF, BMP, GIF or PNM image");
         };
@@ -192,7 +188,11 @@ impl Decoding {
         let most_bytes = self.max_pixels.saturating_mul(16).max(512 << 20);
         limits.max_alloc = Some(most_bytes as u64);
         reader.limits(limits);
-        let usual = reader.into_decoder().map_err(undecodable);
+        let usual = reader.into_decoder();
+        #[cfg(not(feature = "rare-tiffs"))]
+        if format == ImageFormat::Tiff {
+            super::tiff::refuse_rare_kinds(bytes, matches!(usual, Err(ImageError::Unsupported(_))))?;
+        }
         let tiff = (format == ImageFormat::Tiff).then(|| Tiff::open(bytes, most_bytes).ok()).flatten();
         tiff.iter().try_for_each(|tiff| tiff.check_kind(self.drops_bands))?;
         let stated_white = match &tiff {
@@ -201,7 +201,7 @@ impl Decoding {
         };
         let decoder = match tiff.filter(|tiff| usual.is_err() || tiff.is_misread_by_image()) {
             Some(tiff) => Decoder::Tiff(Box::new(tiff)),
-            None => Decoder::Plain(Box::new(usual?)),
+            None => Decoder::Plain(Box::new(usual.map_err(undecodable)?)),
         };
         Ok((decoder, stated_white))
     }

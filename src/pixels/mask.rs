@@ -6,7 +6,7 @@ use image::codecs::bmp::BmpDecoder;
 use image::{ImageDecoder, ImageFormat};
 
 use super::data::{ImageData, RawImage};
-use super::decode::undecodable;
+use super::decode::{format_of, undecodable};
 use super::tiff::Tiff;
 use crate::error::{Error, Result, bad_data, blaming_the_data};
 
@@ -91,11 +91,11 @@ fn raw_ids(raw: &RawImage) -> Result<Vec<u16>> {
 }
 
 fn file_ids(bytes: &[u8], check: CheckSize) -> Result<Vec<u16>> {
-    match image::guess_format(bytes) {
-        Ok(ImageFormat::Png) => png_ids(bytes, check),
-        Ok(ImageFormat::Gif) => gif_ids(bytes, check),
-        Ok(ImageFormat::Bmp) => bmp_ids(bytes, check),
-        _ if bytes.starts_with(b"II") || bytes.starts_with(b"MM") => {
+    match format_of(bytes) {
+        Some(ImageFormat::Png) => png_ids(bytes, check),
+        Some(ImageFormat::Gif) => gif_ids(bytes, check),
+        Some(ImageFormat::Bmp) => bmp_ids(bytes, check),
+        Some(ImageFormat::Tiff) => {
             let tiff = Tiff::open(bytes, 2 << 30)?;
             check(tiff.size().0, tiff.size().1)?;
             let (samples, channels) = tiff.ids()?;

@@ -96,7 +96,6 @@ fn a_dark_image_among_bright_ones_is_just_dark_in_any_order_and_on_any_threads()
 }
 
 /// An uncompressed TIFF of one pixel with these samples of 8 bits, and these further tags.
-#[cfg(feature = "rare-tiffs")]
 fn one_pixel(samples: &[u8], photometric: u16, more: &[(u16, u16)]) -> Vec<u8> {
     let count = samples.len() as u16;
     let mut tags = vec![
@@ -122,6 +121,50 @@ fn one_pixel(samples: &[u8], photometric: u16, more: &[(u16, u16)]) -> Vec<u8> {
 }
 
 #[test]
+#[cfg(not(feature = "rare-tiffs"))]
+fn a_tiff_that_needs_the_missing_feature_is_never_skipped() {
+    let load = |file| {
+        let reader = whole(set_of(vec![file, encode(&photo(1, 1, 0), "tiff")]), (1, 1));
+        reader.loader().on_error(OnError::Skip).build()?.epoch(0).next().unwrap()
+    };
+    let grey_with_alpha = one_pixel(&[10, 20], 1, &[(338, 2)]);
+    let premultiplied = one_pixel(&[10, 20, 30, 51], 2, &[(338, 1)]);
+    for file in [grey_with_alpha, premultiplied, planar_tile()] {
+        refused(load(file), &["feature rare-tiffs"]);
+    }
+    // The feature would not read CIELAB either, so that is a bad sample as in every build.
+    assert_eq!(ints(&load(one_pixel(&[200, 0, 0], 8, &[])).unwrap().ids), [1]);
+}
+
+/// One pixel of grey 10, whose red, green and blue each have a tile of 16 x 16.
+fn planar_tile() -> Vec<u8> {
+    // Each is a tag of 16-bit numbers, their count, and the one number or where they are.
+    let tags: [[u16; 3]; 10] = [
+        [256, 1, 1],
+        [257, 1, 1],
+        [258, 1, 8],
+        [262, 1, 2],
+        [277, 1, 3],
+        [284, 1, 2],
+        [322, 1, 16],
+        [323, 1, 16],
+        [324, 3, 8],
+        [325, 3, 14],
+    ];
+    let mut file = b"II*\0\x14\x01\0\0".to_vec();
+    file.extend([20, 20, 20, 256, 256, 256].into_iter().flat_map(u16::to_le_bytes));
+    file.extend([10; 256]);
+    file.extend((tags.len() as u16).to_le_bytes());
+    file.extend(
+        tags.into_iter()
+            .flat_map(|[tag, count, value]| [tag, 3, count, 0, value, 0])
+            .flat_map(u16::to_le_bytes),
+    );
+    file.extend([0; 4]);
+    file
+}
+
+#[test]
 #[cfg(feature = "rare-tiffs")]
 fn a_tiff_loses_no_band_and_shows_no_other_colour_in_silence() {
     const EXTRA_SAMPLES: u16 = 338;
@@ -131,6 +174,7 @@ fn a_tiff_loses_no_band_and_shows_no_other_colour_in_silence() {
     assert_eq!(ints(&pixels(reader(infrared).drop_bands(true)).unwrap()), [10, 20, 30]);
     let premultiplied = one_pixel(&[10, 20, 30, 51], 2, &[(EXTRA_SAMPLES, 1)]);
     assert_eq!(ints(&pixels(reader(premultiplied)).unwrap()), [50, 100, 150]);
+    assert_eq!(ints(&pixels(reader(planar_tile())).unwrap()), [10, 10, 10]);
     refused(pixels(reader(one_pixel(&[200, 0, 0], 8, &[]))), &["CIELAB"]);
     refused(pixels(reader(one_pixel(&[0], 0, &[(259, 2)]))), &["fax"]);
 }
