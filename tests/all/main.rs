@@ -2,14 +2,14 @@
 
 #[cfg(feature = "cli")]
 mod advice;
-#[cfg(feature = "slides")]
+#[cfg(all(feature = "slides", feature = "cli"))]
 mod annotations;
 mod augment_references;
-#[cfg(feature = "slides")]
+#[cfg(all(feature = "slides", feature = "cli"))]
 mod bags;
 #[cfg(feature = "cli")]
 mod cli;
-#[cfg(feature = "slides")]
+#[cfg(all(feature = "slides", feature = "cli"))]
 mod cohorts;
 #[cfg(feature = "cli")]
 mod command;
@@ -24,7 +24,7 @@ mod damaged_containers;
 mod details;
 mod episodes;
 mod eval;
-#[cfg(feature = "slides")]
+#[cfg(all(feature = "slides", feature = "cli"))]
 mod feature_files;
 mod fixtures;
 mod folders;
@@ -60,13 +60,13 @@ mod resume;
 mod scores_in_doubt;
 #[cfg(feature = "cli")]
 mod secrets;
-#[cfg(feature = "slides")]
+#[cfg(all(feature = "slides", feature = "cli"))]
 mod slide_faults;
 #[cfg(feature = "slides")]
 mod slide_sources;
 #[cfg(feature = "slides")]
 mod slides;
-#[cfg(feature = "slides")]
+#[cfg(all(feature = "slides", feature = "cli"))]
 mod slides_in_doubt;
 mod sources;
 mod stale_indexes;
