@@ -44,6 +44,7 @@ impl Array {
     }
 }
 
+/// `npyz` ends a shape with a comma and a space, which tch's `Tensor::read_npz` cannot parse, so it is written here.
 fn header(kind: Kind, shape: &[i64]) -> Result<Vec<u8>> {
     const START: &[u8] = b"\x93NUMPY\x01\0";
     let code = match kind {
