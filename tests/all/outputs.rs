@@ -100,7 +100,7 @@ fn what_would_not_fit_is_refused_before_it_is_taken() {
     let folder = Folder::pictures("a.png");
     folder.write("many.txt", (0..200_000).map(|row| format!("a.png {}\n", row % 10)).collect::<String>());
     for (arguments, cause) in [
-        ("bench episodes many.txt --on-device --size 224", "give --cache-mb in place of --on-device"),
+        ("bench episodes many.txt --on-device --size 224", "use --cache-mb in place of --on-device"),
         ("dump images many.txt --out d.npz", "give --batches 222 or fewer"),
     ] {
         let (has_run, told) = attempt(&folder, "ulimit -d 2000000", arguments);
