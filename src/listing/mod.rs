@@ -8,8 +8,10 @@ mod constructors;
 mod folder;
 pub(crate) mod formats;
 mod masks;
+mod read;
 mod splits;
 mod tables;
 
-pub use builder::{Indexes, Listing};
+pub use builder::Listing;
 pub use masks::Masks;
+pub use read::Indexes;

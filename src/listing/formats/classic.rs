@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 
+use super::format::{Content, Format, Found, Grouping, Refused};
 use crate::error::{Error, Result, require};
 use crate::listing::splits::files::Wanted;
 use crate::listing::splits::names::Role;
@@ -37,35 +38,48 @@ fn mnist_role(path: &Path) -> Option<Role> {
     is_images.then_some(if name.contains("t10k") || name.contains("test") { Role::Test } else { Role::Train })
 }
 
-pub(crate) fn is_classic(path: &Path) -> bool {
-    cifar_role(path).or(mnist_role(path)).is_some()
+pub(super) const PICKLED_CIFAR: Refused = Refused {
+    claims: |name| ["data_batch_1", "test_batch", "batches.meta"].contains(&name),
+    grouping: Grouping::Folder,
+    error: |found| {
+        Error::data("these are CIFAR's pickles, which are never read")
+            .at(found.path)
+            .hint("download its binary version")
+    },
+};
+
+fn role_of(file: &Path) -> Option<Role> {
+    cifar_role(file).or(mnist_role(file))
 }
 
-pub(crate) fn is_pickled_cifar(path: &Path) -> bool {
-    ["data_batch_1", "test_batch", "batches.meta"].contains(&&*name_of(path))
-}
+/// CIFAR's and MNIST's files. They have no split for validation, so that for testing stands in.
+pub(in crate::listing) struct Classic;
 
-/// These sets have no split for validation, so that for testing stands in.
-pub(crate) fn read(
-    origin: &Path,
-    mut files: Vec<PathBuf>,
-    wanted: Wanted,
-    tables: &TableSettings,
-) -> Result<ImageSet> {
-    let role_of = |file: &Path| cifar_role(file).or(mnist_role(file));
-    let has_both = files.iter().any(|file| role_of(file) != role_of(&files[0]));
-    if has_both || wanted.split.is_some() {
-        let role = wanted.role().map(|role| if role == Role::Train { role } else { Role::Test });
-        files.retain(|file| role_of(file) == role);
-        require!(!files.is_empty(), "{}: there is no split {}", origin.display(), wanted.name());
+impl Format for Classic {
+    fn claims(&self, name: &str) -> bool {
+        role_of(Path::new(name)).is_some()
     }
-    if cifar_role(&files[0]).is_some() {
-        if tables.storage.is_folder(origin)? {
-            require_every_batch(&files)?;
+
+    fn grouping(&self) -> Grouping {
+        Grouping::Pattern
+    }
+
+    fn read(&self, found: Found, wanted: Wanted, tables: &mut TableSettings) -> Result<Content> {
+        let Found { path: origin, mut files, .. } = found;
+        let has_both = files.iter().any(|file| role_of(file) != role_of(&files[0]));
+        if has_both || wanted.split.is_some() {
+            let role = wanted.role().map(|role| if role == Role::Train { role } else { Role::Test });
+            files.retain(|file| role_of(file) == role);
+            require!(!files.is_empty(), "{}: there is no split {}", origin.display(), wanted.name());
         }
-        read_cifar(origin, &files, tables)
-    } else {
-        read_mnist(&files, tables)
+        if cifar_role(&files[0]).is_some() {
+            if tables.storage.is_folder(origin)? {
+                require_every_batch(&files)?;
+            }
+            read_cifar(origin, &files, tables).map(Content::from)
+        } else {
+            read_mnist(&files, tables).map(Content::from)
+        }
     }
 }
 

@@ -1,72 +1,106 @@
-//! Which containers a path stands for, if any.
+//! Which format a path is of, and which files it stands for.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use super::{classic, pattern};
+use super::archives::{Zip, mount_around};
+use super::classic::{Classic, PICKLED_CIFAR};
+use super::format::{Content, Format, Found, Grouping};
+use super::pattern;
+use super::tar::indexing;
+use super::tar::samples::{COMPRESSED_TAR, Tar, selection};
 use crate::error::{Error, Result, require};
-use crate::listing::splits::files::{role_in_name, training_among};
-use crate::listing::splits::names::{Role, role_of};
+use crate::listing::splits::files::Wanted;
+use crate::listing::splits::names::role_of;
+use crate::listing::tables::layout::TableSettings;
 use crate::set::store::EXTENSIONS;
 use crate::storage::{self, Contents, Storage};
 
 /// How deep under a folder containers are looked for.
 const DEPTH: usize = 3;
-const COMPRESSED_TARS: [&str; 7] = [".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz", ".tar.zst"];
 
-/// Where a folder has several kinds, the earlier is taken.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Format {
-    Classic,
-    Parquet,
-    Tar,
-    Npy,
-    PickledCifar,
-    CompressedTar,
-    Npz,
-    Zip,
+/// The format, or in a build without its feature one that says so.
+macro_rules! with_feature {
+    ($feature:literal, $format:path, $ending:literal) => {{
+        #[cfg(feature = $feature)]
+        let format = &$format;
+        #[cfg(not(feature = $feature))]
+        let format = &super::format::Refused {
+            claims: |name| name.ends_with($ending),
+            grouping: Grouping::Pattern,
+            error: |found| {
+                let message = concat!(
+                    "reading ",
+                    $ending,
+                    " files needs tch-feed's feature ",
+                    $feature,
+                    ", which this build lacks"
+                );
+                Error::settings(message).at(found.path)
+            },
+        };
+        format
+    }};
 }
 
-pub(crate) fn format_of(path: &Path) -> Option<Format> {
-    let name = path.file_name()?.to_string_lossy().to_lowercase();
-    let by_extension = [
-        (".tar", Format::Tar),
-        (".parquet", Format::Parquet),
-        (".npy", Format::Npy),
-        (".npz", Format::Npz),
-        (".zip", Format::Zip),
-    ];
-    match by_extension.into_iter().find(|(extension, _)| name.ends_with(extension)) {
-        Some((_, format)) => Some(format),
-        None if COMPRESSED_TARS.iter().any(|ending| name.ends_with(ending)) => Some(Format::CompressedTar),
-        None if classic::is_classic(path) => Some(Format::Classic),
-        None => classic::is_pickled_cifar(path).then_some(Format::PickledCifar),
+/// Where a folder has files of several, the earlier is taken.
+const FORMATS: [&dyn Format; 8] = [
+    &Classic,
+    with_feature!("parquet", super::parquet::Parquet, ".parquet"),
+    &Tar,
+    with_feature!("numpy", super::numpy::Npy, ".npy"),
+    &PICKLED_CIFAR,
+    &COMPRESSED_TAR,
+    with_feature!("numpy", super::numpy::Npz, ".npz"),
+    &Zip,
+];
+
+fn format_of(file: &Path) -> Option<&'static dyn Format> {
+    FORMATS.into_iter().find(|format| format.has(file))
+}
+
+fn is_parquet(file: &Path) -> bool {
+    storage::has_extension(file, &["parquet"])
+}
+
+/// What the containers hold that a path stands for, if it stands for any.
+pub(in crate::listing) fn open(path: &Path, wanted: Wanted, tables: &mut TableSettings) -> Result<Content> {
+    mount_around(path.parent().unwrap_or(path), &mut tables.storage)?;
+    let Some((format, found)) = find(path, &tables.storage)? else {
+        return Ok(Content::Tree { has_chosen_split: false });
+    };
+    let is_zip = Zip.has(&found.files[0]);
+    let content = format.read(found, wanted, tables)?;
+    // A zip file is a folder now, which may hold the files of another format.
+    if is_zip { open(path, wanted, tables) } else { Ok(content) }
+}
+
+/// Indexes every tar file that `path` stands for. Gives their number, and that of their entries.
+pub(crate) fn write_indexes(path: &Path, tables: &TableSettings) -> Result<(usize, usize)> {
+    let files = find(path, &tables.storage)?.map(|(_, found)| found.files).unwrap_or_default();
+    match files.first() {
+        Some(file) if Tar.has(file) => {
+            Ok((files.len(), indexing::write_all(&files, &selection(tables), &tables.storage)?))
+        }
+        Some(file) if COMPRESSED_TAR.has(file) => Err(storage::tar::compressed(file)),
+        _ => Err(Error::data("there are no tar files, and nothing else needs an index").at(path)),
     }
 }
 
-pub(crate) struct Found {
-    pub format: Format,
-    /// In their order.
-    pub files: Vec<PathBuf>,
-    pub is_folder: bool,
-}
-
-pub(crate) fn find(path: &Path, storage: &Storage) -> Result<Option<Found>> {
+fn find<'a>(path: &'a Path, storage: &Storage) -> Result<Option<(&'static dyn Format, Found<'a>)>> {
     let is_literal = storage.is_local(path) && path.exists();
     if let Some(names) = path.to_str().filter(|_| !is_literal).map(pattern::expand).transpose()?.flatten() {
         let files: Vec<PathBuf> = names.into_iter().map(Into::into).collect();
-        let format = format_of(&files[0]).filter(|format| {
-            matches!(format, Format::Tar | Format::CompressedTar | Format::Parquet | Format::Classic)
-        });
-        let format = format
+        let format = format_of(&files[0])
+            .filter(|format| format.grouping() == Grouping::Pattern)
             .ok_or_else(|| Error::settings("a pattern must stand for tar or Parquet files").at(path))?;
         require!(
-            files.iter().all(|file| format_of(file) == Some(format)),
+            files.iter().all(|file| format.has(file)),
             "{}: the pattern stands for files of several kinds",
             path.display()
         );
         storage::note_listed(&files);
-        return Ok(Some(Found { format, files, is_folder: false }));
+        return Ok(Some((format, Found { path, files, is_folder: false })));
     }
     if !is_literal && format_of(path).is_some() && path.to_string_lossy().contains('*') {
         return Err(Error::settings("a pattern cannot have *")
@@ -75,59 +109,35 @@ pub(crate) fn find(path: &Path, storage: &Storage) -> Result<Option<Found>> {
     }
     if !storage.is_folder(path)? {
         note_other_splits(path);
-        return Ok(format_of(path).map(|format| Found {
-            format,
-            files: vec![path.into()],
-            is_folder: false,
-        }));
+        return Ok(format_of(path)
+            .map(|format| (format, Found { path, files: vec![path.into()], is_folder: false })));
     }
 
     let Some(mut files) = files_unless_images(path, storage)? else { return Ok(None) };
     storage::note_listed(&files);
     // img2dataset leaves each shard's metadata in a Parquet file of its name.
-    let tars: HashSet<PathBuf> =
-        files.iter().filter(|file| format_of(file) == Some(Format::Tar)).cloned().collect();
-    files.retain(|file| {
-        format_of(file) != Some(Format::Parquet) || !tars.contains(&file.with_extension("tar"))
-    });
-    let Some(format) = files.iter().filter_map(|file| format_of(file)).min() else { return Ok(None) };
-    files.retain(|file| format_of(file) == Some(format));
+    let tars: HashSet<PathBuf> = files.iter().filter(|file| Tar.has(file)).cloned().collect();
+    files.retain(|file| !is_parquet(file) || !tars.contains(&file.with_extension("tar")));
+    let is_there = |format: &&dyn Format| files.iter().any(|file| format.has(file));
+    let Some(format) = FORMATS.into_iter().find(is_there) else { return Ok(None) };
+    files.retain(|file| format.has(file));
     files.sort();
-    if matches!(format, Format::Npz | Format::Zip) {
+    if format.grouping() == Grouping::OneFile {
         return Err(Error::data(format!(
             "the folder has no images, but archives such as {}; give one of those",
             files[0].display()
         ))
         .at(path));
     }
-    Ok(Some(Found { format, files, is_folder: true }))
+    Ok(Some((format, Found { path, files, is_folder: true })))
 }
 
 /// `train.npz` belongs to the set of the `test.npz` beside it, so no output may replace it.
 fn note_other_splits(file: &Path) {
     let is_split = |file: &Path| file.file_stem().and_then(|stem| role_of(stem.to_str()?)).is_some();
-    if is_split(file) && format_of(file).is_some() {
-        storage::note_under(&storage::parent_of(file), |other| {
-            is_split(other) && format_of(other) == format_of(file)
-        });
+    if let Some(format) = format_of(file).filter(|_| is_split(file)) {
+        storage::note_under(&storage::parent_of(file), |other| is_split(other) && format.has(other));
     }
-}
-
-/// The training files that lie beside another split, where `path` or its folder is named as one. There are none
-/// where the store cannot list.
-pub(crate) fn training_beside(path: &Path, format: Format, storage: &Storage) -> Vec<PathBuf> {
-    let is_training = |path: &PathBuf| role_in_name(path) == Some(Role::Train);
-    let named = path.ancestors().take(2).find_map(|path| Some((path, role_in_name(path)?)));
-    let Some((split, _)) = named.filter(|&(_, role)| role != Role::Train) else { return Vec::new() };
-    let Ok(beside) = storage.contents(&storage::parent_of(split)) else { return Vec::new() };
-
-    let mut files: Vec<PathBuf> = beside.files.into_iter().filter(is_training).collect();
-    for folder in beside.folders.into_iter().filter(is_training) {
-        files.extend(storage.contents(&folder).into_iter().flat_map(|contents| contents.files));
-    }
-    files.retain(|file| format_of(file) == Some(format));
-    files.sort();
-    training_among(&storage::parent_of(split), &files)
 }
 
 /// The containers near the top of a folder. It is `None` if there are images in folders, which are then
@@ -138,7 +148,7 @@ fn files_unless_images(root: &Path, storage: &Storage) -> Result<Option<Vec<Path
     // A Hugging Face repository may have pictures for its README.
     if let Some(data) = top.folders.iter().find(|folder| folder.ends_with("data")) {
         let mut files = storage.contents(data)?.files;
-        files.retain(|file| format_of(file) == Some(Format::Parquet));
+        files.retain(|file| is_parquet(file));
         if !files.is_empty() {
             return Ok(Some(files));
         }

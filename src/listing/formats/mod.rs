@@ -1,15 +1,17 @@
-//! Many images in one file: tar, zip, Parquet and arrays.
+//! The formats that keep many images in one file. What none of them claims is read as folders and tables.
 
+mod archives;
 mod classic;
 mod find;
-mod numbered;
-#[cfg_attr(not(feature = "numpy"), path = "no_numpy.rs")]
+mod format;
+#[cfg(feature = "numpy")]
 mod numpy;
-mod open;
-#[cfg_attr(not(feature = "parquet"), path = "no_parquet.rs")]
+#[cfg(feature = "parquet")]
 mod parquet;
 mod pattern;
+mod sharded;
 pub(crate) mod tar;
 
-pub(crate) use super::splits::files::Wanted;
-pub(crate) use open::{Content, mount_around, open, write_indexes};
+pub(crate) use archives::mount_around;
+pub(super) use find::{open, write_indexes};
+pub(super) use format::Content;

@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 
 use npyz::{DType, NpyFile, NpyHeader, Order, TypeChar};
 
+use super::archives::mount_zip;
+use super::format::{Content, Format, Found, Grouping};
 use crate::cure::{Setting, message};
 use crate::error::{Error, Result, bad_data, require};
 use crate::listing::splits::files::Wanted;
@@ -22,6 +24,45 @@ const LONGEST_HEADER: u64 = 64 << 10;
 const IMAGES: [&str; 7] = ["images", "image", "imgs", "img", "x", "data", "0"];
 const LABELS: [&str; 8] = ["labels", "label", "y", "targets", "target", "classes", "class", "1"];
 
+/// One array of images, or a folder of arrays.
+pub(in crate::listing) struct Npy;
+
+impl Format for Npy {
+    fn claims(&self, name: &str) -> bool {
+        name.ends_with(".npy")
+    }
+
+    fn grouping(&self) -> Grouping {
+        Grouping::Folder
+    }
+
+    fn read(&self, found: Found, wanted: Wanted, tables: &mut TableSettings) -> Result<Content> {
+        if found.is_folder {
+            read_among(&storage::parent_of(&found.files[0]), wanted, tables).map(Content::from)
+        } else {
+            read(found.path, tables).map(Content::from)
+        }
+    }
+}
+
+/// A zip file of arrays.
+pub(in crate::listing) struct Npz;
+
+impl Format for Npz {
+    fn claims(&self, name: &str) -> bool {
+        name.ends_with(".npz")
+    }
+
+    fn grouping(&self) -> Grouping {
+        Grouping::OneFile
+    }
+
+    fn read(&self, found: Found, wanted: Wanted, tables: &mut TableSettings) -> Result<Content> {
+        mount_zip(found.path, &mut tables.storage)?;
+        read_among(found.path, wanted, tables).map(Content::from)
+    }
+}
+
 fn words(array: &Path) -> Vec<String> {
     let stem = array.file_stem().unwrap_or_default().to_string_lossy().to_lowercase();
     stem.split(|c: char| !c.is_alphanumeric()).map(Into::into).collect()
@@ -39,7 +80,7 @@ fn names(arrays: &[PathBuf]) -> Vec<String> {
 }
 
 /// One of the arrays of a mounted .npz file, or of a folder.
-pub(crate) fn read_among(folder: &Path, wanted: Wanted, tables: &TableSettings) -> Result<ImageSet> {
+fn read_among(folder: &Path, wanted: Wanted, tables: &TableSettings) -> Result<ImageSet> {
     let arrays = arrays_in(folder, &tables.storage);
     if let Some(name) = &tables.path_column {
         let array = folder.join(format!("{name}.npy"));
@@ -66,7 +107,7 @@ pub(crate) fn read_among(folder: &Path, wanted: Wanted, tables: &TableSettings) 
 }
 
 /// An array of images, with the labels in the array beside it whose name matches.
-pub(crate) fn read(images: &Path, tables: &TableSettings) -> Result<ImageSet> {
+fn read(images: &Path, tables: &TableSettings) -> Result<ImageSet> {
     let storage = &tables.storage;
     let array = read_images(images, storage).map_err(|e| e.at(images))?;
     let len = array.shape.len;

@@ -1,6 +1,7 @@
 //! Parquet files as an image set. A row group is the unit of reading.
 
 mod chunks;
+mod numbered;
 mod schema;
 
 use std::path::{Path, PathBuf};
@@ -9,6 +10,9 @@ use bytes::Bytes;
 use parquet::file::metadata::ColumnChunkMetaData;
 
 use crate::error::{Error, Result};
+use crate::listing::formats::format::{Content, Format, Found, Grouping};
+use crate::listing::formats::sharded::{beside_training, choose, require_split};
+use crate::listing::splits::files::Wanted;
 use crate::listing::tables::layout::TableSettings;
 use crate::order::Digest;
 use crate::parallel;
@@ -22,6 +26,38 @@ use chunks::{LARGEST_CHUNK, read_chunk, read_footer};
 use schema::{ChosenColumns, choose_columns};
 
 const MOST_ROWS_IN_GROUP: i64 = 1 << 27;
+
+/// Files as the library `datasets` writes them.
+pub(in crate::listing) struct Parquet;
+
+impl Format for Parquet {
+    fn claims(&self, name: &str) -> bool {
+        name.ends_with(".parquet")
+    }
+
+    fn grouping(&self) -> Grouping {
+        Grouping::Pattern
+    }
+
+    fn read(&self, found: Found, wanted: Wanted, tables: &mut TableSettings) -> Result<Content> {
+        let Found { path, is_folder, .. } = found;
+        let chosen = choose(found, wanted)?;
+        require_split(path, &chosen, wanted)?;
+        let folder = chosen.files[0].parent();
+        if let Some(other) = chosen.files.iter().map(|file| file.parent()).find(|other| *other != folder) {
+            let [a, b] = [folder, other].map(|folder| folder.unwrap_or(path).display());
+            return Err(Error::data(format!(
+                "{a} and {b} may be different data sets; give one of them, or a pattern for all that are meant"
+            )));
+        }
+        if is_folder {
+            numbered::require_all(&chosen.files)?;
+        }
+        let read = |files: &[PathBuf]| read_files(path, files, tables);
+        beside_training(self, read(&chosen.files)?, path, &chosen, wanted, &tables.storage, read)
+            .map(Content::from)
+    }
+}
 
 struct RowGroup {
     file: usize,
@@ -67,7 +103,7 @@ fn open(number: usize, path: &Path, tables: &TableSettings) -> Result<(Object, C
     Ok((file, columns, groups))
 }
 
-pub(crate) fn read(origin: &Path, paths: &[PathBuf], tables: &TableSettings) -> Result<ImageSet> {
+fn read_files(origin: &Path, paths: &[PathBuf], tables: &TableSettings) -> Result<ImageSet> {
     let open = |(number, path): (usize, &PathBuf)| open(number, path, tables).map_err(|e| e.at(path));
     let opened = parallel::try_map(parallel::cores(), paths.iter().enumerate(), open)?;
     let ChosenColumns { labels, classes, others, .. } = &opened[0].1;

@@ -1,0 +1,80 @@
+//! Tar files as a format. They hold WebDataset's samples, or else folders.
+
+use std::path::{Path, PathBuf};
+
+use super::index::Index;
+use super::packed::Manifests;
+use super::selection::Selection;
+use super::{indexing, shards};
+use crate::error::{Error, Result};
+use crate::listing::formats::format::{Content, Format, Found, Grouping, Refused};
+use crate::listing::formats::sharded::{beside_training, choose, require_split};
+use crate::listing::splits::files::Wanted;
+use crate::listing::tables::layout::TableSettings;
+use crate::storage::{self, Archive, Object, Storage};
+
+pub(in crate::listing) const COMPRESSED_TAR: Refused = Refused {
+    claims: |name| {
+        [".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz", ".tar.zst"]
+            .iter()
+            .any(|end| name.ends_with(end))
+    },
+    grouping: Grouping::Pattern,
+    error: |found| storage::tar::compressed(&found.files[0]),
+};
+
+/// Each file needs an index, which is made if there is none.
+pub(in crate::listing) struct Tar;
+
+impl Format for Tar {
+    fn claims(&self, name: &str) -> bool {
+        name.ends_with(".tar")
+    }
+
+    fn grouping(&self) -> Grouping {
+        Grouping::Pattern
+    }
+
+    fn read(&self, found: Found, wanted: Wanted, tables: &mut TableSettings) -> Result<Content> {
+        let Found { path, is_folder, .. } = found;
+        let chosen = choose(found, wanted)?;
+        let storage = &tables.storage;
+        let manifests = Manifests::of(&chosen.files, is_folder, storage)?;
+        let open = |files: &[PathBuf]| indexing::open_all(files, &selection(tables), storage);
+        let opened = open(&chosen.files)?;
+        manifests.check(&opened)?;
+        if opened.iter().any(|(_, index)| index.header.is_tree) {
+            if let Some((shard, _)) =
+                opened.iter().find(|(_, index)| !index.header.is_tree && index.len() > 0)
+            {
+                return Err(Error::data(
+                    "it holds samples, but other shards hold folders of images with no labels",
+                )
+                .at(&shard.path));
+            }
+            mount_tars(path, opened, &mut tables.storage);
+            return Ok(Content::Tree { has_chosen_split: chosen.has_splits });
+        }
+        require_split(path, &chosen, wanted)?;
+        let set = shards::read(path, opened, tables)?;
+        let set = if manifests.is_empty() {
+            let read = |files: &[PathBuf]| shards::read(path, open(files)?, tables);
+            beside_training(self, set, path, &chosen, wanted, storage, read)?
+        } else {
+            manifests.restore(set, tables.label_column.as_deref().is_none_or(|member| member == "cls"))?
+        };
+        Ok(set.into())
+    }
+}
+
+pub(crate) fn selection(tables: &TableSettings) -> Selection {
+    Selection { label: tables.label_column.clone(), image: tables.extension.clone(), is_tree: false }
+}
+
+pub(crate) fn mount_tars(path: &Path, shards: Vec<(Object, Index)>, storage: &mut Storage) {
+    let (objects, indexes): (Vec<_>, Vec<_>) = shards.into_iter().unzip();
+    let members = indexes.iter().enumerate().flat_map(|(shard, index)| {
+        (0..index.len()).map(move |entry| (index.name(entry), shard, index.span(entry)))
+    });
+    storage.mount(Archive::of_tars(path, objects, members));
+}

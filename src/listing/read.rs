@@ -1,0 +1,277 @@
+//! The steps from the settings of a listing to its set.
+
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use super::builder::Listing;
+use super::coco;
+use super::folder::{self, EmptyClass};
+use super::formats::{self, Content};
+use super::masks::{MaskSource, Masks};
+use super::splits::column;
+use super::splits::files::Wanted;
+use super::splits::folder::{Splits, names_in};
+use super::splits::names::{OMNIGLOT_TEST, Role, role_of};
+use super::tables::layout::{TableSettings, top_folder};
+use super::tables::{conventions, list};
+use crate::cure::{Setting, message};
+use crate::error::{Result, require};
+use crate::order::Phase;
+use crate::set::ImageSet;
+use crate::storage::{self, Storage};
+use crate::table::Targets;
+
+impl Listing {
+    /// Lists the set. It decodes no image, but makes the index of any tar file that has none.
+    pub fn read(&self) -> Result<ImageSet> {
+        let mut set = self.read_images()?;
+        if let Some(masks) = &self.masks {
+            let files = self.mask_files(masks)?;
+            set = masks.pair(masks.remove_from(set, &files)?, &files)?;
+        }
+        if let Some(boxes) = &self.boxes {
+            let mut storage = Storage::new(self.access.clone());
+            let path = storage.admit(boxes)?;
+            formats::mount_around(&path, &mut storage)?;
+            set = coco::attach(&set, &path, &storage, self.clips_boxes).map_err(|e| e.at(&path))?;
+        }
+        Ok(set)
+    }
+
+    /// Every file that may be a mask. Those in folders are of all splits.
+    fn mask_files(&self, masks: &Masks) -> Result<ImageSet> {
+        let path = match &masks.source {
+            MaskSource::Set(set) => return Ok((**set).clone()),
+            MaskSource::Path(path) => path,
+        };
+        let (path, mut tables) =
+            Self { access: self.access.clone(), ..Self::new(path).unlabelled() }.connect()?;
+        tables.path_column = masks.column.clone();
+        match formats::open(&path, self.wanted(&AtomicBool::default()), &mut tables)? {
+            Content::Set(set) => Ok(*set),
+            Content::Tree { .. } => folder::read_unlabelled(&path, &tables.storage),
+        }
+    }
+
+    fn wanted<'a>(&'a self, was_needed: &'a AtomicBool) -> Wanted<'a> {
+        let phase = self.phase.unwrap_or(Phase::Train);
+        let are_classes_given = self.classes.is_some() || self.tables.numbers_alone;
+        Wanted {
+            split: self.split.as_deref(),
+            phase,
+            test_may_validate: false,
+            are_classes_given,
+            was_needed,
+        }
+    }
+
+    fn read_images(&self) -> Result<ImageSet> {
+        let (path, mut tables) = self.connect()?;
+        require!(
+            tables.more_label_columns.is_empty() || tables.targets != Targets::Class,
+            message!(
+                "several columns of labels give no single class; {}",
+                Setting::Targets.set_to_one_of(&["multi-label", "values"])
+            )
+        );
+        require!(
+            tables.wants_vectors() || tables.blank_label.or(tables.unsure_label).is_none(),
+            message!(
+                "what a blank or -1 counts as is for several labels or values; {}",
+                Setting::Targets.set_to_one_of(&["multi-label", "values"])
+            )
+        );
+        let had_splits = AtomicBool::default();
+        let wanted = self.wanted(&had_splits);
+        let mut set = match formats::open(&path, wanted, &mut tables)? {
+            Content::Set(set) => *set,
+            Content::Tree { has_chosen_split } => {
+                let wanted = Wanted { split: wanted.split.filter(|_| !has_chosen_split), ..wanted };
+                self.read_tree(&past_top_folder(path, &tables.storage)?, wanted, &tables)?
+            }
+        };
+        set.findings.is_training_by_default =
+            had_splits.load(Relaxed) && self.split.is_none() && self.phase.is_none();
+        let is_for_prediction =
+            self.split.as_deref().and_then(role_of).is_some_and(|(role, _)| role == Role::Predict);
+        set.findings.lacks_labels = tables.wants_labels() && !is_for_prediction && !set.is_labelled();
+        require!(
+            !tables.wants_vectors() || set.columns.labels.are_vectors(),
+            message!(
+                "{}: it has no {} targets; give a table that has them, and name its columns with {}",
+                set.origin.display(),
+                tables.targets,
+                Setting::LabelColumns
+            )
+        );
+        if tables.is_unlabelled && self.split.is_some() {
+            set.remove_labels();
+        }
+        if let Some(first) = self.first_label {
+            set = set.with_first_label(first)?;
+        }
+        let Some(classes) = &self.classes else { return Ok(set) };
+        let names = self.class_names(classes, tables)?;
+        if self.first_label.is_some() { set.with_class_list(names) } else { set.with_classes(&names) }
+    }
+
+    /// The names in a class list, or those of another set, which is read with this one's settings.
+    fn class_names(&self, path: &Path, mut tables: TableSettings) -> Result<Vec<String>> {
+        let path = tables.storage.admit(path)?;
+        let was_needed = AtomicBool::default();
+        let training =
+            Wanted { split: None, phase: Phase::Train, are_classes_given: false, ..self.wanted(&was_needed) };
+        let names = match formats::open(&path, training, &mut tables)? {
+            Content::Set(set) => set.classes().to_vec(),
+            Content::Tree { .. } if tables.storage.is_folder(&path)? => {
+                folder::class_names(&past_top_folder(path.clone(), &tables.storage)?, &tables)?
+            }
+            Content::Tree { .. } => {
+                let file = tables.storage.text_file(&path)?;
+                if list::names_images(&file)? {
+                    names_in(&path, &tables)?
+                } else {
+                    list::read_classes(&file)?
+                }
+            }
+        };
+        require!(!names.is_empty(), "{}: it has no class folders or names of classes", path.display());
+        Ok(names)
+    }
+
+    /// Writes an index beside each tar file that the path stands for, so that no reader has to make one.
+    /// For files in a store it goes into the cache folder. It holds for these settings of label and extension.
+    pub fn write_indexes(&self) -> Result<Indexes> {
+        let (path, tables) = self.connect()?;
+        let (shards, entries) = formats::write_indexes(&path, &tables)?;
+        Ok(Indexes { shards, entries })
+    }
+
+    /// The path and the settings, with a storage that reaches all they name.
+    fn connect(&self) -> Result<(PathBuf, TableSettings)> {
+        let timeout = self.access.timeout;
+        require!(
+            (1..=86_400_000).contains(&timeout.as_millis()),
+            "the store's timeout is {timeout:?}, but must be from 1 ms to a day"
+        );
+        self.access.cache_folder.as_deref().map_or(Ok(()), storage::require_local_output)?;
+        let mut storage = Storage::new(self.access.clone());
+        let path = storage.admit(&self.path)?;
+        let root = self.tables.root.as_ref().map(|root| storage.admit(root)).transpose()?;
+        if let Some(root) = &root {
+            formats::mount_around(root, &mut storage)?;
+        }
+        Ok((path, TableSettings { root, storage, ..self.tables.clone() }))
+    }
+
+    fn read_tree(&self, path: &Path, wanted: Wanted, tables: &TableSettings) -> Result<ImageSet> {
+        let storage = &tables.storage;
+        let siblings = Splits::beside(path, storage).filter(|_| self.classes.is_none());
+        let empty = if self.classes.is_some() || siblings.is_some() {
+            EmptyClass::Allowed
+        } else {
+            EmptyClass::Refused
+        };
+        let set = if storage.is_folder(path)? {
+            let splits = Splits::under(path, storage)?;
+            if let Some(name) = wanted.split.or_else(|| self.usual_split(&splits, wanted)) {
+                let mut set = splits.read(name, empty, tables)?;
+                if tables.is_unlabelled {
+                    set.remove_labels();
+                }
+                return Ok(set);
+            }
+            if tables.is_unlabelled {
+                folder::read_unlabelled(path, storage)?
+            } else {
+                folder::read(path, empty, tables)?
+            }
+        } else {
+            self.rows_of_split(conventions::read_table(path, tables)?, path, wanted)?
+        };
+        match siblings {
+            Some(siblings) => siblings.number(set, tables),
+            None => Ok(set),
+        }
+    }
+
+    /// All of a table's rows, unless a column says that they are of several splits.
+    fn rows_of_split(&self, mut set: ImageSet, table: &Path, wanted: Wanted) -> Result<ImageSet> {
+        let Some(splits) = set.findings.split_column.take() else {
+            require!(
+                wanted.split.is_none(),
+                message!(
+                    "{} is for a folder, but {} is a file with no column of splits",
+                    Setting::Split,
+                    table.display()
+                )
+            );
+            return Ok(set);
+        };
+        let name = match self.phase {
+            _ if wanted.split.is_some() => wanted.split,
+            Some(Phase::Train) => Some(wanted.name()),
+            _ if self.tables.is_unlabelled => return Ok(set),
+            phase => phase.map(|_| wanted.name()),
+        };
+        set.subset(&column::rows_of(&splits, name).map_err(|e| e.at(table))?)
+    }
+
+    fn usual_split<'a>(&self, splits: &Splits, wanted: Wanted<'a>) -> Option<&'a str> {
+        if self.tables.is_unlabelled {
+            let keeps_to_training = self.phase == Some(Phase::Train) && splits.are_there();
+            return if splits.has("predict") {
+                Some("predict")
+            } else {
+                keeps_to_training.then_some("train")
+            };
+        }
+        if wanted.phase == Phase::Eval && splits.has_exactly(OMNIGLOT_TEST) && !splits.has("val") {
+            return Some(OMNIGLOT_TEST);
+        }
+        splits.are_there().then(|| wanted.name())
+    }
+}
+
+impl ImageSet {
+    /// Gives each image its mask. [`Listing::masks`] does so too, with its settings for stores.
+    pub fn with_masks(self, masks: Masks) -> Result<Self> {
+        masks.pair(self, &Listing::new("").mask_files(&masks)?)
+    }
+}
+
+/// The archive's top folder if that holds folders or a label table, and else the path itself, where that
+/// folder is its one class.
+fn past_top_folder(path: PathBuf, storage: &Storage) -> Result<PathBuf> {
+    let Some(top) = top_folder(storage, &path) else { return Ok(path) };
+    let has_own_table = conventions::label_table(&storage.contents(&path)?.files).is_some();
+    let contents = storage.contents(&top)?;
+    let holds_more = !contents.folders.is_empty() || conventions::label_table(&contents.files).is_some();
+    Ok(if holds_more && !has_own_table { top } else { path })
+}
+
+/// What [`Listing::write_indexes`] indexed.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Indexes {
+    /// The tar files.
+    pub shards: usize,
+    /// Their samples, or their members if they hold folders.
+    pub entries: usize,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::tests::fixtures::Folder;
+
+    #[test]
+    fn a_set_knows_if_its_split_was_left_to_the_default() {
+        let folder = Folder::pictures("train/a/0.png train/b/0.png val/a/0.png val/b/0.png");
+        let is_by_default = |listing: Listing| listing.read().unwrap().findings.is_training_by_default;
+        assert!(is_by_default(folder.listing("")));
+        assert!(!is_by_default(folder.listing("").phase(Phase::Train)));
+        assert!(!is_by_default(folder.listing("").split("train")));
+        assert!(!is_by_default(folder.listing("train")));
+    }
+}
