@@ -174,17 +174,23 @@ impl Listing {
         };
         let set = if storage.is_folder(path)? {
             let splits = Splits::under(path, storage)?;
-            if let Some(name) = wanted.split.or_else(|| self.usual_split(&splits, wanted)) {
+            // The rows of a folder's own table may say which split each image is of.
+            let has_table =
+                || Result::<_>::Ok(conventions::label_table(&storage.contents(path)?.files).is_some());
+            let is_split_by_table =
+                wanted.split.is_some_and(|name| !splits.has(name)) && !splits.are_there() && has_table()?;
+            let split = wanted.split.or_else(|| self.usual_split(&splits, wanted));
+            if let Some(name) = split.filter(|_| !is_split_by_table) {
                 let mut set = splits.read(name, empty, tables)?;
                 if tables.is_unlabelled {
                     set.remove_labels();
                 }
                 return Ok(set);
             }
-            if tables.is_unlabelled {
+            if tables.is_unlabelled && !is_split_by_table {
                 folder::read_unlabelled(path, storage)?
             } else {
-                folder::read(path, empty, tables)?
+                self.rows_of_split(folder::read(path, empty, tables)?, path, wanted)?
             }
         } else {
             self.rows_of_split(conventions::read_table(path, tables)?, path, wanted)?
@@ -201,9 +207,9 @@ impl Listing {
             require!(
                 wanted.split.is_none(),
                 message!(
-                    "{} is for a folder, but {} is a file with no column of splits",
-                    Setting::Split,
-                    table.display()
+                    "{}: it has no splits and no column of splits, so leave out {}",
+                    table.display(),
+                    Setting::Split
                 )
             );
             return Ok(set);

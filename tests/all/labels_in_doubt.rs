@@ -103,6 +103,26 @@ fn a_column_of_splits_chooses_the_rows_and_all_are_numbered_alike() {
 }
 
 #[test]
+fn the_splits_in_a_folders_own_table_choose_its_rows() {
+    let json = |file: &str, label: u8, split: &str| {
+        format!(r#"{{"file_name": "{file}", "label": {label}, "split": "{split}"}}"#)
+    };
+    for (name, table) in [
+        ("metadata.csv", "file_name,label,split\na.png,0,train\nb.png,1,val\n".into()),
+        ("metadata.jsonl", [json("a.png", 0, "train"), json("b.png", 1, "val")].join("\n")),
+    ] {
+        let folder = Folder::pictures("set/a.png set/b.png");
+        folder.write(&format!("set/{name}"), table);
+        refused(folder.listing("set").read(), &["several splits"]);
+        assert_eq!(labels(&folder, folder.listing("set").phase(Phase::Eval).read(), "set", &[]), [1]);
+        assert_eq!(
+            labels(&folder, folder.listing("set").split("train").read(), "set --split train", &[]),
+            [0]
+        );
+    }
+}
+
+#[test]
 fn a_table_with_no_label_is_not_trained_on_unless_that_is_asked_for() {
     let folder = Folder::pictures("a.png b.png");
     folder.write("t.csv", "Image,Id\na.png,1\nb.png,0\n");

@@ -26,9 +26,13 @@ impl SplitColumn {
 
     pub(crate) fn push(&mut self, row: &TableRow) {
         if let Some(column) = self.column {
-            self.rows.entry(plain_spelling(row.optional(column))).or_default().push(self.len);
-            self.len += 1;
+            self.push_name(row.optional(column));
         }
+    }
+
+    pub(crate) fn push_name(&mut self, split: &str) {
+        self.rows.entry(plain_spelling(split)).or_default().push(self.len);
+        self.len += 1;
     }
 
     /// It is `None` unless the rows are of several splits, and one of those has a usual name.

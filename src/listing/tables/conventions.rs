@@ -10,6 +10,7 @@ use super::list;
 use super::rows::Rows;
 use crate::cure::{Setting, message};
 use crate::error::{Error, Result};
+use crate::listing::splits::column::SplitColumn;
 use crate::set::ImageSet;
 use crate::storage::{Storage, TextFile};
 use crate::table::{SPACES, Table};
@@ -59,6 +60,7 @@ fn read_json_lines(path: &Path, settings: &TableSettings) -> Result<ImageSet> {
     let mut table = Table::headerless(&settings.storage.text_file(path)?, None, 1)?;
     let mut rows = Rows::with_columns(settings, label_keys.iter().map(|&key| key.into()));
     let mut keys = BTreeSet::new();
+    let mut splits = SplitColumn::default();
     while let Some(row) = table.next()? {
         let object: Value =
             serde_json::from_str(row.text(0)?).map_err(|e| row.error(format!("this is not JSON: {e}")))?;
@@ -69,6 +71,7 @@ fn read_json_lines(path: &Path, settings: &TableSettings) -> Result<ImageSet> {
             Value::String(text) => Ok(text.clone()),
             other => Ok(other.to_string()),
         };
+        splits.push_name(object["split"].as_str().unwrap_or_default());
         let image = text(path_key, Setting::PathColumn)?;
         let wanted_keys = label_keys.iter().filter(|_| settings.wants_labels());
         let labels = wanted_keys.map(|key| text(key, Setting::LabelColumn)).collect::<Result<Vec<_>>>()?;
@@ -76,6 +79,7 @@ fn read_json_lines(path: &Path, settings: &TableSettings) -> Result<ImageSet> {
         keys.extend(object.as_object().into_iter().flat_map(|object| object.keys().cloned()));
     }
     let mut set = rows.into_set(path)?;
+    set.findings.split_column = splits.finish().filter(|_| !label_keys.contains(&"split"));
     let is_read = |key: &str| key == path_key || (settings.wants_labels() && label_keys.contains(&key));
     set.findings.unread_columns = keys.into_iter().filter(|key| !is_read(key)).collect();
     Ok(set)
