@@ -75,6 +75,7 @@ settings! {
     Split => "ImageSet::split or Listing::split",
     Steps => "ProviderReader::steps",
     Targets => "Listing::targets",
+    Text => "Listing::text",
     Unlabelled => "Listing::unlabelled",
     UnsureLabel => "Listing::unsure_label",
     ValueRange => "ImageSet::with_value_range",

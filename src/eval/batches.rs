@@ -8,7 +8,7 @@ use crate::cure::{Setting, message};
 use crate::error::Error;
 use crate::images::ImageBatch;
 use crate::kinds;
-use crate::set::columns::{Column, MASKS, MaskColumn};
+use crate::set::columns::MASKS;
 
 /// A batch with one input and one label for each sample. Implement it for what a
 /// [`map`](crate::LoaderBuilder::map) hook of yours returns, to validate on that.
@@ -96,8 +96,7 @@ impl Segmentable for ImageBatch {
     }
 
     fn ignored_id(&self) -> i64 {
-        let masks = self.columns.column(MASKS).and_then(Column::of_kind::<MaskColumn>);
-        masks.map_or(-1, |masks| masks.ignore.into())
+        self.columns.column(MASKS).and_then(|masks| masks.kind().padding()).unwrap_or(-1)
     }
 }
 

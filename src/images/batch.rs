@@ -72,6 +72,11 @@ impl ImageBatch {
         }
     }
 
+    /// Each sample's text in the column of that name.
+    pub fn text(&self, name: &str) -> Result<&[String]> {
+        self.columns.text(name)
+    }
+
     /// A contact sheet of the images as a model sees them, with normalisation undone. Masks and boxes are
     /// drawn over them. With views, each sample has a row.
     pub fn preview(&self) -> Result<Picture> {

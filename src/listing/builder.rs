@@ -172,8 +172,30 @@ impl Listing {
         self
     }
 
+    /// Reads a column of text too, which batches give by [`text`](crate::images::ImageBatch::text). The set then needs no
+    /// labels. Call it once for each column.
+    ///
+    /// In a table or in Parquet, `name` is the column's. In shards and folders it is `txt` for the `.txt` file that goes
+    /// with each image, or a key of its `.json` file. The captions of img2dataset are read as `txt` without this.
+    pub fn text(mut self, name: impl Into<String>) -> Self {
+        self.tables.text_columns.push(name.into());
+        self.tables.are_labels_optional = true;
+        self
+    }
+
+    /// Reads columns of numbers too, such as a weight or a group for each sample. They are named as for
+    /// [`text`](Self::text), and batches give them as `batch[name]`.
+    ///
+    /// Whole numbers become [`Column::integers`](crate::images::Column::integers), and other numbers values. Lists in
+    /// brackets become lists, and names become classes, which are numbered in sorted order.
+    pub fn columns(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.tables.number_columns.extend(names.into_iter().map(Into::into));
+        self
+    }
+
     /// Gives each image its mask. A folder then needs no classes, and masks that lie among its images are no samples.
     pub fn masks(mut self, masks: Masks) -> Self {
+        self.tables.mask_column = masks.own_column().map(Into::into);
         self.masks = Some(masks);
         self.tables.are_labels_optional = true;
         self

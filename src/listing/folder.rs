@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use super::companions::{Companions, TXT};
 use super::splits::names::{are_splits, role_of};
 use super::tables::conventions;
 use super::tables::layout::TableSettings;
@@ -42,6 +44,11 @@ pub(crate) enum EmptyClass {
 pub(crate) fn read(root: &Path, empty: EmptyClass, tables: &TableSettings) -> Result<ImageSet> {
     let storage = &tables.storage;
     let top = storage.contents(root)?;
+    if is_from_img2dataset(&top) && !tables.are_classes_meant {
+        let mut set = read_unlabelled(root, storage)?;
+        set.findings.has_captions = Companions::of(&set).have(TXT)?;
+        return Ok(set);
+    }
     let loose = images_in(&top);
     let label_table = conventions::label_table(&top.files);
     let (folders, depth) = class_folders(top, tables)?;
@@ -124,6 +131,12 @@ pub(crate) fn read(root: &Path, empty: EmptyClass, tables: &TableSettings) -> Re
     Ok(set)
 }
 
+/// img2dataset writes folders such as `00000`, which are no classes, and a `00000_stats.json` beside each.
+fn is_from_img2dataset(top: &Contents) -> bool {
+    let stats_of = |folder: &PathBuf| PathBuf::from(format!("{}_stats.json", folder.display()));
+    top.folders.iter().map(stats_of).take(16).any(|stats| top.files.contains(&stats))
+}
+
 fn look_like_splits(names: &[String]) -> bool {
     let is_split = |name: &String| role_of(name).is_some();
     are_splits(names.iter().map(String::as_str))
@@ -183,7 +196,10 @@ fn read_classes(root: &Path, folders: &[PathBuf], empty: EmptyClass, storage: &S
         }
         labels.resize(paths.len(), number);
     }
-    ImageSet::of_store(root, Files::new(root, paths, storage), Labels::of_classes(labels, names))
+    let mut set =
+        ImageSet::of_store(root, Files::new(root, paths, storage), Labels::of_classes(labels, names))?;
+    set.unread = Some(Arc::new(Companions::of(&set)));
+    Ok(set)
 }
 
 /// Each folder's class, and the names of the classes. Two folders may spell one name differently.

@@ -2,12 +2,14 @@
 
 use std::collections::HashSet;
 use std::path::{self, Path, PathBuf};
+use std::sync::Arc;
 
 use super::by_name::ByName;
 use crate::cure::{Setting, message};
 use crate::error::{Error, Result, require};
 use crate::set::ImageSet;
 use crate::set::columns::{Column, MASKS, MaskColumn};
+use crate::set::store::SampleStore;
 use crate::storage;
 
 /// Masks for segmentation: PNG, TIFF, GIF or BMP files whose palette indices or grey levels are ids, of up to 16 bits.
@@ -37,6 +39,8 @@ pub struct Masks {
 pub(crate) enum MaskSource {
     Path(PathBuf),
     Set(Box<ImageSet>),
+    /// In a column of the files that have the images.
+    WithImages,
 }
 
 const USUAL_IGNORE: i32 = 255;
@@ -54,6 +58,17 @@ impl Masks {
     /// The images of a set as masks, such as those of [a source of your own](ImageSet::from_bytes).
     pub fn from_set(set: ImageSet) -> Self {
         Self::of(MaskSource::Set(Box::new(set)))
+    }
+
+    /// The masks that come with the images: in a column of their Parquet files, an array of their `.npz` or a table's column
+    /// of paths. In shards it is the ending of each sample's second image, such as `png` or `mask.png`.
+    pub fn in_column(name: impl Into<String>) -> Self {
+        Self::of(MaskSource::WithImages).column(name)
+    }
+
+    /// The name that [`in_column`](Self::in_column) was given.
+    pub(crate) fn own_column(&self) -> Option<&str> {
+        self.column.as_deref().filter(|_| matches!(self.source, MaskSource::WithImages))
     }
 
     fn of(source: MaskSource) -> Self {
@@ -142,8 +157,6 @@ impl Masks {
     }
 
     pub(crate) fn pair(&self, images: ImageSet, files: &ImageSet) -> Result<ImageSet> {
-        let ignore = self.ignore.unwrap_or(USUAL_IGNORE);
-        self.check_remapping(ignore)?;
         let ids = if images.store.has_names() && files.store.has_names() {
             self.pair_by_name(&images, files)?
         } else {
@@ -167,18 +180,39 @@ impl Masks {
             );
             (0..files.len()).map(Some).collect()
         };
+        let indices = ids.into_iter().map(|id| Some(files.index(id?))).collect();
+        let masks = self.column_of(files.store.clone(), &files.origin, indices)?;
+        images.with(MASKS, Column::new(masks))
+    }
+
+    /// For a store that has the mask of each image at the image's own index.
+    pub(crate) fn pair_in_store(&self, images: ImageSet, store: Arc<dyn SampleStore>) -> Result<ImageSet> {
+        let indices = (0..images.len()).map(|id| Some(images.index(id))).collect();
+        let masks = MaskColumn { lie_with_images: true, ..self.column_of(store, &images.origin, indices)? };
+        images.with(MASKS, Column::new(masks))
+    }
+
+    fn column_of(
+        &self,
+        store: Arc<dyn SampleStore>,
+        origin: &Path,
+        indices: Vec<Option<usize>>,
+    ) -> Result<MaskColumn> {
+        let ignore = self.ignore.unwrap_or(USUAL_IGNORE);
+        self.check_remapping(ignore)?;
         let mut new_ids: Vec<i32> =
             (0..self.remapped.iter().map(|&(id, _)| i32::from(id) + 1).max().unwrap_or(0)).collect();
         self.remapped.iter().for_each(|&(id, new)| new_ids[usize::from(id)] = new);
-        let masks = MaskColumn {
-            store: files.store.clone(),
-            origin: files.origin.clone(),
-            indices: ids.into_iter().map(|id| Some(files.index(id?))).collect(),
+        let is_ignore_meant = self.ignore.is_some() || self.remaps(ignore);
+        Ok(MaskColumn {
+            store,
+            origin: origin.into(),
+            indices,
+            lie_with_images: false,
             ignore,
-            is_ignore_meant: self.ignore.is_some() || self.remaps(ignore),
+            is_ignore_meant,
             new_ids,
-        };
-        images.with(MASKS, Column::new(masks))
+        })
     }
 
     fn remaps(&self, id: i32) -> bool {

@@ -2,8 +2,10 @@
 
 mod builder;
 mod by_name;
+mod cells;
 mod coco;
 mod coco_json;
+mod companions;
 mod constructors;
 mod folder;
 pub(crate) mod formats;

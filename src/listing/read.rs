@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::builder::Listing;
 use super::coco;
+use super::companions::TXT;
 use super::folder::{self, EmptyClass};
 use super::formats::{self, Content};
 use super::masks::{MaskSource, Masks};
@@ -18,6 +19,7 @@ use crate::cure::{Setting, message};
 use crate::error::{Result, require};
 use crate::order::Phase;
 use crate::set::ImageSet;
+use crate::set::columns::LABELS;
 use crate::storage::{self, Storage};
 use crate::table::Targets;
 
@@ -25,9 +27,9 @@ impl Listing {
     /// Lists the set. It decodes no image, but makes the index of any tar file that has none.
     pub fn read(&self) -> Result<ImageSet> {
         let mut set = self.read_images()?;
+        set = self.add_further_columns(set)?;
         if let Some(masks) = &self.masks {
-            let files = self.mask_files(masks)?;
-            set = masks.pair(masks.remove_from(set, &files)?, &files)?;
+            set = self.add_masks(set, masks)?;
         }
         if let Some(boxes) = &self.boxes {
             let mut storage = Storage::new(self.access.clone());
@@ -38,11 +40,41 @@ impl Listing {
         Ok(set)
     }
 
+    fn add_further_columns(&self, mut set: ImageSet) -> Result<ImageSet> {
+        let mut text_columns = self.tables.text_columns.clone();
+        if text_columns.is_empty() && set.findings.has_captions && self.tables.wants_labels() {
+            text_columns.push(TXT.into());
+        }
+        for name in text_columns.iter().chain(&self.tables.number_columns) {
+            require!(
+                name != LABELS,
+                "a further column cannot be called {name:?}, since a batch has that already"
+            );
+            let is_text = text_columns.contains(name);
+            let column = set
+                .read_column(name, |unread| if is_text { unread.text(name) } else { unread.numbers(name) })?;
+            set.columns.insert(name, column)?;
+        }
+        set.findings.lacks_labels &= text_columns.is_empty();
+        Ok(set)
+    }
+
+    fn add_masks(&self, set: ImageSet, masks: &Masks) -> Result<ImageSet> {
+        if let (Some(name), Some(unread)) = (masks.own_column(), &set.unread)
+            && let Some(store) = unread.files(name).map_err(|e| e.at(&set.origin))?
+        {
+            return masks.pair_in_store(set, store);
+        }
+        let files = self.mask_files(masks)?;
+        masks.pair(masks.remove_from(set, &files)?, &files)
+    }
+
     /// Every file that may be a mask. Those in folders are of all splits.
     fn mask_files(&self, masks: &Masks) -> Result<ImageSet> {
         let path = match &masks.source {
             MaskSource::Set(set) => return Ok((**set).clone()),
             MaskSource::Path(path) => path,
+            MaskSource::WithImages => &self.path,
         };
         let (path, mut tables) =
             Self { access: self.access.clone(), ..Self::new(path).unlabelled() }.connect()?;
@@ -242,6 +274,10 @@ impl Listing {
 impl ImageSet {
     /// Gives each image its mask. [`Listing::masks`] does so too, with its settings for stores.
     pub fn with_masks(self, masks: Masks) -> Result<Self> {
+        require!(
+            masks.own_column().is_none(),
+            "masks in a column are found while listing, so give them to Listing::masks"
+        );
         masks.pair(self, &Listing::new("").mask_files(&masks)?)
     }
 }

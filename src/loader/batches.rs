@@ -132,7 +132,11 @@ impl<'a, B> Batches<'a, B> {
         self.given += 1;
         let mut rng = Rng::keyed(Purpose::Batch, &[engine.settings.seed, finished.key[0], finished.key[1]]);
         let samples = finished.size.samples;
-        let tensors = NamedTensors { names: finished.names, tensors: engine.uploader.hand_over(staged)? };
+        let tensors = NamedTensors {
+            names: finished.names,
+            tensors: engine.uploader.hand_over(staged)?,
+            texts: finished.texts,
+        };
         let batch = (self.assemble)(tensors, finished.size, &mut rng)?;
         self.move_to(finished.after);
         let mut ledger = lock(self.ledger);

@@ -66,7 +66,12 @@ impl Written {
 
         let mut tensors = NamedTensors::default();
         for (position, field) in self.plan.fields.iter().enumerate() {
-            if field.is_ragged() {
+            if field.stacking == Stacking::Text {
+                let text = |pieces: &Vec<&[u8]>| String::from_utf8_lossy(&pieces.concat()).into_owned();
+                tensors
+                    .texts
+                    .insert(field.name.clone(), self.items(position, &dropped).iter().map(text).collect());
+            } else if field.is_ragged() {
                 let [values, offsets] = self.join_items(position, &dropped, engine)?;
                 tensors.insert(field.name.clone(), values);
                 tensors.insert(offsets_name(&field.name), offsets);
@@ -96,16 +101,20 @@ impl Written {
         Ok(buffer.tensor().f_view([-1])?.f_narrow(0, 0, shape.iter().product())?.f_view(&shape[..])?)
     }
 
-    /// The values and offsets of the ragged field at `position`.
-    fn join_items(&self, position: usize, dropped: &[usize], engine: &Engine) -> Result<[Tensor; 2]> {
-        let field = &self.plan.fields[position];
+    /// For each row that is kept, what its jobs pushed to the field at `position`.
+    fn items(&self, position: usize, dropped: &[usize]) -> Vec<Vec<&[u8]>> {
         let mut rows = vec![Vec::new(); self.plan.rows];
         for note in &self.notes {
             rows[note.job / self.plan.parts].extend(note.remarks.items.get(position).map(Vec::as_slice));
         }
         let is_kept = |(row, _): &(usize, _)| dropped.binary_search(row).is_err();
-        let mut rows: Vec<Vec<&[u8]>> =
-            rows.into_iter().enumerate().filter(is_kept).map(|(_, pieces)| pieces).collect();
+        rows.into_iter().enumerate().filter(is_kept).map(|(_, pieces)| pieces).collect()
+    }
+
+    /// The values and offsets of the ragged field at `position`.
+    fn join_items(&self, position: usize, dropped: &[usize], engine: &Engine) -> Result<[Tensor; 2]> {
+        let field = &self.plan.fields[position];
+        let mut rows = self.items(position, dropped);
         let count =
             |pieces: &Vec<&[u8]>| pieces.iter().map(|piece| piece.len() / field.item_bytes()).sum::<usize>();
         let counts: Vec<usize> = rows.iter().map(count).collect();

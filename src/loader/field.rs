@@ -41,8 +41,9 @@ pub(super) enum Stacking {
     /// `[items, ..shape]`, with each row's first item in a second tensor.
     Ragged,
     /// As `Ragged`, but `[rows, most items, ..shape]`, with zeros after each row's own.
-    #[cfg_attr(not(feature = "slides"), allow(dead_code))]
     Padded,
+    /// No tensor, but a string for each row, which stays on the host.
+    Text,
 }
 
 impl Field {
@@ -69,13 +70,17 @@ impl Field {
     }
 
     /// Gives each row any number of such values, which are padded or lie end to end.
-    #[cfg(feature = "slides")]
     pub(crate) fn of_any_length(self, is_padded: bool) -> Self {
         Self { stacking: if is_padded { Stacking::Padded } else { Stacking::Ragged }, ..self }
     }
 
+    /// A field to which each job pushes its text as UTF-8.
+    pub(crate) fn text(name: String) -> Self {
+        Self { stacking: Stacking::Text, ..Self::new::<u8>(name, &[]) }
+    }
+
     pub(crate) fn is_ragged(&self) -> bool {
-        matches!(self.stacking, Stacking::Ragged | Stacking::Padded)
+        matches!(self.stacking, Stacking::Ragged | Stacking::Padded | Stacking::Text)
     }
 
     /// The cells that a row has in the batch's buffer. A ragged field gets its buffer afterwards.
@@ -83,7 +88,7 @@ impl Field {
         match self.stacking {
             Stacking::Rows => 1,
             Stacking::TimeFirst { steps } => steps,
-            Stacking::Ragged | Stacking::Padded => 0,
+            Stacking::Ragged | Stacking::Padded | Stacking::Text => 0,
         }
     }
 
@@ -91,7 +96,7 @@ impl Field {
     pub(crate) fn batch_shape(&self, rows: usize) -> Vec<i64> {
         let leading = match self.stacking {
             Stacking::TimeFirst { steps } => &[steps, rows][..],
-            Stacking::Rows | Stacking::Ragged | Stacking::Padded => &[rows],
+            Stacking::Rows | Stacking::Ragged | Stacking::Padded | Stacking::Text => &[rows],
         };
         leading.iter().chain(&self.shape).map(|&size| size as i64).collect()
     }

@@ -10,7 +10,7 @@ use super::collect::Written;
 use super::engine::Engine;
 use super::field::{batch_bytes, check_batch_bytes};
 use super::filling::Filling;
-use super::named::NamedTensors;
+use super::named::{NamedTensors, Texts};
 use super::schedule::{BatchSize, Planner};
 use super::window::{Load, Window};
 use crate::device::Staged;
@@ -35,6 +35,7 @@ pub(super) struct Finished {
     pub staged: Option<Staged>,
     /// The names of the staged tensors.
     pub names: Vec<Arc<str>>,
+    pub texts: Texts,
     pub size: BatchSize,
     pub skips: Vec<Skip>,
     pub key: [u64; 2],
@@ -212,9 +213,9 @@ impl Producer {
         let collected = written.collect(&self.engine)?;
         let mut size = written.plan.size;
         size.samples -= collected.dropped_rows;
-        let NamedTensors { mut names, tensors: host } = collected.tensors;
+        let NamedTensors { mut names, tensors: host, texts } = collected.tensors;
         let on_device = |tensors| {
-            let mut named = NamedTensors { names: std::mem::take(&mut names), tensors };
+            let mut named = NamedTensors { names: std::mem::take(&mut names), tensors, texts: Texts::new() };
             self.engine.schedule.finish(&mut named)?;
             names = named.names;
             Ok(named.tensors)
@@ -223,6 +224,7 @@ impl Producer {
         Ok(Finished {
             staged,
             names,
+            texts,
             size,
             skips: collected.skips,
             key: written.plan.key,

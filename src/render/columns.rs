@@ -12,7 +12,7 @@ use crate::loader::{Field, Job, NamedTensors, Settings};
 use crate::pixels::data::ImageData;
 use crate::pixels::trail::Trail;
 use crate::pixels::{Augment, Recipe};
-use crate::set::columns::{Column, Columns, Frame, Sample};
+use crate::set::columns::{Column, Columns, Frame, Sample, TEXT_ENDING};
 
 /// Fails if the recipe moves pixels in a way that masks and boxes cannot follow.
 pub(crate) fn require_trail(columns: &Columns, recipe: &Recipe) -> Result<()> {
@@ -64,10 +64,14 @@ impl ColumnWriter {
         read: impl Fn(&Column, usize) -> Result<ImageData>,
         job: &mut Job,
     ) -> Result<()> {
+        let mut kept = BTreeMap::new();
         for (position, (name, column)) in self.columns.iter().enumerate() {
             let (kind, row) = column.locate(id);
-            let mut sample = Sample { frame: &self.frame, trail, read: &|| read(column, position) };
+            let kept_items = column.items_of.as_ref().and_then(|owner| kept.get(owner).cloned());
+            let mut sample =
+                Sample { frame: &self.frame, trail, read: &|| read(column, position), kept_items };
             kind.write(name, row, &mut sample, job)?;
+            kept.extend(sample.kept_items.map(|items| (name, items)));
         }
         Ok(())
     }
@@ -77,23 +81,25 @@ impl ColumnWriter {
     }
 
     /// Takes all that the reader has left of a batch.
-    pub(crate) fn take(self: &Arc<Self>, tensors: NamedTensors) -> BatchColumns {
-        BatchColumns { tensors: tensors.into_map(), writer: self.clone() }
+    pub(crate) fn take(self: &Arc<Self>, mut tensors: NamedTensors) -> BatchColumns {
+        let texts = std::mem::take(&mut tensors.texts);
+        BatchColumns { tensors: tensors.into_map(), texts, writer: self.clone() }
     }
 }
 
 /// The columns of a batch that have no field of their own, by name.
 pub struct BatchColumns {
     pub(super) tensors: BTreeMap<Arc<str>, Tensor>,
+    texts: BTreeMap<Arc<str>, Vec<String>>,
     pub(super) writer: Arc<ColumnWriter>,
 }
 
 impl BatchColumns {
     /// The tensor of that name, on the loader's device. The error lists the names that there are.
     pub fn tensor(&self, name: &str) -> Result<&Tensor> {
-        self.tensors
-            .get(name)
-            .ok_or_else(|| Error::settings(format!("the batch has no tensor {name:?}, but {self:?}")))
+        self.tensors.get(name).ok_or_else(|| {
+            Error::settings(format!("the batch has no tensor {name:?}; its columns are {self:?}"))
+        })
     }
 
     /// Every tensor with its name, in the order of the names.
@@ -101,11 +107,28 @@ impl BatchColumns {
         self.tensors.iter().map(|(name, tensor)| (&**name, tensor))
     }
 
+    /// Each sample's text in the column of that name. It is on the host, so this never waits for the device.
+    pub fn text(&self, name: &str) -> Result<&[String]> {
+        match self.texts().find(|(own, _)| *own == name) {
+            Some((_, texts)) => Ok(texts),
+            None => Err(Error::settings(format!("the batch has no text {name:?}; its columns are {self:?}"))),
+        }
+    }
+
+    /// Every column of text with its name, in the order of the names.
+    pub fn texts(&self) -> impl Iterator<Item = (&str, &[String])> {
+        self.texts.iter().filter_map(|(field, texts)| Some((field.strip_suffix(TEXT_ENDING)?, &texts[..])))
+    }
+
     /// With what `change` makes of each tensor.
     #[cfg(feature = "slides")]
     pub(crate) fn map(&self, change: impl Fn(&Tensor) -> Result<Tensor>) -> Result<Self> {
         let tensors = self.tensors.iter().map(|(name, tensor)| Ok((name.clone(), change(tensor)?)));
-        Ok(Self { tensors: tensors.collect::<Result<_>>()?, writer: self.writer.clone() })
+        Ok(Self {
+            tensors: tensors.collect::<Result<_>>()?,
+            texts: self.texts.clone(),
+            writer: self.writer.clone(),
+        })
     }
 
     /// The set's column of that name.
@@ -130,6 +153,6 @@ impl Index<&str> for BatchColumns {
 
 impl fmt::Debug for BatchColumns {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.tensors.keys()).finish()
+        f.debug_list().entries(self.tensors.keys()).entries(self.texts.keys()).finish()
     }
 }

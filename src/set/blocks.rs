@@ -38,7 +38,7 @@ impl ImageSet {
         let is_border =
             |&place: &usize| place == 0 || place == self.len() || block_at(place - 1) != block_at(place);
         let borders = (0..=self.len()).filter(is_border).collect();
-        let bytes = stored.map_or(0, |blocks| blocks.total_bytes / (blocks.borders.len() - 1) as u64);
+        let bytes = stored.map_or(0, |blocks| blocks.usual_bytes);
         Blocks { borders, samples, bytes }
     }
 }

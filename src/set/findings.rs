@@ -12,8 +12,8 @@ pub(crate) struct Findings {
     /// Why a loader must refuse the set, if its "classes" look like splits, captions or one folder called `images`.
     /// Numbering the classes ends this doubt.
     pub not_classes: Option<Message>,
-    /// The columns of its table that it does not hold.
-    pub unread_columns: Vec<String>,
+    /// Whether each image has a caption in a `.txt` file, as img2dataset writes them.
+    pub has_captions: bool,
     /// Whether it is the training split only because no other was asked for.
     pub is_training_by_default: bool,
     /// The splits of its table's rows, until one is chosen.

@@ -8,6 +8,8 @@ use std::sync::Arc;
 use super::columns::{BOXES, BoxColumn, Column, Columns, LABELS, Labels};
 use super::findings::Findings;
 use super::store::{Files, SampleStore};
+use super::unread::UnreadColumns;
+use crate::cure::{Setting, message};
 use crate::error::{Error, Result, require};
 use crate::order::{Digest, check_subset};
 use crate::pixels::MeanStd;
@@ -28,6 +30,7 @@ pub struct ImageSet {
     /// For a subset, the index in the store of each sample.
     pub(crate) picks: Option<Arc<[usize]>>,
     pub(crate) columns: Columns,
+    pub(crate) unread: Option<Arc<dyn UnreadColumns>>,
     pub(crate) findings: Findings,
     pub(crate) mean_std: Option<MeanStd>,
     pub(crate) value_range: Option<RangeInclusive<f64>>,
@@ -36,14 +39,23 @@ pub struct ImageSet {
 impl ImageSet {
     /// The store has one image for each label.
     pub(crate) fn of_store(origin: &Path, store: impl SampleStore + 'static, labels: Labels) -> Result<Self> {
+        Self::of_shared_store(origin, Arc::new(store), labels)
+    }
+
+    pub(crate) fn of_shared_store(
+        origin: &Path,
+        store: Arc<dyn SampleStore>,
+        labels: Labels,
+    ) -> Result<Self> {
         if labels.len() == 0 {
             return Err(Error::data("there are no images").at(origin));
         }
         Ok(Self {
             origin: origin.into(),
-            store: Arc::new(store),
+            store,
             picks: None,
             columns: Columns::new(labels),
+            unread: None,
             findings: Findings::default(),
             mean_std: None,
             value_range: None,
@@ -89,9 +101,29 @@ impl ImageSet {
         self.columns.insert(name, column)?;
         if name == LABELS {
             self.findings.not_classes = None;
-            self.findings.lacks_labels = false;
         }
+        // A set that has any column has something to train on.
+        self.findings.lacks_labels = false;
         Ok(self)
+    }
+
+    /// Has the workers turn the column of text with that name into token ids, as [`Column::tokenized`] says.
+    pub fn with_tokens(
+        self,
+        name: &str,
+        pad: i64,
+        tokenize: impl Fn(&str) -> anyhow::Result<Vec<i64>> + Send + Sync + 'static,
+    ) -> Result<Self> {
+        let Some(text) = self.columns.get(name).cloned() else {
+            let error = Error::settings(format!("it has no column {name:?}")).at(&self.origin);
+            return Err(error.hint(message!("read that with {}", Setting::Text)));
+        };
+        self.with(name, text.tokenized(pad, tokenize)?)
+    }
+
+    /// The names of the classes in a further column, by number. It is empty unless that holds classes with names.
+    pub fn classes_of(&self, column: &str) -> &[String] {
+        self.columns.get(column).and_then(Column::of_kind::<Labels>).map_or(&[], Labels::names)
     }
 
     /// Gives each sample its [`Column::boxes`]. To read COCO's JSON, see [`Listing::boxes`](crate::images::Listing::boxes).

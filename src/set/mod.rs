@@ -11,6 +11,7 @@ mod refusals;
 mod source;
 pub(crate) mod store;
 mod tensors;
+pub(crate) mod unread;
 
 pub use images::ImageSet;
 pub use source::{Source, SourceImage};

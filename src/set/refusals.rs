@@ -14,8 +14,13 @@ impl ImageSet {
         if are_classes_meant || !self.is_labelled() || self.classes().is_empty() {
             return;
         }
-        let captions = table::doubt_captions(self.classes(), self.len())
-            .map(|why| message!("{why}; read it without labels, with {}", Setting::Unlabelled));
+        let captions = table::doubt_captions(self.classes(), self.len()).map(|why| {
+            message!(
+                "{why}; read them with {}, or read it without labels, with {}",
+                Setting::Text,
+                Setting::Unlabelled
+            )
+        });
         let lists =
             || table::doubt_word_lists(self.classes()).map(|why| message!("{why}; {}", several_labels()));
         let origin = self.origin.display();
@@ -54,13 +59,14 @@ impl ImageSet {
         }
         self.require_true_classes()?;
         if settings.phase == Phase::Train && self.findings.lacks_labels {
-            let columns = match &self.findings.unread_columns[..] {
+            let columns = match &self.unread_names()[..] {
                 [] => "if a column, key or array has them".into(),
                 columns => format!("if one of {columns:?} has them"),
             };
             let message = message!(
-                "no labels were found to train on; {columns}, name it with {}, or else train without labels, with {}",
+                "no labels were found to train on; {columns}, name it with {}, or else read captions with {}, or train without labels, with {}",
                 Setting::LabelColumn,
+                Setting::Text,
                 Setting::Unlabelled
             );
             return Err(Error::data(message).at(&self.origin));

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use bytes::Bytes;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::order::{Digest, WINDOW_BYTES};
 use crate::pixels::data::ImageData;
 use crate::pixels::decode::{Decoding, LARGEST_FILE};
@@ -47,6 +47,20 @@ pub(crate) trait SampleStore: Send + Sync {
         self.read(index)
     }
 
+    /// The contents of the file that goes with an image and has this ending, if there is one. `in_block` is as for
+    /// [`read_in_block`](Self::read_in_block).
+    fn companion(&self, _index: usize, _ending: &str, _in_block: bool) -> Result<Option<Bytes>> {
+        Ok(None)
+    }
+
+    /// Names the image in an error whose line is the image's index.
+    fn blame(&self, error: Error) -> Error {
+        match error.line() {
+            Some(index) => error.moved_to(&self.path(index as usize)),
+            None => error,
+        }
+    }
+
     /// Finds what its samples hold beside their images. A class number is left out if `has_label` says that the
     /// set's label stands for it.
     fn other_members(&self, _has_label: bool) -> Result<Option<OtherMembers<'_>>> {
@@ -66,6 +80,8 @@ pub(crate) struct StoreBlocks {
     /// Where each block begins, and then where the last ends.
     pub borders: Vec<usize>,
     pub total_bytes: u64,
+    /// The size of a usual block.
+    pub usual_bytes: u64,
     pub single_reads: SingleReads,
 }
 
@@ -80,6 +96,11 @@ pub(crate) enum SingleReads {
 }
 
 impl StoreBlocks {
+    pub(crate) fn new(borders: Vec<usize>, total_bytes: u64, single_reads: SingleReads) -> Self {
+        let usual_bytes = total_bytes / (borders.len() as u64 - 1).max(1);
+        Self { borders, total_bytes, usual_bytes, single_reads }
+    }
+
     pub(crate) fn block_of(&self, index: usize) -> usize {
         self.borders.partition_point(|&start| start <= index) - 1
     }
@@ -120,5 +141,13 @@ impl SampleStore for Files {
 
     fn digest(&self, digest: Digest, index: usize) -> Digest {
         digest.file_name(self.paths.get(index))
+    }
+
+    fn companion(&self, index: usize, ending: &str, _: bool) -> Result<Option<Bytes>> {
+        let file = self.path(index).with_extension(ending);
+        match self.storage.read(&file, LARGEST_FILE) {
+            Err(error) if error.is_skippable() && !self.storage.is_file(&file)? => Ok(None),
+            outcome => outcome.map(Some),
+        }
     }
 }

@@ -49,6 +49,11 @@ impl PatchBatch {
         }
     }
 
+    /// Each sample's text in the column of that name.
+    pub fn text(&self, name: &str) -> Result<&[String]> {
+        self.columns.text(name)
+    }
+
     /// A contact sheet of the patches as a model sees them, with normalisation undone and any masks over them.
     pub fn preview(&self) -> Result<Picture> {
         preview(&self.packing, &self.views, &self.columns, |name| self.tensor(name))

@@ -174,9 +174,15 @@ impl Span {
         self.len.into()
     }
 
-    fn surroundings(&self) -> [Range<u64>; 2] {
+    /// The member's own bytes.
+    pub(crate) fn bytes(&self) -> Range<u64> {
         let start = u64::from(self.first_block) * BLOCK;
-        let padded_end = (start + self.len()).next_multiple_of(BLOCK);
+        start..start + self.len()
+    }
+
+    fn surroundings(&self) -> [Range<u64>; 2] {
+        let Range { start, end } = self.bytes();
+        let padded_end = end.next_multiple_of(BLOCK);
         let before = start.saturating_sub(u64::from(self.blocks_before) * BLOCK);
         [before..start, padded_end..padded_end + u64::from(self.blocks_after) * BLOCK]
     }

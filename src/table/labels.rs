@@ -37,12 +37,12 @@ impl LabelColumn {
     }
 
     /// Each different text, with the line that first had it.
-    pub(super) fn texts(&self) -> impl Iterator<Item = (&str, u64)> {
+    pub(crate) fn texts(&self) -> impl Iterator<Item = (&str, u64)> {
         self.texts.iter().map(|(text, line)| (text.as_str(), *line))
     }
 
     /// What `parse` makes of each row. It sees each different text once.
-    pub(super) fn map_cells<T: Clone>(
+    pub(crate) fn map_cells<T: Clone>(
         &self,
         mut parse: impl FnMut(&str, u64) -> Result<T>,
     ) -> Result<Vec<T>> {
@@ -52,7 +52,7 @@ impl LabelColumn {
 
     /// Whether they are meant as numbers. Gaps and stray words must not turn a column of numbers
     /// into names, so among mostly numbers only a word that recurs counts as a name.
-    fn are_numbers(&self) -> bool {
+    pub(crate) fn are_numbers(&self) -> bool {
         let mut counts = vec![0usize; self.texts.len()];
         let mut numbers = 0;
         let mut words = 0;

@@ -103,6 +103,8 @@ pub(crate) struct Table {
     /// As typed.
     header: Vec<String>,
     header_line: u64,
+    /// Whether a space follows the separators in the header.
+    pub has_padded_header: bool,
     separator: Option<u8>,
     /// Whether a line of nothing but separators counts, as it does among the names of characters.
     pub keep_separators: bool,
@@ -118,6 +120,7 @@ impl Table {
             record: StringRecord::new(),
             header: Vec::new(),
             header_line: 0,
+            has_padded_header: false,
             separator,
             keep_separators: false,
         })
@@ -150,7 +153,8 @@ impl Table {
     /// The rows under this header.
     pub(crate) fn under(path: &TextFile, header: &Line, separator: u8) -> Result<Self> {
         let rows = Self::headerless(path, Some(separator), header.number + 1)?;
-        Ok(Self { header: header.fields(separator), header_line: header.number, ..rows })
+        let has_padded_header = header.text.contains(&format!("{} ", char::from(separator)));
+        Ok(Self { header: header.fields(separator), header_line: header.number, has_padded_header, ..rows })
     }
 
     /// The column with one of the names. Two such columns are ambiguous.
@@ -250,6 +254,11 @@ impl TableRow<'_> {
             .get(column)
             .filter(|name| !name.is_empty())
             .map_or_else(|| format!("field {}", column + 1), |name| format!("the {name}"))
+    }
+
+    /// The field as it was written.
+    pub(crate) fn verbatim(&self, column: usize) -> &str {
+        self.record.get(column).unwrap_or_default()
     }
 
     /// The field, which is empty if the row is too short for it.

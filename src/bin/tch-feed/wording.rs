@@ -59,6 +59,7 @@ impl Wording for Flags {
             Setting::Split => "--split",
             Setting::Steps => "--steps",
             Setting::Targets => "--targets",
+            Setting::Text => "--text",
             Setting::Unlabelled => "--split predict",
             Setting::UnsureLabel => "--unsure-label",
             Setting::ValueRange => "--value-range LOW,HIGH",

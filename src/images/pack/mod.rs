@@ -237,10 +237,16 @@ impl Pack {
                 "{origin}: {count} images have more than 8 bits, which a JPEG cannot hold, so they keep their size"
             );
         }
-        if !self.set.findings.unread_columns.is_empty() {
+        if self
+            .set
+            .store
+            .blocks()
+            .is_none_or(|blocks| blocks.single_reads == crate::set::store::SingleReads::Wasteful)
+            && !self.set.unread_names().is_empty()
+        {
             warning!(
                 "{origin}: the shards hold its images and labels, but not its columns {:?}",
-                self.set.findings.unread_columns
+                self.set.unread_names()
             );
         }
     }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+use super::further::{RowForm, json_row};
 use super::layout::TableSettings;
 use super::list;
 use super::rows::Rows;
@@ -57,13 +58,13 @@ fn read_json_lines(path: &Path, settings: &TableSettings) -> Result<ImageSet> {
     if label_keys.is_empty() {
         label_keys.push("label");
     }
-    let mut table = Table::headerless(&settings.storage.text_file(path)?, None, 1)?;
+    let file = settings.storage.text_file(path)?;
+    let mut table = Table::headerless(&file, None, 1)?;
     let mut rows = Rows::with_columns(settings, label_keys.iter().map(|&key| key.into()));
     let mut keys = BTreeSet::new();
     let mut splits = SplitColumn::default();
     while let Some(row) = table.next()? {
-        let object: Value =
-            serde_json::from_str(row.text(0)?).map_err(|e| row.error(format!("this is not JSON: {e}")))?;
+        let object = json_row(&row)?;
         let text = |key: &str, setting: Setting| match &object[key] {
             Value::Null => {
                 Err(row.error(format!("there is no {key:?}")).hint(message!("name the key with {}", setting)))
@@ -73,15 +74,16 @@ fn read_json_lines(path: &Path, settings: &TableSettings) -> Result<ImageSet> {
         };
         splits.push_name(object["split"].as_str().unwrap_or_default());
         let image = text(path_key, Setting::PathColumn)?;
-        let wanted_keys = label_keys.iter().filter(|_| settings.wants_labels());
+        let may_lack_labels = settings.label_column.is_none() && !settings.needs_labels();
+        let lacks = |key: &str| may_lack_labels && (object[key].is_null() || settings.is_text_or_masks(key));
+        let wanted_keys = label_keys.iter().filter(|key| settings.wants_labels() && !lacks(key));
         let labels = wanted_keys.map(|key| text(key, Setting::LabelColumn)).collect::<Result<Vec<_>>>()?;
         rows.push(&image, &labels.iter().map(String::as_str).collect::<Vec<_>>(), &row)?;
         keys.extend(object.as_object().into_iter().flat_map(|object| object.keys().cloned()));
     }
-    let mut set = rows.into_set(path)?;
+    keys.retain(|key| key != path_key && !(settings.wants_labels() && label_keys.contains(&&**key)));
+    let mut set = rows.into_set(&file, Some((RowForm::JsonLines, keys.into_iter().collect())))?;
     set.findings.split_column = splits.finish().filter(|_| !label_keys.contains(&"split"));
-    let is_read = |key: &str| key == path_key || (settings.wants_labels() && label_keys.contains(&key));
-    set.findings.unread_columns = keys.into_iter().filter(|key| !is_read(key)).collect();
     Ok(set)
 }
 
@@ -112,7 +114,7 @@ pub(crate) fn read_cub(
             rows.push(row.text(1)?, &[label], &row)?;
         }
     }
-    let set = rows.into_set(&images)?.with_first_label(1)?;
+    let set = rows.into_set(&images, None)?.with_first_label(1)?;
     let has_names = set.is_labelled() && settings.storage.is_file(&folder.join(CUB_CLASSES))?;
     if has_names { set.with_class_list(list::read_classes(&file(CUB_CLASSES)?)?) } else { Ok(set) }
 }

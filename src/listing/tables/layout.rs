@@ -37,9 +37,13 @@ pub(crate) struct TableSettings {
     pub label_column: Option<String>,
     pub more_label_columns: Vec<String>,
     pub targets: Targets,
+    /// The further columns that are asked for.
+    pub text_columns: Vec<String>,
+    pub number_columns: Vec<String>,
+    pub mask_column: Option<String>,
     pub extension: Option<String>,
     pub is_unlabelled: bool,
-    /// Where masks or boxes are the targets, a folder needs no classes.
+    /// Where masks, boxes or texts are the targets, a folder needs no classes.
     pub are_labels_optional: bool,
     /// Whether the user has said that each different label is a class, however it looks.
     pub are_classes_meant: bool,
@@ -75,6 +79,11 @@ impl TableSettings {
 
     pub(crate) fn label_columns(&self) -> impl Iterator<Item = &str> {
         self.label_column.iter().chain(&self.more_label_columns).map(String::as_str)
+    }
+
+    /// Whether the column is asked for as text or as masks, and so is not the label unless it is named as that.
+    pub(crate) fn is_text_or_masks(&self, name: &str) -> bool {
+        self.text_columns.iter().chain(&self.mask_column).any(|own| table::is_one_of(name, &[own]))
     }
 
     /// The folders in which relative paths may start.
@@ -245,9 +254,10 @@ impl<'a> Top<'a> {
             if label.is_none() && !others.is_empty() && self.settings.needs_labels() {
                 let message = message!(
                     "none of the columns {others:?} is called label; name its column with {}, or for a column \
-                     of each class {}, or read this table without labels, with {}",
+                     of each class {}, or read captions with {}, or read this table without labels, with {}",
                     Setting::LabelColumn,
                     Setting::Targets.set_to("multi-label"),
+                    Setting::Text,
                     Setting::Unlabelled
                 );
                 return Err(table.header_error(message));
@@ -394,7 +404,13 @@ impl<'a> Top<'a> {
     fn fields(&self, table: Table, path: usize, label: Option<usize>, width: usize) -> (Table, Columns) {
         let holds_objects =
             |label: &usize| table.header().get(*label).is_some_and(|name| table::is_one_of(name, &[OBJECTS]));
-        let label = label.filter(|_| self.settings.wants_labels());
+        let is_further = |&label: &usize| {
+            let name = table.header().get(label).cloned().unwrap_or_default();
+            self.settings.label_column.is_none()
+                && (self.settings.is_text_or_masks(&name)
+                    || self.settings.is_text_or_masks(&(label + 1).to_string()))
+        };
+        let label = label.filter(|label| self.settings.wants_labels() && !is_further(label));
         let columns = match label.filter(holds_objects) {
             Some(objects) => Columns::Objects { path, objects },
             None => Columns::Fields { path, label, width },

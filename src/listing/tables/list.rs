@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::further::RowForm;
 use super::layout::{Columns, LABEL, TableSettings, Top, is_index, named_as_image};
 use super::rows::Rows;
 use super::vector_table;
@@ -21,7 +22,8 @@ pub(crate) fn read(list: &Path, settings: &TableSettings) -> Result<ImageSet> {
     if settings.wants_vectors() {
         return vector_table::read(list, settings);
     }
-    let (mut table, columns) = Top::of(&settings.storage.text_file(list)?, settings)?.layout()?;
+    let file = settings.storage.text_file(list)?;
+    let (mut table, columns) = Top::of(&file, settings)?.layout()?;
     let mut rows = Rows::new(settings);
     let mut splits = SplitColumn::of(&table)?;
     while let Some(row) = table.next()? {
@@ -29,16 +31,15 @@ pub(crate) fn read(list: &Path, settings: &TableSettings) -> Result<ImageSet> {
         let (path, label) = columns.read(&row)?;
         rows.push(path, label.as_slice(), &row)?;
     }
-    let mut set = rows.into_set(list)?;
-    if let Columns::Fields { path, label, .. } = columns {
-        set.findings.split_column = (splits.column != label).then(|| splits.finish()).flatten();
-        // Where no label was found, even a column that is called as an index is may hold it.
-        let is_index = |name: &str| label.is_some() && is_index(name);
-        let is_unread =
-            |&(column, name): &(usize, &String)| column != path && Some(column) != label && !is_index(name);
-        set.findings.unread_columns =
-            table.header().iter().enumerate().filter(is_unread).map(|(_, name)| name.clone()).collect();
-    }
+    let Columns::Fields { path, label, .. } = columns else { return rows.into_set(&file, None) };
+    // Where no label was found, even a column that is named like an index may hold it.
+    let is_index = |name: &str| label.is_some() && is_index(name);
+    let is_further =
+        |&(column, name): &(usize, &String)| column != path && Some(column) != label && !is_index(name);
+    let names = table.header().iter().enumerate().filter(is_further).map(|(_, name)| name.clone()).collect();
+    let form = RowForm::of(&table, rows.first_line);
+    let mut set = rows.into_set(&file, Some((form, names)))?;
+    set.findings.split_column = (splits.column != label).then(|| splits.finish()).flatten();
     Ok(set)
 }
 

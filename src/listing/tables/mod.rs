@@ -1,6 +1,7 @@
 //! Sets that a list or table describes.
 
 pub(crate) mod conventions;
+mod further;
 pub(crate) mod layout;
 pub(crate) mod list;
 mod rows;

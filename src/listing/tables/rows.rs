@@ -1,15 +1,18 @@
 //! A set while its list is read, and the search for its files.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use super::further::{FurtherColumns, RowForm};
 use super::layout::TableSettings;
 use super::whereabouts;
 use crate::cure::{Message, Setting, message};
 use crate::error::{Error, Result};
+use crate::listing::companions::Companions;
 use crate::set::ImageSet;
 use crate::set::columns::Labels;
 use crate::set::store::Files;
-use crate::storage::Names;
+use crate::storage::{Names, TextFile};
 use crate::table::{self, LabelColumn, Number, SEPARATORS, TableRow};
 
 /// When a list is read, files are looked for until one is found: this many at its start, and as many
@@ -23,6 +26,7 @@ pub(crate) struct Rows<'a> {
     columns: Vec<(String, LabelColumn)>,
     /// Whether the first row has a label.
     is_labelled: Option<bool>,
+    pub first_line: u64,
 }
 
 impl<'a> Rows<'a> {
@@ -32,10 +36,13 @@ impl<'a> Rows<'a> {
 
     pub(crate) fn with_columns(settings: &'a TableSettings, names: impl IntoIterator<Item = String>) -> Self {
         let columns = names.into_iter().map(|name| (name, LabelColumn::default())).collect();
-        Self { settings, paths: Names::default(), columns, is_labelled: None }
+        Self { settings, paths: Names::default(), columns, is_labelled: None, first_line: 0 }
     }
 
     pub(crate) fn push(&mut self, path: &str, labels: &[&str], row: &TableRow) -> Result<()> {
+        if self.is_labelled.is_none() {
+            self.first_line = row.line;
+        }
         let has_label = !labels.is_empty() && self.settings.wants_labels();
         if *self.is_labelled.get_or_insert(has_label) != has_label {
             let [this, first] = if has_label { ["a", "none"] } else { ["no", "one"] };
@@ -61,7 +68,12 @@ impl<'a> Rows<'a> {
         Ok(())
     }
 
-    pub(crate) fn into_set(mut self, list: &Path) -> Result<ImageSet> {
+    /// `further` is how the table is read again for its further columns, and their names.
+    pub(super) fn into_set(
+        mut self,
+        list: &TextFile,
+        further: Option<(RowForm, Vec<String>)>,
+    ) -> Result<ImageSet> {
         let labels = match self.is_labelled {
             Some(true) => table::labels_of(std::mem::take(&mut self.columns), self.settings.targets)
                 .map_err(|e| e.at(list))?
@@ -69,7 +81,21 @@ impl<'a> Rows<'a> {
             _ => Labels::none(self.paths.len()),
         };
         let root = self.find_root(list)?;
-        let mut set = ImageSet::of_store(list, Files::new(root, self.paths, &self.settings.storage), labels)?;
+        let mut set =
+            ImageSet::of_store(list, Files::new(&root, self.paths, &self.settings.storage), labels)?;
+        if let Some((form, names)) = further {
+            let storage = self.settings.storage.clone();
+            set.unread = Some(Arc::new(FurtherColumns {
+                file: list.clone(),
+                form,
+                names,
+                len: set.len(),
+                root,
+                storage,
+            }));
+        } else {
+            set.unread = Some(Arc::new(Companions::of(&set)));
+        }
         set.doubt_inferred_classes(self.settings.are_classes_meant);
         Ok(set)
     }

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::further::RowForm;
 use super::layout::{Columns, LABEL, TableSettings, Top, is_index, named_as_image};
 use super::rows::Rows;
 use crate::error::Result;
@@ -13,7 +14,8 @@ use crate::table::{self, Table, TableRow};
 pub(crate) fn read(list: &Path, settings: &TableSettings) -> Result<ImageSet> {
     // Only the paths are left to the usual search.
     let for_paths = TableSettings { is_unlabelled: true, ..settings.clone() };
-    let (mut table, layout) = Top::of(&settings.storage.text_file(list)?, &for_paths)?.layout()?;
+    let file = settings.storage.text_file(list)?;
+    let (mut table, layout) = Top::of(&file, &for_paths)?.layout()?;
     let path = match layout {
         Columns::Fields { path, .. } | Columns::Objects { path, .. } => Some(path),
         Columns::Spaced => None,
@@ -41,7 +43,12 @@ pub(crate) fn read(list: &Path, settings: &TableSettings) -> Result<ImageSet> {
             }
         }
     }
-    let mut set = rows.into_set(list)?;
+    let is_further = |&(column, name): &(usize, &String)| {
+        Some(column) != path && !columns.contains(&column) && !is_index(name)
+    };
+    let names = table.header().iter().enumerate().filter(is_further).map(|(_, name)| name.clone()).collect();
+    let form = RowForm::of(&table, rows.first_line);
+    let mut set = rows.into_set(&file, Some((form, names)))?;
     set.findings.split_column = splits.finish();
     Ok(set)
 }
@@ -67,7 +74,12 @@ fn label_columns(
         return Ok(vec![label]);
     }
     let not_labels = [path, SplitColumn::of(table)?.column];
+    let is_further = |name: &str| {
+        settings.is_text_or_masks(name)
+            || settings.number_columns.iter().any(|own| table::is_one_of(name, &[own]))
+    };
     let others: Vec<_> = (0..header.len())
+        .filter(|&column| !is_further(&header[column]))
         .filter(|&column| !not_labels.contains(&Some(column)) && !is_index(&header[column]))
         .collect();
     if others.is_empty() {

@@ -73,8 +73,10 @@ impl ColumnKind for BoxColumn {
         let drawn_on = sample.frame.drawn_on;
         let labels = format!("{name}.labels");
         self.notes[row].check(trail, drawn_on)?;
-        for each in self.boxes.row(row) {
+        let kept = sample.kept_items.insert(Vec::new());
+        for (item, each) in self.boxes.row(row).iter().enumerate() {
             if let Some(corners) = trail.follow_box(self.upright(each.corners, trail, drawn_on)?) {
+                kept.push(item);
                 job.push(name, &corners);
                 job.push(&labels, &[i64::from(each.label)]);
             }
@@ -92,6 +94,10 @@ impl ColumnKind for BoxColumn {
 
     fn moves_with_pixels(&self) -> bool {
         true
+    }
+
+    fn item_count(&self, row: usize) -> Option<usize> {
+        Some(self.boxes.row(row).len())
     }
 
     fn finish(&self, name: &str, tensors: &mut NamedTensors) -> Result<()> {

@@ -37,6 +37,16 @@ pub(crate) trait ColumnKind: Any + Send + Sync {
         false
     }
 
+    /// The value that stands where a sample has nothing, if it has one.
+    fn padding(&self) -> Option<i64> {
+        None
+    }
+
+    /// How many items a row has, for a kind whose rows are lists.
+    fn item_count(&self, _row: usize) -> Option<usize> {
+        None
+    }
+
     /// When a loader is built: fails if these rows, each with its sample's id before it, cannot be delivered.
     fn check(&self, _rows: &mut dyn Iterator<Item = (usize, usize)>, _: &Frame, _: &Settings) -> Result<()> {
         Ok(())
@@ -79,6 +89,9 @@ pub(crate) struct Sample<'a> {
     pub trail: Option<&'a Trail>,
     /// What the column's own [`read`](ColumnKind::read) gives. It may have been fetched ahead.
     pub read: &'a dyn Fn() -> Result<ImageData>,
+    /// Which of the row's items are left. A kind that drops some says so here, and a column that is
+    /// [`per_item_of`](Column::per_item_of) it finds that here.
+    pub kept_items: Option<Vec<usize>>,
 }
 
 impl<'a> Sample<'a> {
@@ -97,15 +110,24 @@ pub struct Column {
     kind: Arc<dyn ColumnKind>,
     /// For a subset, the row of each sample.
     rows: Option<Arc<[usize]>>,
+    /// The column whose items its own go with.
+    pub(crate) items_of: Option<String>,
 }
 
 impl Column {
+    /// Says that these [lists](Self::lists) have a value for each item of another column, such as the area of each box. A
+    /// value is then dropped whenever its box is.
+    #[must_use]
+    pub fn per_item_of(self, column: &str) -> Self {
+        Self { items_of: Some(column.into()), ..self }
+    }
+
     pub(crate) fn new(kind: impl ColumnKind) -> Self {
         Self::shared(Arc::new(kind))
     }
 
     pub(crate) fn shared(kind: Arc<dyn ColumnKind>) -> Self {
-        Self { kind, rows: None }
+        Self { kind, rows: None, items_of: None }
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -131,6 +153,11 @@ impl Column {
     pub(crate) fn read(&self, id: usize, in_blocks: bool) -> Result<ImageData> {
         let (kind, row) = self.locate(id);
         kind.read(row, in_blocks)
+    }
+
+    pub(crate) fn item_count(&self, id: usize) -> Option<usize> {
+        let (kind, row) = self.locate(id);
+        kind.item_count(row)
     }
 
     pub(crate) fn may_wait(&self) -> bool {

@@ -26,6 +26,8 @@ pub(crate) struct MaskColumn {
     pub origin: PathBuf,
     /// For each row, its mask in the store.
     pub indices: Vec<Option<usize>>,
+    /// Whether they lie in the same blocks as the images, and so are best read as those are.
+    pub lie_with_images: bool,
     pub ignore: i32,
     /// Whether the user has said what the ignored id is, or what becomes of it.
     pub is_ignore_meant: bool,
@@ -75,6 +77,10 @@ impl ColumnKind for MaskColumn {
         true
     }
 
+    fn padding(&self) -> Option<i64> {
+        Some(self.ignore.into())
+    }
+
     fn check(
         &self,
         rows: &mut dyn Iterator<Item = (usize, usize)>,
@@ -97,8 +103,13 @@ impl ColumnKind for MaskColumn {
         self.require_a_class(&present, frame.decoding.max_pixels)
     }
 
-    fn read(&self, row: usize, _: bool) -> Result<ImageData> {
-        self.store.read(self.indices[row].ok_or_else(|| self.missing())?)
+    fn read(&self, row: usize, in_blocks: bool) -> Result<ImageData> {
+        let index = self.indices[row].ok_or_else(|| self.missing())?;
+        if in_blocks && self.lie_with_images {
+            self.store.read_in_block(index)
+        } else {
+            self.store.read(index)
+        }
     }
 
     fn may_wait(&self) -> bool {

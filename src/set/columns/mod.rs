@@ -6,9 +6,13 @@
 mod boxes;
 mod column;
 mod frame;
+mod integers;
 mod labels;
+mod lists;
 mod masks;
 mod named;
+mod text;
+mod tokens;
 
 pub(crate) use boxes::{BoxColumn, BoxNotes, LabelledBox};
 pub use column::Column;
@@ -18,3 +22,4 @@ pub(crate) use frame::Frame;
 pub(crate) use labels::Labels;
 pub(crate) use masks::MaskColumn;
 pub(crate) use named::{BOXES, Columns, LABELS, MASKS};
+pub(crate) use text::TEXT_ENDING;

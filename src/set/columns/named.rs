@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::column::Column;
 use super::labels::Labels;
-use crate::error::{Result, require};
+use crate::error::{Error, Result, require};
 use crate::order::Fingerprint;
 
 pub(crate) const LABELS: &str = "labels";
@@ -34,6 +34,28 @@ impl Columns {
         match self.further.iter_mut().find(|(own, _)| own == name) {
             Some((_, own)) => *own = column,
             None => self.further.push((name.into(), column)),
+        }
+        self.check_items()
+    }
+
+    /// Fails unless each column that goes with another's items comes after it, and has as many in each row.
+    fn check_items(&self) -> Result<()> {
+        for (position, (name, column)) in self.further.iter().enumerate() {
+            let Some(owner_name) = &column.items_of else { continue };
+            let Some((_, owner)) = self.further[..position].iter().find(|(own, _)| own == owner_name) else {
+                return Err(Error::settings(format!(
+                    "{name} goes with the items of {owner_name}, so add that first"
+                )));
+            };
+            for id in 0..column.len() {
+                let (Some(own), Some(wanted)) = (column.item_count(id), owner.item_count(id)) else {
+                    return Err(Error::settings(format!("{name} and {owner_name} are not both lists")));
+                };
+                require!(
+                    own == wanted,
+                    "sample {id} has {wanted} items in {owner_name}, but {own} in {name}"
+                );
+            }
         }
         Ok(())
     }

@@ -11,6 +11,7 @@ use crate::listing::tables::layout::{LABEL, TableSettings};
 use crate::table::{Targets, is_one_of, several_labels};
 
 /// Positions among the file's leaf columns.
+#[derive(Clone)]
 pub(crate) struct ChosenColumns {
     pub image: usize,
     pub labels: Vec<usize>,
@@ -22,6 +23,21 @@ pub(crate) struct ChosenColumns {
 
 fn top_name(column: &ColumnDescriptor) -> &str {
     &column.path().parts()[0]
+}
+
+fn is_named(column: &ColumnDescriptor, name: &str) -> bool {
+    is_one_of(&column.path().string(), &[name]) || is_one_of(top_name(column), &[name])
+}
+
+/// The position of the column with that name, or that path into a struct.
+pub(super) fn leaf_named(footer: &ParquetMetaData, name: &str) -> Result<Option<usize>> {
+    let columns = footer.file_metadata().schema_descr().columns();
+    let leaves: Vec<_> = (0..columns.len()).filter(|&leaf| is_named(&columns[leaf], name)).collect();
+    if leaves.len() > 1 {
+        let paths: Vec<_> = leaves.iter().map(|&leaf| columns[leaf].path().string()).collect();
+        bad_data!("each of the columns {paths:?} could be {name:?}; name one of them");
+    }
+    Ok(leaves.first().copied())
 }
 
 pub(crate) fn choose_columns(footer: &ParquetMetaData, tables: &TableSettings) -> Result<ChosenColumns> {
@@ -39,6 +55,7 @@ pub(crate) fn choose_columns(footer: &ParquetMetaData, tables: &TableSettings) -
     let is_binary = |column: &ColumnDescriptor| {
         holds_bytes(column)
             && column.max_rep_level() == 0
+            && !tables.is_text_or_masks(top_name(column))
             && tables.path_column.as_deref().is_none_or(|name| is_one_of(top_name(column), &[name]))
     };
     let binary = matching(&is_binary);
@@ -63,9 +80,7 @@ pub(crate) fn choose_columns(footer: &ParquetMetaData, tables: &TableSettings) -
         let top = &features[top_name(column)];
         top.get("feature").or(top.get(0)).unwrap_or(top)
     };
-    let named = |name: &str| match matching(&|column| {
-        is_one_of(&column.path().string(), &[name]) || is_one_of(top_name(column), &[name])
-    }) {
+    let named = |name: &str| match matching(&|column| is_named(column, name)) {
         found if found.is_empty() => bad_data!("there is no column {name:?} among {all:?}"),
         found => Ok(found),
     };
@@ -79,9 +94,13 @@ pub(crate) fn choose_columns(footer: &ParquetMetaData, tables: &TableSettings) -
             tables.are_labels_optional
                 && columns.iter().any(|leaf| top_name(leaf) == top_name(column) && holds_bytes(leaf))
         };
-        Some(matching(&|column| is_one_of(top_name(column), LABEL) && !is_masks(column)))
-            .filter(|found| !found.is_empty())
-            .unwrap_or_else(|| matching(&is_class_label))
+        Some(matching(&|column| {
+            is_one_of(top_name(column), LABEL)
+                && !is_masks(column)
+                && !tables.is_text_or_masks(top_name(column))
+        }))
+        .filter(|found| !found.is_empty())
+        .unwrap_or_else(|| matching(&is_class_label))
     };
     let candidates = match tables.label_column {
         _ if !tables.wants_labels() => Vec::new(),

@@ -32,6 +32,9 @@ pub(crate) struct Header {
     pub selection: Selection,
     /// Whether its entries are all members, and not the samples' images.
     pub is_tree: bool,
+    /// Whether the `.txt` members are the captions that img2dataset writes, and so no labels.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_captions: bool,
     /// The different labels end to end, and where each ends.
     pub labels: String,
     label_ends: Vec<u32>,
@@ -87,6 +90,7 @@ impl Index {
             far_labels: Vec::new(),
             selection: selection.clone(),
             is_tree,
+            has_captions: false,
             labels: String::new(),
             label_ends: Vec::new(),
             entries: 0,

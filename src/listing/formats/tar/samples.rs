@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use super::index::Index;
 use super::packed::Manifests;
 use super::selection::Selection;
-use super::{indexing, shards};
+use super::{indexing, labelled};
 use crate::error::{Error, Result};
+use crate::listing::companions::TXT;
 use crate::listing::formats::format::{Content, Format, Found, Grouping, Refused};
 use crate::listing::formats::sharded::{beside_training, choose, require_split};
 use crate::listing::splits::files::Wanted;
@@ -56,9 +57,9 @@ impl Format for Tar {
             return Ok(Content::Tree { has_chosen_split: chosen.has_splits });
         }
         require_split(path, &chosen, wanted)?;
-        let set = shards::read(path, opened, tables)?;
+        let set = labelled::read(path, opened, tables)?;
         let set = if manifests.is_empty() {
-            let read = |files: &[PathBuf]| shards::read(path, open(files)?, tables);
+            let read = |files: &[PathBuf]| labelled::read(path, open(files)?, tables);
             beside_training(self, set, path, &chosen, wanted, storage, read)?
         } else {
             manifests.restore(set, tables.label_column.as_deref().is_none_or(|member| member == "cls"))?
@@ -68,7 +69,10 @@ impl Format for Tar {
 }
 
 pub(crate) fn selection(tables: &TableSettings) -> Selection {
-    Selection { label: tables.label_column.clone(), image: tables.extension.clone(), is_tree: false }
+    let text = tables.text_columns.iter().filter(|name| *name == TXT);
+    let others =
+        text.chain(&tables.mask_column).map(|ending| ending.trim_start_matches('.').into()).collect();
+    Selection { label: tables.label_column.clone(), image: tables.extension.clone(), is_tree: false, others }
 }
 
 pub(crate) fn mount_tars(path: &Path, shards: Vec<(Object, Index)>, storage: &mut Storage) {

@@ -25,6 +25,8 @@ struct Scanned {
     span: Span,
     /// What it gives as a label, if it is a file for labels.
     label: Option<String>,
+    /// The CRC-32 of the `caption` in it, if it is a JSON file with one.
+    caption: Option<u32>,
     /// The CRC-32 of its contents, if it is a file for labels.
     checksum: u32,
     bytes: Range<u64>,
@@ -40,6 +42,10 @@ impl Scanned {
     fn ending(&self) -> &[u8] {
         self.name.get(self.key_len + 1..).unwrap_or_default()
     }
+
+    fn is_further_column(&self, selection: &Selection) -> bool {
+        selection.others.iter().any(|ending| self.ending().eq_ignore_ascii_case(ending.as_bytes()))
+    }
 }
 
 fn path(name: &[u8]) -> &Path {
@@ -47,13 +53,13 @@ fn path(name: &[u8]) -> &Path {
 }
 
 /// WebDataset's rule: a member's key ends at the first dot of its last part.
-fn split_key(name: &[u8]) -> (&[u8], &[u8]) {
+pub(super) fn split_key(name: &[u8]) -> (&[u8], &[u8]) {
     let last_part = memchr::memrchr(b'/', name).map_or(0, |slash| slash + 1);
     let dot = memchr::memchr(b'.', &name[last_part..]).map_or(name.len(), |dot| last_part + dot);
     (&name[..dot], name.get(dot + 1..).unwrap_or_default())
 }
 
-fn without_extension(name: &[u8]) -> &[u8] {
+pub(super) fn without_extension(name: &[u8]) -> &[u8] {
     &name[..name.len() - path(name).extension().map_or(0, |extension| extension.len() + 1)]
 }
 
@@ -130,10 +136,19 @@ pub(crate) fn scan(object: &Object, selection: &Selection) -> Result<Index> {
                 && sample.iter().any(|member| gives_label(member, kind))
         })
     };
+    // img2dataset writes each caption twice: as the `.txt` member, and into the `.json` member.
+    let repeats_its_caption = |sample: &Vec<&Scanned>| {
+        let mut texts = sample.iter().filter(|member| member.ending() == b"txt");
+        texts.any(|text| sample.iter().any(|member| member.caption == Some(text.checksum)))
+    };
+    let has_captions = samples.iter().any(repeats_its_caption);
+    let is_txt_a_column = has_captions || selection.others.iter().any(|ending| ending == "txt");
     let kind = match selection.label.as_deref() {
         Some(kind @ ("cls" | "txt")) => Some(kind),
         Some(_) => Some("json"),
-        None => LABEL_FILES.into_iter().find(labels_an_image),
+        None => {
+            LABEL_FILES.into_iter().filter(|&kind| kind != "txt" || !is_txt_a_column).find(labels_an_image)
+        }
     };
     let is_in_folder =
         |member: &Scanned| path(&member.name).parent().is_some_and(|folder| folder.file_name().is_some());
@@ -141,8 +156,11 @@ pub(crate) fn scan(object: &Object, selection: &Selection) -> Result<Index> {
         members.iter().any(|member| storage::has_extension(path(&member.name), &["csv", "jsonl"]));
     let is_tree = selection.is_tree
         || (kind.is_none()
+            && !has_captions
+            && selection.others.is_empty()
             && (has_table || members.iter().any(|member| is_image(&member.name) && is_in_folder(member))));
     let mut index = Index::new(object, selection, is_tree)?;
+    index.header.has_captions = has_captions && kind != Some("txt");
     if is_tree {
         members.iter().try_for_each(|member| index.push(&member.name, member.span, None))?;
         return Ok(index.finished());
@@ -151,7 +169,12 @@ pub(crate) fn scan(object: &Object, selection: &Selection) -> Result<Index> {
     for sample in &samples {
         let label = sample.iter().find(|member| kind.is_some_and(|kind| gives_label(member, kind)));
         let label_text = label.and_then(|member| member.label.as_deref());
-        match (image_of(sample, selection).map_err(|e| e.at(&object.path))?, label) {
+        let is_column = |member: &&&Scanned| {
+            member.is_further_column(selection) || (has_captions && member.ending() == b"txt")
+        };
+        // What shows that a sample lacks its image, and is not just a stray file.
+        let witness = label.or(sample.iter().find(is_column));
+        match (image_of(sample, selection).map_err(|e| e.at(&object.path))?, witness) {
             (Some(image), _) => {
                 let checked = image.span.range();
                 if let Some(Scanned { bytes, checksum, .. }) = label
@@ -163,7 +186,7 @@ pub(crate) fn scan(object: &Object, selection: &Selection) -> Result<Index> {
                 }
                 index.push(&image.name, image.span, label_text)?
             }
-            (None, Some(label)) => index.push(label.key(), Span::default(), label_text)?,
+            (None, Some(member)) => index.push(member.key(), Span::default(), label_text)?,
             (None, None) => {}
         }
     }
@@ -177,7 +200,11 @@ fn image_of<'a>(sample: &[&'a Scanned], selection: &Selection) -> Result<Option<
             .copied()
             .find(|member| member.ending().eq_ignore_ascii_case(wanted.trim_start_matches('.').as_bytes())));
     }
-    let mut images: Vec<_> = sample.iter().copied().filter(|member| is_image(&member.name)).collect();
+    let mut images: Vec<_> = sample
+        .iter()
+        .copied()
+        .filter(|member| is_image(&member.name) && !member.is_further_column(selection))
+        .collect();
     // Beside `0.jpg`, a `0.mask.png` is something else.
     if images.iter().any(|member| !member.ending().contains(&b'.')) {
         images.retain(|member| !member.ending().contains(&b'.'));
@@ -188,7 +215,11 @@ fn image_of<'a>(sample: &[&'a Scanned], selection: &Selection) -> Result<Option<
             Err(Error::data(format!(
                 "{a} and {b} are both images of one sample, since a key ends at its first dot"
             ))
-            .hint(message!("choose one kind with {}", Setting::Extension)))
+            .hint(message!(
+                "choose one kind with {}, or name the masks with {}",
+                Setting::Extension,
+                Setting::MaskColumn
+            )))
         }
         _ => Ok(images.pop()),
     }
@@ -236,11 +267,29 @@ fn scan_run(run: Vec<Member>, selection: &Selection, reader: &mut ObjectReader) 
         let span = Span::new(&member.bytes, labels.as_ref(), reader)?;
         let contents = holds_label(&member).then(|| reader.range(member.bytes.clone())).transpose()?;
         let checksum = contents.as_deref().map_or(0, crc32fast::hash);
+        let caption =
+            contents.as_deref().and_then(caption_in).map(|caption| crc32fast::hash(caption.as_bytes()));
         let label = contents.and_then(|contents| label_in(&member.name, &contents, selection));
         let key_len = split_key(&member.name).0.len();
-        scanned.push(Scanned { key_len, name: member.name, span, label, checksum, bytes: member.bytes });
+        scanned.push(Scanned {
+            key_len,
+            name: member.name,
+            span,
+            label,
+            caption,
+            checksum,
+            bytes: member.bytes,
+        });
     }
     Ok(scanned)
+}
+
+fn caption_in(json: &[u8]) -> Option<String> {
+    #[derive(serde::Deserialize)]
+    struct Metadata {
+        caption: String,
+    }
+    serde_json::from_slice::<Metadata>(json).ok().map(|metadata| metadata.caption)
 }
 
 fn label_in(name: &[u8], contents: &[u8], selection: &Selection) -> Option<String> {

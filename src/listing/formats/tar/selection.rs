@@ -11,4 +11,7 @@ pub(crate) struct Selection {
     pub image: Option<String>,
     /// Whether it is a tree of files, even if it could be read as samples.
     pub is_tree: bool,
+    /// The endings of members that are further columns, and so neither the image nor the label.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub others: Vec<String>,
 }

@@ -1,104 +1,50 @@
-//! WebDataset's tar shards as an image set.
+//! WebDataset's tar shards as a store of samples.
 
 use std::ffi::OsStr;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 
 use super::index::Index;
-use super::scan;
-use crate::cure::{Setting, message};
-use crate::error::{Error, Result, bad_data, require};
-use crate::listing::tables::layout::TableSettings;
+use super::{nearby, scan};
+use crate::error::{Result, bad_data};
 use crate::order::Digest;
 use crate::parallel;
 use crate::pixels::data::ImageData;
 use crate::pixels::decode::LARGEST_FILE;
-use crate::set::ImageSet;
-use crate::set::columns::Labels;
 use crate::set::store::{BLOCK_BUDGET, OtherMembers, SampleStore, SingleReads, StoreBlocks};
 use crate::storage::tar::{Span, unlike_its_index};
 use crate::storage::{BlockCache, Object};
-use crate::table::{self, LabelColumn, Targets};
+use crate::sync::lock;
 
 /// These two decide the order of a shuffle by windows, so they never change.
 const LARGEST_BLOCK: u64 = 4 << 20;
 const FEWEST_BLOCKS: u64 = 128;
 
-struct Shards {
-    shards: Vec<(Object, Index)>,
+pub(super) struct Shards {
+    pub shards: Vec<(Object, Index)>,
     /// The index of each shard's first sample.
     firsts: Vec<usize>,
     blocks: StoreBlocks,
     /// Each block's bytes, with where they begin in their shard.
     cache: BlockCache<(u64, Bytes)>,
+    /// How many members of each sample are read: its image, and those of further columns.
+    reads_a_sample: usize,
+    /// For each shard that had to be searched from end to end, the other members of each of its entries.
+    searched: Vec<Mutex<Option<Arc<OtherSpans>>>>,
 }
 
-fn member_path(shard: &Object, name: &[u8]) -> PathBuf {
+type OtherSpans = Vec<Vec<(String, Span)>>;
+
+pub(super) fn member_path(shard: &Object, name: &[u8]) -> PathBuf {
     OsStr::from_bytes(&[shard.path.as_os_str().as_bytes(), b"/", name].concat()).into()
 }
 
-pub(crate) fn read(
-    origin: &Path,
-    mut shards: Vec<(Object, Index)>,
-    tables: &TableSettings,
-) -> Result<ImageSet> {
-    require!(
-        tables.more_label_columns.is_empty(),
-        "{}: a label in a shard is one member or key, which may hold a list",
-        origin.display()
-    );
-    let wants_labels = tables.wants_labels();
-    let len: usize = shards.iter().map(|(_, index)| index.len()).sum();
-    let has_labels = shards.iter().any(|(_, index)| !index.header.labels.is_empty());
-    let labels = if has_labels && wants_labels {
-        let advise = |error: Error| match error.has_hint() {
-            true => error,
-            false => error.hint(message!(
-                "if these are captions, read the shards without labels, with {}",
-                Setting::Unlabelled
-            )),
-        };
-        read_labels(&shards, tables.targets).map_err(advise)?
-    } else {
-        Labels::none(len)
-    };
-    if let Some(label) = shards[0].1.header.selection.label.as_ref().filter(|_| wants_labels && !has_labels) {
-        return Err(Error::data(format!(
-            "no sample has a .{label} member, or the key {label:?} in a .json member"
-        ))
-        .at(origin));
-    }
-    shards.iter_mut().for_each(|(_, index)| index.forget_labels());
-
-    let mut set = ImageSet::of_store(origin, Shards::new(shards), labels)?;
-    set.doubt_inferred_classes(tables.are_classes_meant);
-    Ok(set)
-}
-
-fn read_labels(shards: &[(Object, Index)], targets: Targets) -> Result<Labels> {
-    let samples =
-        || shards.iter().flat_map(|(shard, index)| (0..index.len()).map(move |entry| (shard, index, entry)));
-    let mut column = LabelColumn::default();
-    for (id, (shard, index, entry)) in (0..).zip(samples()) {
-        let Some(label) = index.label(entry) else {
-            return Err(Error::data("the sample has no label, but others have")
-                .at(&member_path(shard, index.name(entry))));
-        };
-        column.push(label, id);
-    }
-    table::labels_of(vec![(String::new(), column)], targets).map(Labels::from).map_err(
-        |error| match samples().nth(error.line().unwrap_or(0) as usize) {
-            Some((shard, index, entry)) => error.moved_to(&member_path(shard, index.name(entry))),
-            None => error,
-        },
-    )
-}
-
 impl Shards {
-    fn new(shards: Vec<(Object, Index)>) -> Self {
+    pub(super) fn new(shards: Vec<(Object, Index)>, reads_a_sample: usize) -> Self {
         let total_bytes: u64 = shards.iter().map(|(shard, _)| shard.stamp.len).sum();
         let block_bytes = LARGEST_BLOCK.min(total_bytes / FEWEST_BLOCKS);
         let mut firsts = Vec::new();
@@ -119,15 +65,21 @@ impl Shards {
         borders.push(len);
         let single_reads = if shards[0].0.is_remote() { SingleReads::Slow } else { SingleReads::Cheap };
         Self {
+            searched: shards.iter().map(|_| Mutex::default()).collect(),
             shards,
             firsts,
-            blocks: StoreBlocks { borders, total_bytes, single_reads },
+            reads_a_sample,
+            blocks: StoreBlocks::new(borders, total_bytes, single_reads),
             cache: BlockCache::new(BLOCK_BUDGET),
         }
     }
 
+    fn shard_of(&self, sample: usize) -> usize {
+        self.firsts.partition_point(|&first| first <= sample) - 1
+    }
+
     fn locate(&self, sample: usize) -> (&Object, &Index, usize) {
-        let number = self.firsts.partition_point(|&first| first <= sample) - 1;
+        let number = self.shard_of(sample);
         let (shard, index) = &self.shards[number];
         (shard, index, sample - self.firsts[number])
     }
@@ -148,15 +100,71 @@ impl Shards {
     fn check_far_label(&self, sample: usize, block: Option<&(u64, Bytes)>) -> Result<()> {
         let (shard, index, entry) = self.locate(sample);
         let Some(label) = index.far_label(entry) else { return Ok(()) };
-        let at_hand = block.and_then(|(offset, bytes)| {
-            bytes.get(label.start.checked_sub(*offset)? as usize..)?.get(..label.len as usize)
-        });
-        let checksum = match at_hand {
-            Some(bytes) => crc32fast::hash(bytes),
-            None => crc32fast::hash(&shard.read(label.bytes())?),
-        };
+        let bytes = part_of(block, &label.bytes()).map_or_else(|| shard.read(label.bytes()), Ok)?;
+        let checksum = crc32fast::hash(&bytes);
         if checksum == label.checksum { Ok(()) } else { Err(unlike_its_index(shard)) }
     }
+
+    /// What `pick` takes from the bytes of the sample's block, which it is given with where they begin.
+    fn take_from_block<T>(&self, sample: usize, pick: impl FnOnce(&(u64, Bytes)) -> Result<T>) -> Result<T> {
+        let (shard, span) = self.span(sample)?;
+        let block = self.blocks.block_of(sample);
+        let samples = self.blocks.images(block);
+        let read = || {
+            let mut ranges: Vec<_> =
+                samples.clone().filter_map(|sample| Some(self.span(sample).ok()?.1.range())).collect();
+            if self.reads_a_sample > 1 {
+                ranges.extend(
+                    [samples.start, samples.end - 1].into_iter().flat_map(|sample| self.gaps(sample)),
+                );
+            }
+            let range = ranges
+                .into_iter()
+                .fold(span.range(), |all, one| all.start.min(one.start)..all.end.max(one.end));
+            Ok((range.start, shard.read(range)?))
+        };
+        self.cache.take(block, samples.len() * self.reads_a_sample, self.blocks.usual_bytes, read, pick)
+    }
+
+    fn gaps(&self, sample: usize) -> Vec<Range<u64>> {
+        let (shard, index, entry) = self.locate(sample);
+        nearby::gaps(index, entry, shard.stamp.len)
+    }
+
+    /// The member with that ending, if it lies next to the sample's image. `block` is as in `check_far_label`.
+    fn member_nearby(
+        &self,
+        sample: usize,
+        ending: &str,
+        block: Option<&(u64, Bytes)>,
+    ) -> Result<Option<Bytes>> {
+        let (shard, index, entry) = self.locate(sample);
+        for gap in self.gaps(sample) {
+            let bytes = part_of(block, &gap).map_or_else(|| shard.read(gap), Ok)?;
+            if let Some(member) = nearby::member_in(&bytes, index.name(entry), ending) {
+                return Ok(Some(member));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The other members of each entry of a shard, from one pass over its headers.
+    fn search(&self, number: usize) -> Result<Arc<OtherSpans>> {
+        let mut searched = lock(&self.searched[number]);
+        let (shard, index) = &self.shards[number];
+        if searched.is_none() {
+            *searched = Some(Arc::new(scan::other_members(shard, index)?));
+        }
+        Ok(searched.clone().expect("it was just searched"))
+    }
+}
+
+/// A range of a shard, if it lies in a block that begins at the given offset.
+fn part_of(block: Option<&(u64, Bytes)>, range: &Range<u64>) -> Option<Bytes> {
+    let (offset, bytes) = block?;
+    let start = range.start.checked_sub(*offset)? as usize;
+    let end = (range.end - offset) as usize;
+    (end <= bytes.len()).then(|| bytes.slice(start..end))
 }
 
 impl SampleStore for Shards {
@@ -168,21 +176,30 @@ impl SampleStore for Shards {
 
     fn read_in_block(&self, sample: usize) -> Result<ImageData> {
         let (shard, span) = self.span(sample)?;
-        let block = self.blocks.block_of(sample);
-        let ranges = self.blocks.images(block).filter_map(|sample| Some(self.span(sample).ok()?.1.range()));
-
-        let read = || {
-            let range = ranges.fold(span.range(), |all, one| all.start.min(one.start)..all.end.max(one.end));
-            Ok((range.start, shard.read(range)?))
-        };
-        let pick = |block: &(u64, Bytes)| {
+        self.take_from_block(sample, |block| {
             self.check_far_label(sample, Some(block))?;
             let (offset, bytes) = block;
             span.contents(shard, bytes, *offset).map(ImageData::Encoded)
+        })
+    }
+
+    fn companion(&self, sample: usize, ending: &str, in_block: bool) -> Result<Option<Bytes>> {
+        let (shard, _) = self.span(sample)?;
+        let nearby = if in_block {
+            self.take_from_block(sample, |block| self.member_nearby(sample, ending, Some(block)))?
+        } else {
+            self.member_nearby(sample, ending, None)?
         };
-        let samples = self.blocks.images(block).len();
-        let usual_bytes = self.blocks.total_bytes / (self.blocks.borders.len() - 1) as u64;
-        self.cache.take(block, samples, usual_bytes, read, pick)
+        if nearby.is_some() {
+            return Ok(nearby);
+        }
+        let number = self.shard_of(sample);
+        let searched = self.search(number)?;
+        let mut members = searched[sample - self.firsts[number]].iter();
+        members
+            .find(|(own, _)| own.eq_ignore_ascii_case(ending))
+            .map(|(_, span)| span.read(shard))
+            .transpose()
     }
 
     fn other_members(&self, has_label: bool) -> Result<Option<OtherMembers<'_>>> {

@@ -1,0 +1,155 @@
+//! Columns in the files that go with each image, as `7.txt` and `7.json` go with `7.jpg` in a folder or a shard.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::cells::{self, cell_text, no_column, single_text};
+use crate::error::{Error, Result};
+use crate::order::Digest;
+use crate::parallel;
+use crate::pixels::data::ImageData;
+use crate::set::ImageSet;
+use crate::set::columns::Column;
+use crate::set::store::SampleStore;
+use crate::set::unread::UnreadColumns;
+use crate::storage::text_of;
+use crate::table::LabelColumn;
+
+/// The ending of a caption's file, and the name of its column.
+pub(super) const TXT: &str = "txt";
+const JSON: &str = "json";
+/// How many of the first samples are looked at to find a column.
+const PROBES: usize = 16;
+
+#[derive(Clone)]
+pub(super) struct Companions {
+    images: Arc<dyn SampleStore>,
+    len: usize,
+}
+
+/// One companion of each image, or one key in that.
+struct CompanionStore {
+    images: Arc<dyn SampleStore>,
+    ending: String,
+    key: Option<String>,
+}
+
+impl Companions {
+    /// The set has all the images of its store.
+    pub(super) fn of(set: &ImageSet) -> Self {
+        Self { images: set.store.clone(), len: set.len() }
+    }
+
+    fn store(&self, ending: &str, key: Option<&str>) -> CompanionStore {
+        CompanionStore { images: self.images.clone(), ending: ending.into(), key: key.map(Into::into) }
+    }
+
+    fn any_probe(&self, has: impl Fn(usize) -> Result<bool>) -> Result<bool> {
+        for index in 0..self.len.min(PROBES) {
+            match has(index) {
+                Ok(true) => return Ok(true),
+                Err(error) if !error.is_skippable() => return Err(error),
+                // A bad sample is named when its turn comes.
+                _ => {}
+            }
+        }
+        Ok(false)
+    }
+
+    pub(super) fn have(&self, ending: &str) -> Result<bool> {
+        self.any_probe(|index| Ok(self.images.companion(index, ending, false)?.is_some()))
+    }
+
+    /// A name is a key of the JSON files, or else the ending of files of its own.
+    fn find(&self, name: &str) -> Result<CompanionStore> {
+        let in_json = self.store(JSON, Some(name));
+        let is_ending = [TXT, JSON].contains(&name);
+        if !is_ending && self.any_probe(|index| in_json.value(index, false).map(|_| true))? {
+            return Ok(in_json);
+        }
+        let ending = name.trim_start_matches('.');
+        if self.have(ending)? { Ok(self.store(ending, None)) } else { Err(no_column(name, &self.names())) }
+    }
+}
+
+impl UnreadColumns for Companions {
+    /// Those that the first sample has.
+    fn names(&self) -> Vec<String> {
+        let has_txt = matches!(self.images.companion(0, TXT, false), Ok(Some(_)));
+        let json = self.store(JSON, None).json(0, false).unwrap_or_default();
+        let keys = json.as_object().into_iter().flat_map(|object| object.keys().cloned());
+        has_txt.then(|| TXT.into()).into_iter().chain(keys).collect()
+    }
+
+    fn text(&self, name: &str) -> Result<Column> {
+        Ok(Column::text_in(Arc::new(self.find(name)?), self.len))
+    }
+
+    fn numbers(&self, name: &str) -> Result<Column> {
+        let store = self.find(name)?;
+        let read = |index| {
+            store.value(index, false).map(|value| cell_text(&value)).map_err(|e| e.at(&store.path(index)))
+        };
+        let mut column = LabelColumn::default();
+        for (index, cell) in (0..).zip(parallel::try_map(parallel::cores(), 0..self.len, read)?) {
+            column.push(cell.trim(), index);
+        }
+        cells::numbers(name, column).map_err(|error| store.blame(error))
+    }
+
+    fn files(&self, name: &str) -> Result<Option<Arc<dyn SampleStore>>> {
+        Ok(Some(Arc::new(self.find(name)?)))
+    }
+}
+
+impl CompanionStore {
+    fn file(&self, index: usize, in_block: bool) -> Result<bytes::Bytes> {
+        let file = self.images.companion(index, &self.ending, in_block)?;
+        file.ok_or_else(|| Error::data(format!("the sample has no .{}", self.ending)))
+    }
+
+    fn text(&self, index: usize, in_block: bool) -> Result<String> {
+        text_of(&self.file(index, in_block)?)
+            .ok_or_else(|| Error::data(format!("its .{} is no text in UTF-8", self.ending)))
+    }
+
+    fn json(&self, index: usize, in_block: bool) -> Result<Value> {
+        let text = self.text(index, in_block)?;
+        serde_json::from_str(&text).map_err(|e| Error::data(format!("its .json is not JSON: {e}")))
+    }
+
+    /// The value of the key, or with no key the whole file.
+    fn value(&self, index: usize, in_block: bool) -> Result<Value> {
+        let Some(key) = &self.key else { return self.text(index, in_block).map(Value::String) };
+        let json = self.json(index, in_block)?;
+        let value = json.get(key).or_else(|| json.get(key.strip_prefix("json.")?));
+        value.cloned().ok_or_else(|| Error::data(format!("its .json has no {key:?}")))
+    }
+
+    fn contents(&self, index: usize, in_block: bool) -> Result<ImageData> {
+        Ok(ImageData::Encoded(match &self.key {
+            Some(key) => single_text(key, &self.value(index, in_block)?)?.into(),
+            None => self.file(index, in_block)?,
+        }))
+    }
+}
+
+impl SampleStore for CompanionStore {
+    fn read(&self, index: usize) -> Result<ImageData> {
+        self.contents(index, false)
+    }
+
+    fn read_in_block(&self, index: usize) -> Result<ImageData> {
+        self.contents(index, true)
+    }
+
+    fn path(&self, index: usize) -> PathBuf {
+        self.images.path(index).with_extension(&self.ending)
+    }
+
+    fn digest(&self, digest: Digest, index: usize) -> Digest {
+        self.images.digest(digest, index).bytes(self.ending.as_bytes())
+    }
+}

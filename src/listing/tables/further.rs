@@ -1,0 +1,120 @@
+//! A table's further columns, each of which is read by another pass over the table.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::error::{Error, Result};
+use crate::listing::cells::{self, cell_text, no_column, single_text};
+use crate::set::columns::Column;
+use crate::set::store::{Files, SampleStore};
+use crate::set::unread::UnreadColumns;
+use crate::storage::{Names, Storage, TextFile};
+use crate::table::{self, LabelColumn, Table, TableRow};
+
+pub(super) struct FurtherColumns {
+    pub file: TextFile,
+    pub form: RowForm,
+    pub names: Vec<String>,
+    pub len: usize,
+    /// Where relative paths start.
+    pub root: PathBuf,
+    pub storage: Storage,
+}
+
+pub(super) enum RowForm {
+    Fields { separator: Option<u8>, header_line: Option<u64>, first_line: u64 },
+    JsonLines,
+}
+
+impl RowForm {
+    pub(super) fn of(table: &Table, first_line: u64) -> Self {
+        let header_line = (!table.header().is_empty()).then(|| table.header_line());
+        Self::Fields { separator: table.separator(), header_line, first_line }
+    }
+}
+
+pub(super) fn json_row(row: &TableRow) -> Result<Value> {
+    serde_json::from_str(row.text(0)?).map_err(|e| row.error(format!("this is not JSON: {e}")))
+}
+
+impl FurtherColumns {
+    /// The rows from the first, and the column's position unless they are JSON.
+    fn open(&self, name: &str) -> Result<(Table, Option<usize>)> {
+        let RowForm::Fields { separator, header_line, first_line } = self.form else {
+            return Ok((Table::headerless(&self.file, None, 1)?, None));
+        };
+        let header = table::top_lines(&self.file)?.into_iter().find(|line| Some(line.number) == header_line);
+        let table = match header.zip(separator) {
+            Some((header, separator)) => Table::under(&self.file, &header, separator)?,
+            None => Table::headerless(&self.file, separator, first_line)?,
+        };
+        let numbered = name.parse::<usize>().ok().and_then(|number| number.checked_sub(1));
+        let column = table.column(&[name])?.or(numbered.filter(|_| separator.is_some()));
+        Ok((table, Some(column.ok_or_else(|| no_column(name, &self.names))?)))
+    }
+
+    /// Calls `visit` with each row's cell and line. Text is as it was written, and anything else is tidied.
+    fn for_each(&self, name: &str, is_text: bool, mut visit: impl FnMut(&str, u64)) -> Result<()> {
+        let (mut table, column) = self.open(name)?;
+        // Where a space follows each separator, as it does in the header, it is no part of a text.
+        let is_verbatim = is_text && !table.has_padded_header;
+        let mut len = 0;
+        let mut is_there = false;
+        while let Some(row) = table.next()? {
+            len += 1;
+            if let Some(column) = column {
+                is_there |= !row.is_headerless() || column < row.width;
+                visit(if is_verbatim { row.verbatim(column) } else { row.optional(column) }, row.line);
+                continue;
+            }
+            let object = json_row(&row)?;
+            let Some(value) = object.get(name) else {
+                return Err(no_column(name, &self.names).at(&self.file).on_line(row.line));
+            };
+            is_there = true;
+            let cell = if is_text {
+                single_text(name, value).map_err(|e| e.on_line(row.line))?
+            } else {
+                cell_text(value)
+            };
+            visit(&cell, row.line);
+        }
+        if len != self.len {
+            return Err(Error::trouble("the table has changed since it was listed").at(&self.file));
+        }
+        if is_there { Ok(()) } else { Err(no_column(name, &self.names)) }
+    }
+}
+
+impl UnreadColumns for FurtherColumns {
+    fn names(&self) -> Vec<String> {
+        self.names.clone()
+    }
+
+    fn text(&self, name: &str) -> Result<Column> {
+        let mut texts = Vec::with_capacity(self.len);
+        self.for_each(name, true, |text, _| texts.push(text.to_owned()))?;
+        Ok(Column::text(texts))
+    }
+
+    fn numbers(&self, name: &str) -> Result<Column> {
+        let mut column = LabelColumn::default();
+        self.for_each(name, false, |cell, line| column.push(cell, line))?;
+        cells::numbers(name, column)
+    }
+
+    fn files(&self, name: &str) -> Result<Option<Arc<dyn SampleStore>>> {
+        let mut paths = Names::default();
+        let mut first_empty = None;
+        self.for_each(name, false, |cell, line| {
+            first_empty = first_empty.or(cell.is_empty().then_some(line));
+            paths.push(&*table::path_text(cell));
+        })?;
+        match first_empty {
+            Some(line) => Err(Error::data(format!("{name} is missing")).on_line(line)),
+            None => Ok(Some(Arc::new(Files::new(&self.root, paths, &self.storage)))),
+        }
+    }
+}

@@ -1,0 +1,35 @@
+//! The kind of column that holds a whole number for each sample, such as that of its group. Mixing leaves it as it is.
+
+use super::column::{Column, ColumnKind, Sample};
+use super::frame::Frame;
+use crate::error::Result;
+use crate::loader::{Field, Job};
+use crate::order::Digest;
+
+struct Integers(Vec<i64>);
+
+impl Column {
+    /// A whole number for each sample, such as that of its group or its key in a database. A batch has `[n]`, i64.
+    pub fn integers(numbers: impl IntoIterator<Item = i64>) -> Self {
+        Self::new(Integers(numbers.into_iter().collect()))
+    }
+}
+
+impl ColumnKind for Integers {
+    fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    fn fields(&self, name: &str, _: &Frame) -> Vec<Field> {
+        vec![Field::new::<i64>(name, &[])]
+    }
+
+    fn write(&self, name: &str, row: usize, _: &mut Sample, job: &mut Job) -> Result<()> {
+        job.set(name, self.0[row]);
+        Ok(())
+    }
+
+    fn digest(&self, digest: Digest, row: usize) -> Digest {
+        digest.number(self.0[row] as u64)
+    }
+}

@@ -1,0 +1,83 @@
+//! The kind of column whose text a user's closure turns into token ids, on the workers.
+
+use tch::Kind;
+
+use super::column::{Column, ColumnKind, Sample};
+use super::frame::Frame;
+use super::text::{TEXT_ENDING, Texts, text_in};
+use crate::error::{Error, Result, require};
+use crate::loader::{Field, Job, NamedTensors};
+use crate::order::Digest;
+use crate::pixels::data::ImageData;
+
+type Tokenize = dyn Fn(&str) -> anyhow::Result<Vec<i64>> + Send + Sync;
+
+struct Tokens {
+    text: Column,
+    pad: i64,
+    tokenize: Box<Tokenize>,
+}
+
+impl Column {
+    /// This column of text, with token ids too. The workers call `tokenize` on each text, and its error makes a bad sample.
+    ///
+    /// A batch whose longest row has l ids has `NAME` `[n, l]`, i64, with `pad` after each row's own, and `NAME.mask`
+    /// `[n, l]`, which is true for a token. For one length in all batches, cut and pad in the closure. Fails unless the
+    /// column holds text.
+    pub fn tokenized(
+        self,
+        pad: i64,
+        tokenize: impl Fn(&str) -> anyhow::Result<Vec<i64>> + Send + Sync + 'static,
+    ) -> Result<Self> {
+        require!(self.of_kind::<Texts>().is_some(), "only a column of text can be turned into tokens");
+        Ok(Self::new(Tokens { text: self, pad, tokenize: Box::new(tokenize) }))
+    }
+}
+
+impl ColumnKind for Tokens {
+    fn len(&self) -> usize {
+        self.text.len()
+    }
+
+    fn fields(&self, name: &str, frame: &Frame) -> Vec<Field> {
+        let mut fields = self.text.kind().fields(name, frame);
+        fields.push(Field::new::<i64>(name, &[]).of_any_length(true));
+        fields.push(Field::of_kind(format!("{name}.mask"), Kind::Bool, &[]).of_any_length(true));
+        fields
+    }
+
+    fn write(&self, name: &str, _: usize, sample: &mut Sample, job: &mut Job) -> Result<()> {
+        let text = text_in(name, &(sample.read)()?)?;
+        let ids = (self.tokenize)(&text).map_err(Error::callback)?;
+        job.push(&format!("{name}{TEXT_ENDING}"), text.as_bytes());
+        job.push(name, &ids);
+        job.push(&format!("{name}.mask"), &vec![1u8; ids.len()]);
+        Ok(())
+    }
+
+    fn digest(&self, digest: Digest, row: usize) -> Digest {
+        let (kind, row) = self.text.locate(row);
+        kind.digest(digest, row)
+    }
+
+    fn describe(&self, rows: Digest) -> String {
+        format!("tokens {rows} pad {}", self.pad)
+    }
+
+    fn padding(&self) -> Option<i64> {
+        Some(self.pad)
+    }
+
+    fn read(&self, row: usize, in_blocks: bool) -> Result<ImageData> {
+        self.text.read(row, in_blocks)
+    }
+
+    fn may_wait(&self) -> bool {
+        self.text.may_wait()
+    }
+
+    fn finish(&self, name: &str, tensors: &mut NamedTensors) -> Result<()> {
+        let is_padding = tensors.get(&format!("{name}.mask")).f_logical_not()?;
+        tensors.update(name, |ids| Ok(ids.f_masked_fill(&is_padding, self.pad)?))
+    }
+}

@@ -1,0 +1,43 @@
+//! The columns that a set's files hold, and that are read only if the user asks for them.
+
+use std::sync::Arc;
+
+use super::ImageSet;
+use super::columns::Column;
+use super::store::SampleStore;
+use crate::error::{Error, Result};
+
+/// Each column that it gives has a row for each image of the set's store.
+pub(crate) trait UnreadColumns: Send + Sync {
+    /// Those that are neither the images nor the labels.
+    fn names(&self) -> Vec<String>;
+
+    fn text(&self, name: &str) -> Result<Column>;
+
+    /// Whole numbers, values, lists of values, or names that stand for classes.
+    fn numbers(&self, name: &str) -> Result<Column>;
+
+    /// The files that a column holds or names. It is `None` where the format reads them as a set of their own.
+    fn files(&self, _name: &str) -> Result<Option<Arc<dyn SampleStore>>> {
+        Ok(None)
+    }
+}
+
+impl ImageSet {
+    pub(crate) fn unread_names(&self) -> Vec<String> {
+        self.unread.iter().flat_map(|unread| unread.names()).collect()
+    }
+
+    /// The rows of its samples in the column that `read` gives.
+    pub(crate) fn read_column(
+        &self,
+        name: &str,
+        read: impl FnOnce(&dyn UnreadColumns) -> Result<Column>,
+    ) -> Result<Column> {
+        let Some(unread) = &self.unread else {
+            return Err(Error::data(format!("it has no further columns, such as {name:?}")).at(&self.origin));
+        };
+        let column = read(&**unread).map_err(|e| e.at(&self.origin))?;
+        Ok(self.picks.as_ref().map_or(column.clone(), |picks| column.subset(picks)))
+    }
+}
