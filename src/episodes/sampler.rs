@@ -71,6 +71,7 @@ impl EpisodeSampler {
             !set.columns.labels.are_vectors() && set.columns.further().is_empty(),
             "an image in an episode has one class, and no other targets"
         );
+        require!(!set.columns.is_mixture(), "episodes draw classes evenly, so their sets cannot have shares");
         require!(set.is_labelled(), "episodes need labels, but {} has none", set.origin.display());
         if let Some((training, count)) = &set.findings.shared_with_training {
             require!(

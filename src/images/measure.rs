@@ -38,7 +38,7 @@ impl ImageSet {
 
     fn sums(&self, id: usize, judge: &RangeJudge) -> Result<PixelSums> {
         let decoding = self.decoding(Decoding::default())?;
-        let choose_range = |flat| judge.choose(flat, self, decoding);
+        let choose_range = |flat| judge.choose(flat, self, id, decoding);
         let data = self.read(id)?;
         Scratch::with(|Scratch { decoded, .. }| {
             decoding.open(&data)?.choosing_range(&choose_range).decode_whole(decoded)?;

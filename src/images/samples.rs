@@ -6,7 +6,7 @@ use super::batch::{Boxes, ImageBatch};
 use super::reader::ImageReader;
 use crate::error::{Error, Result, require};
 use crate::loader::{ClassFacts, Field, Identity, Indexed, Job, LoaderBuilder, NamedTensors, Settings};
-use crate::order::{Blocks, Fingerprint, Shuffle};
+use crate::order::{Blocks, Fingerprint, MixturePart, Shuffle};
 use crate::printable::path_without_secrets;
 use crate::random::Rng;
 use crate::render::columns::{ColumnWriter, require_trail};
@@ -76,6 +76,15 @@ impl Indexed for ImageSamples {
 
     fn blocks(&self) -> Option<Blocks> {
         self.is_by_windows.then(|| self.pipeline.set().blocks())
+    }
+
+    fn mixture(&self) -> Option<Vec<MixturePart>> {
+        let set = self.pipeline.set();
+        let mut parts = set.columns.mixture()?;
+        for part in parts.iter_mut().filter(|_| self.is_by_windows) {
+            part.blocks = set.subset(&part.ids).ok().map(|own| own.blocks());
+        }
+        Some(parts)
     }
 
     fn samples_ahead(&self) -> usize {

@@ -7,7 +7,7 @@ use super::coco_json::Coco;
 use crate::error::{Result, bad_data};
 use crate::logging::warning;
 use crate::set::ImageSet;
-use crate::set::columns::{BOXES, BoxColumn, Column};
+use crate::set::columns::{BOXES, BoxColumn, BoxNotes, Column};
 use crate::storage::Storage;
 use crate::table;
 
@@ -66,8 +66,10 @@ pub(crate) fn attach(images: &ImageSet, path: &Path, storage: &Storage, clips: b
     });
     let boxes = BoxColumn {
         boxes: positions.iter().map(|&position| boxes[position].0.iter().copied()).collect(),
-        notes: positions.iter().map(|&position| boxes[position].1.clone()).collect(),
-        must_lie_inside: !clips,
+        notes: positions
+            .iter()
+            .map(|&position| BoxNotes { must_lie_inside: !clips, ..boxes[position].1.clone() })
+            .collect(),
         classes: coco.class_names()?,
     };
     set.with(BOXES, Column::new(boxes))

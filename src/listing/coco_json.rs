@@ -153,7 +153,7 @@ impl<'a> Coco<'a> {
             let size = number(&image.width).zip(number(&image.height));
             let stated_size =
                 size.map(|(width, height)| (width as usize, height as usize)).filter(|&size| size != (0, 0));
-            found.push((Vec::new(), BoxNotes { stated_size, fault: None }));
+            found.push((Vec::new(), BoxNotes { stated_size, ..BoxNotes::default() }));
         }
         let categories = self.categories()?;
         for annotation in self.annotations.iter().flatten() {

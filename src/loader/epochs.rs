@@ -12,7 +12,7 @@ use super::named::NamedTensors;
 use super::schedule::{BatchSize, ClassFacts, Identity, Plan, Planner, Schedule};
 use super::settings::Settings;
 use crate::error::{Result, catch_panic, require};
-use crate::order::{Cursor, Fingerprint, Order, Phase, Shuffle, Windows};
+use crate::order::{Cursor, Fingerprint, Mixture, Order, Phase, Shuffle, Windows};
 use crate::random::{Purpose, Rng};
 use crate::stats::Stats;
 
@@ -41,22 +41,32 @@ impl<D: Indexed> Epochs<D> {
             sampling.is_none() || settings.phase == Phase::Train,
             "weighted and balanced sampling are for training; evaluation takes each sample once"
         );
-        let order = match sampling {
-            Some(Sampling::Weighted(weights)) => Order::weighted(weights, len)?,
-            Some(Sampling::Balanced) => {
+        let mixture = data.mixture();
+        if mixture.is_some() {
+            require!(
+                settings.phase == Phase::Train,
+                "shares are for training; evaluation takes each sample once, so join its sets without shares"
+            );
+            require!(
+                sampling.is_none(),
+                "a mixture is drawn by its shares, so it cannot be weighted or balanced too"
+            );
+        }
+        let order = match (sampling, mixture) {
+            (_, Some(parts)) => Order::Mixture(Mixture::new(parts, settings.shuffle)?),
+            (Some(Sampling::Weighted(weights)), _) => Order::weighted(weights, len)?,
+            (Some(Sampling::Balanced), _) => {
                 let labels = data.labels().unwrap_or_default();
                 require!(labels.len() == len, "balanced sampling needs a class label for each sample");
                 Order::balanced(&labels)?
             }
-            None if settings.shuffle => {
+            _ if settings.shuffle => {
                 data.blocks().map_or(Order::Shuffled, |blocks| Order::Windows(Windows::new(blocks)))
             }
-            None => Order::Sequential,
+            _ => Order::Sequential,
         };
         require!(
-            !settings.shuffle
-                || settings.shuffle_by != Some(Shuffle::Window)
-                || matches!(order, Order::Windows(_)),
+            !settings.shuffle || settings.shuffle_by != Some(Shuffle::Window) || order.has_windows(),
             "only the image reader shuffles by windows, and not with weights"
         );
         require!(
@@ -98,8 +108,14 @@ impl<D: Indexed> Epochs<D> {
         let Settings { shard, batch_size, .. } = self.settings;
         let to = end.min(from.saturating_add((batch_size * shard.world()) as u64));
         let rows = self.own(from, to);
-        let step = Step { first: from + shard.rank() as u64, stride: shard.world() as u64, rows, to };
+        let step = Step { from, rows, to };
         (rows > 0).then_some(step)
+    }
+
+    /// The position of a step's row. It may be past the step's last, for fetching ahead.
+    fn position(&self, step: Step, row: usize) -> u64 {
+        let shard = self.settings.shard;
+        self.order.position_of_rank(shard, step.from + row as u64 * shard.world() as u64)
     }
 
     /// The index of the sample at a position, and its generator.
@@ -135,7 +151,7 @@ impl<D: Indexed> Epochs<D> {
                 _ => return outcome,
             }
             let mut rng = Rng::keyed(Purpose::Substitute, &[settings.seed, epoch, position, attempt]);
-            let substitute = self.order.draw(self.data.len(), &mut rng);
+            let substitute = self.order.substitute(self.data.len(), index, &mut rng);
             outcome = read(substitute, &mut rng, job);
         }
         outcome.map_err(|e| e.hint("100 substitutes in a row failed, so most of the data is unreadable"))
@@ -188,17 +204,11 @@ impl<D: Indexed> Schedule for Epochs<D> {
 /// One rank's positions in one batch.
 #[derive(Clone, Copy)]
 struct Step {
-    first: u64,
-    stride: u64,
+    /// Where the step begins, for all ranks.
+    from: u64,
     rows: usize,
     /// Where the next step begins.
     to: u64,
-}
-
-impl Step {
-    fn position(self, row: usize) -> u64 {
-        self.first + row as u64 * self.stride
-    }
 }
 
 struct EpochPlanner<D: Indexed> {
@@ -216,7 +226,7 @@ impl<D: Indexed> EpochPlanner<D> {
         if ahead > 0 {
             let left = self.epochs.own(self.at.delivered, self.end);
             for row in self.fetched.len()..left.min(step.rows + ahead) {
-                self.fetched.push_back(self.epochs.fetch(self.at.epoch, step.position(row)));
+                self.fetched.push_back(self.epochs.fetch(self.at.epoch, self.epochs.position(step, row)));
             }
         }
         self.fetched.drain(..step.rows.min(self.fetched.len())).collect()
@@ -236,12 +246,12 @@ impl<D: Indexed> Planner for EpochPlanner<D> {
             parts: epochs.data.parts(),
             size: BatchSize { samples: step.rows, ..BatchSize::default() },
             skips: Vec::new(),
-            key: [epoch, step.first],
+            key: [epoch, step.from + epochs.settings.shard.rank() as u64],
             after: if step.to == self.end { self.at.next_epoch() } else { self.at },
             fill: Box::new(move |job| {
                 let none = D::Requests::default();
                 let requests = fetched.get(job.row).unwrap_or(&none);
-                epochs.fill(epoch, step.position(job.row), requests, job)
+                epochs.fill(epoch, epochs.position(step, job.row), requests, job)
             }),
         }))
     }

@@ -7,7 +7,7 @@ use super::job::Job;
 use super::named::NamedTensors;
 use super::schedule::{ClassFacts, Identity};
 use crate::error::Result;
-use crate::order::{Blocks, Fingerprint};
+use crate::order::{Blocks, Fingerprint, MixturePart};
 use crate::random::Rng;
 use crate::stats::Stats;
 
@@ -28,6 +28,11 @@ pub(crate) trait Indexed: Send + Sync + 'static {
 
     /// Its blocks, if it is to be shuffled by windows.
     fn blocks(&self) -> Option<Blocks> {
+        None
+    }
+
+    /// Its parts, if it is a mixture.
+    fn mixture(&self) -> Option<Vec<MixturePart>> {
         None
     }
 

@@ -1,16 +1,20 @@
 //! Which sample comes when: orders, shards, splits and the saved position.
 
+mod mixture;
 mod permutation;
 mod position;
 mod shard;
 mod split;
+mod turns;
 mod windows;
 
+pub(crate) use mixture::{Mixture, MixturePart};
 pub use position::Position;
 pub(crate) use position::{ANY_SIZE, Cursor, Digest, Fingerprint};
 pub use shard::Shard;
 pub use split::Split;
 pub(crate) use split::check_subset;
+pub(crate) use turns::check_shares;
 pub(crate) use windows::{Blocks, WINDOW_BYTES, Windows};
 
 use crate::error::{Result, require};
@@ -45,6 +49,7 @@ pub(crate) enum Order {
     Windows(Windows),
     /// Draws with replacement. Holds the running sums of the weights.
     Weighted(Vec<f64>),
+    Mixture(Mixture),
 }
 
 impl Order {
@@ -84,11 +89,35 @@ impl Order {
             }
             Self::Windows(windows) => windows.index(seed, epoch, position as usize),
             Self::Weighted(_) => self.draw(len, &mut Rng::keyed(Purpose::Order, &[seed, epoch, position])),
+            Self::Mixture(mixture) => {
+                mixture.index(seed, u128::from(epoch) * len as u128 + u128::from(position))
+            }
+        }
+    }
+
+    /// A sample to take the place of a bad one, which keeps the weights or the shares.
+    pub(crate) fn substitute(&self, len: usize, bad: usize, rng: &mut Rng) -> usize {
+        if let Self::Mixture(mixture) = self { mixture.draw_like(bad, rng) } else { self.draw(len, rng) }
+    }
+
+    /// Which of the positions from `first` on, of which each rank takes one, is this rank's.
+    pub(crate) fn position_of_rank(&self, shard: Shard, first: u64) -> u64 {
+        let rank = shard.rank() as u64;
+        match self {
+            Self::Mixture(mixture) => first + mixture.place_of_rank(rank, shard.world() as u64, first),
+            _ => first + rank,
+        }
+    }
+
+    pub(crate) fn has_windows(&self) -> bool {
+        match self {
+            Self::Mixture(mixture) => mixture.has_windows(),
+            _ => matches!(self, Self::Windows(_)),
         }
     }
 
     /// One independent draw, which respects the weights.
-    pub(crate) fn draw(&self, len: usize, rng: &mut Rng) -> usize {
+    fn draw(&self, len: usize, rng: &mut Rng) -> usize {
         let Self::Weighted(sums) = self else { return rng.below(len) };
         let total = sums[len - 1];
         let point = rng.uniform(0.0, total);
@@ -100,6 +129,7 @@ impl Order {
             Self::Sequential => "sequential".into(),
             Self::Shuffled => "shuffled".into(),
             Self::Windows(windows) => windows.describe(),
+            Self::Mixture(mixture) => mixture.describe(),
             Self::Weighted(sums) => format!("weighted {}", Digest::of(sums.iter().map(|s| s.to_bits()))),
         }
     }

@@ -174,7 +174,7 @@ impl Pipeline {
         } else {
             self.fetcher.take(Read::Image { id }, requests)?
         };
-        let choose_range = |flat| self.range_judge.choose(flat, set, self.decoding);
+        let choose_range = |flat| self.range_judge.choose(flat, set, id, self.decoding);
         let (word, bit) = (&self.sound[id / 64], 1 << (id % 64));
         let is_sound = word.load(Relaxed) & bit != 0;
         let opened = self.decoding.open(&data)?.choosing_range(&choose_range).checking_all(!is_sound);

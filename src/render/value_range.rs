@@ -1,6 +1,7 @@
 //! The range of values of a set whose images have more than 8 bits, where the user gave none.
 
 use std::cell::Cell;
+use std::collections::HashMap;
 use std::sync::Mutex;
 
 use crate::cure::{Setting, message};
@@ -18,16 +19,24 @@ const PROBES: usize = 64;
 /// and not on which image came first.
 #[derive(Default)]
 pub(crate) struct RangeJudge {
-    /// Whether the set has images that use all of 16 bits, once that has been looked into.
-    uses_all_bits: Mutex<Option<bool>>,
+    /// For each of the sets that were joined, whether it has images that use all of 16 bits, once that has been looked into.
+    uses_all_bits: Mutex<HashMap<usize, bool>>,
 }
 
 impl RangeJudge {
-    pub(crate) fn choose(&self, flat: Flat, set: &ImageSet, decoding: Decoding) -> Result<ValueRange> {
+    pub(crate) fn choose(
+        &self,
+        flat: Flat,
+        set: &ImageSet,
+        id: usize,
+        decoding: Decoding,
+    ) -> Result<ValueRange> {
         if flat.is_dark {
+            let part = set.columns.part_of(id);
             let mut known = lock(&self.uses_all_bits);
-            let uses_all_bits = known.map_or_else(|| has_bright_images(set, decoding), Ok)?;
-            *known = Some(uses_all_bits);
+            let uses_all_bits =
+                known.get(&part).copied().map_or_else(|| has_bright_images(set, part, decoding), Ok)?;
+            known.insert(part, uses_all_bits);
             if uses_all_bits {
                 return Ok(flat.usual);
             }
@@ -42,10 +51,11 @@ impl RangeJudge {
 }
 
 /// Whether a fair share of the deep images reach high. One alone may be a stray among images of 12 bits.
-fn has_bright_images(set: &ImageSet, decoding: Decoding) -> Result<bool> {
+fn has_bright_images(set: &ImageSet, part: usize, decoding: Decoding) -> Result<bool> {
     let (mut deep, mut bright) = (0, 0);
     let mut canvas = Canvas::default();
-    for id in (0..set.len()).step_by(set.len().div_ceil(PROBES)) {
+    let ids: Vec<_> = (0..set.len()).filter(|&id| set.columns.part_of(id) == part).collect();
+    for &id in ids.iter().step_by(ids.len().div_ceil(PROBES)) {
         let is_flat = Cell::new(false);
         let note = |flat: Flat| {
             is_flat.set(true);

@@ -30,3 +30,18 @@ pub(crate) struct Findings {
 
 /// The rows of each split of a table, by the split's name.
 pub(crate) type SplitRows = BTreeMap<String, Vec<usize>>;
+
+impl Findings {
+    /// Those of sets that are joined. What refuses one of them refuses all.
+    pub(super) fn of_all<'a>(all: impl Iterator<Item = &'a Self>) -> Self {
+        let mut joined = Self::default();
+        for own in all.cloned() {
+            joined.not_classes = joined.not_classes.or(own.not_classes);
+            joined.is_training_by_default |= own.is_training_by_default;
+            joined.lacks_labels |= own.lacks_labels;
+            joined.shared_with_training = joined.shared_with_training.or(own.shared_with_training);
+            joined.absent_images = joined.absent_images.or(own.absent_images);
+        }
+        joined
+    }
+}

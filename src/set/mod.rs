@@ -3,6 +3,7 @@
 pub(crate) mod array;
 mod blocks;
 pub(crate) mod columns;
+mod concat;
 pub(crate) mod findings;
 mod images;
 mod labelling;

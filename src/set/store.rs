@@ -61,10 +61,10 @@ pub(crate) trait SampleStore: Send + Sync {
         }
     }
 
-    /// Finds what its samples hold beside their images. A class number is left out if `has_label` says that the
-    /// set's label stands for it.
-    fn other_members(&self, _has_label: bool) -> Result<Option<OtherMembers<'_>>> {
-        Ok(None)
+    /// A sample's captions, JSON and so on, each with what follows the sample's key in its name. A class number is left
+    /// out if `has_label` says that the set's label stands for it.
+    fn other_members(&self, _index: usize, _has_label: bool) -> Result<Vec<(String, Bytes)>> {
+        Ok(Vec::new())
     }
 
     /// Whether a read never waits, so that fetching ahead would gain nothing.
@@ -72,9 +72,6 @@ pub(crate) trait SampleStore: Send + Sync {
         false
     }
 }
-
-/// Reads a sample's captions, JSON and so on, each with what follows the sample's key in its name.
-pub(crate) type OtherMembers<'a> = Box<dyn Fn(usize) -> Result<Vec<(String, Bytes)>> + Sync + 'a>;
 
 pub(crate) struct StoreBlocks {
     /// Where each block begins, and then where the last ends.
@@ -86,7 +83,7 @@ pub(crate) struct StoreBlocks {
 }
 
 /// What it costs to read one image by itself.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum SingleReads {
     Cheap,
     /// A request each.

@@ -150,6 +150,7 @@ impl Pack {
             "a packed sample has one class, so the set's other targets would be lost"
         );
         self.max_side.map_or(Ok(()), |side| check_size("longest side", side))?;
+        require!(!self.set.columns.is_mixture(), "shards hold each sample once, so the shares would be lost");
         self.set.require_true_classes()?;
         let order = match self.set.usual_shuffle() {
             _ if self.keep_order => Order::Sequential,

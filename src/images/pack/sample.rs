@@ -15,7 +15,7 @@ use crate::pixels::decode::Decoding;
 use crate::pixels::scratch::Scratch;
 use crate::pixels::{Filter, Picture};
 use crate::set::ImageSet;
-use crate::set::store::{EXTENSIONS, OtherMembers};
+use crate::set::store::EXTENSIONS;
 use crate::storage::{self, digest_of};
 
 const JPEG_QUALITY: u8 = 90;
@@ -45,7 +45,6 @@ impl Original {
 
 pub(crate) struct Samples<'a> {
     pub set: &'a ImageSet,
-    other_members: Option<OtherMembers<'a>>,
     decoding: Decoding,
     max_side: Option<usize>,
     deep_copies: AtomicUsize,
@@ -60,8 +59,7 @@ impl<'a> Samples<'a> {
             drops_bands: max_side.is_none(),
             ..Decoding::default()
         })?;
-        let other_members = set.store.other_members(set.is_labelled())?;
-        Ok(Self { set, other_members, decoding, max_side, deep_copies: 0.into() })
+        Ok(Self { set, decoding, max_side, deep_copies: 0.into() })
     }
 
     /// The images so far that were too large, but had too many bits to be shrunk.
@@ -70,7 +68,7 @@ impl<'a> Samples<'a> {
     }
 
     pub(crate) fn read(&self, id: usize) -> Result<Original> {
-        let others = self.other_members.as_ref().map_or(Ok(Vec::new()), |read| read(self.set.index(id)))?;
+        let others = self.set.store.other_members(self.set.index(id), self.set.is_labelled())?;
         Ok(Original { image: self.set.read(id)?, others })
     }
 

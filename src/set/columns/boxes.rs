@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::class_names::JoinedClasses;
 use super::column::{Column, ColumnKind, FindTensor, Sample};
 use super::frame::{DrawnOn, Frame};
 use crate::cure::{Setting, message};
@@ -25,8 +26,6 @@ pub(crate) struct BoxColumn {
     pub boxes: Ragged<LabelledBox>,
     /// For each image.
     pub notes: Vec<BoxNotes>,
-    /// Whether a box that reaches well outside its image makes that a bad sample. Otherwise it is clipped.
-    pub must_lie_inside: bool,
     pub classes: Arc<[String]>,
 }
 
@@ -37,6 +36,8 @@ pub(crate) struct BoxNotes {
     pub stated_size: Option<(usize, usize)>,
     /// Why they cannot be right.
     pub fault: Option<String>,
+    /// Whether a box that reaches well outside its image makes that a bad sample. Otherwise it is clipped.
+    pub must_lie_inside: bool,
 }
 
 impl Column {
@@ -55,7 +56,7 @@ impl Column {
             }
         }
         let notes = vec![BoxNotes::default(); boxes.len()];
-        Ok(Self::new(BoxColumn { boxes, notes, must_lie_inside: false, classes: Arc::default() }))
+        Ok(Self::new(BoxColumn { boxes, notes, classes: Arc::default() }))
     }
 }
 
@@ -75,7 +76,7 @@ impl ColumnKind for BoxColumn {
         self.notes[row].check(trail, drawn_on)?;
         let kept = sample.kept_items.insert(Vec::new());
         for (item, each) in self.boxes.row(row).iter().enumerate() {
-            if let Some(corners) = trail.follow_box(self.upright(each.corners, trail, drawn_on)?) {
+            if let Some(corners) = trail.follow_box(self.notes[row].upright(each.corners, trail, drawn_on)?) {
                 kept.push(item);
                 job.push(name, &corners);
                 job.push(&labels, &[i64::from(each.label)]);
@@ -105,6 +106,27 @@ impl ColumnKind for BoxColumn {
         Ok(())
     }
 
+    fn concat(&self, columns: &[Column]) -> Option<Result<Column>> {
+        let own = |column: &'_ Column| column.locate_as::<Self>(0).0.classes.clone();
+        let names: Vec<_> = columns.iter().map(own).collect();
+        let join = |classes: JoinedClasses| {
+            let mut boxes = Vec::new();
+            let mut notes = Vec::new();
+            for (set, column) in columns.iter().enumerate() {
+                for (piece, row) in (0..column.len()).map(|id| column.locate_as::<Self>(id)) {
+                    let renumbered = |each: &LabelledBox| LabelledBox {
+                        label: classes.number(set, each.label as usize) as u32,
+                        ..*each
+                    };
+                    boxes.push(Vec::from_iter(piece.boxes.row(row).iter().map(renumbered)));
+                    notes.push(piece.notes[row].clone());
+                }
+            }
+            Column::new(Self { boxes: boxes.into_iter().collect(), notes, classes: classes.names.into() })
+        };
+        Some(JoinedClasses::of(&Vec::from_iter(names.iter().map(|names| &names[..]))).map(join))
+    }
+
     fn draw(&self, name: &str, find: &FindTensor, row: usize, picture: &mut Picture) -> Result<()> {
         let offsets = find(&format!("{name}.offsets"))?;
         let start = offsets.f_int64_value(&[row as i64])?;
@@ -126,7 +148,7 @@ impl ColumnKind for BoxColumn {
     }
 }
 
-impl BoxColumn {
+impl BoxNotes {
     /// A box as it lies on the upright image. It fails if it has to lie inside that, and does not.
     fn upright(&self, corners: [f32; 4], trail: &Trail, drawn_on: Option<DrawnOn>) -> Result<[f32; 4]> {
         let is_stored = drawn_on == Some(DrawnOn::Stored);
@@ -146,9 +168,7 @@ impl BoxColumn {
         let cure = Setting::ClipBoxes.set();
         Err(error.hint(message!("COCO's boxes are left, top, width and height; if these are, {}", cure)))
     }
-}
 
-impl BoxNotes {
     /// Fails if the boxes are malformed, or were drawn on a picture of another size.
     fn check(&self, trail: &Trail, drawn_on: Option<DrawnOn>) -> Result<()> {
         if let Some(fault) = &self.fault {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use tch::Tensor;
 
 use super::frame::Frame;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, require};
 use crate::loader::{Field, Job, NamedTensors, Settings};
 use crate::order::Digest;
 use crate::pixels::Picture;
@@ -73,6 +73,17 @@ pub(crate) trait ColumnKind: Any + Send + Sync {
         Ok(tensor.shallow_clone())
     }
 
+    /// The rows of several columns of this kind as one, for a kind that has more to do than to put them end to end, such
+    /// as joining classes by name.
+    fn concat(&self, _: &[Column]) -> Option<Result<Column>> {
+        None
+    }
+
+    /// The same rows as a kind that can hold more, for when another set's column is of that kind.
+    fn widened(&self) -> Option<Column> {
+        None
+    }
+
     /// Draws one sample of a batch over its picture, for a preview.
     fn draw(&self, _name: &str, _: &FindTensor, _row: usize, _: &mut Picture) -> Result<()> {
         Ok(())
@@ -107,8 +118,10 @@ impl<'a> Sample<'a> {
 /// Cloning one is cheap.
 #[derive(Clone)]
 pub struct Column {
-    kind: Arc<dyn ColumnKind>,
-    /// For a subset, the row of each sample.
+    /// Its rows are those of the pieces, end to end. There are several only if sets were joined. Each piece comes with
+    /// the number of its first row.
+    pieces: Arc<[(usize, Arc<dyn ColumnKind>)]>,
+    /// For a subset or several pieces, the row of each sample.
     rows: Option<Arc<[usize]>>,
     /// The column whose items its own go with.
     pub(crate) items_of: Option<String>,
@@ -127,16 +140,16 @@ impl Column {
     }
 
     pub(crate) fn shared(kind: Arc<dyn ColumnKind>) -> Self {
-        Self { kind, rows: None, items_of: None }
+        Self { pieces: [(0, kind)].into(), rows: None, items_of: None }
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.rows.as_ref().map_or(self.kind.len(), |rows| rows.len())
+        self.rows.as_ref().map_or(self.kind().len(), |rows| rows.len())
     }
 
     /// For what holds for the whole column.
     pub(crate) fn kind(&self) -> &dyn ColumnKind {
-        &*self.kind
+        &*self.pieces[0].1
     }
 
     /// Its kind, if that is `K`.
@@ -144,9 +157,21 @@ impl Column {
         (self.kind() as &dyn Any).downcast_ref()
     }
 
-    /// What holds a sample's row, and the row's number in that.
+    fn row(&self, id: usize) -> usize {
+        self.rows.as_ref().map_or(id, |rows| rows[id])
+    }
+
+    /// The piece that holds a sample's row, and the row's number in that.
     pub(crate) fn locate(&self, id: usize) -> (&dyn ColumnKind, usize) {
-        (self.kind(), self.rows.as_ref().map_or(id, |rows| rows[id]))
+        let row = self.row(id);
+        let (first, kind) = &self.pieces[self.pieces.partition_point(|&(first, _)| first <= row) - 1];
+        (&**kind, row - first)
+    }
+
+    /// As [`locate`](Self::locate), in a column that is known to be of kind `K`.
+    pub(crate) fn locate_as<K: ColumnKind>(&self, id: usize) -> (&K, usize) {
+        let (kind, row) = self.locate(id);
+        ((kind as &dyn Any).downcast_ref().expect("the pieces of a column are of one kind"), row)
     }
 
     /// As [`ColumnKind::read`], for a sample.
@@ -161,15 +186,58 @@ impl Column {
     }
 
     pub(crate) fn may_wait(&self) -> bool {
-        self.kind.may_wait()
+        self.pieces.iter().any(|(_, kind)| kind.may_wait())
     }
 
     pub(crate) fn subset(&self, ids: &[usize]) -> Self {
-        Self { rows: Some(ids.iter().map(|&id| self.locate(id).1).collect()), ..self.clone() }
+        Self { rows: Some(ids.iter().map(|&id| self.row(id)).collect()), ..self.clone() }
     }
 
     pub(crate) fn check(&self, frame: &Frame, settings: &Settings) -> Result<()> {
-        self.kind.check(&mut (0..self.len()).map(|id| (id, self.locate(id).1)), frame, settings)
+        for (first, kind) in &*self.pieces {
+            let own_row = |id| Some((id, self.row(id).checked_sub(*first).filter(|&row| row < kind.len())?));
+            kind.check(&mut (0..self.len()).filter_map(own_row), frame, settings)?;
+        }
+        Ok(())
+    }
+
+    /// The rows of the columns, end to end. Fails unless they fill the same tensors in the same way.
+    pub(super) fn concat(mut columns: Vec<Self>) -> Result<Self> {
+        let kind_of = |column: &Self| (column.kind() as &dyn Any).type_id();
+        if columns.iter().any(|column| kind_of(column) != kind_of(&columns[0])) {
+            columns = columns.into_iter().map(Self::widened).collect();
+        }
+        let first = &columns[0];
+        for column in &columns {
+            require!(
+                kind_of(column) == kind_of(first) && column.items_of == first.items_of,
+                "they are of different kinds"
+            );
+            if let (Some(own), Some(wanted)) = (column.kind().padding(), first.kind().padding()) {
+                require!(own == wanted, "one is padded with {wanted} and another with {own}");
+            }
+        }
+        if let Some(joined) = first.kind().concat(&columns) {
+            return Ok(Self { items_of: first.items_of.clone(), ..joined? });
+        }
+        let mut pieces = Vec::new();
+        let mut rows = Vec::new();
+        let mut start = 0;
+        for column in &columns {
+            pieces.extend(column.pieces.iter().map(|(first, kind)| (start + first, kind.clone())));
+            rows.extend((0..column.len()).map(|id| start + column.row(id)));
+            start += column.pieces.iter().map(|(_, kind)| kind.len()).sum::<usize>();
+        }
+        Ok(Self { pieces: pieces.into(), rows: Some(rows.into()), items_of: first.items_of.clone() })
+    }
+
+    fn widened(self) -> Self {
+        match &*self.pieces {
+            [(_, kind)] => {
+                kind.widened().map_or(self.clone(), |wide| Self { pieces: wide.pieces, ..self.clone() })
+            }
+            _ => self,
+        }
     }
 
     pub(crate) fn describe(&self) -> String {

@@ -32,4 +32,14 @@ impl ColumnKind for Integers {
     fn digest(&self, digest: Digest, row: usize) -> Digest {
         digest.number(self.0[row] as u64)
     }
+
+    fn concat(&self, columns: &[Column]) -> Option<Result<Column>> {
+        let rows = columns.iter().flat_map(|column| (0..column.len()).map(|id| column.locate_as::<Self>(id)));
+        Some(Ok(Column::integers(rows.map(|(numbers, row)| numbers.0[row]))))
+    }
+
+    /// One set's weights may all happen to be whole.
+    fn widened(&self) -> Option<Column> {
+        Column::values(self.0.iter().map(|&number| number as f32)).ok()
+    }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use tch::{Kind, Tensor};
 
+use super::class_names::JoinedClasses;
 use super::column::{Column, ColumnKind, Sample};
 use super::frame::Frame;
 use crate::cure::{Setting, message};
@@ -272,6 +273,49 @@ impl Labels {
         Self { rows, names: self.names.clone(), ..*self }
     }
 
+    /// What a message calls labels of this kind. Those with the same description can be joined.
+    pub(super) fn describe_kind(&self) -> String {
+        match &self.rows {
+            Rows::None(_) => "no labels".into(),
+            Rows::Classes(_) => "classes".into(),
+            Rows::ClassLists(_) => "several classes for each sample".into(),
+            Rows::Values(_, shape) => format!("values of shape {shape:?}"),
+        }
+    }
+
+    /// The rows of all, end to end, with their classes joined by name.
+    pub(super) fn concat(all: &[&Self]) -> Result<Self> {
+        let kind = all[0].describe_kind();
+        require!(all.iter().all(|labels| labels.describe_kind() == kind), "they are of different kinds");
+        let classes = JoinedClasses::of(&Vec::from_iter(all.iter().map(|labels| labels.names())))?;
+        let mut numbers = Vec::new();
+        for (set, labels) in all.iter().enumerate() {
+            numbers.extend(
+                labels.class_numbers().iter().map(|&class| classes.number(set, class as usize) as i32),
+            );
+        }
+        let rows = match &all[0].rows {
+            Rows::None(_) => Rows::None(all.iter().map(|labels| labels.len()).sum()),
+            Rows::Classes(_) => Rows::Classes(numbers),
+            Rows::ClassLists(_) => {
+                let lists = all.iter().filter_map(|labels| {
+                    if let Rows::ClassLists(lists) = &labels.rows { Some(lists) } else { None }
+                });
+                Rows::ClassLists(
+                    Ragged::from_iter(lists.flat_map(Ragged::rows).map(<[i32]>::to_vec)).with_items(numbers),
+                )
+            }
+            Rows::Values(_, shape) => {
+                let rows = all.iter().flat_map(|labels| (0..labels.len()).filter_map(|id| labels.vector(id)));
+                Rows::Values(rows.collect(), shape.clone())
+            }
+        };
+        let mut joined = Self::new(rows, classes.names);
+        joined.class_count = all.iter().map(|labels| labels.class_count).fold(joined.class_count, usize::max);
+        joined.are_sorted = all.iter().any(|labels| labels.are_sorted);
+        Ok(joined)
+    }
+
     /// A batch's labels as `[n, classes]` shares, if they are class numbers.
     fn as_shares(&self, labels: &Tensor) -> Result<Tensor> {
         if labels.dim() != 1 || self.are_vectors() {
@@ -332,6 +376,11 @@ impl ColumnKind for Labels {
             Rows::ClassLists(_) => format!("lists of {} classes {rows}", self.class_count),
             Rows::Values(..) => format!("values {rows}"),
         }
+    }
+
+    fn concat(&self, columns: &[Column]) -> Option<Result<Column>> {
+        let all = columns.iter().map(Self::of_column).collect::<Result<Vec<_>>>();
+        Some(all.and_then(|all| Self::concat(&Vec::from_iter(&all))).map(Column::new))
     }
 
     fn mixed(&self, tensor: &Tensor, own_share: f64) -> Result<Tensor> {

@@ -4,13 +4,16 @@
 //! the sample's crop and warps, and what a saved position knows of them. Nothing outside that file matches on kinds.
 
 mod boxes;
+mod class_names;
 mod column;
 mod frame;
 mod integers;
+mod join;
 mod labels;
 mod lists;
 mod masks;
 mod named;
+mod parts;
 mod text;
 mod tokens;
 

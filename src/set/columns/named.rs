@@ -4,18 +4,22 @@ use std::sync::Arc;
 
 use super::column::Column;
 use super::labels::Labels;
+use super::parts::Parts;
 use crate::error::{Error, Result, require};
-use crate::order::Fingerprint;
+use crate::order::{Fingerprint, MixturePart};
 
 pub(crate) const LABELS: &str = "labels";
 pub(crate) const MASKS: &str = "masks";
 pub(crate) const BOXES: &str = "boxes";
+pub(super) const PARTS: &str = "parts";
 
 /// Every set has labels, if only -1 for each sample, and may have further columns. Cloning is cheap.
 #[derive(Clone, Default)]
 pub(crate) struct Columns {
     pub labels: Arc<Labels>,
     further: Vec<(String, Column)>,
+    /// If the set is several that were joined.
+    pub(super) parts: Option<Arc<Parts>>,
 }
 
 impl Columns {
@@ -82,6 +86,7 @@ impl Columns {
     pub(crate) fn all(&self) -> Vec<(String, Column)> {
         let mut all = vec![(LABELS.to_owned(), Column::shared(self.labels.clone()))];
         all.extend(self.further.iter().cloned());
+        all.extend(self.parts.clone().map(|parts| (PARTS.to_owned(), Column::shared(parts))));
         all
     }
 
@@ -89,16 +94,37 @@ impl Columns {
         self.further.iter().any(|(_, column)| column.kind().moves_with_pixels())
     }
 
+    /// Which of the sets that were joined a sample is from. It is 0 if none were.
+    pub(crate) fn part_of(&self, id: usize) -> usize {
+        self.parts.as_ref().map_or(0, |parts| parts.numbers[id] as usize)
+    }
+
+    pub(crate) fn is_mixture(&self) -> bool {
+        self.parts.as_ref().is_some_and(|parts| parts.shares.is_some())
+    }
+
+    /// For a mixture, each part with its share and its samples.
+    pub(crate) fn mixture(&self) -> Option<Vec<MixturePart>> {
+        let Parts { numbers, shares } = &**self.parts.as_ref()?;
+        let empty_part = |&share| MixturePart { share, ids: Vec::new(), blocks: None };
+        let mut parts: Vec<_> = shares.as_ref()?.iter().map(empty_part).collect();
+        for (id, &part) in numbers.iter().enumerate() {
+            parts[part as usize].ids.push(id);
+        }
+        Some(parts)
+    }
+
     pub(crate) fn subset(&self, ids: &[usize]) -> Self {
         Self {
             labels: Arc::new(self.labels.subset(ids)),
+            parts: self.parts.as_ref().map(|parts| Arc::new(parts.subset(ids))),
             further: self.further.iter().map(|(name, column)| (name.clone(), column.subset(ids))).collect(),
         }
     }
 
     /// Enters the further columns. Each reader has its own entry for the labels.
     pub(crate) fn fingerprint(&self, fingerprint: &mut Fingerprint) {
-        for (name, column) in &self.further {
+        for (name, column) in &self.all()[1..] {
             // A user's name must not take the place of an entry such as `order`.
             let entry =
                 if [MASKS, BOXES].contains(&&**name) { name.clone() } else { format!("column {name}") };

@@ -12,10 +12,9 @@ use super::index::Index;
 use super::{nearby, scan};
 use crate::error::{Result, bad_data};
 use crate::order::Digest;
-use crate::parallel;
 use crate::pixels::data::ImageData;
 use crate::pixels::decode::LARGEST_FILE;
-use crate::set::store::{BLOCK_BUDGET, OtherMembers, SampleStore, SingleReads, StoreBlocks};
+use crate::set::store::{BLOCK_BUDGET, SampleStore, SingleReads, StoreBlocks};
 use crate::storage::tar::{Span, unlike_its_index};
 use crate::storage::{BlockCache, Object};
 use crate::sync::lock;
@@ -202,19 +201,15 @@ impl SampleStore for Shards {
             .transpose()
     }
 
-    fn other_members(&self, has_label: bool) -> Result<Option<OtherMembers<'_>>> {
-        let label = self.shards[0].1.header.selection.label.as_deref();
-        let drops_class = has_label && label.is_none_or(|member| member == "cls");
-        let find = |(shard, index): &(Object, Index)| scan::other_members(shard, index);
-        let mut members: Vec<_> =
-            parallel::try_map(parallel::cores(), &self.shards, find)?.into_iter().flatten().collect();
-        for others in &mut members {
-            others.retain(|(ending, _)| !(drops_class && ending.eq_ignore_ascii_case("cls")));
-        }
-        Ok(Some(Box::new(move |sample| {
-            let (shard, ..) = self.locate(sample);
-            members[sample].iter().map(|(ending, span)| Ok((ending.clone(), span.read(shard)?))).collect()
-        })))
+    fn other_members(&self, sample: usize, has_label: bool) -> Result<Vec<(String, Bytes)>> {
+        let number = self.shard_of(sample);
+        let (shard, index) = &self.shards[number];
+        let drops_class =
+            has_label && index.header.selection.label.as_deref().is_none_or(|member| member == "cls");
+        let searched = self.search(number)?;
+        let members = searched[sample - self.firsts[number]].iter();
+        let kept = members.filter(|(ending, _)| !(drops_class && ending.eq_ignore_ascii_case("cls")));
+        kept.map(|(ending, span)| Ok((ending.clone(), span.read(shard)?))).collect()
     }
 
     fn blocks(&self) -> Option<&StoreBlocks> {
