@@ -45,7 +45,7 @@ pub fn run(command: Command) -> Result<()> {
             pack(&Context::new(common, destinations)?, &reader, &own)
         }
         Command::Index(flags) => {
-            let done = flags.set.listing().write_indexes()?;
+            let done = flags.set.listing(&flags.set.path).write_indexes()?;
             print(format!("{} shards with {} entries are indexed", done.shards, done.entries))
         }
         Command::Bench(Action { reader, own, common }) => {

@@ -1,8 +1,10 @@
 //! Batches joined into one .npz file.
 
+use std::collections::HashMap;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
+use tch_feed::images::BatchColumns;
 use tch_feed::tch::{Kind, Tensor};
 use tch_feed::{Device, Loader};
 
@@ -22,14 +24,11 @@ pub fn save(loader: &Any, flags: &Dump, out: &Path) -> Result<()> {
                 parts.extend(named([("labels", b.labels), ("ids", b.ids)]));
                 parts.extend(named(b.masks.map(|masks| ("masks", masks))));
                 if let Some(boxes) = b.boxes {
-                    let offsets = offsets.continued(&boxes.offsets, &boxes.labels)?;
-                    parts.extend(named([
-                        ("boxes.values", boxes.values),
-                        ("boxes.labels", boxes.labels),
-                        ("boxes.offsets", offsets),
-                    ]));
+                    parts.extend(named([("boxes.values", boxes.values), ("boxes.labels", boxes.labels)]));
+                    parts.extend(named([("boxes.offsets", boxes.offsets)]));
                 }
-                Ok(parts)
+                parts.extend(further(&b.columns));
+                offsets.continue_in(parts)
             })?
         }
         #[cfg(feature = "slides")]
@@ -51,19 +50,18 @@ pub fn save(loader: &Any, flags: &Dump, out: &Path) -> Result<()> {
             let mut offsets = Offsets::default();
             collect(loader, flags, |b| {
                 ensure!(
-                    b.mask.is_none() || offsets.0.is_none(),
+                    b.mask.is_none() || offsets.0.is_empty(),
                     "padded batches differ in length, so give --batches 1"
                 );
-                let offsets = offsets.continued(&b.offsets, &b.coords)?;
                 let mut parts = named([
                     ("features", b.features),
                     ("coords", b.coords),
-                    ("offsets", offsets),
+                    ("offsets", b.offsets),
                     ("labels", b.labels),
                     ("ids", b.ids),
                 ]);
                 parts.extend(named(b.mask.map(|mask| ("mask", mask))));
-                Ok(parts)
+                offsets.continue_in(parts)
             })?
         }
         Any::Episodes(loader) => collect(loader, flags, |b| {
@@ -83,8 +81,8 @@ pub fn save(loader: &Any, flags: &Dump, out: &Path) -> Result<()> {
             let mut offsets = Offsets::default();
             collect(loader, flags, |batch| {
                 let features = &batch["features"];
-                Ok(named([
-                    ("features.offsets", offsets.continued(features.offsets()?, features.columns()?)?),
+                offsets.continue_in(named([
+                    ("features.offsets", features.offsets()?.shallow_clone()),
                     ("features.columns", features.columns()?.shallow_clone()),
                     ("features.values", features.values()?.shallow_clone()),
                     ("labels", batch["labels"].data()?.f_view([-1])?),
@@ -111,15 +109,40 @@ fn pixels(images: Tensor, views: Vec<Tensor>) -> Parts {
     (0..).zip(views).map(|(group, views)| (format!("views.{group}"), views)).collect()
 }
 
-/// The items in the batches so far, if there was any batch.
+/// A text becomes its bytes in UTF-8, end to end, with their offsets.
+fn further(columns: &BatchColumns) -> Parts {
+    let mut parts: Parts =
+        columns.tensors().map(|(name, tensor)| (name.into(), tensor.shallow_clone())).collect();
+    for (name, texts) in columns.texts() {
+        let mut offsets = vec![0];
+        for text in texts {
+            offsets.push(offsets[offsets.len() - 1] + text.len() as i64);
+        }
+        parts.push((format!("{name}.bytes"), Tensor::from_slice(texts.concat().as_bytes())));
+        parts.push((format!("{name}.offsets"), Tensor::from_slice(&offsets)));
+    }
+    parts
+}
+
+/// For each array of offsets, the items in the batches so far.
 #[derive(Default)]
-struct Offsets(Option<i64>);
+struct Offsets(HashMap<String, i64>);
 
 impl Offsets {
-    /// A batch's offsets into its `items`, as they go on from those of the batches before.
-    fn continued(&mut self, offsets: &Tensor, items: &Tensor) -> Result<Tensor> {
-        let before = self.0.replace(self.0.unwrap_or(0) + items.size()[0]);
-        Ok(offsets.f_slice(0, i64::from(before.is_some()), None, 1)?.f_add_scalar(before.unwrap_or(0))?)
+    /// Makes a batch's offsets go on from those of the batches before.
+    fn continue_in(&mut self, mut parts: Parts) -> Result<Parts> {
+        let rows = parts.iter().find(|(name, _)| name == "ids").map_or(0, |(_, ids)| ids.size()[0]);
+        // A user's column may be called offsets too, but has one for each row and not one more.
+        let are_offsets =
+            |name: &str, tensor: &Tensor| name.ends_with("offsets") && tensor.size() == [rows + 1];
+        for (name, offsets) in parts.iter_mut().filter(|(name, tensor)| are_offsets(name, tensor)) {
+            let before = self.0.get(name).copied();
+            self.0.insert(name.clone(), before.unwrap_or(0) + offsets.f_int64_value(&[rows])?);
+            *offsets = offsets
+                .f_slice(0, i64::from(before.is_some()), None, 1)?
+                .f_add_scalar(before.unwrap_or(0))?;
+        }
+        Ok(parts)
     }
 }
 

@@ -28,7 +28,7 @@ fn image_task(reader: &Reader) -> Result<ImageTask> {
         Reader::Slides(slides) if slides.recipe.has_views() || !slides.concentric.is_empty() => bail!(VIEWS),
         Reader::Images(images) if images.recipe.has_views() => bail!(VIEWS),
         Reader::Images(images) if images.places.boxes.is_some() => bail!("eval has no metrics for --boxes"),
-        Reader::Images(images) if images.places.masks.is_some() => ImageTask::Segment,
+        Reader::Images(images) if images.places.has_masks() => ImageTask::Segment,
         #[cfg(feature = "slides")]
         Reader::Slides(slides) if slides.labelling.annotation_masks => ImageTask::Segment,
         Reader::Images(images) if images.set.targets == Some(Targets::MultiLabel) => ImageTask::MultiLabel,

@@ -1,5 +1,6 @@
 //! From flags to loaders.
 
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
@@ -26,8 +27,8 @@ pub enum Any {
 }
 
 impl Set {
-    pub fn listing(&self) -> Listing {
-        Listing::new(&self.path)
+    pub fn listing(&self, path: &Path) -> Listing {
+        Listing::new(path)
             .anonymous(self.anonymous)
             .with(self.root.as_ref(), Listing::root)
             .with(self.path_column.as_ref(), Listing::path_column)
@@ -51,7 +52,7 @@ impl Set {
 
 /// That of an evaluation, as `ImageReader::eval` has it, for sizes that need not be square.
 fn usual_geometry(flags: &Images) -> Geometry {
-    let has_places = flags.places.masks.is_some() || flags.places.boxes.is_some();
+    let has_places = flags.places.has_masks() || flags.places.boxes.is_some();
     if has_places && flags.resize.is_none() && flags.crop_mode.is_none() {
         return letterbox(flags);
     }
@@ -95,7 +96,24 @@ impl Context {
     }
 
     pub fn image_set(&self, flags: &Images, phase: Phase) -> Result<ImageSet> {
-        self.read(flags.places.add_to(flags.set.listing()).phase(phase), &flags.set)
+        let paths: Vec<_> = [&flags.set.path].into_iter().chain(&flags.more_paths).collect();
+        let shares = &flags.shares;
+        ensure!(
+            shares.is_empty() || shares.len() == paths.len(),
+            "--shares takes one number for each PATH, but there are {} for {}",
+            shares.len(),
+            paths.len()
+        );
+        let mut sets = Vec::new();
+        for path in paths {
+            let listing = flags.places.add_to(flags.set.listing(path)).columns(&flags.columns).phase(phase);
+            sets.push(self.read(flags.text.iter().fold(listing, Listing::text), &flags.set)?);
+        }
+        Ok(match sets.len() {
+            _ if !shares.is_empty() => ImageSet::mixture(sets.into_iter().zip(shares.iter().copied()))?,
+            1 => sets.remove(0),
+            _ => ImageSet::concat(sets)?,
+        })
     }
 
     fn read(&self, listing: Listing, flags: &Set) -> Result<ImageSet> {
@@ -138,7 +156,7 @@ impl Context {
     }
 
     fn episodes(&self, flags: &Episodes) -> Result<EpisodeReader> {
-        let set = self.read(flags.set.listing().phase(self.phase()), &flags.set)?;
+        let set = self.read(flags.set.listing(&flags.set.path).phase(self.phase()), &flags.set)?;
         let reader = match self.phase() {
             phase if flags.mini_imagenet => EpisodeReader::mini_imagenet(set, phase, flags.subtract_mean),
             Phase::Train => EpisodeReader::train(set, flags.size),

@@ -13,7 +13,7 @@ use super::slides::{Bags, Slides};
 
 #[derive(Subcommand)]
 pub enum Reader {
-    /// Images with classes, values, masks or boxes
+    /// Images with classes, values, text, masks or boxes
     Images(Box<Images>),
     /// Whole-slide patches
     #[cfg(feature = "slides")]
@@ -34,8 +34,9 @@ impl Reader {
     pub fn inputs(&self) -> Vec<&Path> {
         let paths: Vec<&PathBuf> = match self {
             Self::Images(images) => {
-                let Images { set, places, .. } = &**images;
-                set.classes.iter().chain(&places.masks).chain(&places.boxes).chain([&set.path]).collect()
+                let Images { set, places, more_paths, .. } = &**images;
+                let paths = [&set.path].into_iter().chain(more_paths);
+                set.classes.iter().chain(&places.masks).chain(&places.boxes).chain(paths).collect()
             }
             Self::Episodes(episodes) => episodes.set.classes.iter().chain([&episodes.set.path]).collect(),
             #[cfg(feature = "slides")]
@@ -156,6 +157,18 @@ pub struct Set {
 pub struct Images {
     #[command(flatten)]
     pub set: Set,
+    /// Further sets, which are joined to the first
+    #[arg(value_name = "PATH")]
+    pub more_paths: Vec<PathBuf>,
+    /// With --train: mix the sets in these shares, one for each PATH
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    pub shares: Vec<f64>,
+    /// Columns of text: of a table or Parquet, a key of .json, or txt
+    #[arg(long, value_name = "NAME[,NAME...]", value_delimiter = ',')]
+    pub text: Vec<String>,
+    /// Columns of numbers that go along with each sample, such as a weight or a group
+    #[arg(long, value_name = "NAME[,NAME...]", value_delimiter = ',')]
+    pub columns: Vec<String>,
     /// The side of the output, or except for a random crop WIDTHxHEIGHT
     #[arg(long, default_value = "224", value_parser = width_and_height)]
     pub size: [usize; 2],

@@ -76,6 +76,7 @@ impl Recipe {
 }
 
 #[derive(Args)]
+#[command(group = clap::ArgGroup::new("any_masks").multiple(true).args(["masks", "mask_column"]))]
 pub struct Places {
     /// A folder of masks, which are paired with the images by stem
     #[arg(long, value_name = "DIR")]
@@ -86,17 +87,17 @@ pub struct Places {
     /// What an image's stem ends in, and its mask's does not
     #[arg(long, value_name = "TEXT", requires = "masks", allow_hyphen_values = true)]
     image_suffix: Option<String>,
-    /// The column of Parquet files that holds the masks
-    #[arg(long, value_name = "NAME", requires = "masks")]
+    /// The column that holds the masks, or in shards the ending of each sample's second image
+    #[arg(long, value_name = "NAME")]
     mask_column: Option<String>,
     /// The id of padding, which eval does not count [default: 255]
-    #[arg(long, value_name = "ID", requires = "masks", allow_negative_numbers = true)]
+    #[arg(long, value_name = "ID", requires = "any_masks", allow_negative_numbers = true)]
     mask_ignore: Option<i32>,
     /// New values for some ids, such as 255=1
-    #[arg(long, value_name = "ID=NEW,...", requires = "masks", value_delimiter = ',', value_parser = new_id)]
+    #[arg(long, value_name = "ID=NEW,...", requires = "any_masks", value_delimiter = ',', value_parser = new_id)]
     mask_remap: Vec<(u16, i32)>,
     /// In the masks 0 is unlabelled and the classes count from 1, as in ADE20K
-    #[arg(long, requires = "masks", conflicts_with = "mask_ignore")]
+    #[arg(long, requires = "any_masks", conflicts_with = "mask_ignore")]
     masks_from_one: bool,
     /// The images' boxes
     #[arg(long, value_name = "COCO.json")]
@@ -115,9 +116,14 @@ fn new_id(text: &str) -> Result<(u16, i32), &'static str> {
 }
 
 impl Places {
+    pub fn has_masks(&self) -> bool {
+        self.masks.is_some() || self.mask_column.is_some()
+    }
+
     pub fn add_to(&self, listing: Listing) -> Listing {
-        let masks = |path| {
-            Masks::new(path)
+        let source = self.masks.as_ref().map(Masks::new).or(self.mask_column.as_ref().map(Masks::in_column));
+        let masks = |masks: Masks| {
+            masks
                 .with(self.mask_suffix.as_ref(), Masks::suffix)
                 .with(self.image_suffix.as_ref(), Masks::image_suffix)
                 .with(self.mask_column.as_ref(), Masks::column)
@@ -126,7 +132,7 @@ impl Places {
                 .remap(self.mask_remap.iter().copied())
         };
         listing
-            .with(self.masks.as_ref().map(masks), Listing::masks)
+            .with(source.map(masks), Listing::masks)
             .with(self.boxes.as_ref(), Listing::boxes)
             .clip_boxes(self.clip_boxes)
     }
