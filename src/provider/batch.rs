@@ -4,7 +4,7 @@ use std::ops;
 
 use tch::{Kind, Tensor};
 
-use super::column::{Content, Spec};
+use super::buffer::{Content, Spec};
 use super::lists::List;
 use crate::error::{Error, Result, require};
 use crate::loader::{BatchSize, NamedTensors};

@@ -5,7 +5,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::column::{Column, Spec};
+use super::buffer::{SlotBuffer, Spec};
 use super::schema::Fault;
 use crate::error::{Error, Result};
 use crate::loader::Cancel;
@@ -19,7 +19,7 @@ pub(super) struct Weight {
 
 #[derive(Default)]
 pub(super) struct Chunk {
-    pub columns: Vec<Column>,
+    pub buffers: Vec<SlotBuffer>,
     pub weights: Vec<Weight>,
     /// The samples that were skipped, each with the number of good ones before it.
     pub faults: Vec<(usize, Error)>,
@@ -27,7 +27,8 @@ pub(super) struct Chunk {
 
 impl Chunk {
     pub(super) fn bytes(&self) -> usize {
-        self.columns.iter().map(Column::bytes).sum::<usize>() + size_of::<Weight>() * self.weights.capacity()
+        self.buffers.iter().map(SlotBuffer::bytes).sum::<usize>()
+            + size_of::<Weight>() * self.weights.capacity()
     }
 }
 
@@ -46,12 +47,13 @@ pub(super) struct ChunkBuilder {
 
 impl ChunkBuilder {
     pub(super) fn new(specs: Arc<[Spec]>, skip: bool) -> Self {
-        let chunk = Chunk { columns: specs.iter().map(|_| Column::default()).collect(), ..Chunk::default() };
+        let chunk =
+            Chunk { buffers: specs.iter().map(|_| SlotBuffer::default()).collect(), ..Chunk::default() };
         Self { parsed: Parsed { chunk, failure: None }, specs, skip }
     }
 
-    pub(super) fn columns(&mut self) -> &mut [Column] {
-        &mut self.parsed.chunk.columns
+    pub(super) fn buffers(&mut self) -> &mut [SlotBuffer] {
+        &mut self.parsed.chunk.buffers
     }
 
     pub(super) fn explain(&self, (slot, why): Fault) -> Error {
@@ -61,10 +63,10 @@ impl ChunkBuilder {
     /// Ends the sample that was pushed, and says whether the file goes on.
     pub(super) fn end_sample(&mut self, outcome: Result<Weight>) -> bool {
         let Parsed { chunk, failure } = &mut self.parsed;
-        chunk.columns.iter_mut().for_each(if outcome.is_ok() {
-            Column::end_sample
+        chunk.buffers.iter_mut().for_each(if outcome.is_ok() {
+            SlotBuffer::end_sample
         } else {
-            Column::abandon_sample
+            SlotBuffer::abandon_sample
         });
         match outcome {
             Ok(weight) => chunk.weights.push(weight),

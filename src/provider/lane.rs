@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 
+use super::buffer::{SlotBuffer, Spec};
 use super::chunk::{Chunk, ChunkBuilder, Opener, Parsed, Pieces};
-use super::column::{Column, Spec};
 use crate::error::{Error, catch_panic};
 use crate::loader::{Cancel, OnError, Settings, Workers};
 use crate::sync::{lock, wait};
@@ -76,7 +76,7 @@ impl LaneFile {
             self.read_ahead(&mut state);
         }
         let mut parsed = catch_panic(|| Ok(piece?())).unwrap_or_else(failed);
-        parsed.chunk.columns.iter_mut().for_each(Column::shrink_to_fit);
+        parsed.chunk.buffers.iter_mut().for_each(SlotBuffer::shrink_to_fit);
         let mut state = lock(&self.state);
         let place = number - state.taken;
         state.chunks[place] = Some(parsed);

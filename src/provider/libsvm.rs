@@ -4,8 +4,8 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::buffer::{SlotBuffer, Spec};
 use super::chunk::{ChunkBuilder, Parsed, Piece, Pieces, Weight};
-use super::column::{Column, Spec};
 use super::decimal;
 use super::reader::{Scales, paths};
 use super::schema::{Fault, sealed::Schema};
@@ -140,11 +140,11 @@ impl Schema<LibsvmRow> for Libsvm {
             .specs()
     }
 
-    fn push(&self, row: &LibsvmRow, columns: &mut [Column]) -> Result<(), Fault> {
-        Sparse(self.dim.unwrap_or(0)).push(&row.features, &mut columns[0]).map_err(|why| (Some(0), why))?;
-        columns[1]
+    fn push(&self, row: &LibsvmRow, buffers: &mut [SlotBuffer]) -> Result<(), Fault> {
+        Sparse(self.dim.unwrap_or(0)).push(&row.features, &mut buffers[0]).map_err(|why| (Some(0), why))?;
+        buffers[1]
             .push_dense(&[row.label], 1)
-            .and(columns[2].push_index(row.qid, MOST_QUERIES))
+            .and(buffers[2].push_index(row.qid, MOST_QUERIES))
             .map_err(|why| (None, why))
     }
 }
@@ -224,7 +224,7 @@ impl Parser {
             return Err(Error::data(format!("the label is {}, but labels count from {first}", row.label)));
         }
         row.label -= first;
-        let pushed = self.slots.push(row, builder.columns());
+        let pushed = self.slots.push(row, builder.buffers());
         pushed.map_err(|fault| builder.explain(fault).hint("columns are counted from 0 in this message"))?;
         Ok(self.scales.weigh(row))
     }

@@ -1,6 +1,6 @@
 //! The tensors of a slot, and how a batch's samples are written into them.
 
-use super::column::{Column, Content, Mark, Spec};
+use super::buffer::{Content, Mark, SlotBuffer, Spec};
 use super::pass::Sample;
 use crate::loader::{Field, Job};
 
@@ -44,16 +44,16 @@ pub(super) struct Slice<'a> {
 }
 
 impl<'a> Slice<'a> {
-    fn samples(self) -> impl Iterator<Item = (&'a Column, usize)> {
-        self.samples.iter().map(move |sample| (&sample.chunk.columns[self.slot], sample.index))
+    fn samples(self) -> impl Iterator<Item = (&'a SlotBuffer, usize)> {
+        self.samples.iter().map(move |sample| (&sample.chunk.buffers[self.slot], sample.index))
     }
 
     fn lengths(self, list: fn(&Mark) -> usize) -> impl Iterator<Item = usize> {
-        self.samples().map(move |(column, i)| column.span(i, list).len())
+        self.samples().map(move |(buffer, i)| buffer.span(i, list).len())
     }
 
     fn part_lengths(self) -> impl Iterator<Item = usize> {
-        self.samples().flat_map(|(column, i)| column.part_lengths(i))
+        self.samples().flat_map(|(buffer, i)| buffer.part_lengths(i))
     }
 
     pub(super) fn field(self, spec: &Spec, list: List) -> Field {

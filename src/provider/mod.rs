@@ -33,8 +33,8 @@
 //! ```
 
 mod batch;
+mod buffer;
 mod chunk;
-mod column;
 mod decimal;
 mod lane;
 mod libsvm;

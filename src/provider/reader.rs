@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use tch::Kind;
 
+use super::buffer::{SlotBuffer, Spec};
 use super::chunk::{ChunkBuilder, Opener, Piece, Pieces, Weight};
-use super::column::{Column, Spec};
 use super::setup::{Provider, Rules, deal};
 use super::{ProviderBatch, Schema};
 use crate::cure::{Setting, message};
@@ -337,11 +337,11 @@ impl<S: Schema, I: Iterator<Item = anyhow::Result<S::Sample>> + Send> Pieces for
                 let Some(sample) = self.samples.next().transpose().map_err(Error::callback)? else {
                     return Ok(None);
                 };
-                self.slots.push(&sample, builder.columns()).map_err(|fault| builder.explain(fault))?;
+                self.slots.push(&sample, builder.buffers()).map_err(|fault| builder.explain(fault))?;
                 Ok(Some(self.scales.weigh(&sample)))
             });
             more = outcome.transpose().is_some_and(|outcome| builder.end_sample(outcome));
-            let bytes = builder.columns().iter().map(Column::bytes).sum::<usize>();
+            let bytes = builder.buffers().iter().map(SlotBuffer::bytes).sum::<usize>();
             if !more || cancel.is_set() || bytes > MOST_BYTES || started.elapsed() > MOST_TIME {
                 break;
             }

@@ -4,8 +4,8 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use super::buffer::SlotBuffer;
 use super::chunk::Chunk;
-use super::column::Column;
 use super::pass::Sample;
 
 const SAMPLES_IN_A_CHUNK: usize = 256;
@@ -20,14 +20,14 @@ pub(super) fn repack(samples: &mut VecDeque<Sample>) {
     // Chunk by chunk, so that each is freed before the next is copied.
     moving.sort_unstable_by_key(|sample| (Arc::as_ptr(&sample.chunk), sample.index));
     for group in moving.chunks_mut(SAMPLES_IN_A_CHUNK) {
-        let column = |slot: usize| {
-            let sources = group.iter().map(|sample| (&sample.chunk.columns[slot], sample.index));
-            let mut column = Column::with_room_for(sources.clone());
-            sources.for_each(|(from, index)| column.copy_sample(from, index));
-            column
+        let buffer = |slot: usize| {
+            let sources = group.iter().map(|sample| (&sample.chunk.buffers[slot], sample.index));
+            let mut buffer = SlotBuffer::with_room_for(sources.clone());
+            sources.for_each(|(from, index)| buffer.copy_sample(from, index));
+            buffer
         };
         let chunk = Arc::new(Chunk {
-            columns: (0..group[0].chunk.columns.len()).map(column).collect(),
+            buffers: (0..group[0].chunk.buffers.len()).map(buffer).collect(),
             weights: group.iter().map(|sample| sample.weight).collect(),
             faults: Vec::new(),
         });

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::column::Spec;
+use super::buffer::Spec;
 use super::lists::{List, Slice};
 use super::pass::{Pass, Sample};
 use super::pool::{Pool, cost};

@@ -4,19 +4,19 @@ use std::any::{Any, type_name};
 use std::borrow::Cow;
 use std::fmt;
 
-use super::column::{Column, Spec};
+use super::buffer::{SlotBuffer, Spec};
 use super::slot::{Slot, Value};
 
 /// Why a sample was refused, with the position of the slot at fault if there is one.
 pub(super) type Fault = (Option<usize>, String);
 
 pub(super) mod sealed {
-    use super::{Column, Fault, Spec};
+    use super::{Fault, SlotBuffer, Spec};
 
     pub trait Schema<T> {
         fn specs(&self) -> Vec<Spec>;
 
-        fn push(&self, sample: &T, columns: &mut [Column]) -> Result<(), Fault>;
+        fn push(&self, sample: &T, buffers: &mut [SlotBuffer]) -> Result<(), Fault>;
     }
 }
 
@@ -38,8 +38,8 @@ macro_rules! tuples {
                 vec![$(self.$position.spec()),+]
             }
 
-            fn push(&self, sample: &($($slot::Value,)+), columns: &mut [Column]) -> Result<(), Fault> {
-                $(self.$position.push(&sample.$position, &mut columns[$position]).map_err(|why| (Some($position), why))?;)+
+            fn push(&self, sample: &($($slot::Value,)+), buffers: &mut [SlotBuffer]) -> Result<(), Fault> {
+                $(self.$position.push(&sample.$position, &mut buffers[$position]).map_err(|why| (Some($position), why))?;)+
                 Ok(())
             }
         }
@@ -53,7 +53,7 @@ macro_rules! tuples {
 }
 tuples!([A 0] B 1 C 2 D 3 E 4 F 5 G 6 H 7 I 8 J 9 K 10 L 11);
 
-type Push = Box<dyn Fn(&dyn Any, &mut Column) -> Result<(), String> + Send + Sync>;
+type Push = Box<dyn Fn(&dyn Any, &mut SlotBuffer) -> Result<(), String> + Send + Sync>;
 
 /// Slots chosen at run time. Samples give them by name, in any order, and batches hold them in the
 /// order declared.
@@ -80,10 +80,10 @@ impl Slots {
     /// Adds a slot.
     pub fn with<S: Slot>(mut self, name: impl Into<String>, slot: S) -> Self {
         let spec = Spec { name: name.into(), ..slot.spec() };
-        let push = move |value: &dyn Any, column: &mut Column| {
+        let push = move |value: &dyn Any, buffer: &mut SlotBuffer| {
             let wrong_type =
                 || format!("the value is not a {}", type_name::<S::Value>().replace("alloc::vec::", ""));
-            slot.push(value.downcast_ref().ok_or_else(wrong_type)?, column)
+            slot.push(value.downcast_ref().ok_or_else(wrong_type)?, buffer)
         };
         self.0.push((spec, Box::new(push)));
         self
@@ -99,16 +99,16 @@ impl sealed::Schema<Record> for Slots {
         self.0.iter().map(|(spec, _)| spec.clone()).collect()
     }
 
-    fn push(&self, sample: &Record, columns: &mut [Column]) -> Result<(), Fault> {
+    fn push(&self, sample: &Record, buffers: &mut [SlotBuffer]) -> Result<(), Fault> {
         if let Some((name, _)) =
             sample.0.iter().find(|(name, _)| self.0.iter().all(|(spec, _)| spec.name != *name))
         {
             return Err((None, format!("there is no slot named {name:?}")));
         }
-        for (position, ((spec, push), column)) in self.0.iter().zip(columns).enumerate() {
+        for (position, ((spec, push), buffer)) in self.0.iter().zip(buffers).enumerate() {
             let mut given = sample.0.iter().filter(|(name, _)| *name == spec.name);
             let outcome = match (given.next(), given.next()) {
-                (Some((_, value)), None) => push(&**value, column),
+                (Some((_, value)), None) => push(&**value, buffer),
                 (None, _) => Err("it is missing".into()),
                 _ => Err("it is given twice".into()),
             };

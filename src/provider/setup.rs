@@ -8,8 +8,8 @@ use std::sync::{Arc, OnceLock};
 
 use tch::Kind;
 
+use super::buffer::Spec;
 use super::chunk::{Chunk, Opener};
-use super::column::Spec;
 use crate::loader::Settings;
 use crate::order::Shard;
 

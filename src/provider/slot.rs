@@ -1,16 +1,16 @@
 //! The twelve slot types, and the Rust type of each one's value.
 
-use super::column::{Column, Content, Spec};
+use super::buffer::{Content, SlotBuffer, Spec};
 use sealed::Step;
 
 pub(super) mod sealed {
-    use super::{Column, Spec};
+    use super::{SlotBuffer, Spec};
 
     pub trait Slot<V> {
         fn spec(&self) -> Spec;
 
         /// Appends a value's steps, or says what is wrong with it.
-        fn push(&self, value: &V, column: &mut Column) -> Result<(), String>;
+        fn push(&self, value: &V, buffer: &mut SlotBuffer) -> Result<(), String>;
     }
 
     /// A slot of one time step.
@@ -75,7 +75,7 @@ pub struct Named<S> {
 }
 
 macro_rules! step {
-    ($slot:ident, $value:ty, |$column:ident, $given:ident, $dim:ident| $push:expr) => {
+    ($slot:ident, $value:ty, |$buffer:ident, $given:ident, $dim:ident| $push:expr) => {
         impl Slot for $slot {
             type Value = $value;
         }
@@ -88,7 +88,7 @@ macro_rules! step {
                 Spec { name: String::new(), content: Content::$slot, dim: self.0, depth: 0 }
             }
 
-            fn push(&self, $given: &$value, $column: &mut Column) -> Result<(), String> {
+            fn push(&self, $given: &$value, $buffer: &mut SlotBuffer) -> Result<(), String> {
                 let $dim = self.0;
                 $push
             }
@@ -96,16 +96,16 @@ macro_rules! step {
     };
 }
 
-step!(Dense, Vec<f32>, |column, values, dim| column.push_dense(values, dim));
-step!(Index, usize, |column, index, dim| column.push_index(*index, dim));
-step!(SparseBinary, Vec<usize>, |column, columns, dim| {
-    column.indices.extend(columns.iter().map(|&index| index as i64));
-    column.end_sparse(dim)
+step!(Dense, Vec<f32>, |buffer, values, dim| buffer.push_dense(values, dim));
+step!(Index, usize, |buffer, index, dim| buffer.push_index(*index, dim));
+step!(SparseBinary, Vec<usize>, |buffer, columns, dim| {
+    buffer.indices.extend(columns.iter().map(|&index| index as i64));
+    buffer.end_sparse(dim)
 });
-step!(Sparse, Vec<(usize, f32)>, |column, entries, dim| {
-    column.indices.extend(entries.iter().map(|entry| entry.0 as i64));
-    column.values.extend(entries.iter().map(|entry| entry.1));
-    column.end_sparse(dim)
+step!(Sparse, Vec<(usize, f32)>, |buffer, entries, dim| {
+    buffer.indices.extend(entries.iter().map(|entry| entry.0 as i64));
+    buffer.values.extend(entries.iter().map(|entry| entry.1));
+    buffer.end_sparse(dim)
 });
 
 impl<S: Step> sealed::Item for Seq<S> where S: sealed::Item {}
@@ -120,12 +120,12 @@ impl<S: sealed::Item> sealed::Slot<Vec<S::Value>> for Seq<S> {
         Spec { depth: inner.depth + 1, ..inner }
     }
 
-    fn push(&self, items: &Vec<S::Value>, column: &mut Column) -> Result<(), String> {
+    fn push(&self, items: &Vec<S::Value>, buffer: &mut SlotBuffer) -> Result<(), String> {
         let nested = self.0.spec().depth > 0;
         for item in items {
-            self.0.push(item, column)?;
+            self.0.push(item, buffer)?;
             if nested {
-                column.end_part();
+                buffer.end_part();
             }
         }
         Ok(())
@@ -141,7 +141,7 @@ impl<S: Slot> sealed::Slot<S::Value> for Named<S> {
         Spec { name: self.name.clone(), ..self.slot.spec() }
     }
 
-    fn push(&self, value: &S::Value, column: &mut Column) -> Result<(), String> {
-        self.slot.push(value, column)
+    fn push(&self, value: &S::Value, buffer: &mut SlotBuffer) -> Result<(), String> {
+        self.slot.push(value, buffer)
     }
 }

@@ -42,7 +42,7 @@ impl fmt::Display for Spec {
     }
 }
 
-/// How long each of a column's lists was at the border between two samples.
+/// How long each of a buffer's lists was at the border between two samples.
 #[derive(Clone, Copy, Default)]
 pub struct Mark {
     pub steps: usize,
@@ -51,7 +51,7 @@ pub struct Mark {
     pub values: usize,
 }
 
-pub struct Column {
+pub struct SlotBuffer {
     pub values: Vec<f32>,
     pub indices: Vec<i64>,
     /// For a sparse slot, the number of columns in each step.
@@ -64,7 +64,7 @@ pub struct Column {
     sparse_start: usize,
 }
 
-impl Default for Column {
+impl Default for SlotBuffer {
     fn default() -> Self {
         Self {
             values: Vec::new(),
@@ -78,7 +78,7 @@ impl Default for Column {
     }
 }
 
-impl Column {
+impl SlotBuffer {
     pub fn push_dense(&mut self, values: &[f32], dim: usize) -> Result<(), String> {
         if values.len() != dim {
             return Err(format!("it has {} values, but the dimension is {dim}", values.len()));
@@ -140,7 +140,7 @@ impl Column {
         self.values.truncate(values);
     }
 
-    /// Appends a sample of another column of the same slot.
+    /// Appends a sample of another buffer of the same slot.
     pub fn copy_sample(&mut self, from: &Self, sample: usize) {
         let start = from.marks[sample];
         let end = from.marks[sample + 1];
@@ -166,13 +166,13 @@ impl Column {
             room.iter_mut().zip(needs).for_each(|(room, need)| *room += need);
         }
         let [values, indices, steps, parts, marks] = room;
-        let mut column = Self::default();
-        column.values.reserve_exact(values);
-        column.indices.reserve_exact(indices);
-        column.step_lengths.reserve_exact(steps);
-        column.part_ends.reserve_exact(parts);
-        column.marks.reserve_exact(marks);
-        column
+        let mut buffer = Self::default();
+        buffer.values.reserve_exact(values);
+        buffer.indices.reserve_exact(indices);
+        buffer.step_lengths.reserve_exact(steps);
+        buffer.part_ends.reserve_exact(parts);
+        buffer.marks.reserve_exact(marks);
+        buffer
     }
 
     pub fn shrink_to_fit(&mut self) {
