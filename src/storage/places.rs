@@ -8,12 +8,12 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::access::Access;
-use super::archive::Archive;
+use super::archives::tree::Archive;
 use super::content::ContentId;
-use super::guard::note_read;
-use super::listing::Contents;
+use super::listing::contents::Contents;
 use super::object::{Home, Object};
 use super::open_files::OpenFiles;
+use super::output::guard::note_read;
 use super::read::{open, read};
 use super::remote::Remote;
 use super::stamp::{Basis, Stamp};

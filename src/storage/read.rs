@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::path::Path;
 
-use super::guard::note_read;
+use super::output::guard::note_read;
 use super::url::require_on_disk;
 use crate::error::{Error, Result};
 

@@ -10,10 +10,10 @@ use object_store::http::HttpBuilder;
 use object_store::{BackoffConfig, ObjectStore, RetryConfig};
 use tokio::runtime::{Builder, Runtime};
 
-use super::access::Access;
-use super::url::Url;
 use crate::error::{Error, Result};
 use crate::parallel;
+use crate::storage::access::Access;
+use crate::storage::url::Url;
 
 pub(super) fn connect(url: &Url, access: &Access) -> object_store::Result<Arc<dyn ObjectStore>> {
     let backoff = BackoffConfig {

@@ -34,11 +34,11 @@ fn id_of(metadata: &Metadata) -> FileId {
 
 /// Watches one file until it is dropped.
 #[derive(Debug)]
-pub(super) struct Watch(FileId);
+pub(crate) struct Watch(FileId);
 
 impl Watch {
     /// It is `None` if there is no such file yet.
-    pub(super) fn start(output: &Path) -> Option<Self> {
+    pub(crate) fn start(output: &Path) -> Option<Self> {
         let path = output.canonicalize().ok()?;
         let id = id_of(&path.metadata().ok()?);
         let mut watched = lock(&WATCHED);
@@ -57,7 +57,7 @@ impl Drop for Watch {
 }
 
 /// Fails if the file is watched, and has turned out to be an input.
-pub(super) fn require_no_input(output: &Path) -> Result<()> {
+pub(crate) fn require_no_input(output: &Path) -> Result<()> {
     let is_input = |old: Metadata| lock(&WATCHED).get(&id_of(&old)).is_some_and(|watched| watched.is_input);
     if fs::metadata(output).is_ok_and(is_input) {
         return Err(Error::settings("the output would replace an input").at(output));
@@ -66,7 +66,7 @@ pub(super) fn require_no_input(output: &Path) -> Result<()> {
 }
 
 /// Says that the run reads this file.
-pub(super) fn note_read(metadata: &Metadata) {
+pub(crate) fn note_read(metadata: &Metadata) {
     if IS_WATCHING.load(Relaxed)
         && let Some(watched) = lock(&WATCHED).get_mut(&id_of(metadata))
     {
@@ -78,7 +78,7 @@ fn watched_paths() -> Vec<PathBuf> {
     lock(&WATCHED).values().map(|watched| watched.path.clone()).collect()
 }
 
-pub(super) fn note_file(path: &Path) {
+pub(crate) fn note_file(path: &Path) {
     if let Ok(metadata) = fs::metadata(path) {
         note_read(&metadata);
     }

@@ -6,8 +6,8 @@ use bytes::Bytes;
 use zip::result::ZipError;
 use zip::{CompressionMethod, ZipArchive};
 
-use super::object::{Object, ObjectReader, own_error};
 use crate::error::{Error, Result, bad_data};
+use crate::storage::object::{Object, ObjectReader, own_error};
 
 /// The fixed part of the header before each member.
 const LOCAL_HEADER: usize = 30;
@@ -115,7 +115,7 @@ impl ZipMember {
 
     /// About the first `len` bytes, which no checksum covers.
     #[cfg(feature = "numpy")]
-    pub(super) fn start(&self, object: &Object, len: u64) -> Result<Bytes> {
+    pub(crate) fn start(&self, object: &Object, len: u64) -> Result<Bytes> {
         let packed = self.packed(object, self.packed_len.min(2 * len))?;
         if self.packing == Packing::Stored { Ok(packed) } else { inflate(&packed, len) }
     }

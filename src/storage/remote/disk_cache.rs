@@ -17,11 +17,11 @@ use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 
-use super::access::{Access, open_private};
 use crate::cure::{Setting, message};
 use crate::error::{Error, Result};
 use crate::logging::warning;
 use crate::random::{hash_bytes, hash_step};
+use crate::storage::access::{Access, open_private};
 use crate::sync::lock;
 
 const DISK_BLOCK: u64 = 4096;

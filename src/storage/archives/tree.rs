@@ -8,12 +8,12 @@ use std::path::{Component, Path, PathBuf};
 
 use bytes::Bytes;
 
-use super::listing::{Contents, is_clutter};
-use super::names::Names;
-use super::object::Object;
 use super::tar::Span;
 use super::zip::{self, ZipMember};
 use crate::error::{Error, Result};
+use crate::storage::listing::contents::{Contents, is_clutter};
+use crate::storage::listing::names::Names;
+use crate::storage::object::Object;
 
 #[derive(Clone, Copy)]
 enum Member {
@@ -23,7 +23,7 @@ enum Member {
 }
 
 pub(crate) struct Archive {
-    pub(super) path: PathBuf,
+    pub(crate) path: PathBuf,
     objects: Vec<Object>,
     /// Sorted by their bytes. A folder's ends in `/`.
     names: Names,
@@ -99,11 +99,11 @@ impl Archive {
         self.members.get(index).copied().filter(|_| self.name(index) == name)
     }
 
-    pub(super) fn has_file(&self, path: &Path) -> bool {
+    pub(crate) fn has_file(&self, path: &Path) -> bool {
         self.find(path).is_some()
     }
 
-    pub(super) fn contents(&self, folder: &Path) -> Result<Contents> {
+    pub(crate) fn contents(&self, folder: &Path) -> Result<Contents> {
         let mut prefix = self.inner(folder);
         if !prefix.is_empty() {
             prefix.push(b'/');
@@ -132,12 +132,12 @@ impl Archive {
     }
 
     #[cfg(feature = "numpy")]
-    pub(super) fn start_of_zipped(&self, path: &Path, len: u64) -> Result<Option<Bytes>> {
+    pub(crate) fn start_of_zipped(&self, path: &Path, len: u64) -> Result<Option<Bytes>> {
         let Some(Member::Zip(member)) = self.find(path) else { return Ok(None) };
         member.start(&self.objects[0], len).map(Some)
     }
 
-    pub(super) fn read(&self, path: &Path, limit: u64) -> Result<Bytes> {
+    pub(crate) fn read(&self, path: &Path, limit: u64) -> Result<Bytes> {
         let too_large =
             |len| Error::data(format!("the file has {len} bytes, over the limit of {limit}")).at(path);
         let bytes = match self.find(path) {

@@ -6,9 +6,9 @@ use std::ops::Range;
 use bytes::Bytes;
 use tar::{Archive, EntryType};
 
-use super::object::{Object, ObjectReader, own_error};
-use super::signature::{identify, is_compressed, is_tar};
 use crate::error::{Error, Result, bad_data};
+use crate::storage::object::{Object, ObjectReader, own_error};
+use crate::storage::signature::{identify, is_compressed, is_tar};
 
 const BLOCK: u64 = 512;
 /// How far from a member the bytes that are checked with it may lie.

@@ -12,20 +12,20 @@ use futures_util::TryStreamExt;
 use object_store::path::Path as Key;
 use object_store::{GetOptions, ObjectMeta, ObjectStore};
 
-use super::access::Access;
 use super::client::{connect, wait_for};
 use super::disk_cache::DiskCache;
-use super::listing::{Contents, is_clutter};
 use super::recycled::Recycler;
-use super::stamp::{Basis, Stamp, changed};
-use super::url::Url;
 use crate::cure::{Setting, message};
 use crate::error::{Error, Result};
 use crate::logging::warning;
 use crate::random::hash_bytes;
+use crate::storage::access::Access;
+use crate::storage::listing::contents::{Contents, is_clutter};
+use crate::storage::stamp::{Basis, Stamp, changed};
+use crate::storage::url::Url;
 use crate::sync::lock;
 
-pub(super) struct Remote {
+pub(crate) struct Remote {
     store: Arc<dyn ObjectStore>,
     base: String,
     is_http: bool,
@@ -41,7 +41,7 @@ pub(super) struct Remote {
 }
 
 impl Remote {
-    pub(super) fn connect(url: &Url, access: &Access) -> Result<Self> {
+    pub(crate) fn connect(url: &Url, access: &Access) -> Result<Self> {
         Ok(Self {
             store: connect(url, access).map_err(|e| Error::settings(describe(&e)))?,
             base: url.base(),
@@ -113,7 +113,7 @@ impl Remote {
         Ok(lock(&self.seen).get(&hash).copied())
     }
 
-    pub(super) fn stamp(&self, path: &Path) -> Result<Stamp> {
+    pub(crate) fn stamp(&self, path: &Path) -> Result<Stamp> {
         if let Some(stamp) = self.seen(path)? {
             return Ok(stamp);
         }
@@ -133,7 +133,7 @@ impl Remote {
         Ok(self.first_seen(&meta))
     }
 
-    pub(super) fn contents(&self, folder: &Path) -> Result<Contents> {
+    pub(crate) fn contents(&self, folder: &Path) -> Result<Contents> {
         if self.is_http {
             return Err(Error::data("HTTP cannot list a folder")
                 .at(folder)
@@ -158,7 +158,7 @@ impl Remote {
     }
 
     /// A whole object of at most `limit` bytes.
-    pub(super) fn read(&self, path: &Path, limit: u64) -> Result<Bytes> {
+    pub(crate) fn read(&self, path: &Path, limit: u64) -> Result<Bytes> {
         let seen = self.seen(path)?;
         if let Some(bytes) = seen.and_then(|stamp| self.cached(path, stamp, &(0..stamp.len))) {
             return Ok(bytes);
@@ -170,7 +170,7 @@ impl Remote {
         self.keep(path, stamp, &(0..stamp.len), bytes.ok_or_else(too_large)?)
     }
 
-    pub(super) fn read_range(&self, path: &Path, stamp: Stamp, range: Range<u64>) -> Result<Bytes> {
+    pub(crate) fn read_range(&self, path: &Path, stamp: Stamp, range: Range<u64>) -> Result<Bytes> {
         if let Some(bytes) = self.cached(path, stamp, &range) {
             return Ok(bytes);
         }
@@ -178,7 +178,7 @@ impl Remote {
     }
 
     /// From the store itself, and never from the cache.
-    pub(super) fn fetch_range(&self, path: &Path, range: Range<u64>) -> Result<Bytes> {
+    pub(crate) fn fetch_range(&self, path: &Path, range: Range<u64>) -> Result<Bytes> {
         let (_, bytes) = self.get(path, Some(range), u64::MAX).map_err(|e| gone(path, e))?;
         Ok(bytes.unwrap_or_default())
     }

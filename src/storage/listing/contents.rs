@@ -4,8 +4,8 @@ use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::url::require_on_disk;
 use crate::error::{Error, Result};
+use crate::storage::url::require_on_disk;
 
 /// Whether a name is clutter that an operating system or archiver left.
 pub(crate) fn is_clutter(name: &[u8]) -> bool {

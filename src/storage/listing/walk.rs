@@ -4,12 +4,12 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
-use super::listing::{Contents, has_extension};
+use super::contents::{Contents, has_extension};
 use super::names::Names;
-use super::places::Storage;
-use super::url::require_on_disk;
 use crate::error::{Error, Result};
 use crate::parallel;
+use crate::storage::places::Storage;
+use crate::storage::url::require_on_disk;
 
 /// A folder that is still to be listed.
 struct Visit {

@@ -7,13 +7,13 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use super::access::make_private_folder;
 use super::guard::require_no_input;
-use super::listing::parent_of;
 use super::turn::Turn;
-use super::url::is_url;
 use crate::error::{Error, Result};
 use crate::random::hash_bytes;
+use crate::storage::access::make_private_folder;
+use crate::storage::listing::contents::parent_of;
+use crate::storage::url::is_url;
 use crate::sync::lock;
 
 const PARTIAL_ENDING: &str = ".partial";

@@ -4,10 +4,10 @@ use std::fs;
 use std::io::ErrorKind::NotFound;
 use std::path::{self, Path, PathBuf};
 
+use super::atomic::{remove_leftovers, require_local_output};
 use super::guard::{self, Watch};
-use super::listing::{Contents, has_extension, parent_of};
-use super::output::{remove_leftovers, require_local_output};
 use crate::error::{Error, Result};
+use crate::storage::listing::contents::{Contents, has_extension, parent_of};
 
 /// A place that a run will write to. Making one fails if nothing can be written there.
 ///

@@ -1,0 +1,5 @@
+//! Finding the files in folders, and keeping their names.
+
+pub(super) mod contents;
+pub(super) mod names;
+mod walk;
