@@ -173,6 +173,23 @@ impl ImageSet {
         self.store.read(self.index(id))
     }
 
+    pub(crate) fn unread_names(&self) -> Vec<String> {
+        self.unread.iter().flat_map(|unread| unread.names()).collect()
+    }
+
+    /// The rows of its samples in the column that `read` gives.
+    pub(crate) fn read_column(
+        &self,
+        name: &str,
+        read: impl FnOnce(&dyn UnreadColumns) -> Result<Column>,
+    ) -> Result<Column> {
+        let Some(unread) = &self.unread else {
+            return Err(Error::data(format!("it has no further columns, such as {name:?}")).at(&self.origin));
+        };
+        let column = read(&**unread).map_err(|e| e.at(&self.origin))?;
+        Ok(self.picks.as_ref().map_or(column.clone(), |picks| column.subset(picks)))
+    }
+
     /// `base` with the set's own range of values.
     pub(crate) fn decoding(&self, base: Decoding) -> Result<Decoding> {
         self.store.check_common_size(base)?;

@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use super::ImageSet;
 use super::columns::Column;
 use super::store::SampleStore;
-use crate::error::{Error, Result};
+use crate::error::Result;
 
 /// Each column that it gives has a row for each image of the set's store.
 pub(crate) trait UnreadColumns: Send + Sync {
@@ -20,24 +19,5 @@ pub(crate) trait UnreadColumns: Send + Sync {
     /// The files that a column holds or names. It is `None` where the format reads them as a set of their own.
     fn files(&self, _name: &str) -> Result<Option<Arc<dyn SampleStore>>> {
         Ok(None)
-    }
-}
-
-impl ImageSet {
-    pub(crate) fn unread_names(&self) -> Vec<String> {
-        self.unread.iter().flat_map(|unread| unread.names()).collect()
-    }
-
-    /// The rows of its samples in the column that `read` gives.
-    pub(crate) fn read_column(
-        &self,
-        name: &str,
-        read: impl FnOnce(&dyn UnreadColumns) -> Result<Column>,
-    ) -> Result<Column> {
-        let Some(unread) = &self.unread else {
-            return Err(Error::data(format!("it has no further columns, such as {name:?}")).at(&self.origin));
-        };
-        let column = read(&**unread).map_err(|e| e.at(&self.origin))?;
-        Ok(self.picks.as_ref().map_or(column.clone(), |picks| column.subset(picks)))
     }
 }
