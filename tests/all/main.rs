@@ -11,6 +11,7 @@ mod bags;
 mod cli;
 #[cfg(all(feature = "slides", feature = "cli"))]
 mod cohorts;
+mod columns;
 #[cfg(feature = "cli")]
 mod command;
 mod containers;
@@ -39,6 +40,7 @@ mod loader;
 mod masks_and_boxes;
 mod metrics;
 mod mixing;
+mod mixtures;
 mod mutation;
 mod omniglot;
 #[cfg(feature = "cli")]
