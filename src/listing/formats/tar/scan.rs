@@ -116,10 +116,10 @@ pub(crate) fn other_members(object: &Object, index: &Index) -> Result<Vec<Vec<(S
         let Some(image) = image_of(&sample, selection).map_err(|e| e.at(&object.path))? else { continue };
         let others = sample.iter().filter(|member| member.name != image.name);
         let named = |member: &&Scanned| (String::from_utf8_lossy(member.ending()).into(), member.span);
-        by_image.insert((&image.name[..], image.span.range()), others.map(named).collect());
+        by_image.insert((&image.name[..], image.span.bytes()), others.map(named).collect());
     }
     let of_entry =
-        |entry| by_image.remove(&(index.name(entry), index.span(entry).range())).unwrap_or_default();
+        |entry| by_image.remove(&(index.name(entry), index.span(entry).bytes())).unwrap_or_default();
     Ok((0..index.len()).map(of_entry).collect())
 }
 
