@@ -1,11 +1,14 @@
 //! A batch of bags.
 
+use std::ops::Index;
+
 use tch::Tensor;
 
 use crate::error::Result;
 use crate::render::columns::BatchColumns;
 
-/// A batch of n bags with m patches in all, on the loader's device. The longest has l.
+/// A batch of n bags with m patches in all, on the loader's device. The longest has l. `batch[name]` gives any
+/// [`tensor`](Self::tensor), and panics if there is none.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct BagBatch {
@@ -26,6 +29,24 @@ pub struct BagBatch {
 }
 
 impl BagBatch {
+    /// A tensor by its name, which is that of a column or of one of the fields above.
+    pub fn tensor(&self, name: &str) -> Result<&Tensor> {
+        match (name, &self.mask) {
+            ("features", _) => Ok(&self.features),
+            ("coords", _) => Ok(&self.coords),
+            ("offsets", _) => Ok(&self.offsets),
+            ("labels", _) => Ok(&self.labels),
+            ("ids", _) => Ok(&self.ids),
+            ("mask", Some(mask)) => Ok(mask),
+            _ => self.columns.tensor(name),
+        }
+    }
+
+    /// Each bag's text in the column of that name.
+    pub fn text(&self, name: &str) -> Result<&[String]> {
+        self.columns.text(name)
+    }
+
     /// With what `change` makes of each tensor.
     pub(crate) fn map(&self, change: impl Fn(&Tensor) -> Result<Tensor>) -> Result<Self> {
         Ok(Self {
@@ -37,5 +58,13 @@ impl BagBatch {
             ids: change(&self.ids)?,
             columns: self.columns.map(&change)?,
         })
+    }
+}
+
+impl Index<&str> for BagBatch {
+    type Output = Tensor;
+
+    fn index(&self, name: &str) -> &Tensor {
+        self.tensor(name).unwrap_or_else(|error| panic!("{error}"))
     }
 }

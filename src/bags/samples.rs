@@ -12,7 +12,7 @@ use crate::cure::{Setting, message};
 use crate::error::{Result, bad_data, require};
 use crate::features::reading::FeatureFile;
 use crate::loader::{ClassFacts, Field, Identity, Indexed, Job, LoaderBuilder, NamedTensors, Settings};
-use crate::order::{Digest, Fingerprint};
+use crate::order::{Digest, Fingerprint, MixturePart};
 use crate::random::Rng;
 use crate::render::columns::ColumnWriter;
 use crate::set::columns::Frame;
@@ -124,6 +124,10 @@ impl Indexed for BagSamples {
 
     fn fields(&self) -> Vec<Field> {
         self.columns.fields.clone()
+    }
+
+    fn mixture(&self) -> Option<Vec<MixturePart>> {
+        self.reader.set.columns.mixture()
     }
 
     fn fill(&self, id: usize, rng: &mut Rng, (): &(), job: &mut Job) -> Result<()> {

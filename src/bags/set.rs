@@ -13,7 +13,7 @@ use crate::order::{Split, check_subset};
 use crate::set::columns::{Column, Columns, LABELS, Labels};
 use crate::slides::Cohort;
 use crate::slides::file::FilesByName;
-use crate::slides::patches::split_by_patient;
+use crate::slides::patches::{check_patients, split_by_patient};
 use crate::storage::{self, Storage};
 
 /// Feature files, with optional labels and patients. A bag's id is its position here.
@@ -60,8 +60,8 @@ impl BagSet {
         let rows = cohort.rows()?;
         let table = cohort.path.display();
         require!(
-            self.columns.further().is_empty(),
-            "a cohort chooses the bags, so give it before any column"
+            self.columns.all().len() == 1,
+            "a cohort chooses the bags, so give it before any column, and before joining sets"
         );
         let mut columns = Columns::new(rows.labels?);
         if let Some(names) = &cohort.classes {
@@ -122,6 +122,7 @@ impl BagSet {
     /// As [`ImageSet::with`](crate::images::ImageSet::with), for columns that need no pixels.
     pub fn with(mut self, name: &str, column: Column) -> Result<Self> {
         require!(!column.kind().moves_with_pixels(), "a bag has no pixels for {name} to follow");
+        require!(name != "offsets", "a column cannot be called {name:?}, since a batch has that already");
         self.columns.insert(name, column)?;
         Ok(self)
     }
@@ -164,11 +165,31 @@ impl BagSet {
 
     /// [`Split::by_group`] with patients as the groups. Fails unless each bag has one.
     pub fn split_by_patient(&self, fraction: f64, seed: u64) -> Result<Split> {
-        split_by_patient(
-            (0..self.len()).map(|id| (self.files[id].as_path(), self.patient(id))),
-            fraction,
-            seed,
-        )
+        split_by_patient(self.files_and_patients(), fraction, seed)
+    }
+
+    fn files_and_patients(&self) -> impl Iterator<Item = (&Path, Option<&str>)> {
+        (0..self.len()).map(|id| (self.files[id].as_path(), self.patient(id)))
+    }
+
+    /// As [`ImageSet::concat`](crate::images::ImageSet::concat). Patients of one name are one person.
+    pub fn concat(sets: impl IntoIterator<Item = Self>) -> Result<Self> {
+        Self::join(sets.into_iter().collect(), None)
+    }
+
+    /// As [`ImageSet::mixture`](crate::images::ImageSet::mixture).
+    pub fn mixture(sets: impl IntoIterator<Item = (Self, f64)>) -> Result<Self> {
+        let (sets, shares) = sets.into_iter().unzip();
+        Self::join(sets, Some(shares))
+    }
+
+    fn join(sets: Vec<Self>, shares: Option<Vec<f64>>) -> Result<Self> {
+        check_patients(sets.iter().map(Self::files_and_patients))?;
+        Ok(Self {
+            columns: Columns::join_numbered(sets.iter().map(|set| &set.columns), shares)?,
+            files: sets.iter().flat_map(|set| set.files.clone()).collect(),
+            patients: sets.into_iter().flat_map(|set| set.patients).collect(),
+        })
     }
 
     /// The bags at `ids`, numbered again from 0, with the same classes.

@@ -23,11 +23,10 @@ pub(crate) struct Trail {
     pub on_slide: Option<SlideArea>,
 }
 
-/// A rectangle of one of a set's slides, at level 0.
+/// A rectangle of a slide, at level 0.
 #[derive(Clone, Copy)]
 #[cfg_attr(not(feature = "slides"), allow(dead_code))]
 pub(crate) struct SlideArea {
-    pub slide: usize,
     pub corner: [f64; 2],
     pub extent: [f64; 2],
 }

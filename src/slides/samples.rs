@@ -15,7 +15,7 @@ use crate::loader::{
     ClassFacts, Field, Identity, Indexed, Job, LoaderBuilder, NamedTensors, OnError, Settings,
 };
 use crate::logging::warning;
-use crate::order::{Digest, Fingerprint, Phase};
+use crate::order::{Digest, Fingerprint, MixturePart, Phase};
 use crate::packer::Packer;
 use crate::pixels::canvas::pixel;
 use crate::pixels::crop::Decoded;
@@ -163,6 +163,10 @@ impl Indexed for PatchSamples {
         self.columns.fields.clone()
     }
 
+    fn mixture(&self) -> Option<Vec<MixturePart>> {
+        self.sampling.mixture(&self.reader.set)
+    }
+
     fn samples_ahead(&self) -> usize {
         self.slides.regions_ahead() / self.reader.scales.len().max(1)
     }
@@ -192,7 +196,7 @@ impl Indexed for PatchSamples {
         };
         let mut trail = Scratch::with(write_pixels).map_err(blame)?;
         let corner = [region.x, region.y].map(f64::from);
-        trail.on_slide = Some(SlideArea { slide: set.slide_of(id), corner, extent: region.extent(info) });
+        trail.on_slide = Some(SlideArea { corner, extent: region.extent(info) });
         self.columns.write(id, Some(&trail), |column, _| column.read(id, false), job).map_err(blame)
     }
 

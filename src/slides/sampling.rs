@@ -6,6 +6,8 @@ use super::file::{Info, Region};
 use super::patches::{PatchSet, SlideDetails};
 use super::resolve::Resolved;
 use crate::error::{Error, Result, require};
+use crate::memory;
+use crate::order::MixturePart;
 use crate::random::Rng;
 
 /// The shifts that are tried before a patch stays where it is.
@@ -16,7 +18,7 @@ pub(super) enum PatchSampling {
     All(usize),
     /// These, because the others' slides failed.
     Only(Vec<usize>),
-    /// So many shifted ones from each slide's.
+    /// So many shifted ones from each slide's. In a mixture, a slide counts once for each part that has it.
     Random { per_slide: usize, ids_by_slide: Vec<Vec<usize>> },
 }
 
@@ -37,6 +39,16 @@ impl PatchSampling {
         check_that_labels_follow(set, resolved)?;
         let mut ids_by_slide = set.ids_by_slide();
         ids_by_slide.retain(|ids| ids.first().is_some_and(|&id| resolved.regions[id].is_some()));
+        if set.columns.is_mixture() {
+            let is_one_part = |&a: &usize, &b: &usize| set.columns.part_of(a) == set.columns.part_of(b);
+            let by_part = |mut ids: Vec<usize>| {
+                ids.sort_by_key(|&id| set.columns.part_of(id));
+                Vec::from_iter(ids.chunk_by(is_one_part).map(<[usize]>::to_vec))
+            };
+            ids_by_slide = ids_by_slide.into_iter().flat_map(by_part).collect();
+            let bytes = (per_slide * size_of::<usize>()).saturating_mul(ids_by_slide.len());
+            memory::check_room("the order of a mixture's random positions", bytes)?;
+        }
         Ok(Self::Random { per_slide, ids_by_slide })
     }
 
@@ -74,6 +86,21 @@ impl PatchSampling {
         }
     }
 
+    /// For a mixture, each part with the indices of its samples, which need not be the ids of its patches.
+    pub(super) fn mixture(&self, set: &PatchSet) -> Option<Vec<MixturePart>> {
+        let mut parts = set.columns.mixture()?;
+        parts.iter_mut().for_each(|part| part.ids.clear());
+        for index in 0..self.len() {
+            let id = match self {
+                Self::All(_) => index,
+                Self::Only(ids) => ids[index],
+                Self::Random { per_slide, ids_by_slide } => ids_by_slide[index / per_slide][0],
+            };
+            parts[set.columns.part_of(id)].ids.push(index);
+        }
+        Some(parts)
+    }
+
     /// Each sample's class, unless that depends on the draw.
     pub(super) fn classes(&self, set: &PatchSet) -> Option<Vec<i64>> {
         let class = |id: usize| set.columns.labels.class(id);
@@ -100,7 +127,12 @@ fn check_that_labels_follow(set: &PatchSet, resolved: &Resolved) -> Result<()> {
     let label = |id| (set.columns.labels.class(id), set.columns.labels.values(id));
     let mut firsts = HashMap::new();
     for (id, region, info) in resolved.kept() {
-        let class = annotated_class(&region, info, &set.details[set.slide_of(id)]);
+        let details = &set.details[set.slide_of(id)];
+        if details.is_chosen_twice {
+            let message = "joined sets kept the slide's patches by different tissue or annotations, so it is not known where they may move";
+            return Err(set.blame(id, Error::settings(message).hint("join subsets of one set")));
+        }
+        let class = annotated_class(&region, info, details);
         let first = *firsts.entry((region.slide, class)).or_insert(id);
         if label(first) != label(id) {
             let error = Error::settings(

@@ -32,6 +32,8 @@ mod folders;
 mod images;
 #[cfg(feature = "cli")]
 mod inputs_kept;
+#[cfg(all(feature = "slides", feature = "cli"))]
+mod joined_slides;
 #[cfg(feature = "cli")]
 mod labels_in_doubt;
 mod libsvm;

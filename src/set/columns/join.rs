@@ -53,6 +53,17 @@ impl Columns {
         Ok(joined)
     }
 
+    /// As [`join`](Self::join), for sets that messages call by their position.
+    #[cfg(feature = "slides")]
+    pub(crate) fn join_numbered<'a>(
+        sets: impl Iterator<Item = &'a Self>,
+        shares: Option<Vec<f64>>,
+    ) -> Result<Self> {
+        let named: Vec<_> =
+            sets.enumerate().map(|(number, columns)| (format!("set {number}"), columns)).collect();
+        Self::join(&Vec::from_iter(named.iter().map(|(name, columns)| (Path::new(name), *columns))), shares)
+    }
+
     fn sorted_names(&self) -> Vec<&str> {
         let mut names: Vec<&str> = self.further().iter().map(|(name, _)| &**name).collect();
         names.sort_unstable();

@@ -44,7 +44,8 @@ impl PatchSet {
         );
         annotations.iter().try_for_each(|own| check_classes(own, &classes))?;
         let (set, slides) = self.place(annotations)?;
-        set.with(MASKS, Column::new(PaintedMasks { slides, classes, patches: self.len() }))
+        let slide_of_row = set.entries.iter().map(|entry| entry.slide).collect();
+        set.with(MASKS, Column::new(PaintedMasks { slides, classes, slide_of_row }))
     }
 
     /// [`label_by`](Self::label_by) and [`with_classes`](Self::with_classes), or [`with_masks`](Self::with_masks).

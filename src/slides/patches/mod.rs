@@ -3,6 +3,7 @@
 mod annotated;
 mod annotations;
 mod cohort;
+mod concat;
 mod grid;
 mod import;
 mod overview;
@@ -15,7 +16,7 @@ mod tissue;
 
 pub use annotations::Annotations;
 pub use cohort::Cohort;
-pub(crate) use cohort::{FAILURES_HEADER, Tiler, save_failures, split_by_patient};
+pub(crate) use cohort::{FAILURES_HEADER, Tiler, check_patients, save_failures, split_by_patient};
 pub use grid::Grid;
 pub use set::{Patch, PatchSet};
 pub(crate) use set::{SlideDetails, extent};

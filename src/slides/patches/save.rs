@@ -21,6 +21,7 @@ impl PatchSet {
     /// Slides under its folder get relative paths. Labels of more than one float cannot be saved.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
+        require!(!self.columns.is_mixture(), "a table holds each patch once, so the shares would be lost");
         let mut columns = vec![self.slide_column(path)?];
         columns.extend(self.place_columns());
         columns.extend(self.label_columns()?);

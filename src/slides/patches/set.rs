@@ -121,6 +121,8 @@ pub(crate) struct SlideDetails {
     pub is_scale_meant: bool,
     /// The annotations by which its patches were kept or labelled.
     pub regions: Annotations,
+    /// Whether sets were joined that had kept its patches by different tissue or annotations.
+    pub is_chosen_twice: bool,
     /// What a cohort calls it, where that is not its file's stem.
     pub name: Option<OsString>,
     pub patient: Option<String>,

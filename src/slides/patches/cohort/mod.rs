@@ -7,6 +7,6 @@ mod settings;
 mod tiling;
 
 pub(crate) use failures::{FAILURES_HEADER, save_failures};
-pub(crate) use patients::split_by_patient;
+pub(crate) use patients::{check_patients, split_by_patient};
 pub use settings::Cohort;
 pub(crate) use tiling::Tiler;
