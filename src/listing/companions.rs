@@ -11,15 +11,12 @@ use crate::order::Digest;
 use crate::parallel;
 use crate::pixels::data::ImageData;
 use crate::set::ImageSet;
-use crate::set::columns::Column;
+use crate::set::columns::{Cell, Column, JSON, TXT};
 use crate::set::store::SampleStore;
-use crate::set::unread::UnreadColumns;
-use crate::storage::text_of;
+use crate::set::unread::{ReadCells, UnreadColumns};
+use crate::storage::{require_on_disk, text_of};
 use crate::table::LabelColumn;
 
-/// The ending of a caption's file, and the name of its column.
-pub(super) const TXT: &str = "txt";
-const JSON: &str = "json";
 /// How many of the first samples are looked at to find a column.
 const PROBES: usize = 16;
 
@@ -30,7 +27,7 @@ pub(super) struct Companions {
 }
 
 /// One companion of each image, or one key in that.
-struct CompanionStore {
+pub(super) struct CompanionStore {
     images: Arc<dyn SampleStore>,
     ending: String,
     key: Option<String>,
@@ -42,7 +39,7 @@ impl Companions {
         Self { images: set.store.clone(), len: set.len() }
     }
 
-    fn store(&self, ending: &str, key: Option<&str>) -> CompanionStore {
+    pub(super) fn store(&self, ending: &str, key: Option<&str>) -> CompanionStore {
         CompanionStore { images: self.images.clone(), ending: ending.into(), key: key.map(Into::into) }
     }
 
@@ -101,6 +98,26 @@ impl UnreadColumns for Companions {
 
     fn files(&self, name: &str) -> Result<Option<Arc<dyn SampleStore>>> {
         Ok(Some(Arc::new(self.find(name)?)))
+    }
+
+    fn cells(&self) -> Result<ReadCells> {
+        // In a store each look costs a request, so there the first images decide what is looked for.
+        let is_on_disk = require_on_disk(&self.images.path(0)).is_ok();
+        let mut endings = Vec::new();
+        for ending in [TXT, JSON] {
+            if is_on_disk || self.have(ending)? {
+                endings.push(ending);
+            }
+        }
+        let images = self.images.clone();
+        Ok(Box::new(move |index| {
+            let mut cells = Vec::new();
+            for &ending in &endings {
+                let file = images.companion(index, ending, false)?;
+                cells.extend(file.map(|file| (ending.into(), Cell::Member(ending.into(), file))));
+            }
+            Ok(cells)
+        }))
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::companions::{Companions, TXT};
+use super::companions::Companions;
 use super::splits::names::{are_splits, role_of};
 use super::tables::conventions;
 use super::tables::layout::TableSettings;
@@ -12,7 +12,7 @@ use crate::cure::{Message, Setting, message};
 use crate::error::{Error, Result, require};
 use crate::logging::warning;
 use crate::set::ImageSet;
-use crate::set::columns::Labels;
+use crate::set::columns::{Labels, TXT};
 use crate::set::store::{EXTENSIONS, Files};
 use crate::storage::{self, Contents, Names, Storage};
 use crate::table;

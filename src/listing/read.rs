@@ -5,7 +5,6 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::builder::Listing;
 use super::coco;
-use super::companions::TXT;
 use super::folder::{self, EmptyClass};
 use super::formats::{self, Content};
 use super::masks::{MaskSource, Masks};
@@ -19,7 +18,7 @@ use crate::cure::{Setting, message};
 use crate::error::{Result, require};
 use crate::order::Phase;
 use crate::set::ImageSet;
-use crate::set::columns::LABELS;
+use crate::set::columns::{LABELS, TXT};
 use crate::storage::{self, Storage};
 use crate::table::Targets;
 
@@ -126,7 +125,10 @@ impl Listing {
             had_splits.load(Relaxed) && self.split.is_none() && self.phase.is_none();
         let is_for_prediction =
             self.split.as_deref().and_then(role_of).is_some_and(|(role, _)| role == Role::Predict);
-        set.findings.lacks_labels = tables.wants_labels() && !is_for_prediction && !set.is_labelled();
+        set.findings.lacks_labels = tables.wants_labels()
+            && !is_for_prediction
+            && !set.is_labelled()
+            && set.columns.further().is_empty();
         require!(
             !tables.wants_vectors() || set.columns.labels.are_vectors(),
             message!(

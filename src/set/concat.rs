@@ -1,16 +1,18 @@
 //! Several sets as one: end to end, or mixed in given shares.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytes::Bytes;
 
 use super::ImageSet;
-use super::columns::Columns;
+use super::columns::{Column, Columns};
 use super::findings::Findings;
 use super::store::{SampleStore, SingleReads, StoreBlocks};
+use super::unread::{ReadCells, UnreadColumns, cells_of};
 use crate::cure::{Setting, message};
-use crate::error::{Result, require};
+use crate::error::{Error, Result, require};
 use crate::order::Digest;
 use crate::pixels::data::ImageData;
 use crate::pixels::decode::Decoding;
@@ -62,7 +64,7 @@ impl ImageSet {
                 "{a} and {b} have a different mean or std; give both the same"
             );
         }
-        let store = JoinedStores::new(&sets);
+        let store = Arc::new(JoinedStores::new(&sets));
         let picks = sets
             .iter()
             .zip(&store.starts)
@@ -71,18 +73,19 @@ impl ImageSet {
         Ok(Self {
             origin: origins.join(" and ".as_ref()).into(),
             picks: Some(picks.collect()),
-            store: Arc::new(store),
+            store: store.clone(),
             columns,
-            unread: None,
+            unread: Some(store),
             findings: Findings::of_all(sets.iter().map(|set| &set.findings)),
             ..first.clone()
         })
     }
 }
 
-/// The indices of several stores, end to end.
+/// The indices of several stores, end to end, with their unread columns.
 struct JoinedStores {
     stores: Vec<Arc<dyn SampleStore>>,
+    unread: Vec<Option<Arc<dyn UnreadColumns>>>,
     /// Where the indices of each begin.
     starts: Vec<usize>,
     blocks: Option<StoreBlocks>,
@@ -109,14 +112,45 @@ impl JoinedStores {
         let has_blocks = sets.iter().any(|set| set.store.blocks().is_some());
         Self {
             stores: sets.iter().map(|set| set.store.clone()).collect(),
+            unread: sets.iter().map(|set| set.unread.clone()).collect(),
             starts,
             blocks: has_blocks.then_some(all),
         }
     }
 
     fn locate(&self, index: usize) -> (&dyn SampleStore, usize) {
-        let part = self.starts.partition_point(|&start| start <= index) - 1;
-        (&*self.stores[part], index - self.starts[part])
+        let (part, index) = part_of(&self.starts, index);
+        (&*self.stores[part], index)
+    }
+}
+
+/// The part that has an index, and the index within that.
+fn part_of(starts: &[usize], index: usize) -> (usize, usize) {
+    let part = starts.partition_point(|&start| start <= index) - 1;
+    (part, index - starts[part])
+}
+
+impl UnreadColumns for JoinedStores {
+    fn names(&self) -> Vec<String> {
+        let names: BTreeSet<_> = self.unread.iter().flatten().flat_map(|unread| unread.names()).collect();
+        names.into_iter().collect()
+    }
+
+    fn text(&self, name: &str) -> Result<Column> {
+        Err(Error::settings(format!("ask for {name:?} when each set is listed, before they are joined")))
+    }
+
+    fn numbers(&self, name: &str) -> Result<Column> {
+        self.text(name)
+    }
+
+    fn cells(&self) -> Result<ReadCells> {
+        let parts = self.unread.iter().map(cells_of).collect::<Result<Vec<_>>>()?;
+        let starts = self.starts.clone();
+        Ok(Box::new(move |index| {
+            let (part, index) = part_of(&starts, index);
+            parts[part](index)
+        }))
     }
 }
 

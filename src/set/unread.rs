@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::columns::Column;
+use super::columns::{Cell, Column};
 use super::store::SampleStore;
 use crate::error::Result;
 
@@ -20,4 +20,18 @@ pub(crate) trait UnreadColumns: Send + Sync {
     fn files(&self, _name: &str) -> Result<Option<Arc<dyn SampleStore>>> {
         Ok(None)
     }
+
+    /// All of them, for packing. It leaves out what the store has as [`other_members`](SampleStore::other_members).
+    fn cells(&self) -> Result<ReadCells>;
+}
+
+/// Gives the cells of the image at an index of the store, each with the name of its column.
+pub(crate) type ReadCells = Box<dyn Fn(usize) -> Result<Vec<(String, Cell)>> + Send + Sync>;
+
+pub(crate) fn cells_of(unread: &Option<Arc<dyn UnreadColumns>>) -> Result<ReadCells> {
+    unread.as_ref().map_or(Ok(no_cells()), |unread| unread.cells())
+}
+
+pub(crate) fn no_cells() -> ReadCells {
+    Box::new(|_| Ok(Vec::new()))
 }

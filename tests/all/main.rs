@@ -48,6 +48,7 @@ mod omniglot;
 #[cfg(feature = "cli")]
 mod outputs;
 mod pack;
+mod packed_columns;
 #[cfg(feature = "slides")]
 mod patch_sampling;
 mod pixels;

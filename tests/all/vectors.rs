@@ -1,6 +1,6 @@
 //! Several classes or values for each image.
 
-use tch_feed::images::{ImageReader, ImageSet, Listing, Mix, Pack, Targets};
+use tch_feed::images::{ImageReader, ImageSet, Listing, Mix, Targets};
 use tch_feed::tch::Tensor;
 
 use crate::fixtures::*;
@@ -103,7 +103,7 @@ fn a_split_that_lacks_a_class_is_numbered_as_its_training_split() {
 }
 
 #[test]
-fn any_set_takes_them_and_they_are_mixed_fingerprinted_and_never_lost() {
+fn any_set_takes_them_and_they_are_mixed_and_fingerprinted() {
     let folder = folder();
     let set = ImageSet::unlabelled(folder.root()).unwrap();
     let lists =
@@ -122,5 +122,4 @@ fn any_set_takes_them_and_they_are_mixed_fingerprinted_and_never_lost() {
         loader(&set.with_value_rows([[0.0; 3]; 3]).unwrap()).build().unwrap().resume(&position),
         &["targets"],
     );
-    refused(Pack::new(lists, folder.path("out")).run(), &["lost"]);
 }

@@ -1,5 +1,6 @@
 //! Writing a set as WebDataset shards.
 
+mod columns;
 mod folder;
 mod sample;
 mod shard;
@@ -7,24 +8,27 @@ mod shard;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use crate::cure::{Setting, message};
 use crate::error::{Error, Result, require};
-use crate::listing::formats::tar::indexing;
 use crate::listing::formats::tar::manifest::{Manifest, VERSION};
-use crate::listing::formats::tar::selection::Selection;
 use crate::loader::OnError;
 use crate::logging::warning;
 use crate::order::{Order, Shuffle, Windows};
 use crate::pixels::check_size;
+use crate::pixels::decode::Decoding;
 use crate::set::ImageSet;
-use crate::storage::{self, Storage};
-use crate::{parallel, progress};
+use crate::{parallel, progress, storage};
+use columns::ColumnMembers;
 use folder::PackFolder;
 use sample::Samples;
 use shard::ShardWriter;
 
-/// Writes a set as standard WebDataset shards, each with its index. A sample is its image, a `.cls`
-/// member with its class number, and whatever else it has in the shards that it comes from. Running it again
-/// goes on where it stopped, once it has read the finished shards' images to see that they are still the same.
+/// Writes a set as standard WebDataset shards, each with its index. A sample is its image, a `.cls` member with its
+/// class number, and its other columns: a mask as `.mask.png`, the text `txt` as `.txt`, and the rest as keys of `.json`.
+/// A listing of the shards gives them again. The columns of its files that were not asked for go along too.
+///
+/// Running it again goes on where it stopped, once it has read the finished shards' samples to see that they are still
+/// the same.
 ///
 /// ```
 /// use tch_feed::images::{ImageSet, Listing, Pack};
@@ -105,7 +109,7 @@ impl Pack {
 
     /// Shrinks each image that has a longer side, and saves it as JPEG of quality 90 with its EXIF orientation.
     /// That **changes pixels**. Other files are copied as they are, as are all of more than 8 bits, which a JPEG
-    /// cannot hold. Raw pixels become PNG.
+    /// cannot hold. Raw pixels become PNG. A set with masks or boxes is refused, since they would no longer fit.
     pub fn max_side(mut self, pixels: usize) -> Self {
         self.max_side = Some(pixels);
         self
@@ -145,35 +149,50 @@ impl Pack {
             self.threads
         );
         storage::require_local_output(&self.folder)?;
-        require!(
-            !self.set.columns.labels.are_vectors() && self.set.columns.further().is_empty(),
-            "a packed sample has one class, so the set's other targets would be lost"
-        );
         self.max_side.map_or(Ok(()), |side| check_size("longest side", side))?;
-        require!(!self.set.columns.is_mixture(), "shards hold each sample once, so the shares would be lost");
-        self.set.require_true_classes()?;
+        self.check_set()?;
         let order = match self.set.usual_shuffle() {
             _ if self.keep_order => Order::Sequential,
             Shuffle::Window => Order::Windows(Windows::new(self.set.blocks())),
             Shuffle::Global => Order::Shuffled,
         };
+        let mut folder = PackFolder::claim(&self.folder, self.manifest(&order)?)?;
+        let columns = ColumnMembers::new(&self.set, &folder.manifest)?;
         let writer = ShardWriter {
-            samples: Samples::new(&self.set, self.max_side)?,
+            samples: Samples::new(&self.set, columns, self.max_side)?,
             order: &order,
             seed: self.seed,
             shard_size: self.shard_size,
             on_error: self.on_error,
             threads: self.threads,
         };
-        let mut folder = PackFolder::claim(&self.folder, self.manifest(&order))?;
         let packed = self.fill(&mut folder, &writer)?;
         self.warn_of_what_stays_behind(&writer.samples);
         Ok(packed)
     }
 
-    fn manifest(&self, order: &Order) -> Manifest {
+    fn check_set(&self) -> Result<()> {
+        let Self { set, .. } = self;
+        require!(!set.columns.is_mixture(), "shards hold each sample once, so the shares would be lost");
+        set.decoding(Decoding::default())?;
+        if let Some(absent) = set.findings.absent_images.as_ref().filter(|_| self.on_error != OnError::Skip) {
+            return Err(
+                Error::data(absent).hint(message!("{} to go on without them", Setting::SkipErrors.set()))
+            );
+        }
+        if !set.columns.any_moves_with_pixels() {
+            return set.require_true_classes();
+        }
+        require!(
+            self.max_side.is_none(),
+            "masks and boxes would not fit images that are shrunk, so pack this set with no longest side"
+        );
+        Ok(())
+    }
+
+    fn manifest(&self, order: &Order) -> Result<Manifest> {
         let Self { set, seed, max_side, shard_size, .. } = self;
-        Manifest {
+        Ok(Manifest {
             version: VERSION,
             shards: set.len().div_ceil(*shard_size),
             class_count: set.class_count(),
@@ -186,8 +205,9 @@ impl Pack {
             ),
             value_range: set.value_range.clone().map(|range| range.into_inner()),
             mean_std: set.mean_std,
+            columns: Some(columns::describe(set)?),
             contents: Default::default(),
-        }
+        })
     }
 
     fn fill(&self, folder: &mut PackFolder, writer: &ShardWriter) -> Result<Packed> {
@@ -207,7 +227,7 @@ impl Pack {
         }
         if let Some(first) = stale.first() {
             let message = format!(
-                "it does not hold the images as they are now, with their labels and captions, which goes for {} of {} finished shards",
+                "it does not hold the images as they are now, with their labels and columns, which goes for {} of {} finished shards",
                 stale.len(),
                 finished.len()
             );
@@ -215,16 +235,14 @@ impl Pack {
                 .at(first)
                 .hint("remove those to have them made again, or pack into another folder"));
         }
-        let index =
-            |shards: &[PathBuf]| indexing::write_all(shards, &Selection::default(), &Storage::default());
         let kept: Vec<_> = finished.into_iter().map(|(_, path)| path).collect();
-        index(&kept)?;
+        folder.index(&kept)?;
 
         let mut written = Vec::new();
         for (number, path) in missing {
             folder.forget(number)?;
             folder.note(number, writer.write(number, &path)?)?;
-            index(std::slice::from_ref(&path))?;
+            folder.index(std::slice::from_ref(&path))?;
             written.push(path);
             bar.inc(1);
         }
@@ -238,17 +256,9 @@ impl Pack {
                 "{origin}: {count} images have more than 8 bits, which a JPEG cannot hold, so they keep their size"
             );
         }
-        if self
-            .set
-            .store
-            .blocks()
-            .is_none_or(|blocks| blocks.single_reads == crate::set::store::SingleReads::Wasteful)
-            && !self.set.unread_names().is_empty()
-        {
-            warning!(
-                "{origin}: the shards hold its images and labels, but not its columns {:?}",
-                self.set.unread_names()
-            );
+        let lost = samples.columns.lost();
+        if !lost.is_empty() {
+            warning!("{origin}: the shards hold its images and labels, but not its columns {lost:?}");
         }
     }
 }

@@ -8,6 +8,7 @@ use image::codecs::jpeg::JpegEncoder;
 use image::codecs::png::PngEncoder;
 use image::{ExtendedColorType, ImageEncoder, ImageFormat};
 
+use super::columns::{ColumnMembers, Members};
 use crate::error::{Error, Result};
 use crate::order::Digest;
 use crate::pixels::data::{ImageData, RawImage};
@@ -20,9 +21,6 @@ use crate::storage::{self, digest_of};
 
 const JPEG_QUALITY: u8 = 90;
 const UPRIGHT: u8 = 1;
-
-/// Each with what follows the key and its dot in its name.
-pub(crate) type Members = Vec<(String, Bytes)>;
 
 /// A sample as its set has it.
 pub(crate) struct Original {
@@ -45,13 +43,18 @@ impl Original {
 
 pub(crate) struct Samples<'a> {
     pub set: &'a ImageSet,
+    pub columns: ColumnMembers<'a>,
     decoding: Decoding,
     max_side: Option<usize>,
     deep_copies: AtomicUsize,
 }
 
 impl<'a> Samples<'a> {
-    pub(crate) fn new(set: &'a ImageSet, max_side: Option<usize>) -> Result<Self> {
+    pub(crate) fn new(
+        set: &'a ImageSet,
+        columns: ColumnMembers<'a>,
+        max_side: Option<usize>,
+    ) -> Result<Self> {
         // Pixels stay as they are stored, and their orientation goes along, so that a reader can still choose.
         // A file that is copied keeps all its bands.
         let decoding = set.decoding(Decoding {
@@ -59,7 +62,7 @@ impl<'a> Samples<'a> {
             drops_bands: max_side.is_none(),
             ..Decoding::default()
         })?;
-        Ok(Self { set, decoding, max_side, deep_copies: 0.into() })
+        Ok(Self { set, columns, decoding, max_side, deep_copies: 0.into() })
     }
 
     /// The images so far that were too large, but had too many bits to be shrunk.
@@ -68,7 +71,7 @@ impl<'a> Samples<'a> {
     }
 
     pub(crate) fn read(&self, id: usize) -> Result<Original> {
-        let others = self.set.store.other_members(self.set.index(id), self.set.is_labelled())?;
+        let others = self.columns.read(id)?;
         Ok(Original { image: self.set.read(id)?, others })
     }
 

@@ -5,7 +5,8 @@ use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::ops::Range;
 use std::path::Path;
 
-use super::sample::{Members, Original, Samples};
+use super::columns::Members;
+use super::sample::{Original, Samples};
 use crate::error::{Error, Result, catch_panic};
 use crate::listing::formats::tar::manifest::ShardRecord;
 use crate::loader::OnError;

@@ -80,7 +80,7 @@ pub(crate) fn write_indexes(path: &Path, tables: &TableSettings) -> Result<(usiz
     let files = find(path, &tables.storage)?.map(|(_, found)| found.files).unwrap_or_default();
     match files.first() {
         Some(file) if Tar.has(file) => {
-            Ok((files.len(), indexing::write_all(&files, &selection(tables), &tables.storage)?))
+            Ok((files.len(), indexing::write_all(&files, &selection(&files, tables)?, &tables.storage)?))
         }
         Some(file) if COMPRESSED_TAR.has(file) => Err(storage::tar::compressed(file)),
         _ => Err(Error::data("there are no tar files, and nothing else needs an index").at(path)),

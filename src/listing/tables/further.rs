@@ -7,9 +7,9 @@ use serde_json::Value;
 
 use crate::error::{Error, Result};
 use crate::listing::cells::{self, cell_text, no_column, single_text};
-use crate::set::columns::Column;
+use crate::set::columns::{Cell, Column, TXT};
 use crate::set::store::{Files, SampleStore};
-use crate::set::unread::UnreadColumns;
+use crate::set::unread::{ReadCells, UnreadColumns};
 use crate::storage::{Names, Storage, TextFile};
 use crate::table::{self, LabelColumn, Table, TableRow};
 
@@ -40,16 +40,27 @@ pub(super) fn json_row(row: &TableRow) -> Result<Value> {
 }
 
 impl FurtherColumns {
-    /// The rows from the first, and the column's position unless they are JSON.
-    fn open(&self, name: &str) -> Result<(Table, Option<usize>)> {
+    /// The rows from the first.
+    fn rows(&self) -> Result<Table> {
         let RowForm::Fields { separator, header_line, first_line } = self.form else {
-            return Ok((Table::headerless(&self.file, None, 1)?, None));
+            return Table::headerless(&self.file, None, 1);
         };
         let header = table::top_lines(&self.file)?.into_iter().find(|line| Some(line.number) == header_line);
-        let table = match header.zip(separator) {
-            Some((header, separator)) => Table::under(&self.file, &header, separator)?,
-            None => Table::headerless(&self.file, separator, first_line)?,
-        };
+        match header.zip(separator) {
+            Some((header, separator)) => Table::under(&self.file, &header, separator),
+            None => Table::headerless(&self.file, separator, first_line),
+        }
+    }
+
+    fn require_len(&self, len: usize) -> Result<()> {
+        let changed = || Error::trouble("the table has changed since it was listed").at(&self.file);
+        if len == self.len { Ok(()) } else { Err(changed()) }
+    }
+
+    /// The rows from the first, and the column's position unless they are JSON.
+    fn open(&self, name: &str) -> Result<(Table, Option<usize>)> {
+        let table = self.rows()?;
+        let RowForm::Fields { separator, .. } = self.form else { return Ok((table, None)) };
         let numbered = name.parse::<usize>().ok().and_then(|number| number.checked_sub(1));
         let column = table.column(&[name])?.or(numbered.filter(|_| separator.is_some()));
         Ok((table, Some(column.ok_or_else(|| no_column(name, &self.names))?)))
@@ -81,10 +92,25 @@ impl FurtherColumns {
             };
             visit(&cell, row.line);
         }
-        if len != self.len {
-            return Err(Error::trouble("the table has changed since it was listed").at(&self.file));
-        }
+        self.require_len(len)?;
         if is_there { Ok(()) } else { Err(no_column(name, &self.names)) }
+    }
+
+    /// A row's further cells with their names. A field is text, whatever it looks like.
+    fn cells_of(&self, row: &TableRow, header: &[String], is_verbatim: bool) -> Result<Vec<(String, Value)>> {
+        let field =
+            |column| Value::from(if is_verbatim { row.verbatim(column) } else { row.optional(column) });
+        if let RowForm::JsonLines = self.form {
+            let mut object = json_row(row)?;
+            let cell = |name: &String| Some((name.clone(), object.get_mut(name)?.take()));
+            return Ok(self.names.iter().filter_map(cell).collect());
+        }
+        // With no header, fields go by their numbers. A path and a label alone are no further columns.
+        if header.is_empty() && row.width > 2 {
+            return Ok((0..row.width).map(|column| ((column + 1).to_string(), field(column))).collect());
+        }
+        let further = header.iter().enumerate().filter(|(_, name)| self.names.contains(name));
+        Ok(further.map(|(column, name)| (name.clone(), field(column))).collect())
     }
 }
 
@@ -116,5 +142,25 @@ impl UnreadColumns for FurtherColumns {
             Some(line) => Err(Error::data(format!("{name} is missing")).on_line(line)),
             None => Ok(Some(Arc::new(Files::new(&self.root, paths, &self.storage)))),
         }
+    }
+
+    fn cells(&self) -> Result<ReadCells> {
+        let mut table = self.rows()?;
+        let header = table.header().to_vec();
+        let is_verbatim = !table.has_padded_header;
+        // Packing takes the rows in any order, so all are held, and as JSON they take little room.
+        let mut rows = Vec::new();
+        while let Some(row) = table.next()? {
+            rows.push(serde_json::json!(self.cells_of(&row, &header, is_verbatim)?).to_string());
+        }
+        self.require_len(rows.len())?;
+        Ok(Box::new(move |index| {
+            let cells: Vec<(String, Value)> = serde_json::from_str(&rows[index]).map_err(Error::data)?;
+            let packed = |(name, value): (String, Value)| match single_text(&name, &value) {
+                Ok(text) if name == TXT => (name, Cell::text(TXT, &text)),
+                _ => (name, Cell::json(value)),
+            };
+            Ok(cells.into_iter().map(packed).collect())
+        }))
     }
 }

@@ -2,9 +2,12 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::class_names::JoinedClasses;
 use super::column::{Column, ColumnKind, FindTensor, Sample};
 use super::frame::{DrawnOn, Frame};
+use super::packed::{Cell, PackedColumn, PackedRows, Place};
 use crate::cure::{Setting, message};
 use crate::error::{Error, Result, require};
 use crate::loader::{Field, Job, NamedTensors};
@@ -14,6 +17,8 @@ use crate::pixels::Picture;
 use crate::pixels::tint::colour_of_id;
 use crate::pixels::trail::Trail;
 use crate::table::Ragged;
+
+pub(super) const KIND: &str = "boxes";
 
 #[derive(Clone, Copy)]
 pub(crate) struct LabelledBox {
@@ -38,6 +43,16 @@ pub(crate) struct BoxNotes {
     pub fault: Option<String>,
     /// Whether a box that reaches well outside its image makes that a bad sample. Otherwise it is clipped.
     pub must_lie_inside: bool,
+}
+
+/// The boxes of one image as shards hold them.
+#[derive(Serialize, Deserialize)]
+struct PackedBoxes {
+    corners: Vec<[f32; 4]>,
+    labels: Vec<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    image_size: Option<(usize, usize)>,
+    must_lie_inside: bool,
 }
 
 impl Column {
@@ -93,6 +108,19 @@ impl ColumnKind for BoxColumn {
         boxes.iter().fold(digest.number(boxes.len() as u64), add_box)
     }
 
+    fn packed_as(&self, name: &str) -> Option<PackedColumn> {
+        Some(PackedColumn::new(name, KIND, Place::JsonNumbers, &*self.classes))
+    }
+
+    fn pack(&self, _: &str, row: usize) -> Result<Cell> {
+        let BoxNotes { stated_size, fault, must_lie_inside } = self.notes[row].clone();
+        if let Some(fault) = fault {
+            return Err(Error::data(fault));
+        }
+        let (corners, labels) = self.boxes.row(row).iter().map(|each| (each.corners, each.label)).unzip();
+        Ok(Cell::json(PackedBoxes { corners, labels, image_size: stated_size, must_lie_inside }))
+    }
+
     fn moves_with_pixels(&self) -> bool {
         true
     }
@@ -146,6 +174,18 @@ impl ColumnKind for BoxColumn {
         }
         Ok(())
     }
+}
+
+pub(super) fn unpack(rows: &PackedRows) -> Result<Column> {
+    let mut boxes = Vec::new();
+    let mut notes = Vec::new();
+    for PackedBoxes { corners, labels, image_size, must_lie_inside } in rows.numbers()? {
+        let fault = (corners.len() != labels.len()).then(|| "its boxes do not have one label each".into());
+        boxes.push(corners.into_iter().zip(labels).map(|(corners, label)| LabelledBox { corners, label }));
+        notes.push(BoxNotes { stated_size: image_size, fault, must_lie_inside });
+    }
+    let classes: Vec<String> = rows.settings()?;
+    Ok(Column::new(BoxColumn { boxes: boxes.into_iter().collect(), notes, classes: classes.into() }))
 }
 
 impl BoxNotes {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use tch::Tensor;
 
 use super::frame::Frame;
+use super::packed::{Cell, PackedColumn};
 use crate::error::{Error, Result, require};
 use crate::loader::{Field, Job, NamedTensors, Settings};
 use crate::order::Digest;
@@ -82,6 +83,16 @@ pub(crate) trait ColumnKind: Any + Send + Sync {
     /// The same rows as a kind that can hold more, for when another set's column is of that kind.
     fn widened(&self) -> Option<Column> {
         None
+    }
+
+    /// How shards hold it, if they can. The `unpack` in its file reads it back.
+    fn packed_as(&self, _name: &str) -> Option<PackedColumn> {
+        None
+    }
+
+    /// A row as shards hold it.
+    fn pack(&self, _name: &str, _row: usize) -> Result<Cell> {
+        Ok(Cell::Lost)
     }
 
     /// Draws one sample of a batch over its picture, for a preview.
@@ -238,6 +249,24 @@ impl Column {
             }
             _ => self,
         }
+    }
+
+    /// As [`ColumnKind::packed_as`]. `pack.json` says it once, so it has to hold for every piece.
+    pub(crate) fn packed_as(&self, name: &str) -> Result<PackedColumn> {
+        let Some(packed) = self.kind().packed_as(name) else {
+            return Err(Error::settings(format!("shards cannot hold a column such as {name:?}")));
+        };
+        require!(
+            self.pieces.iter().all(|(_, kind)| kind.packed_as(name).as_ref() == Some(&packed)),
+            "the joined sets have different settings for their {name}; pack each alone, and join the shards"
+        );
+        Ok(PackedColumn { per_item_of: self.items_of.clone(), ..packed })
+    }
+
+    /// As [`ColumnKind::pack`], for a sample.
+    pub(crate) fn pack(&self, name: &str, id: usize) -> Result<Cell> {
+        let (kind, row) = self.locate(id);
+        kind.pack(name, row)
     }
 
     pub(crate) fn describe(&self) -> String {

@@ -2,9 +2,12 @@
 
 use super::column::{Column, ColumnKind, Sample};
 use super::frame::Frame;
+use super::packed::{Cell, PackedColumn, PackedRows, Place};
 use crate::error::Result;
 use crate::loader::{Field, Job};
 use crate::order::Digest;
+
+pub(super) const KIND: &str = "integers";
 
 struct Integers(Vec<i64>);
 
@@ -33,6 +36,14 @@ impl ColumnKind for Integers {
         digest.number(self.0[row] as u64)
     }
 
+    fn packed_as(&self, name: &str) -> Option<PackedColumn> {
+        Some(PackedColumn::new(name, KIND, Place::JsonNumbers, ()))
+    }
+
+    fn pack(&self, _: &str, row: usize) -> Result<Cell> {
+        Ok(Cell::json(self.0[row]))
+    }
+
     fn concat(&self, columns: &[Column]) -> Option<Result<Column>> {
         let rows = columns.iter().flat_map(|column| (0..column.len()).map(|id| column.locate_as::<Self>(id)));
         Some(Ok(Column::integers(rows.map(|(numbers, row)| numbers.0[row]))))
@@ -42,4 +53,8 @@ impl ColumnKind for Integers {
     fn widened(&self) -> Option<Column> {
         Column::values(self.0.iter().map(|&number| number as f32)).ok()
     }
+}
+
+pub(super) fn unpack(rows: &PackedRows) -> Result<Column> {
+    rows.numbers().map(Column::integers)
 }

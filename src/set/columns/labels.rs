@@ -2,17 +2,20 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use tch::{Kind, Tensor};
 
 use super::class_names::JoinedClasses;
 use super::column::{Column, ColumnKind, Sample};
 use super::frame::Frame;
+use super::packed::{Cell, PackedColumn, PackedRows, Place};
 use crate::cure::{Setting, message};
 use crate::error::{Error, Result, require};
 use crate::loader::{ClassFacts, Field, Job};
 use crate::order::Digest;
 use crate::table::{self, LARGEST_LABEL, Ragged, Vectors};
 
+pub(super) const KIND: &str = "labels";
 const NO_LABEL: i32 = -1;
 
 #[derive(Clone)]
@@ -33,6 +36,25 @@ pub(crate) struct Labels {
     pub class_count: usize,
     /// Whether the numbers came from sorting the names, so that a missing class shifts those after it.
     pub are_sorted: bool,
+}
+
+/// What `pack.json` has of [`Labels`].
+#[derive(Serialize, Deserialize)]
+struct PackedLabels {
+    rows: PackedForm,
+    names: Vec<String>,
+    class_count: usize,
+    are_sorted: bool,
+}
+
+/// Which of the [`Rows`] they are.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum PackedForm {
+    None,
+    Classes,
+    ClassLists,
+    Values(Vec<usize>),
 }
 
 impl Column {
@@ -370,6 +392,27 @@ impl ColumnKind for Labels {
         }
     }
 
+    fn packed_as(&self, name: &str) -> Option<PackedColumn> {
+        let (rows, place) = match &self.rows {
+            Rows::None(_) => (PackedForm::None, Place::Nowhere),
+            Rows::Classes(_) => (PackedForm::Classes, Place::JsonNumbers),
+            Rows::ClassLists(_) => (PackedForm::ClassLists, Place::JsonNumbers),
+            Rows::Values(_, shape) => (PackedForm::Values(shape.clone()), Place::JsonNumbers),
+        };
+        let Self { class_count, are_sorted, .. } = *self;
+        let settings = PackedLabels { rows, names: self.names.to_vec(), class_count, are_sorted };
+        Some(PackedColumn::new(name, KIND, place, settings))
+    }
+
+    fn pack(&self, _: &str, row: usize) -> Result<Cell> {
+        Ok(match &self.rows {
+            Rows::None(_) | Rows::Classes(_) => Cell::json(self.class(row)),
+            Rows::ClassLists(lists) => Cell::json(lists.row(row)),
+            Rows::Values(rows, shape) if shape.is_empty() => Cell::json(rows.row(row)[0]),
+            Rows::Values(rows, _) => Cell::json(rows.row(row)),
+        })
+    }
+
     fn describe(&self, rows: Digest) -> String {
         match self.rows {
             Rows::None(_) | Rows::Classes(_) => format!("classes {rows}"),
@@ -390,4 +433,19 @@ impl ColumnKind for Labels {
         }
         Ok(shares.f_lerp(&shares.f_flip([0])?, 1.0 - own_share)?)
     }
+}
+
+pub(super) fn unpack(packed: &PackedRows) -> Result<Column> {
+    let PackedLabels { rows, names, class_count, are_sorted } = packed.settings()?;
+    let labels = match rows {
+        PackedForm::None => Labels::none(packed.len),
+        PackedForm::Classes => Labels::of_numbers(packed.numbers()?)?,
+        PackedForm::ClassLists => Labels::of_class_lists(Ragged::from_iter(packed.numbers::<Vec<i64>>()?))?,
+        PackedForm::Values(shape) if shape.is_empty() => return Column::values(packed.numbers()?),
+        PackedForm::Values(shape) => {
+            Labels::of_values(Ragged::from_iter(packed.numbers::<Vec<f32>>()?), &shape)?
+        }
+    };
+    let class_count = class_count.max(labels.class_count);
+    Ok(Column::new(Labels { class_count, are_sorted, ..labels.named(names) }))
 }

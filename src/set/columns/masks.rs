@@ -3,10 +3,15 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use bytes::Bytes;
+use image::codecs::png::PngEncoder;
+use image::{ExtendedColorType, ImageEncoder};
+use serde::{Deserialize, Serialize};
 use tch::Kind;
 
-use super::column::{ColumnKind, FindTensor, Sample};
+use super::column::{Column, ColumnKind, FindTensor, Sample};
 use super::frame::{DrawnOn, Frame};
+use super::packed::{Cell, PackedColumn, PackedRows, Place};
 use crate::cure::{Setting, message};
 use crate::error::{Error, Result};
 use crate::loader::{Field, Job, NamedTensors, Settings};
@@ -19,6 +24,10 @@ use crate::pixels::mask::Mask;
 use crate::pixels::scratch::Scratch;
 use crate::pixels::trail::{Trail, UNCOVERED};
 use crate::set::store::SampleStore;
+
+pub(super) const KIND: &str = "masks";
+/// The dot in it tells a reader of shards that this is not the sample's image.
+const ENDING: &str = "mask.png";
 
 pub(crate) struct MaskColumn {
     pub store: Arc<dyn SampleStore>,
@@ -33,6 +42,14 @@ pub(crate) struct MaskColumn {
     pub is_ignore_meant: bool,
     /// What each id from 0 up becomes. Those past its end stay.
     pub new_ids: Vec<i32>,
+}
+
+/// What `pack.json` has of a [`MaskColumn`]. The masks themselves keep their ids.
+#[derive(Serialize, Deserialize)]
+struct PackedMasks {
+    ignore: i32,
+    is_ignore_meant: bool,
+    new_ids: Vec<i32>,
 }
 
 impl ColumnKind for MaskColumn {
@@ -50,10 +67,7 @@ impl ColumnKind for MaskColumn {
     fn write(&self, name: &str, row: usize, sample: &mut Sample, job: &mut Job) -> Result<()> {
         let trail = sample.trail()?;
         let mask = (sample.read)().and_then(|data| upright(&data, trail, sample.frame));
-        let mask = mask.map_err(|error| match self.indices[row] {
-            Some(index) => error.at(&self.store.path(index)),
-            None => error,
-        })?;
+        let mask = mask.map_err(|error| self.blame(row, error))?;
         Scratch::with(|scratch| {
             trail.render_mask(&mask, scratch);
             if sample.frame.is_fused {
@@ -67,6 +81,17 @@ impl ColumnKind for MaskColumn {
 
     fn digest(&self, digest: Digest, row: usize) -> Digest {
         self.indices[row].map_or(digest, |index| self.store.digest(digest, index))
+    }
+
+    fn packed_as(&self, name: &str) -> Option<PackedColumn> {
+        let Self { ignore, is_ignore_meant, .. } = *self;
+        let settings = PackedMasks { ignore, is_ignore_meant, new_ids: self.new_ids.clone() };
+        Some(PackedColumn::new(name, KIND, Place::Member(ENDING.into()), settings))
+    }
+
+    fn pack(&self, _: &str, row: usize) -> Result<Cell> {
+        let png = self.read(row, false).and_then(as_png).map_err(|error| self.blame(row, error))?;
+        Ok(Cell::Member(ENDING.into(), png))
     }
 
     fn describe(&self, rows: Digest) -> String {
@@ -129,6 +154,14 @@ impl ColumnKind for MaskColumn {
 impl MaskColumn {
     fn missing(&self) -> Error {
         Error::data(format!("the image has no mask in {}", self.origin.display()))
+    }
+
+    /// Names the file of a row's mask in an error.
+    fn blame(&self, row: usize, error: Error) -> Error {
+        match self.indices[row] {
+            Some(index) => error.at(&self.store.path(index)),
+            None => error,
+        }
     }
 
     fn write_ids<T: From<i32>>(&self, ids: &[u32], out: &mut [T]) {
@@ -199,4 +232,44 @@ fn upright(data: &ImageData, trail: &Trail, frame: &Frame) -> Result<Mask> {
             error
         }
     })
+}
+
+/// The mask as a PNG file, which is its own if it is one.
+fn as_png(data: ImageData) -> Result<Bytes> {
+    if let ImageData::Encoded(bytes) = &data
+        && bytes.starts_with(b"\x89PNG")
+    {
+        return Ok(bytes.clone());
+    }
+    let decoding = Decoding { exif_orientation: true, drops_bands: true, ..Decoding::default() };
+    if decoding.open(&data).is_ok_and(|opened| !opened.header.orientation.is_upright()) {
+        return Err(
+            Error::data("the mask has a tag that turns it, which packing would lose").hint("save it as PNG")
+        );
+    }
+    let Mask { ids, width } = Mask::decode_any(&data, decoding.max_pixels)?;
+    let narrow: Option<Vec<u8>> = ids.iter().map(|&id| id.try_into().ok()).collect();
+    let (samples, colour) = match &narrow {
+        Some(narrow) => (&narrow[..], ExtendedColorType::L8),
+        None => (bytemuck::cast_slice(&ids), ExtendedColorType::L16),
+    };
+    let mut file = Vec::new();
+    let height = ids.len() / width;
+    PngEncoder::new(&mut file)
+        .write_image(samples, width as u32, height as u32, colour)
+        .map_err(Error::data)?;
+    Ok(file.into())
+}
+
+pub(super) fn unpack(rows: &PackedRows) -> Result<Column> {
+    let PackedMasks { ignore, is_ignore_meant, new_ids } = rows.settings()?;
+    Ok(Column::new(MaskColumn {
+        store: rows.store()?,
+        origin: rows.origin.into(),
+        indices: (0..rows.len).map(Some).collect(),
+        lie_with_images: true,
+        ignore,
+        is_ignore_meant,
+        new_ids,
+    }))
 }

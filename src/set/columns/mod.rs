@@ -1,7 +1,8 @@
 //! What a set holds for each sample beside its pixels.
 //!
 //! A *kind* of column is one file here. It says how its rows are stored, which tensors they become, how they follow
-//! the sample's crop and warps, and what a saved position knows of them. Nothing outside that file matches on kinds.
+//! the sample's crop and warps, what a saved position knows of them, and how shards hold them. Outside that file,
+//! only the list in `unpack.rs` names the kinds.
 
 mod boxes;
 mod class_names;
@@ -13,9 +14,11 @@ mod labels;
 mod lists;
 mod masks;
 mod named;
+mod packed;
 mod parts;
 mod text;
 mod tokens;
+mod unpack;
 
 pub(crate) use boxes::{BoxColumn, BoxNotes, LabelledBox};
 pub use column::Column;
@@ -25,4 +28,5 @@ pub(crate) use frame::Frame;
 pub(crate) use labels::Labels;
 pub(crate) use masks::MaskColumn;
 pub(crate) use named::{BOXES, Columns, LABELS, MASKS};
+pub(crate) use packed::{Cell, JSON, PackedColumn, PackedRows, Place, TXT};
 pub(crate) use text::TEXT_ENDING;

@@ -2,6 +2,8 @@
 
 use super::column::{ColumnKind, Sample};
 use super::frame::Frame;
+use super::integers;
+use super::packed::{Cell, PackedColumn, Place};
 use crate::error::Result;
 use crate::loader::{Field, Job};
 use crate::order::Digest;
@@ -35,5 +37,13 @@ impl ColumnKind for Parts {
 
     fn digest(&self, digest: Digest, row: usize) -> Digest {
         digest.number(self.numbers[row].into())
+    }
+
+    fn packed_as(&self, name: &str) -> Option<PackedColumn> {
+        Some(PackedColumn::new(name, integers::KIND, Place::JsonNumbers, ()))
+    }
+
+    fn pack(&self, _: &str, row: usize) -> Result<Cell> {
+        Ok(Cell::json(self.numbers[row]))
     }
 }

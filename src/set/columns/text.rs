@@ -6,6 +6,7 @@ use bytes::Bytes;
 
 use super::column::{Column, ColumnKind, Sample};
 use super::frame::Frame;
+use super::packed::{Cell, PackedColumn, PackedRows, Place, TXT};
 use crate::error::{Error, Result};
 use crate::loader::{Field, Job};
 use crate::order::Digest;
@@ -16,6 +17,8 @@ use crate::table::Ragged;
 
 /// What the name of a text's field ends in, which leaves the column's own name to its tokens.
 pub(crate) const TEXT_ENDING: &str = ".text";
+
+pub(super) const KIND: &str = "text";
 
 pub(super) enum Texts {
     InMemory(Ragged<u8>),
@@ -75,6 +78,15 @@ impl ColumnKind for Texts {
         digest.number(row as u64)
     }
 
+    fn packed_as(&self, name: &str) -> Option<PackedColumn> {
+        let place = if name == TXT { Place::Member(TXT.into()) } else { Place::JsonText };
+        Some(PackedColumn::new(name, KIND, place, ()))
+    }
+
+    fn pack(&self, name: &str, row: usize) -> Result<Cell> {
+        Ok(Cell::text(name, &text_in(name, &self.read(row, false)?)?))
+    }
+
     fn read(&self, row: usize, in_blocks: bool) -> Result<ImageData> {
         match self {
             Self::InMemory(texts) => Ok(ImageData::Encoded(Bytes::copy_from_slice(texts.row(row)))),
@@ -87,4 +99,8 @@ impl ColumnKind for Texts {
     fn may_wait(&self) -> bool {
         !matches!(self, Self::InMemory(_))
     }
+}
+
+pub(super) fn unpack(rows: &PackedRows) -> Result<Column> {
+    Ok(Column::text_in(rows.store()?, rows.len))
 }

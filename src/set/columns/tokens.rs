@@ -4,6 +4,7 @@ use tch::Kind;
 
 use super::column::{Column, ColumnKind, Sample};
 use super::frame::Frame;
+use super::packed::{Cell, PackedColumn};
 use super::text::{TEXT_ENDING, Texts, text_in};
 use crate::error::{Error, Result, require};
 use crate::loader::{Field, Job, NamedTensors};
@@ -58,6 +59,14 @@ impl ColumnKind for Tokens {
     fn digest(&self, digest: Digest, row: usize) -> Digest {
         let (kind, row) = self.text.locate(row);
         kind.digest(digest, row)
+    }
+
+    fn packed_as(&self, name: &str) -> Option<PackedColumn> {
+        self.text.kind().packed_as(name)
+    }
+
+    fn pack(&self, name: &str, row: usize) -> Result<Cell> {
+        self.text.pack(name, row)
     }
 
     fn describe(&self, rows: Digest) -> String {

@@ -3,7 +3,10 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use parquet::basic::Type;
+use bytes::Bytes;
+use parquet::basic::{ConvertedType, Type};
+use parquet::schema::types::ColumnDescriptor;
+use serde_json::Value;
 
 use super::chunks::read_footer;
 use super::files::{ParquetColumn, row_groups};
@@ -11,9 +14,10 @@ use super::schema::leaf_named;
 use crate::error::{Error, Result};
 use crate::listing::cells;
 use crate::parallel;
-use crate::set::columns::Column;
+use crate::pixels::data::ImageData;
+use crate::set::columns::{Cell, Column};
 use crate::set::store::SampleStore;
-use crate::set::unread::UnreadColumns;
+use crate::set::unread::{ReadCells, UnreadColumns};
 use crate::storage::Storage;
 use crate::table::LabelColumn;
 
@@ -54,8 +58,7 @@ impl UnreadColumns for FurtherColumns {
 
     fn numbers(&self, name: &str) -> Result<Column> {
         let column = self.open(name)?;
-        let descriptor = column.descriptor();
-        let are_floats = matches!(descriptor.physical_type(), Type::FLOAT | Type::DOUBLE);
+        let are_floats = matches!(column.descriptor().physical_type(), Type::FLOAT | Type::DOUBLE);
         let mut cells = LabelColumn::default();
         column.for_each(|row, cell| {
             let mut text = String::from_utf8_lossy(&cell.unwrap_or_default()).into_owned();
@@ -67,4 +70,60 @@ impl UnreadColumns for FurtherColumns {
         })?;
         cells::numbers(name, cells).map_err(|error| column.blame(error))
     }
+
+    fn cells(&self) -> Result<ReadCells> {
+        let footer = read_footer(&self.storage.object(&self.paths[0])?)?;
+        let leaves = footer.file_metadata().schema_descr().columns();
+        let mut columns = Vec::new();
+        for top in &self.names {
+            let own: Vec<_> = leaves.iter().filter(|leaf| leaf.path().parts()[0] == *top).collect();
+            for leaf in &own {
+                // Each field of a struct is a column, which goes by its path.
+                let name = if own.len() == 1 { top.clone() } else { leaf.path().string() };
+                match self.open(&name) {
+                    Err(error) if !error.is_skippable() => return Err(error),
+                    column => columns.push((name, column.ok().filter(|_| can_be_packed(leaf)))),
+                }
+            }
+        }
+        Ok(Box::new(move |index| {
+            let cell = |(name, column): &(String, Option<ParquetColumn>)| {
+                let Some(column) = column else { return Ok((name.clone(), Cell::Lost)) };
+                let ImageData::Encoded(bytes) = column.read(index)? else { unreachable!("cells are bytes") };
+                Ok((name.clone(), packed(name, column.descriptor(), bytes)))
+            };
+            columns.iter().map(cell).collect()
+        }))
+    }
+}
+
+/// Whether a cell is read with nothing lost, which those of nested lists and of lists of files are not.
+fn can_be_packed(leaf: &ColumnDescriptor) -> bool {
+    match leaf.physical_type() {
+        Type::INT96 | Type::FIXED_LEN_BYTE_ARRAY => false,
+        Type::BYTE_ARRAY if leaf.converted_type() == ConvertedType::NONE => leaf.max_rep_level() == 0,
+        _ => leaf.max_rep_level() <= 1,
+    }
+}
+
+/// A cell is read as text, a list as JSON with a text for each item, and a null as no bytes.
+fn packed(name: &str, leaf: &ColumnDescriptor, bytes: Bytes) -> Cell {
+    let Ok(text) = str::from_utf8(&bytes) else {
+        let Ok(format) = image::guess_format(&bytes) else { return Cell::Lost };
+        let stem = name.trim_end_matches(".bytes").replace(|c: char| !c.is_alphanumeric(), "_");
+        return Cell::Member(format!("{stem}.{}", format.extensions_str()[0]), bytes);
+    };
+    let value = |text: &str| match leaf.physical_type() {
+        Type::BYTE_ARRAY => text.into(),
+        _ if text.is_empty() => Value::Null,
+        Type::FLOAT | Type::DOUBLE => {
+            text.parse().ok().filter(|real: &f64| real.is_finite()).map_or(text.into(), Value::from)
+        }
+        _ => text.parse::<i64>().map_or(text.into(), Value::from),
+    };
+    if leaf.max_rep_level() > 0 {
+        let items: Option<Vec<String>> = serde_json::from_str(text).ok();
+        return Cell::json(items.map(|items| Vec::from_iter(items.iter().map(|item| value(item)))));
+    }
+    if leaf.physical_type() == Type::BYTE_ARRAY { Cell::text(name, text) } else { Cell::json(value(text)) }
 }

@@ -7,12 +7,12 @@ use std::sync::Arc;
 use super::indexing;
 use super::selection::Selection;
 use super::shards::Shards;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::listing::cells;
 use crate::listing::companions::Companions;
 use crate::set::columns::Column;
 use crate::set::store::SampleStore;
-use crate::set::unread::UnreadColumns;
+use crate::set::unread::{ReadCells, UnreadColumns, no_cells};
 use crate::storage::Storage;
 use crate::table::LabelColumn;
 
@@ -20,6 +20,8 @@ pub(super) struct FurtherColumns {
     pub companions: Companions,
     pub shards: Arc<Shards>,
     pub storage: Storage,
+    /// The columns of numbers that packing wrote, whose kinds are known and need no guess.
+    pub packed_numbers: Vec<(String, Column)>,
 }
 
 impl UnreadColumns for FurtherColumns {
@@ -34,13 +36,13 @@ impl UnreadColumns for FurtherColumns {
     /// Numbers are needed before any sample is read. They come from an index that has them as its labels, so that only
     /// the first run passes over the shards for them.
     fn numbers(&self, name: &str) -> Result<Column> {
+        if let Some((_, column)) = self.packed_numbers.iter().find(|(own, _)| own == name) {
+            return Ok(column.clone());
+        }
         let own = &self.shards.shards;
         let files: Vec<PathBuf> = own.iter().map(|(shard, _)| shard.path.clone()).collect();
         let selection = Selection { label: Some(name.into()), ..own[0].1.header.selection.clone() };
         let indexes = indexing::open_all(&files, &selection, &self.storage)?;
-        if indexes.iter().all(|(_, index)| index.header.labels.is_empty()) {
-            return Err(cells::no_column(name, &self.names()));
-        }
         let mut column = LabelColumn::default();
         let mut sample = 0;
         for ((_, images), (_, numbers)) in own.iter().zip(&indexes) {
@@ -50,11 +52,11 @@ impl UnreadColumns for FurtherColumns {
             let cells: HashMap<_, _> =
                 (0..numbers.len()).map(|entry| (key(numbers, entry), numbers.label(entry))).collect();
             for entry in 0..images.len() {
+                // An index holds no cell that is long, blank or missing, so then each sample is read for it.
                 let Some(&Some(cell)) = cells.get(&key(images, entry)) else {
-                    let message = format!("the sample has no {name} of at most 1000 bytes, but others have");
-                    return Err(Error::data(message).at(&self.shards.path(sample)));
+                    return self.companions.numbers(name);
                 };
-                column.push(cell, sample as u64);
+                column.push(cell.trim(), sample);
                 sample += 1;
             }
         }
@@ -63,5 +65,10 @@ impl UnreadColumns for FurtherColumns {
 
     fn files(&self, name: &str) -> Result<Option<Arc<dyn SampleStore>>> {
         self.companions.files(name)
+    }
+
+    /// All are in the other members.
+    fn cells(&self) -> Result<ReadCells> {
+        Ok(no_cells())
     }
 }

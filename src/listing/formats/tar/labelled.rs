@@ -1,23 +1,28 @@
 //! From shards and their indexes to a set with its labels.
 
+use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
 use super::further::FurtherColumns;
 use super::index::Index;
+use super::manifest::Manifest;
+use super::packed_columns;
 use super::shards::{Shards, member_path};
 use crate::cure::{Setting, message};
 use crate::error::{Error, Result, require};
 use crate::listing::companions::Companions;
 use crate::listing::tables::layout::TableSettings;
 use crate::set::ImageSet;
-use crate::set::columns::Labels;
+use crate::set::columns::{LABELS, Labels, MASKS, TXT};
 use crate::storage::Object;
 use crate::table::{self, LabelColumn, Targets};
 
+/// `packed` says which columns packing wrote.
 pub(crate) fn read(
     origin: &Path,
     mut shards: Vec<(Object, Index)>,
+    packed: Option<&Manifest>,
     tables: &TableSettings,
 ) -> Result<ImageSet> {
     require!(
@@ -28,7 +33,9 @@ pub(crate) fn read(
     let wants_labels = tables.wants_labels();
     let len: usize = shards.iter().map(|(_, index)| index.len()).sum();
     let has_labels = shards.iter().any(|(_, index)| !index.header.labels.is_empty());
-    let labels = if has_labels && wants_labels {
+    let are_labels_a_column =
+        tables.label_column.is_none() && packed.is_some_and(|own| !own.has_cls_labels());
+    let labels = if has_labels && wants_labels && !are_labels_a_column {
         let advise = |error: Error| match error.has_hint() {
             true => error,
             false => error.hint(message!(
@@ -41,7 +48,7 @@ pub(crate) fn read(
     } else {
         Labels::none(len)
     };
-    if let Some(label) = shards[0].1.header.selection.label.as_ref().filter(|_| wants_labels && !has_labels) {
+    if let Some(label) = tables.label_column.as_ref().filter(|_| wants_labels && !has_labels) {
         return Err(Error::data(format!(
             "no sample has a .{label} member, or the key {label:?} in a .json member"
         ))
@@ -49,15 +56,29 @@ pub(crate) fn read(
     }
     shards.iter_mut().for_each(|(_, index)| index.forget_labels());
 
-    let has_captions = shards.iter().any(|(_, index)| index.header.has_captions);
-    let texts = tables.text_columns.len().max(usize::from(has_captions && wants_labels));
-    let shards = Arc::new(Shards::new(shards, 1 + texts + tables.mask_column.iter().len()));
+    let has_captions = packed.is_none() && shards.iter().any(|(_, index)| index.header.has_captions);
+    // Like img2dataset's captions, packed columns are targets, which a listing without labels does not want.
+    let packed = packed.filter(|_| wants_labels).map_or(&[][..], Manifest::columns);
+    let mut read_with_image: HashSet<&str> = tables.text_columns.iter().map(String::as_str).collect();
+    read_with_image.extend((has_captions && wants_labels && read_with_image.is_empty()).then_some(TXT));
+    read_with_image.extend(tables.mask_column.as_ref().map(|_| MASKS));
+    read_with_image
+        .extend(packed.iter().filter(|column| column.is_read_with_sample()).map(|column| &*column.name));
+    let shards = Arc::new(Shards::new(shards, 1 + read_with_image.len()));
     let mut set = ImageSet::of_shared_store(origin, shards.clone(), labels)?;
     set.findings.has_captions = has_captions;
+
+    let mut unpacked = packed_columns::read(&set, &shards.shards, packed, &tables.storage)?;
+    unpacked.retain(|(name, _)| name != LABELS || are_labels_a_column);
+    for (name, column) in &unpacked {
+        set.columns.insert(name, column.clone()).map_err(|e| e.at(origin))?;
+    }
+    unpacked.retain(|(name, _)| packed.iter().any(|own| own.name == *name && !own.is_read_with_sample()));
     set.unread = Some(Arc::new(FurtherColumns {
         companions: Companions::of(&set),
         shards,
         storage: tables.storage.clone(),
+        packed_numbers: unpacked,
     }));
     set.doubt_inferred_classes(tables.are_classes_meant);
     Ok(set)

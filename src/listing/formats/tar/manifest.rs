@@ -5,8 +5,10 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::selection::Selection;
 use crate::error::{Error, Result};
 use crate::pixels::MeanStd;
+use crate::set::columns::{LABELS, PackedColumn, Place};
 use crate::storage::{ContentId, Storage};
 
 pub(crate) const MANIFEST: &str = "pack.json";
@@ -25,6 +27,9 @@ pub(crate) struct Manifest {
     pub value_range: Option<(f64, f64)>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mean_std: Option<MeanStd>,
+    /// What a batch has beside its images and the class in `.cls`. Releases that packed no columns did not write it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub columns: Option<Vec<PackedColumn>>,
     /// The finished shards, by number.
     #[serde(default)]
     pub contents: BTreeMap<usize, ShardRecord>,
@@ -59,8 +64,29 @@ impl Manifest {
         self.class_count == other.class_count && self.classes == other.classes
     }
 
+    pub(crate) fn columns(&self) -> &[PackedColumn] {
+        self.columns.as_deref().unwrap_or_default()
+    }
+
+    pub(crate) fn has_same_columns(&self, other: &Self) -> bool {
+        let is_written = |column: &&PackedColumn| column.place != Place::Nowhere;
+        self.columns().iter().filter(is_written).eq(other.columns().iter().filter(is_written))
+    }
+
+    /// Whether its labels are the classes in `.cls`, and not one of its columns.
+    pub(crate) fn has_cls_labels(&self) -> bool {
+        self.columns().iter().all(|column| column.name != LABELS)
+    }
+
+    /// That of the indexes which packing writes. Asking for `.cls` where there is none keeps captions from being
+    /// taken for labels.
+    pub(crate) fn selection(&self) -> Selection {
+        Selection { label: (!self.has_cls_labels()).then(|| "cls".into()), ..Selection::default() }
+    }
+
     pub(crate) fn is_same_packing(&self, other: &Self) -> bool {
-        self.shards == other.shards && self.source == other.source && self.has_same_classes(other)
+        let has_same_targets = self.has_same_classes(other) && self.has_same_columns(other);
+        self.shards == other.shards && self.source == other.source && has_same_targets
     }
 
     /// `tars` are those in its folder.

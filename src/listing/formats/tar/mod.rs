@@ -8,6 +8,7 @@ mod labelled;
 pub(crate) mod manifest;
 mod nearby;
 mod packed;
+pub(crate) mod packed_columns;
 pub(crate) mod samples;
 mod scan;
 pub(crate) mod selection;

@@ -34,12 +34,16 @@ impl Manifests {
             }
             manifests.insert(folder, manifest);
         }
-        let mut all = manifests.iter();
-        if let Some((first_folder, first)) = all.next()
-            && let Some((folder, _)) = all.find(|(_, other)| !other.has_same_classes(first))
-        {
-            let message = format!("it was packed with other classes than {}", first_folder.display());
-            return Err(Error::data(message).at(folder).hint("give one of the two"));
+        if let Some((first_folder, first)) = manifests.first_key_value() {
+            for (folder, other) in &manifests {
+                let what = match (other.has_same_classes(first), other.has_same_columns(first)) {
+                    (true, true) => continue,
+                    (true, false) => "columns",
+                    (false, _) => "classes",
+                };
+                let message = format!("it was packed with other {what} than {}", first_folder.display());
+                return Err(Error::data(message).at(folder).hint("give one of the two"));
+            }
         }
         Ok(Self(manifests))
     }
@@ -75,12 +79,18 @@ impl Manifests {
         self.0.is_empty()
     }
 
+    /// The one that says which columns the shards have, unless an earlier release packed them.
+    pub(crate) fn with_columns(&self) -> Option<&Manifest> {
+        self.0.values().next().filter(|manifest| manifest.columns.is_some())
+    }
+
     /// Gives the set what the packed one had. Its classes hold only if the labels are those that packing wrote.
     pub(crate) fn restore(self, mut set: ImageSet, has_packed_labels: bool) -> Result<ImageSet> {
         let Some(manifest) = self.0.into_values().next() else { return Ok(set) };
         set.value_range = manifest.value_range.map(|(black, white)| black..=white);
         set.mean_std = manifest.mean_std;
-        if !has_packed_labels || !set.is_labelled() || manifest.class_count == 0 {
+        if !has_packed_labels || !manifest.has_cls_labels() || !set.is_labelled() || manifest.class_count == 0
+        {
             return Ok(set);
         }
         if !manifest.classes.is_empty() {

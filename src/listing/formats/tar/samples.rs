@@ -3,15 +3,16 @@
 use std::path::{Path, PathBuf};
 
 use super::index::Index;
+use super::manifest::Manifest;
 use super::packed::Manifests;
 use super::selection::Selection;
 use super::{indexing, labelled};
 use crate::error::{Error, Result};
-use crate::listing::companions::TXT;
 use crate::listing::formats::format::{Content, Format, Found, Grouping, Refused};
 use crate::listing::formats::sharded::{beside_training, choose, require_split};
 use crate::listing::splits::files::Wanted;
 use crate::listing::tables::layout::TableSettings;
+use crate::set::columns::TXT;
 use crate::storage::{self, Archive, Object, Storage};
 
 pub(in crate::listing) const COMPRESSED_TAR: Refused = Refused {
@@ -41,7 +42,8 @@ impl Format for Tar {
         let chosen = choose(found, wanted)?;
         let storage = &tables.storage;
         let manifests = Manifests::of(&chosen.files, is_folder, storage)?;
-        let open = |files: &[PathBuf]| indexing::open_all(files, &selection(tables), storage);
+        let selection = selection_for(manifests.with_columns(), tables);
+        let open = |files: &[PathBuf]| indexing::open_all(files, &selection, storage);
         let opened = open(&chosen.files)?;
         manifests.check(&opened)?;
         if opened.iter().any(|(_, index)| index.header.is_tree) {
@@ -57,9 +59,9 @@ impl Format for Tar {
             return Ok(Content::Tree { has_chosen_split: chosen.has_splits });
         }
         require_split(path, &chosen, wanted)?;
-        let set = labelled::read(path, opened, tables)?;
+        let set = labelled::read(path, opened, manifests.with_columns(), tables)?;
         let set = if manifests.is_empty() {
-            let read = |files: &[PathBuf]| labelled::read(path, open(files)?, tables);
+            let read = |files: &[PathBuf]| labelled::read(path, open(files)?, None, tables);
             beside_training(self, set, path, &chosen, wanted, storage, read)?
         } else {
             manifests.restore(set, tables.label_column.as_deref().is_none_or(|member| member == "cls"))?
@@ -68,7 +70,21 @@ impl Format for Tar {
     }
 }
 
-pub(crate) fn selection(tables: &TableSettings) -> Selection {
+/// What a listing of these files takes from them.
+pub(crate) fn selection(files: &[PathBuf], tables: &TableSettings) -> Result<Selection> {
+    let manifests = Manifests::of(&files[..1], false, &tables.storage)?;
+    Ok(selection_for(manifests.with_columns(), tables))
+}
+
+fn selection_for(packed: Option<&Manifest>, tables: &TableSettings) -> Selection {
+    // No column of packed shards can be taken for the image or the label, so their own indexes serve for all.
+    if let Some(own) = packed.map(Manifest::selection) {
+        return Selection {
+            label: tables.label_column.clone().or(own.label),
+            image: tables.extension.clone(),
+            ..own
+        };
+    }
     let text = tables.text_columns.iter().filter(|name| *name == TXT);
     let others =
         text.chain(&tables.mask_column).map(|ending| ending.trim_start_matches('.').into()).collect();

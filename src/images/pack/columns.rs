@@ -1,0 +1,95 @@
+//! The members that a sample's columns become: those of its set, and those of its files that nobody asked for.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Mutex;
+
+use bytes::Bytes;
+use serde_json::value::RawValue;
+
+use crate::error::{Error, Result};
+use crate::listing::formats::tar::manifest::Manifest;
+use crate::set::ImageSet;
+use crate::set::columns::{Cell, Column, JSON, LABELS, PackedColumn, Place};
+use crate::set::unread::{ReadCells, cells_of};
+use crate::storage::text_of;
+use crate::sync::lock;
+
+/// Each with what follows the key and its dot in its name.
+pub(crate) type Members = Vec<(String, Bytes)>;
+
+type JsonObject = BTreeMap<String, Box<RawValue>>;
+
+/// What `pack.json` says of a set's columns. One class for each sample is none of them, since `.cls` holds that.
+pub(crate) fn describe(set: &ImageSet) -> Result<Vec<PackedColumn>> {
+    let all = set.columns.all().into_iter().filter(|(name, _)| name != LABELS || !set.is_labelled());
+    all.map(|(name, column)| column.packed_as(&name)).collect()
+}
+
+pub(crate) struct ColumnMembers<'a> {
+    set: &'a ImageSet,
+    own: Vec<(String, Column)>,
+    unread: ReadCells,
+    /// It is false in a folder that an earlier release began, so that all its shards are alike.
+    keeps_unread: bool,
+    /// The columns of which a cell has been left out.
+    lost: Mutex<BTreeSet<String>>,
+}
+
+impl<'a> ColumnMembers<'a> {
+    pub(crate) fn new(set: &'a ImageSet, manifest: &Manifest) -> Result<Self> {
+        let is_written =
+            |name: &str| manifest.columns().iter().any(|own| own.name == name && own.place != Place::Nowhere);
+        let mut own = set.columns.all();
+        own.retain(|(name, _)| is_written(name));
+        let keeps_unread = manifest.columns.is_some();
+        let unread = cells_of(&set.unread).map_err(|e| e.at(&set.origin))?;
+        Ok(Self { set, own, unread, keeps_unread, lost: Mutex::default() })
+    }
+
+    pub(crate) fn lost(&self) -> Vec<String> {
+        lock(&self.lost).iter().cloned().collect()
+    }
+
+    /// All but the sample's image and class. Of several with one ending, the first is the one to keep it.
+    pub(crate) fn read(&self, id: usize) -> Result<Members> {
+        let index = self.set.index(id);
+        let mut keys = JsonObject::new();
+        let mut own = Members::new();
+        for (name, column) in &self.own {
+            self.place(name, column.pack(name, id)?, &mut keys, &mut own);
+        }
+        let mut others = self.set.store.other_members(index, self.set.is_labelled())?;
+        for (name, cell) in (self.unread)(index)? {
+            self.place(&name, if self.keeps_unread { cell } else { Cell::Lost }, &mut keys, &mut others);
+        }
+        // The caption or the mask that a column was read from is not packed twice.
+        others.retain(|member| !own.contains(member));
+        if !keys.is_empty() {
+            keys = take_json(&mut others).into_iter().chain(keys).collect();
+            own.push((JSON.into(), serde_json::to_vec(&keys).map_err(Error::data)?.into()));
+        }
+        Ok([own, others].concat())
+    }
+
+    /// A key that is taken stays as it is.
+    fn place(&self, name: &str, cell: Cell, keys: &mut JsonObject, members: &mut Members) {
+        match cell {
+            Cell::Json(value) => drop(keys.entry(name.into()).or_insert(value)),
+            Cell::Member(ending, contents) => members.push((ending, contents)),
+            Cell::Lost => drop(lock(&self.lost).insert(name.into())),
+        }
+    }
+}
+
+/// Takes out the `.json` member and gives its keys, if there is one and it is an object.
+fn take_json(members: &mut Members) -> JsonObject {
+    let parse = |(position, (ending, contents)): (usize, &(String, Bytes))| {
+        let text = ending.eq_ignore_ascii_case(JSON).then(|| text_of(contents))??;
+        Some((position, serde_json::from_str(&text).ok()?))
+    };
+    let Some((position, object)) = members.iter().enumerate().find_map(parse) else {
+        return JsonObject::new();
+    };
+    members.remove(position);
+    object
+}
