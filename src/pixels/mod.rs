@@ -37,7 +37,6 @@ pub(crate) mod views;
 mod warp;
 pub(crate) mod wide;
 
-#[cfg(feature = "slides")]
 pub use augment::{Affine, Augment};
 pub use decode::jpeg_decoder;
 pub use format::{ChannelOrder, Layout, PixelFormat};

@@ -47,6 +47,7 @@ pub(crate) struct FetchLimits {
 
 impl FetchLimits {
     pub(crate) const DEFAULT: Self = Self { bytes: 256 << 20, threads: 64 };
+    #[cfg(feature = "slides")]
     pub(crate) const OFF: Self = Self { bytes: 0, threads: 0 };
 }
 

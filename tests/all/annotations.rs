@@ -6,6 +6,7 @@ use tch_feed::slides::{Annotations, Grid, Patch, PatchSet, Slide, SlideReader};
 use tch_feed::tch::{Kind, Tensor};
 use tch_feed::{Rng, eval};
 
+#[cfg(feature = "cli")]
 use crate::command::*;
 use crate::fixtures::pyramid::Pyramid;
 use crate::fixtures::*;
@@ -115,6 +116,7 @@ fn imagescopes_layers_holes_and_ellipses_are_read() {
 }
 
 #[test]
+#[cfg(feature = "cli")]
 fn given_classes_are_numbered_alike_on_every_slide() {
     let folder = Folder::new();
     folder.write("a.svs", Pyramid::default().bytes());

@@ -2,7 +2,7 @@
 
 #[cfg(feature = "cli")]
 mod advice;
-#[cfg(all(feature = "slides", feature = "cli"))]
+#[cfg(feature = "slides")]
 mod annotations;
 mod augment_references;
 #[cfg(all(feature = "slides", feature = "cli"))]

@@ -22,7 +22,9 @@ mod unpack;
 
 pub(crate) use boxes::{BoxColumn, BoxNotes, LabelledBox};
 pub use column::Column;
-pub(crate) use column::{ColumnKind, FindTensor, Sample};
+pub(crate) use column::Sample;
+#[cfg(feature = "slides")]
+pub(crate) use column::{ColumnKind, FindTensor};
 pub use frame::DrawnOn;
 pub(crate) use frame::Frame;
 pub(crate) use labels::Labels;
