@@ -123,8 +123,7 @@ impl Listing {
         };
         set.findings.is_training_by_default =
             had_splits.load(Relaxed) && self.split.is_none() && self.phase.is_none();
-        let is_for_prediction =
-            self.split.as_deref().and_then(role_of).is_some_and(|(role, _)| role == Role::Predict);
+        let is_for_prediction = self.split.as_deref().and_then(role_of) == Some(Role::Predict);
         set.findings.lacks_labels = tables.wants_labels()
             && !is_for_prediction
             && !set.is_labelled()

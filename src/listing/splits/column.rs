@@ -20,8 +20,12 @@ pub(crate) struct SplitColumn {
 }
 
 impl SplitColumn {
-    pub(crate) fn of(table: &Table) -> Result<Self> {
-        Ok(Self { column: table.column(&["split"])?, ..Self::default() })
+    /// A column of that name is no column of splits if it is the `label`.
+    pub(crate) fn of(table: &Table, label: Option<usize>) -> Result<Self> {
+        Ok(Self {
+            column: table.column(&["split"])?.filter(|&column| Some(column) != label),
+            ..Self::default()
+        })
     }
 
     pub(crate) fn push(&mut self, row: &TableRow) {
@@ -48,11 +52,10 @@ pub(crate) fn rows_of(rows: &SplitRows, wanted: Option<&str>) -> Result<Vec<usiz
     if wanted == ALL {
         return Ok((0..rows.values().map(Vec::len).sum()).collect());
     }
-    let role = |name: &str| role_of(name).map(|(role, _)| role);
     let names: Vec<&String> = rows.keys().filter(|name| !name.is_empty()).collect();
     let mut fitting: Vec<_> = names.iter().filter(|name| ***name == wanted).collect();
-    if fitting.is_empty() && role(&wanted).is_some() {
-        fitting.extend(names.iter().filter(|name| role(name) == role(&wanted)));
+    if fitting.is_empty() && role_of(&wanted).is_some() {
+        fitting.extend(names.iter().filter(|name| role_of(name) == role_of(&wanted)));
     }
     match fitting[..] {
         [name] => Ok(rows[*name].clone()),

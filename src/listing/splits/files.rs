@@ -28,18 +28,22 @@ pub(crate) struct Chosen {
     pub has_splits: bool,
 }
 
-/// The words of a file's name, and then of the folders above it, up to `root`.
-fn words(root: &Path, file: &Path) -> Vec<String> {
-    let inner =
-        file.strip_prefix(root).unwrap_or(file.file_name().unwrap_or_default().as_ref()).with_extension("");
-    let parts = inner.iter().rev().map(|part| part.to_string_lossy().to_lowercase());
-    parts
-        .flat_map(|part| part.split(|c: char| !c.is_alphanumeric()).map(String::from).collect::<Vec<_>>())
-        .collect()
+/// A file's stem, and then the names of the folders above it up to `root`, in lower case.
+fn names(root: &Path, file: &Path) -> Vec<String> {
+    let inner = file.strip_prefix(root).unwrap_or(file.file_name().unwrap_or_default().as_ref());
+    inner.with_extension("").iter().rev().map(|part| part.to_string_lossy().to_lowercase()).collect()
+}
+
+fn words(name: &str) -> impl Iterator<Item = &str> {
+    name.split(|c: char| !c.is_alphanumeric())
+}
+
+fn role_in(name: &str) -> Option<Role> {
+    words(name).find_map(role_of)
 }
 
 pub(crate) fn role_in_name(path: &Path) -> Option<Role> {
-    words(Path::new(""), path.file_name()?.as_ref()).iter().find_map(|word| Some(role_of(word)?.0))
+    role_in(&path.file_stem()?.to_string_lossy())
 }
 
 /// A file, and the split that its name or a folder above it puts it in.
@@ -52,13 +56,7 @@ struct Named<'a> {
 
 impl<'a> Named<'a> {
     fn new(root: &Path, file: &'a PathBuf) -> Self {
-        let inner = file
-            .strip_prefix(root)
-            .unwrap_or(file.file_name().unwrap_or_default().as_ref())
-            .with_extension("");
-        let parts: Vec<_> = inner.iter().rev().map(|part| part.to_string_lossy().to_lowercase()).collect();
-        let role_in =
-            |part: &str| part.split(|c: char| !c.is_alphanumeric()).find_map(|word| Some(role_of(word)?.0));
+        let parts = names(root, file);
         // Hugging Face names the files of a split `NAME-00000-of-00014`.
         let on_hub = parts
             .first()
@@ -80,8 +78,7 @@ fn without_numbers(name: &str) -> String {
     let is_number = |word: &&str| {
         word.contains(|c: char| c.is_ascii_digit()) && word.chars().all(|c| c.is_ascii_hexdigit())
     };
-    let words =
-        name.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty() && !is_number(word));
+    let words = words(name).filter(|word| !word.is_empty() && !is_number(word));
     words.map(|word| word.trim_end_matches(|c: char| c.is_ascii_digit())).collect::<Vec<_>>().join("_")
 }
 
@@ -117,7 +114,7 @@ impl<'a> Wanted<'a> {
     }
 
     pub(crate) fn role(self) -> Option<Role> {
-        role_of(self.name()).map(|(role, _)| role)
+        role_of(self.name())
     }
 
     pub(crate) fn choose(self, root: &Path, files: Vec<PathBuf>) -> Result<Chosen> {
@@ -132,7 +129,9 @@ impl<'a> Wanted<'a> {
         let is_exact = |each: &Named| each.split == name || each.split == name.replace('-', "_");
         let has_role = |each: &Named| match self.role() {
             Some(role) => each.role == Some(role),
-            None => words(root, each.file).join("_").contains(&name),
+            None => Vec::from_iter(names(root, each.file).iter().flat_map(|part| words(part)))
+                .join("_")
+                .contains(&name),
         };
         let may_stand_in = self.test_may_validate && self.role() == Some(Role::Validation);
         let stands_in = |each: &Named| may_stand_in && each.role == Some(Role::Test);

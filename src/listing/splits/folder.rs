@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::names::{Role, are_splits, role_of};
+use super::names::{Role, are_splits, role_and_rank, role_of};
 use super::siblings::{Training, number_as_training, number_as_training_folders};
 use crate::cure::{Setting, message};
 use crate::error::{Error, Result};
@@ -115,9 +115,9 @@ impl Splits {
     }
 
     fn find(&self, wanted: &str) -> Result<Option<&Entry>> {
-        let wanted_role = role_of(wanted).map(|(role, _)| role);
+        let wanted_role = role_of(wanted);
         let rank = |entry: &Entry| {
-            let role = role_of(&entry.name).filter(|&(role, _)| Some(role) == wanted_role);
+            let role = role_and_rank(&entry.name).filter(|&(role, _)| Some(role) == wanted_role);
             let is_other_name = !entry.name.eq_ignore_ascii_case(wanted);
             if is_other_name && role.is_none() {
                 return None;
@@ -141,7 +141,7 @@ impl Splits {
 
     pub(crate) fn read(&self, name: &str, empty: EmptyClass, tables: &TableSettings) -> Result<ImageSet> {
         let name = &*name.replace("_list.txt", "");
-        let role = role_of(name).map(|(role, _)| role);
+        let role = role_of(name);
         if self.is_cub && matches!(role, Some(Role::Train | Role::Validation | Role::Test)) {
             return conventions::read_cub(&self.root, Some(role == Some(Role::Train)), tables);
         }
@@ -192,7 +192,7 @@ impl Splits {
     /// The splits beside a file or folder that is itself named as a split, other than for training.
     pub(crate) fn beside(path: &Path, storage: &Storage) -> Option<Self> {
         let name = path.file_stem()?.to_string_lossy();
-        role_of(name.trim_end_matches("_list")).filter(|&(role, _)| role != Role::Train)?;
+        role_of(name.trim_end_matches("_list")).filter(|&role| role != Role::Train)?;
         Self::under(&storage::parent_of(path), storage).ok()
     }
 

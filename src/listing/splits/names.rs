@@ -30,8 +30,13 @@ pub(crate) const OMNIGLOT_TEST: &str = "images_evaluation";
 /// Words that may stand before or after a split's name.
 const FILLERS: [&str; 6] = ["set", "data", "images", "imgs", "split", "seg"];
 
-/// The role of a name such as `Valid`, `test_set` or `train2017`, and its rank among that role's names.
-pub(crate) fn role_of(name: &str) -> Option<(Role, usize)> {
+/// The role of a name such as `Valid`, `test_set` or `train2017`.
+pub(crate) fn role_of(name: &str) -> Option<Role> {
+    role_and_rank(name).map(|(role, _)| role)
+}
+
+/// The same, with the name's rank among those of its role.
+pub(super) fn role_and_rank(name: &str) -> Option<(Role, usize)> {
     let name = name.to_lowercase();
     match &*name {
         "images_background" => return Some((Role::Train, 2 * NAMES.len())),
@@ -50,7 +55,7 @@ pub(crate) fn role_of(name: &str) -> Option<(Role, usize)> {
 /// Whether folders of these names are splits, and no classes. One of them may be a class: CIFAR-100
 /// has `train`.
 pub(crate) fn are_splits<'a>(names: impl IntoIterator<Item = &'a str>) -> bool {
-    let roles: Vec<_> = names.into_iter().map(|name| role_of(name).map(|(role, _)| role)).collect();
+    let roles: Vec<_> = names.into_iter().map(role_of).collect();
     let has = |role| roles.contains(&Some(role));
     let has_training_and_more = has(Role::Train) && (has(Role::Validation) || has(Role::Test));
     let has_nothing_else = !roles.contains(&None) && roles.iter().any(|&role| role != roles[0]);

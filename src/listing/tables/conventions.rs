@@ -8,10 +8,9 @@ use serde_json::Value;
 use super::further::{RowForm, json_row};
 use super::layout::TableSettings;
 use super::list;
-use super::rows::Rows;
+use super::rows::ListedRows;
 use crate::cure::{Setting, message};
 use crate::error::{Error, Result};
-use crate::listing::splits::column::SplitColumn;
 use crate::set::ImageSet;
 use crate::storage::{Storage, TextFile};
 use crate::table::{SPACES, Table};
@@ -60,9 +59,8 @@ fn read_json_lines(path: &Path, settings: &TableSettings) -> Result<ImageSet> {
     }
     let file = settings.storage.text_file(path)?;
     let mut table = Table::headerless(&file, None, 1)?;
-    let mut rows = Rows::with_columns(settings, label_keys.iter().map(|&key| key.into()));
+    let mut rows = ListedRows::with_columns(settings, label_keys.iter().map(|&key| key.into()));
     let mut keys = BTreeSet::new();
-    let mut splits = SplitColumn::default();
     while let Some(row) = table.next()? {
         let object = json_row(&row)?;
         let text = |key: &str, setting: Setting| match &object[key] {
@@ -72,7 +70,9 @@ fn read_json_lines(path: &Path, settings: &TableSettings) -> Result<ImageSet> {
             Value::String(text) => Ok(text.clone()),
             other => Ok(other.to_string()),
         };
-        splits.push_name(object["split"].as_str().unwrap_or_default());
+        if !label_keys.contains(&"split") {
+            rows.splits.push_name(object["split"].as_str().unwrap_or_default());
+        }
         let image = text(path_key, Setting::PathColumn)?;
         let may_lack_labels = settings.label_column.is_none() && !settings.needs_labels();
         let lacks = |key: &str| may_lack_labels && (object[key].is_null() || settings.is_text_or_masks(key));
@@ -82,9 +82,7 @@ fn read_json_lines(path: &Path, settings: &TableSettings) -> Result<ImageSet> {
         keys.extend(object.as_object().into_iter().flat_map(|object| object.keys().cloned()));
     }
     keys.retain(|key| key != path_key && !(settings.wants_labels() && label_keys.contains(&&**key)));
-    let mut set = rows.into_set(&file, Some((RowForm::JsonLines, keys.into_iter().collect())))?;
-    set.findings.split_column = splits.finish().filter(|_| !label_keys.contains(&"split"));
-    Ok(set)
+    rows.into_set(&file, Some((RowForm::JsonLines, keys.into_iter().collect())))
 }
 
 /// Whether the folder is laid out as CUB-200 is.
@@ -103,7 +101,7 @@ pub(crate) fn read_cub(
     let is_training = for_training.map(|_| values_by_id(&file("train_test_split.txt")?)).transpose()?;
     let images = file(CUB_IMAGES)?;
     let mut table = Table::headerless(&images, Some(SPACES), 1)?;
-    let mut rows = Rows::new(settings);
+    let mut rows = ListedRows::new(settings);
     while let Some(row) = table.next()? {
         let id = row.text(0)?;
         let missing = |what| row.error(format!("the image {id} has no {what}"));

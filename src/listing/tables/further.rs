@@ -13,7 +13,7 @@ use crate::set::unread::{ReadCells, UnreadColumns};
 use crate::storage::{Names, Storage, TextFile};
 use crate::table::{self, LabelColumn, Table, TableRow};
 
-pub(super) struct FurtherColumns {
+pub(super) struct TableColumns {
     pub file: TextFile,
     pub form: RowForm,
     pub names: Vec<String>,
@@ -28,18 +28,11 @@ pub(super) enum RowForm {
     JsonLines,
 }
 
-impl RowForm {
-    pub(super) fn of(table: &Table, first_line: u64) -> Self {
-        let header_line = (!table.header().is_empty()).then(|| table.header_line());
-        Self::Fields { separator: table.separator(), header_line, first_line }
-    }
-}
-
 pub(super) fn json_row(row: &TableRow) -> Result<Value> {
     serde_json::from_str(row.text(0)?).map_err(|e| row.error(format!("this is not JSON: {e}")))
 }
 
-impl FurtherColumns {
+impl TableColumns {
     /// The rows from the first.
     fn rows(&self) -> Result<Table> {
         let RowForm::Fields { separator, header_line, first_line } = self.form else {
@@ -114,7 +107,7 @@ impl FurtherColumns {
     }
 }
 
-impl UnreadColumns for FurtherColumns {
+impl UnreadColumns for TableColumns {
     fn names(&self) -> Vec<String> {
         self.names.clone()
     }

@@ -108,7 +108,7 @@ impl TableSettings {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) enum Columns {
+pub(crate) enum RowLayout {
     /// `path label` on one line, where the path may hold spaces.
     Spaced,
     /// `width` is the most fields that a row under no header may have.
@@ -123,7 +123,7 @@ pub(crate) enum Columns {
     },
 }
 
-impl Columns {
+impl RowLayout {
     pub(crate) fn read<'a>(self, row: &'a TableRow) -> Result<(&'a str, Option<&'a str>)> {
         match self {
             Self::Fields { width, .. } if row.is_headerless() && row.width > width => {
@@ -192,7 +192,7 @@ fn filled_fields(line: &Line, separator: u8) -> Vec<String> {
 struct FirstImage {
     /// Its position among the top lines.
     line: usize,
-    /// `None` for [`Columns::Spaced`].
+    /// `None` for [`RowLayout::Spaced`].
     separator: Option<u8>,
     path: usize,
     width: usize,
@@ -215,7 +215,7 @@ impl<'a> Top<'a> {
     }
 
     /// The rows, and how to read each.
-    pub(crate) fn layout(&self) -> Result<(Table, Columns)> {
+    pub(crate) fn layout(&self) -> Result<(Table, RowLayout)> {
         match (&self.settings.path_column, &self.settings.label_column) {
             (None, None) => self.usual_layout(),
             _ => self.given_layout(),
@@ -233,7 +233,7 @@ impl<'a> Top<'a> {
     }
 
     /// Finds the header or, above any header, the first line that names an image.
-    fn usual_layout(&self) -> Result<(Table, Columns)> {
+    fn usual_layout(&self) -> Result<(Table, RowLayout)> {
         let first = (0..self.lines.len()).find_map(|line| self.usual_shape(line));
         let above = &self.lines[..first.map_or(self.lines.len(), |first| first.line)];
         let header = match Table::with_header(self.list, above, &[PATH, LABEL])? {
@@ -287,7 +287,7 @@ impl<'a> Top<'a> {
         Ok(if separator.is_some() {
             self.fields(table, path, Some(path + 1), width)
         } else {
-            (table, Columns::Spaced)
+            (table, RowLayout::Spaced)
         })
     }
 
@@ -312,7 +312,7 @@ impl<'a> Top<'a> {
     }
 
     /// The layout where the user named a column, or gave its number.
-    fn given_layout(&self) -> Result<(Table, Columns)> {
+    fn given_layout(&self) -> Result<(Table, RowLayout)> {
         let TableSettings { path_column, label_column, .. } = self.settings;
         let [path_number, label_number] =
             [path_column, label_column].map(|column| column.as_ref()?.parse::<usize>().ok());
@@ -374,7 +374,7 @@ impl<'a> Top<'a> {
         (0..fields.len()).find(|&field| Some(field) != label && self.is_image(&fields[field]))
     }
 
-    fn numbered_layout(&self, path: Option<usize>, label: Option<usize>) -> Result<(Table, Columns)> {
+    fn numbered_layout(&self, path: Option<usize>, label: Option<usize>) -> Result<(Table, RowLayout)> {
         let shape = |line: usize, separator: u8| {
             let fields = filled_fields(&self.lines[line], separator);
             let path = path.or_else(|| self.image_field(&fields, label))?;
@@ -401,7 +401,7 @@ impl<'a> Top<'a> {
         Ok(self.fields(table, path, label, width))
     }
 
-    fn fields(&self, table: Table, path: usize, label: Option<usize>, width: usize) -> (Table, Columns) {
+    fn fields(&self, table: Table, path: usize, label: Option<usize>, width: usize) -> (Table, RowLayout) {
         let holds_objects =
             |label: &usize| table.header().get(*label).is_some_and(|name| table::is_one_of(name, &[OBJECTS]));
         let is_further = |&label: &usize| {
@@ -412,8 +412,8 @@ impl<'a> Top<'a> {
         };
         let label = label.filter(|label| self.settings.wants_labels() && !is_further(label));
         let columns = match label.filter(holds_objects) {
-            Some(objects) => Columns::Objects { path, objects },
-            None => Columns::Fields { path, label, width },
+            Some(objects) => RowLayout::Objects { path, objects },
+            None => RowLayout::Fields { path, label, width },
         };
         (table, columns)
     }

@@ -2,9 +2,8 @@
 
 use std::path::Path;
 
-use super::further::RowForm;
-use super::layout::{Columns, LABEL, TableSettings, Top, is_index, named_as_image};
-use super::rows::Rows;
+use super::layout::{LABEL, RowLayout, TableSettings, Top, is_index, named_as_image};
+use super::rows::ListedRows;
 use super::vector_table;
 use crate::error::{Error, Result};
 use crate::listing::splits::column::SplitColumn;
@@ -24,23 +23,20 @@ pub(crate) fn read(list: &Path, settings: &TableSettings) -> Result<ImageSet> {
     }
     let file = settings.storage.text_file(list)?;
     let (mut table, columns) = Top::of(&file, settings)?.layout()?;
-    let mut rows = Rows::new(settings);
-    let mut splits = SplitColumn::of(&table)?;
+    let mut rows = ListedRows::new(settings);
+    let fields = if let RowLayout::Fields { path, label, .. } = columns { Some((path, label)) } else { None };
+    if let Some((_, label)) = fields {
+        rows.splits = SplitColumn::of(&table, label)?;
+    }
     while let Some(row) = table.next()? {
-        splits.push(&row);
         let (path, label) = columns.read(&row)?;
         rows.push(path, label.as_slice(), &row)?;
     }
-    let Columns::Fields { path, label, .. } = columns else { return rows.into_set(&file, None) };
+    let Some((path, label)) = fields else { return rows.into_set(&file, None) };
     // Where no label was found, even a column that is named like an index may hold it.
-    let is_index = |name: &str| label.is_some() && is_index(name);
     let is_further =
-        |&(column, name): &(usize, &String)| column != path && Some(column) != label && !is_index(name);
-    let names = table.header().iter().enumerate().filter(is_further).map(|(_, name)| name.clone()).collect();
-    let form = RowForm::of(&table, rows.first_line);
-    let mut set = rows.into_set(&file, Some((form, names)))?;
-    set.findings.split_column = (splits.column != label).then(|| splits.finish()).flatten();
-    Ok(set)
+        |column, name: &str| column != path && Some(column) != label && !(label.is_some() && is_index(name));
+    rows.into_table_set(&file, &table, is_further)
 }
 
 impl ImageSet {

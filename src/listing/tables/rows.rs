@@ -3,46 +3,56 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::further::{FurtherColumns, RowForm};
+use super::further::{RowForm, TableColumns};
 use super::layout::TableSettings;
 use super::whereabouts;
 use crate::cure::{Message, Setting, message};
 use crate::error::{Error, Result};
 use crate::listing::companions::Companions;
+use crate::listing::splits::column::SplitColumn;
 use crate::set::ImageSet;
 use crate::set::columns::Labels;
 use crate::set::store::Files;
 use crate::storage::{Names, TextFile};
-use crate::table::{self, LabelColumn, Number, SEPARATORS, TableRow};
+use crate::table::{self, LabelColumn, Number, SEPARATORS, Table, TableRow};
 
 /// When a list is read, files are looked for until one is found: this many at its start, and as many
 /// again spread over all of it.
 const PROBES: usize = 256;
 
-pub(crate) struct Rows<'a> {
+pub(crate) struct ListedRows<'a> {
     settings: &'a TableSettings,
     paths: Names,
     /// With their names.
     columns: Vec<(String, LabelColumn)>,
     /// Whether the first row has a label.
     is_labelled: Option<bool>,
-    pub first_line: u64,
+    first_line: u64,
+    pub splits: SplitColumn,
 }
 
-impl<'a> Rows<'a> {
+impl<'a> ListedRows<'a> {
     pub(crate) fn new(settings: &'a TableSettings) -> Self {
         Self::with_columns(settings, [String::new()])
     }
 
     pub(crate) fn with_columns(settings: &'a TableSettings, names: impl IntoIterator<Item = String>) -> Self {
         let columns = names.into_iter().map(|name| (name, LabelColumn::default())).collect();
-        Self { settings, paths: Names::default(), columns, is_labelled: None, first_line: 0 }
+        Self {
+            settings,
+            paths: Names::default(),
+            columns,
+            is_labelled: None,
+            first_line: 0,
+            splits: SplitColumn::default(),
+        }
     }
 
     pub(crate) fn push(&mut self, path: &str, labels: &[&str], row: &TableRow) -> Result<()> {
         if self.is_labelled.is_none() {
             self.first_line = row.line;
         }
+        self.splits.push(row);
         let has_label = !labels.is_empty() && self.settings.wants_labels();
         if *self.is_labelled.get_or_insert(has_label) != has_label {
             let [this, first] = if has_label { ["a", "none"] } else { ["no", "one"] };
@@ -68,6 +78,20 @@ impl<'a> Rows<'a> {
         Ok(())
     }
 
+    /// For a table of fields. `is_further` is given a column's position and name.
+    pub(super) fn into_table_set(
+        self,
+        list: &TextFile,
+        table: &Table,
+        is_further: impl Fn(usize, &str) -> bool,
+    ) -> Result<ImageSet> {
+        let columns = table.header().iter().enumerate();
+        let names = columns.filter(|(column, name)| is_further(*column, name)).map(|(_, name)| name.clone());
+        let header_line = (!table.header().is_empty()).then(|| table.header_line());
+        let form = RowForm::Fields { separator: table.separator(), header_line, first_line: self.first_line };
+        self.into_set(list, Some((form, names.collect())))
+    }
+
     /// `further` is how the table is read again for its further columns, and their names.
     pub(super) fn into_set(
         mut self,
@@ -85,7 +109,7 @@ impl<'a> Rows<'a> {
             ImageSet::of_store(list, Files::new(&root, self.paths, &self.settings.storage), labels)?;
         if let Some((form, names)) = further {
             let storage = self.settings.storage.clone();
-            set.unread = Some(Arc::new(FurtherColumns {
+            set.unread = Some(Arc::new(TableColumns {
                 file: list.clone(),
                 form,
                 names,
@@ -96,6 +120,7 @@ impl<'a> Rows<'a> {
         } else {
             set.unread = Some(Arc::new(Companions::of(&set)));
         }
+        set.findings.split_column = self.splits.finish();
         set.doubt_inferred_classes(self.settings.are_classes_meant);
         Ok(set)
     }

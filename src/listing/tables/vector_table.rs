@@ -2,9 +2,8 @@
 
 use std::path::Path;
 
-use super::further::RowForm;
-use super::layout::{Columns, LABEL, TableSettings, Top, is_index, named_as_image};
-use super::rows::Rows;
+use super::layout::{LABEL, RowLayout, TableSettings, Top, is_index, named_as_image};
+use super::rows::ListedRows;
 use crate::error::Result;
 use crate::listing::splits::column::SplitColumn;
 use crate::logging::notice;
@@ -17,20 +16,19 @@ pub(crate) fn read(list: &Path, settings: &TableSettings) -> Result<ImageSet> {
     let file = settings.storage.text_file(list)?;
     let (mut table, layout) = Top::of(&file, &for_paths)?.layout()?;
     let path = match layout {
-        Columns::Fields { path, .. } | Columns::Objects { path, .. } => Some(path),
-        Columns::Spaced => None,
+        RowLayout::Fields { path, .. } | RowLayout::Objects { path, .. } => Some(path),
+        RowLayout::Spaced => None,
     };
     let columns = label_columns(&table, path, settings, list)?;
     let name =
         |&column: &usize| table.header().get(column).cloned().unwrap_or(format!("field {}", column + 1));
     let mut rows = if columns.is_empty() {
-        Rows::new(settings)
+        ListedRows::new(settings)
     } else {
-        Rows::with_columns(settings, columns.iter().map(name))
+        ListedRows::with_columns(settings, columns.iter().map(name))
     };
-    let mut splits = SplitColumn::of(&table)?;
+    rows.splits = SplitColumn::of(&table, None)?;
     while let Some(row) = table.next()? {
-        splits.push(&row);
         match path {
             Some(path) if !columns.is_empty() => {
                 let cells: Vec<_> = columns.iter().map(|&column| row.optional(column)).collect();
@@ -43,14 +41,9 @@ pub(crate) fn read(list: &Path, settings: &TableSettings) -> Result<ImageSet> {
             }
         }
     }
-    let is_further = |&(column, name): &(usize, &String)| {
+    rows.into_table_set(&file, &table, |column, name| {
         Some(column) != path && !columns.contains(&column) && !is_index(name)
-    };
-    let names = table.header().iter().enumerate().filter(is_further).map(|(_, name)| name.clone()).collect();
-    let form = RowForm::of(&table, rows.first_line);
-    let mut set = rows.into_set(&file, Some((form, names)))?;
-    set.findings.split_column = splits.finish();
-    Ok(set)
+    })
 }
 
 /// It is empty where there is no header, and all that follows a path is its label.
@@ -73,7 +66,7 @@ fn label_columns(
     if let Some(label) = table.column(LABEL)? {
         return Ok(vec![label]);
     }
-    let not_labels = [path, SplitColumn::of(table)?.column];
+    let not_labels = [path, SplitColumn::of(table, None)?.column];
     let is_further = |name: &str| {
         settings.is_text_or_masks(name)
             || settings.number_columns.iter().any(|own| table::is_one_of(name, &[own]))

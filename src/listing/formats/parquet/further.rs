@@ -21,13 +21,13 @@ use crate::set::unread::{ReadCells, UnreadColumns};
 use crate::storage::Storage;
 use crate::table::LabelColumn;
 
-pub(super) struct FurtherColumns {
+pub(super) struct ParquetColumns {
     pub paths: Vec<PathBuf>,
     pub storage: Storage,
     pub names: Vec<String>,
 }
 
-impl FurtherColumns {
+impl ParquetColumns {
     fn open(&self, name: &str) -> Result<ParquetColumn> {
         let open = |path: &PathBuf| {
             let file = self.storage.object(path)?;
@@ -42,7 +42,7 @@ impl FurtherColumns {
     }
 }
 
-impl UnreadColumns for FurtherColumns {
+impl UnreadColumns for ParquetColumns {
     fn names(&self) -> Vec<String> {
         self.names.clone()
     }

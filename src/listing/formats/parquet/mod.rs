@@ -21,7 +21,7 @@ use crate::set::store::SampleStore;
 use crate::table::{self, LabelColumn, Targets};
 use chunks::read_footer;
 use files::{ParquetColumn, row_groups};
-use further::FurtherColumns;
+use further::ParquetColumns;
 use schema::{ChosenColumns, choose_columns};
 
 /// Files as the library `datasets` writes them.
@@ -108,7 +108,7 @@ fn read_files(origin: &Path, paths: &[PathBuf], tables: &TableSettings) -> Resul
         Labels::none(images.len())
     };
     let mut set = ImageSet::of_store(origin, images, labels)?;
-    set.unread = Some(Arc::new(FurtherColumns {
+    set.unread = Some(Arc::new(ParquetColumns {
         paths: paths.into(),
         storage: tables.storage.clone(),
         names: others,

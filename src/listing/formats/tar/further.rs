@@ -16,7 +16,7 @@ use crate::set::unread::{ReadCells, UnreadColumns, no_cells};
 use crate::storage::Storage;
 use crate::table::LabelColumn;
 
-pub(super) struct FurtherColumns {
+pub(super) struct ShardColumns {
     pub companions: Companions,
     pub shards: Arc<Shards>,
     pub storage: Storage,
@@ -24,7 +24,7 @@ pub(super) struct FurtherColumns {
     pub packed_numbers: Vec<(String, Column)>,
 }
 
-impl UnreadColumns for FurtherColumns {
+impl UnreadColumns for ShardColumns {
     fn names(&self) -> Vec<String> {
         self.companions.names()
     }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::further::FurtherColumns;
+use super::further::ShardColumns;
 use super::index::Index;
 use super::manifest::Manifest;
 use super::packed_columns;
@@ -74,7 +74,7 @@ pub(crate) fn read(
         set.columns.insert(name, column.clone()).map_err(|e| e.at(origin))?;
     }
     unpacked.retain(|(name, _)| packed.iter().any(|own| own.name == *name && !own.is_read_with_sample()));
-    set.unread = Some(Arc::new(FurtherColumns {
+    set.unread = Some(Arc::new(ShardColumns {
         companions: Companions::of(&set),
         shards,
         storage: tables.storage.clone(),
