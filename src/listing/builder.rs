@@ -187,7 +187,7 @@ impl Listing {
     /// [`text`](Self::text), and batches give them as `batch[name]`.
     ///
     /// Whole numbers become [`Column::integers`](crate::images::Column::integers), and other numbers values. Lists in
-    /// brackets become lists, and names become classes, which are numbered in sorted order.
+    /// brackets become lists. Names are refused, so read those as text.
     pub fn columns(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.tables.number_columns.extend(names.into_iter().map(Into::into));
         self

@@ -2,25 +2,32 @@
 
 use serde_json::Value;
 
-use crate::cure::{Setting, message};
+use crate::cure::{Message, Setting, message};
 use crate::error::{Error, Result};
-use crate::set::columns::{Column, Labels};
-use crate::table::{LabelColumn, Number, doubt_captions};
+use crate::set::columns::Column;
+use crate::table::{LabelColumn, Number};
 
-/// The cells decide the kind: whole numbers, lists in brackets, other numbers, or else the names of classes. An error
-/// has the line of its cell.
+/// The cells decide the kind: whole numbers, lists in brackets, or other numbers. An error has the line of its cell.
+///
+/// Names are refused. Numbering them here would give a group one number in training and another in validation.
 pub(super) fn numbers(name: &str, cells: LabelColumn) -> Result<Column> {
     let wrong =
         |text: &str, line, why: &str| Error::data(format!("{name} is {text:?}, which {why}")).on_line(line);
-    let value = |text: &str, line| match Number::parse(text).real().map(|value| value as f32) {
-        Ok(value) if value.is_finite() => Ok(value),
-        Ok(_) => Err(wrong(text, line, "is too large for an f32")),
-        Err(why) => Err(wrong(text, line, &why)),
+    let value = |text: &str, line| match Number::parse(text).real() {
+        Ok(real) if !(real as f32).is_finite() => Err(wrong(text, line, "is too large for an f32")),
+        // A key or an id must not be rounded to its neighbour.
+        Ok(real) if is_digits(text) && f64::from(real as f32) != real => {
+            Err(wrong(text, line, "an f32 cannot hold exactly"))
+        }
+        Ok(real) => Ok(real as f32),
+        Err(why) => Err(wrong(text, line, &why).hint(for_names())),
     };
     let whole = |text: &str, line| match &*text.to_lowercase() {
         "true" => Ok(1),
         "false" => Ok(0),
-        number => number.parse::<i64>().map_err(|_| wrong(text, line, "is no whole number")),
+        number => {
+            number.parse::<i64>().map_err(|_| wrong(text, line, "is no whole number that an i64 holds"))
+        }
     };
     let list = |text: &str, line| {
         let items: Vec<Value> = serde_json::from_str(text).map_err(|_| wrong(text, line, "is no list"))?;
@@ -30,21 +37,21 @@ pub(super) fn numbers(name: &str, cells: LabelColumn) -> Result<Column> {
     if let Some((_, line)) = cells.texts().find(|(text, _)| text.is_empty()) {
         return Err(Error::data(format!("{name} is missing")).on_line(line));
     }
-    if let Ok(numbers) = cells.map_cells(whole) {
-        return Ok(Column::integers(numbers));
+    if cells.texts().all(|(text, line)| is_digits(text) || whole(text, line).is_ok()) {
+        return cells.map_cells(whole).map(Column::integers);
     }
     if cells.texts().any(|(text, _)| text.starts_with('[')) {
         return cells.map_cells(list).map(Column::lists);
     }
-    if cells.are_numbers() {
-        return Column::values(cells.map_cells(value)?);
-    }
-    let (classes, names) = cells.into_classes()?;
-    if let Some(why) = doubt_captions(&names, classes.len()) {
-        return Err(Error::data(format!("{name} holds no numbers: {why}"))
-            .hint(message!("read it with {}", Setting::Text)));
-    }
-    Ok(Column::new(Labels::of_classes(classes, names)))
+    Column::values(cells.map_cells(value)?)
+}
+
+fn is_digits(text: &str) -> bool {
+    text.trim_start_matches('-').bytes().all(|byte| byte.is_ascii_digit())
+}
+
+pub(super) fn for_names() -> Message {
+    message!("read names with {}", Setting::Text)
 }
 
 /// A value of JSON as a table's cell would hold it. Null is empty.

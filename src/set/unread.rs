@@ -13,7 +13,7 @@ pub(crate) trait UnreadColumns: Send + Sync {
 
     fn text(&self, name: &str) -> Result<Column>;
 
-    /// Whole numbers, values, lists of values, or names that stand for classes.
+    /// Whole numbers, values or lists of values.
     fn numbers(&self, name: &str) -> Result<Column>;
 
     /// The files that a column holds or names. It is `None` where the format reads them as a set of their own.

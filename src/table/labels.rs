@@ -52,7 +52,7 @@ impl LabelColumn {
 
     /// Whether they are meant as numbers. Gaps and stray words must not turn a column of numbers
     /// into names, so among mostly numbers only a word that recurs counts as a name.
-    pub(crate) fn are_numbers(&self) -> bool {
+    fn are_numbers(&self) -> bool {
         let mut counts = vec![0usize; self.texts.len()];
         let mut numbers = 0;
         let mut words = 0;

@@ -177,15 +177,17 @@ fn the_cells_decide_the_kind_of_a_column_of_numbers() {
                  a.png,1,val,2,7,Oslo,[0.5],3\n";
     folder.write("t.csv", table);
     let listing = || folder.listing("t.csv").split("val");
-    let set = listing().columns(["weight", "group", "site", "tags"]).read().unwrap();
-    assert_eq!(set.classes_of("site"), ["Bonn", "Oslo"]);
+    let set = listing().columns(["weight", "group", "tags"]).read().unwrap();
     let batch = whole(set);
     assert_eq!((batch["weight"].kind(), floats(&batch["weight"])), (Kind::Float, vec![1.0, 2.0]));
     assert_eq!(ints(&batch["group"]), [9007199254740993, 7]);
-    assert_eq!(ints(&batch["site"]), [1, 1]);
     assert_eq!((floats(&batch["tags"]), ints(&batch["tags.offsets"])), (vec![1.0, 2.0, 0.5], vec![0, 2, 3]));
     assert_eq!(ints(&batch["labels"]), [0, 1]);
     refused(batch.tensor("wieght"), &["\"wieght\"", "\"weight\""]);
+    refused(listing().columns(["site"]).read(), &["t.csv", "line 2", "\"Oslo\"", "Listing::text"]);
+    folder.write("u.csv", "image,label,key,keys\na.png,0,9223372036854775809,[16777217]\n");
+    refused(folder.listing("u.csv").columns(["key"]).read(), &["u.csv", "i64"]);
+    refused(folder.listing("u.csv").columns(["keys"]).read(), &["u.csv", "cannot hold exactly"]);
     refused(listing().columns(["gap"]).read(), &["t.csv", "line 3", "gap is missing"]);
     refused(listing().columns(["age"]).read(), &["t.csv", "\"age\"", "\"weight\""]);
 }

@@ -244,7 +244,7 @@ fn a_tables_unasked_columns_go_along() {
     let table = folder.listing("photos/t.csv");
     let shards = pack(&table.read().unwrap(), &folder, "p");
     assert_gives(table.clone(), shards.clone(), &[], &[]);
-    assert_gives(table, shards, &["code", "txt"], &["age", "marks", "site"]);
+    assert_gives(table, shards, &["code", "txt", "site"], &["age", "marks"]);
     assert_eq!(first_json(&folder, "p")["code"], "007");
 
     let lines = [

@@ -5,6 +5,7 @@ Picture n is grey of level n all over, so under any crop a row's pixels say whic
 
 import io
 import json
+from decimal import Decimal
 from itertools import pairwise
 
 import datasets
@@ -145,14 +146,12 @@ def test_numbers_of_parquet_keep_their_kind_and_value(feed):
         "whole": np.arange(48, dtype="f8"),
         "weight": np.geomspace(1e-30, 1e30, 48, dtype="f4"),
         "flag": np.arange(48) % 3 == 0,
-        "site": np.array(["west", "east", "north"] * 16),
     }
     lists = [[n / 7, 2.0, -1e-9][: n % 4] for n in ALL]
     write_parquet(feed.folder / "a.parquet", image=[grey(n) for n in ALL], label=ALL, scores=lists, **columns)
-    expected = columns | {"site": np.unique(columns["site"], return_inverse=True)[1]}
     for flags in [], ["--train", "--shuffle", "window"]:
         arrays = dump(feed, "a.parquet", "--columns", ",".join([*columns, "scores"]), *flags)
-        for name, values in expected.items():
+        for name, values in columns.items():
             assert arrays[name].dtype == ("f4" if values.dtype.kind == "f" else "i8"), name
             assert arrays[name].ravel().tolist() == values[arrays["levels"]].tolist(), name
         found = [arrays["scores"][a:b].tolist() for a, b in pairwise(arrays["scores.offsets"])]
@@ -166,14 +165,13 @@ def test_unsigned_numbers_of_parquet_do_not_turn_negative(feed):
     feed.refuses("dump", "images", "a.parquet", "--columns", "phash", naming=["a.parquet", "phash"])
 
 
-def test_a_group_has_the_same_number_in_every_split(feed):
-    write_parquet(feed.folder / "d/train-0.parquet", image=[grey(0)] * 3, site=["east", "north", "west"])
-    write_parquet(feed.folder / "d/validation-0.parquet", image=[grey(0)] * 2, site=["north", "west"])
-    assert dump(feed, "d", "--split", "train", "--columns", "site")["site"].tolist() == [0, 1, 2]
-    assert dump(feed, "d", "--columns", "site")["site"].tolist() == [1, 2]
+def test_strings_and_decimals_of_parquet_are_not_taken_for_numbers(feed):
+    write_parquet(feed.folder / "a.parquet", image=[grey(0)] * 2, site=["007", "7"], fee=[Decimal("1.5")] * 2)
+    feed.refuses("dump", "images", "a.parquet", "--columns", "site", naming=["a.parquet", "site", "--text"])
+    feed.refuses("dump", "images", "a.parquet", "--columns", "fee", naming=["a.parquet", "fee"])
 
 
-@pytest.mark.parametrize("value", [3, 0.5, True, "west", [0.5]], ids=str)
+@pytest.mark.parametrize("value", [3, 0.5, True, [0.5]], ids=str)
 def test_a_null_among_numbers_is_named_by_its_row(feed, value):
     write_parquet(feed.folder / "d/0.parquet", image=[grey(0)] * 9, weight=[value] * 9)
     write_parquet(feed.folder / "d/1.parquet", image=[grey(0)] * 9, weight=[value] * 7 + [None, value])

@@ -5,6 +5,7 @@ use std::io::Cursor;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use parquet::basic::ConvertedType;
 use parquet::column::reader::{ColumnReader, ColumnReaderImpl, get_column_reader};
 use parquet::data_type::DataType;
 use parquet::errors::ParquetError;
@@ -107,10 +108,22 @@ pub(crate) fn read_chunk(
         let fetched = Fetched { start, bytes: file.read(start..start.saturating_add(len))? };
         let pages = SerializedPageReader::new(Arc::new(fetched), chunk, rows, None).map_err(damaged)?;
         let column = chunk.column_descr();
-        fn text(value: impl ToString) -> Bytes {
-            value.to_string().into()
+        // `Debug` gives a float its point even if it is whole, so that it is not taken for an integer.
+        fn text(value: impl std::fmt::Debug) -> Bytes {
+            format!("{value:?}").into()
         }
+        // Parquet keeps the bits of an unsigned number in a signed one, and a decimal without its point.
+        let meaning = column.converted_type();
         match get_column_reader(chunk.column_descr_ptr(), Box::new(pages)) {
+            _ if meaning == ConvertedType::DECIMAL => {
+                bad_data!("the column {} holds decimals; save it as floats", chunk.column_path())
+            }
+            ColumnReader::Int64ColumnReader(reader) if meaning == ConvertedType::UINT_64 => {
+                read_rows(reader, rows, column, |value| text(value as u64))
+            }
+            ColumnReader::Int32ColumnReader(reader) if meaning == ConvertedType::UINT_32 => {
+                read_rows(reader, rows, column, |value| text(value as u32))
+            }
             ColumnReader::ByteArrayColumnReader(reader) => read_rows(reader, rows, column, Bytes::from_owner),
             ColumnReader::Int64ColumnReader(reader) => read_rows(reader, rows, column, text),
             ColumnReader::Int32ColumnReader(reader) => read_rows(reader, rows, column, text),
@@ -119,7 +132,10 @@ pub(crate) fn read_chunk(
             ColumnReader::BoolColumnReader(reader) => {
                 read_rows(reader, rows, column, |value| text(u8::from(value)))
             }
-            _ => bad_data!("the column {} holds neither numbers nor text", chunk.column_path()),
+            _ => bad_data!(
+                "the column {} holds neither text nor numbers of 32 or 64 bits",
+                chunk.column_path()
+            ),
         }
     });
     values.map_err(|e| e.at(&file.path))

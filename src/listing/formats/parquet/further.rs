@@ -58,15 +58,19 @@ impl UnreadColumns for ParquetColumns {
 
     fn numbers(&self, name: &str) -> Result<Column> {
         let column = self.open(name)?;
-        let are_floats = matches!(column.descriptor().physical_type(), Type::FLOAT | Type::DOUBLE);
+        if column.descriptor().physical_type() == Type::BYTE_ARRAY {
+            return Err(
+                Error::data(format!("{name} holds text or bytes, and no numbers")).hint(cells::for_names())
+            );
+        }
+        if column.descriptor().max_rep_level() > 1 {
+            return Err(Error::data(format!(
+                "{name} holds lists of lists, but a sample has at most one list"
+            )));
+        }
         let mut cells = LabelColumn::default();
         column.for_each(|row, cell| {
-            let mut text = String::from_utf8_lossy(&cell.unwrap_or_default()).into_owned();
-            // A column of floats stays one, even if all its values are whole.
-            if are_floats && text.parse::<i64>().is_ok() {
-                text += ".0";
-            }
-            cells.push(&text, row as u64);
+            cells.push(&String::from_utf8_lossy(&cell.unwrap_or_default()), row as u64)
         })?;
         cells::numbers(name, cells).map_err(|error| column.blame(error))
     }
@@ -100,6 +104,7 @@ impl UnreadColumns for ParquetColumns {
 /// Whether a cell is read with nothing lost, which those of nested lists and of lists of files are not.
 fn can_be_packed(leaf: &ColumnDescriptor) -> bool {
     match leaf.physical_type() {
+        _ if leaf.converted_type() == ConvertedType::DECIMAL => false,
         Type::INT96 | Type::FIXED_LEN_BYTE_ARRAY => false,
         Type::BYTE_ARRAY if leaf.converted_type() == ConvertedType::NONE => leaf.max_rep_level() == 0,
         _ => leaf.max_rep_level() <= 1,

@@ -124,7 +124,8 @@ fn read_labels(column: &ParquetColumn, targets: Targets) -> Result<Option<LabelC
     let mut has_any = false;
     column.for_each(|row, label| {
         // `datasets` writes -1 where a test split hides its labels.
-        match label.filter(|label| targets != Targets::Class || !matches!(&label[..], b"-1" | b"")) {
+        match label.filter(|label| targets != Targets::Class || !matches!(&label[..], b"-1" | b"-1.0" | b""))
+        {
             Some(label) => {
                 cells.push(&String::from_utf8_lossy(&label), row as u64);
                 has_any = true;
