@@ -39,19 +39,22 @@ pub type CohortExtraction = Extractor<OfSlides<Untiled>>;
 pub struct Untiled {
     cohort: Cohort,
     grid: Grid,
-    reader: Box<dyn Fn(SlideReader) -> SlideReader + Send + Sync>,
+    /// It has the settings, and is given the patches of each few slides.
+    reader: SlideReader,
 }
 
 impl CohortExtraction {
     /// Extracts the grid's patches of each slide into `folder`. Of a finished slide it reads only enough to
     /// see that it is the same, and of another shard's nothing. Patches have labels only from annotations.
     pub fn new(cohort: Cohort, grid: Grid, folder: impl AsRef<Path>) -> Self {
-        Self::of_slides(Untiled { cohort, grid, reader: Box::new(|reader| reader) }, folder.as_ref())
+        let reader = SlideReader::eval(PatchSet::default(), grid.size);
+        Self::of_slides(Untiled { cohort, grid, reader }, folder.as_ref())
     }
 
     /// Gives the reader its format, resizing, stain normalisation and so on.
-    pub fn reader(mut self, configure: impl Fn(SlideReader) -> SlideReader + Send + Sync + 'static) -> Self {
-        self.input.patches.reader = Box::new(configure);
+    pub fn reader(mut self, configure: impl FnOnce(SlideReader) -> SlideReader) -> Self {
+        let Untiled { grid, reader, .. } = &mut self.input.patches;
+        *reader = configure(SlideReader::eval(PatchSet::default(), grid.size));
         self
     }
 
@@ -63,16 +66,9 @@ impl CohortExtraction {
         mut encode: impl FnMut(&Tensor) -> anyhow::Result<Tensor>,
     ) -> Result<Extracted> {
         let Untiled { cohort, grid, reader } = &self.input.patches;
-        let reader_of = |set| reader(SlideReader::eval(set, grid.size));
         let tiler = Tiler::new(cohort, grid)?;
         let slides = tiler.slides().iter().map(|slide| (slide.name.as_os_str(), slide.path.as_path()));
-        let (mut run, own) = FolderRun::start(
-            &self,
-            &reader_of(PatchSet::default()),
-            grid.mpp,
-            slides.collect(),
-            &mut encode,
-        )?;
+        let (mut run, own) = FolderRun::start(&self, reader, grid.mpp, slides.collect(), &mut encode)?;
 
         // If a slide's annotations or mask cannot be read here, tiling the slide reports that.
         let recipes = parallel::map_waiting(parallel::cores(), &own, |&slide| tiler.recipe(slide).ok());
@@ -106,11 +102,12 @@ impl CohortExtraction {
         let classes = if groups.is_empty() { Vec::new() } else { tiler.annotated_classes() };
         for group in groups {
             let slides: Vec<_> = group.iter().map(|&(slide, _)| slide).collect();
-            let set = tiler.tile(&slides, Some(&classes), false)?;
-            let tiled = group.iter().zip(&set.details);
+            let mut reader = reader.clone();
+            reader.set = tiler.tile(&slides, Some(&classes), false)?;
+            let tiled = group.iter().zip(&reader.set.details);
             let recipes: Vec<_> =
                 tiled.map(|(&(slide, recipe), details)| hash(slide, recipe, details.mpp)).collect();
-            run.extract(reader_of(set), recipes.into_iter().enumerate(), |loader| {
+            run.extract(reader, recipes.into_iter().enumerate(), |loader| {
                 configure(loader.on_error(cohort.on_error).max_skips(usize::MAX))
             })?;
         }

@@ -23,50 +23,34 @@ impl Slides {
     pub(super) fn reader_settings(
         &self,
         context: &Context,
-    ) -> Result<impl Fn(SlideReader) -> SlideReader + use<>> {
+    ) -> Result<impl FnOnce(SlideReader) -> SlideReader> {
         ensure!(context.flags.split.is_none(), "slides have no splits");
-        let Self {
-            level,
-            mpp,
-            mpp_tolerance,
-            resize,
-            random_positions,
-            icc,
-            no_direct,
-            snap_to_level,
-            allow_outside,
-            ..
-        } = *self;
-        let flips = context.flags.train.then(|| [Augment::horizontal_flip(0.5), Augment::vertical_flip(0.5)]);
-        let augments: Vec<_> = flips
-            .into_iter()
-            .flatten()
-            .chain(self.stain.map(Augment::stain))
-            .chain(self.recipe.augment())
-            .collect();
+        let mut augments = Vec::new();
+        if context.flags.train {
+            augments.extend([Augment::horizontal_flip(0.5), Augment::vertical_flip(0.5)]);
+        }
+        augments.extend(self.stain.map(Augment::stain));
+        augments.extend(self.recipe.augment());
         let views = self.recipe.views()?;
-        let scales = self.concentric.clone();
         let normalizer = self.normalizer()?;
         let format = context.format(&self.pixels)?;
-        let filter = self.pixels.filter;
-        let uses_own_jpeg = !self.pixels.no_own_jpeg;
         Ok(move |reader| {
-            let augmented = augments.iter().cloned().fold(reader, SlideReader::augment);
+            let augmented = augments.into_iter().fold(reader, SlideReader::augment);
             augmented
-                .with(level, SlideReader::level)
-                .allow_outside(allow_outside)
-                .with(mpp, SlideReader::mpp)
-                .with(mpp_tolerance, SlideReader::mpp_tolerance)
-                .with(resize, SlideReader::resize)
-                .with(random_positions, SlideReader::random_positions)
-                .concentric(scales.clone())
-                .icc(icc)
+                .with(self.level, SlideReader::level)
+                .allow_outside(self.allow_outside)
+                .with(self.mpp, SlideReader::mpp)
+                .with(self.mpp_tolerance, SlideReader::mpp_tolerance)
+                .with(self.resize, SlideReader::resize)
+                .with(self.random_positions, SlideReader::random_positions)
+                .concentric(self.concentric.clone())
+                .icc(self.icc)
                 .with(normalizer, SlideReader::normalize_stain)
-                .views(views.clone())
-                .with(filter, SlideReader::filter)
-                .own_jpeg_decoder(uses_own_jpeg)
-                .direct(!no_direct)
-                .snap_to_level(snap_to_level)
+                .views(views)
+                .with(self.pixels.filter, SlideReader::filter)
+                .own_jpeg_decoder(!self.pixels.no_own_jpeg)
+                .direct(!self.no_direct)
+                .snap_to_level(self.snap_to_level)
                 .format(format)
         })
     }
