@@ -12,9 +12,9 @@ use crate::logging::warning;
 use crate::order::{Split, check_subset};
 use crate::set::columns::{Column, Columns, LABELS, Labels};
 use crate::slides::Cohort;
-use crate::slides::file::FilesByName;
+use crate::slides::file::{FilesByName, files_under};
 use crate::slides::patches::{check_patients, split_by_patient};
-use crate::storage::{self, Storage};
+use crate::storage;
 
 /// Feature files, with optional labels and patients. A bag's id is its position here.
 #[derive(Clone)]
@@ -31,8 +31,7 @@ impl BagSet {
         if !path.is_dir() {
             return storage::open(path).and_then(|_| Self::from_files([path]));
         }
-        let files: Vec<PathBuf> =
-            Storage::default().walk(&[path.into()], &["h5", "hdf5"])?[0].files().collect();
+        let files = files_under(path, &["h5", "hdf5"])?;
         if files.is_empty() {
             return Err(Error::data("the folder has no .h5 files")
                 .at(path)

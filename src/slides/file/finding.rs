@@ -16,7 +16,7 @@ const EXTENSIONS: [&str; 13] =
 
 /// The slide files under a folder, sorted, or the one file given.
 pub(crate) fn all_files(path: &Path) -> Result<Vec<PathBuf>> {
-    let files = files_under(path)?;
+    let files = files_under(path, &EXTENSIONS)?;
     if files.is_empty() {
         return Err(Error::data("the folder has no slides").at(path));
     }
@@ -30,15 +30,16 @@ pub(crate) fn find(path: &Path) -> Result<Vec<PathBuf>> {
 
 /// As [`find`], but a folder may have none.
 pub(crate) fn find_any(path: &Path) -> Result<Vec<PathBuf>> {
-    files_under(path).map(one_of_each_slide)
+    files_under(path, &EXTENSIONS).map(one_of_each_slide)
 }
 
-fn files_under(path: &Path) -> Result<Vec<PathBuf>> {
+/// The files with one of the extensions under a folder, sorted, or the one file given.
+pub(crate) fn files_under(path: &Path, extensions: &[&str]) -> Result<Vec<PathBuf>> {
     storage::require_on_disk(path)?;
     if !path.is_dir() {
         return Ok(vec![path.into()]);
     }
-    Ok(storage::Storage::default().walk(&[path.into()], &EXTENSIONS)?[0].files().collect())
+    Ok(storage::Storage::default().walk(&[path.into()], extensions)?[0].files().collect())
 }
 
 /// Keeps the first file of a DICOM series, since any opens the whole slide.

@@ -16,7 +16,9 @@ mod thumbnail;
 mod tile_store;
 
 pub(crate) use direct::{LARGEST_PROFILE, SlideTiff};
-pub(crate) use finding::{FilesByName, all_files, content_ids, find, find_any, is_dicom, name_of};
+pub(crate) use finding::{
+    FilesByName, all_files, content_ids, files_under, find, find_any, is_dicom, name_of,
+};
 pub(crate) use info::{Info, check_mpp};
 pub use level::Level;
 pub(crate) use level::{Tolerance, are_one_magnification, one_scale};

@@ -7,7 +7,7 @@ use super::set::{Patch, PatchSet};
 use super::table::PatchSetBuilder;
 use crate::error::{Error, Result, bad_data, require};
 use crate::features::reading::FeatureFile;
-use crate::slides::file::{FilesByName, Slide, Tolerance, all_files, find};
+use crate::slides::file::{FilesByName, Slide, Tolerance, all_files, files_under, find};
 use crate::storage;
 
 const HDF5: [&str; 2] = ["h5", "hdf5"];
@@ -37,11 +37,7 @@ impl PatchSet {
 fn import(patches: &Path, slides: &Path, label: Option<&str>) -> Result<PatchSet> {
     let is_pathaia =
         |file: &Path| file.file_name().is_some_and(|name| name.eq_ignore_ascii_case("patches.csv"));
-    let mut found = if patches.is_dir() {
-        storage::Storage::default().walk(&[patches.into()], &["h5", "hdf5", "csv"])?[0].files().collect()
-    } else {
-        vec![patches.into()]
-    };
+    let mut found = files_under(patches, &["h5", "hdf5", "csv"])?;
     found.retain(|file| file == patches || is_pathaia(file) || storage::has_extension(file, &HDF5));
     if found.is_empty() {
         return Err(Error::data("the folder has no .h5 or patches.csv files").at(patches));
@@ -49,16 +45,11 @@ fn import(patches: &Path, slides: &Path, label: Option<&str>) -> Result<PatchSet
     let candidates = FilesByName::new(all_files(slides)?);
     let many = slides.is_dir() || patches.is_dir();
     let named = |stems: &[&OsStr]| {
-        let missing = || {
-            Error::data(format!(
-                "there is no slide named {:?} in {}",
-                stems[stems.len() - 1],
-                slides.display()
-            ))
-        };
+        let name = stems[stems.len() - 1];
+        let missing = || Error::data(format!("there is no slide named {name:?} in {}", slides.display()));
         // A DICOM series may be named for its folder.
         let in_own_folder = || {
-            let folder = Some(slides.join(stems[stems.len() - 1])).filter(|folder| folder.is_dir())?;
+            let folder = Some(slides.join(name)).filter(|folder| folder.is_dir())?;
             <[PathBuf; 1]>::try_from(find(&folder).ok()?).ok().map(|[only]| only)
         };
         candidates.get(stems)?.map(PathBuf::from).or_else(in_own_folder).ok_or_else(missing)
@@ -121,15 +112,8 @@ fn template(file: &FeatureFile, slide: &Path) -> Result<(Patch, [usize; 2])> {
             Slide::open(slide)?.info.fit(size, extent as f64 / size.max(1) as f64, Tolerance::DEFAULT);
         return Ok((resized(level, read, size), [1; 2]));
     }
-    Ok((
-        Patch {
-            level,
-            size: size.map(|side| [side; 2]),
-            resize: file.coords.whole("patch_resize")?,
-            ..unplaced
-        },
-        [1; 2],
-    ))
+    let resize = file.coords.whole("patch_resize")?;
+    Ok((Patch { level, size: size.map(|side| [side; 2]), resize, ..unplaced }, [1; 2]))
 }
 
 fn add_coords(builder: &mut PatchSetBuilder, file: &Path, slide: PathBuf) -> Result<()> {

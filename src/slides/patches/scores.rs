@@ -4,13 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use super::set::PatchSet;
+use super::table::open_table;
 use crate::cure::{Setting, message};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::logging::warning;
 use crate::order::Digest;
 use crate::slides::file::content_ids;
-use crate::storage::TextFile;
-use crate::table::{self, Table};
 
 impl PatchSet {
     /// For each of these patches, a hash of its slide's content and its corner. It has 32 bits, so that a
@@ -36,11 +35,8 @@ impl PatchSet {
     /// Predictions that were made from other slides or patches are refused.
     pub fn read_scores(&self, predictions: impl AsRef<Path>, class: usize) -> Result<Vec<f32>> {
         let path = predictions.as_ref();
-        let file = TextFile::on_disk(path);
-        let no_header = || Error::data("no line near the top is a header with the column id").at(path);
-        let mut table =
-            Table::with_header(&file, &table::top_lines(&file)?, &[&["id"]])?.ok_or_else(no_header)?;
-        let id = table.column(&["id"])?.ok_or_else(no_header)?;
+        let mut table = open_table(path, &[&["id"]])?;
+        let id = table.column(&["id"])?.expect("the header has it");
         let place = table.column(&["x"])?.zip(table.column(&["y"])?);
         let hash = table.column(&["patch_hash"])?;
         let own = table.column(&["score", &format!("probability_{class}")])?;
@@ -62,32 +58,24 @@ impl PatchSet {
         while let Some(row) = table.next()? {
             rows += 1;
             let id = row.whole(id, i64::MAX)? as usize;
+            let mismatch = |message: String| Err(row.error(message).hint(SAME_PATCHES));
             let Some(patch) = self.entries.get(id).map(|entry| entry.patch()) else {
-                return Err(row
-                    .error(format!("the id is {id}, but there are only {} patches", self.len()))
-                    .hint(SAME_PATCHES));
+                return mismatch(format!("the id is {id}, but there are only {} patches", self.len()));
             };
+            let corner = (patch.x, patch.y);
             if let Some((x, y)) = place
                 && [row.real(x)?, row.real(y)?] != [patch.x as f64, patch.y as f64]
             {
-                return Err(row
-                    .error(format!(
-                        "patch {id} is at ({}, {}), and not where this row says",
-                        patch.x, patch.y
-                    ))
-                    .hint(SAME_PATCHES));
+                return mismatch(format!("patch {id} is at {corner:?}, and not where this row says"));
             }
             if let Some(column) = hash.filter(|&column| !row.optional(column).is_empty())
                 && let Some(&own) = hashes.get(&(id as i64))
                 && row.whole(column, i64::MAX)? != i64::from(own)
             {
-                let message = format!(
-                    "this prediction was made from another slide or place than patch {id}, which is at ({}, {}) of {}",
-                    patch.x,
-                    patch.y,
+                return mismatch(format!(
+                    "this prediction was made from another slide or place than patch {id}, which is at {corner:?} of {}",
                     self.slides[patch.slide].display()
-                );
-                return Err(row.error(message).hint(SAME_PATCHES));
+                ));
             }
             if row.optional(score).eq_ignore_ascii_case("nan") {
                 continue;

@@ -17,7 +17,7 @@ use crate::table::{self, Table, TableRow};
 
 pub(super) const SLIDE: &[&str] =
     &["slide", "slide_path", "slide_file", "wsi", "path", "file", "filename", ESCAPED_SLIDE];
-pub(super) const LABEL: &[&str] = &["label", "labels", "class", VALUE];
+const LABEL: &[&str] = &["label", "labels", "class", VALUE];
 /// A column of labels that are floats even where all are whole.
 pub(super) const VALUE: &str = "label_value";
 /// A column of percent-encoded paths, for those that a cell cannot hold as they are.
@@ -72,28 +72,16 @@ impl PatchSetBuilder {
         label: Option<&str>,
         slide_of: impl Fn(Option<&Path>) -> Result<PathBuf>,
     ) -> Result<()> {
-        let no_header = || Error::data("no line near the top is a header with the columns x and y").at(path);
-        let file = TextFile::on_disk(path);
-        let mut table =
-            Table::with_header(&file, &table::top_lines(&file)?, &[&["x"], &["y"]])?.ok_or_else(no_header)?;
-        let names: [&[&str]; 9] = [
-            SLIDE,
-            &["x"],
-            &["y"],
-            &["level", "patch_level"],
-            &["size", "patch_size", "size_x"],
-            &["size_y"],
-            &["resize"],
-            &["slide_mpp"],
-            &label.map_or(LABEL.to_vec(), |label| vec![label]),
-        ];
-        let columns = names.iter().map(|names| table.column(names)).collect::<Result<Vec<_>>>()?;
-        let [slide, x, y, level, width, height, resize, mpp, label_column] = columns[..] else {
-            unreachable!("nine names")
-        };
-        if let (Some(label), None) = (label, label_column) {
-            return Err(table.header_error(format!("there is no column {label:?}")));
-        }
+        let mut table = open_table(path, &[&["x"], &["y"]])?;
+        let slide = table.column(SLIDE)?;
+        let x = table.column(&["x"])?.expect("the header has it");
+        let y = table.column(&["y"])?.expect("the header has it");
+        let level = table.column(&["level", "patch_level"])?;
+        let width = table.column(&["size", "patch_size", "size_x"])?;
+        let height = table.column(&["size_y"])?;
+        let resize = table.column(&["resize"])?;
+        let mpp = table.column(&["slide_mpp"])?;
+        let label_column = label_column(&table, label)?;
         self.floats |= label_column.is_some() && label_column == table.column(&[VALUE])?;
         let is_escaped = table.column(&[ESCAPED_SLIDE])?.is_some();
         let numbering =
@@ -118,7 +106,7 @@ impl PatchSetBuilder {
             let size = number(width)?
                 .map(|width| number(height).map(|height| [width, height.unwrap_or(width)]))
                 .transpose()?;
-            let corner = Patch::new(slide, whole(&row, x.unwrap_or(0))?, whole(&row, y.unwrap_or(0))?);
+            let corner = Patch::new(slide, whole(&row, x)?, whole(&row, y)?);
             self.push(Patch { level: number(level)?, size, resize: number(resize)?, ..corner }, row.line)
                 .map_err(|e| row.error(e))?;
             if let Some(mpp) = given(mpp).map(|column| row.real(column)).transpose()?
@@ -173,6 +161,22 @@ impl PatchSetBuilder {
         self.set.columns.labels = Arc::new(labels.map_err(|e| e.at(origin))?);
         Ok(self.set)
     }
+}
+
+/// The rows under the first line that has a column from each group of names. The first of a group stands for it in the error.
+pub(super) fn open_table(path: &Path, required: &[&[&str]]) -> Result<Table> {
+    let file = TextFile::on_disk(path);
+    Table::with_header(&file, &table::top_lines(&file)?, required)?.ok_or_else(|| {
+        let names = Vec::from_iter(required.iter().map(|names| names[0])).join(" and ");
+        let columns = if required.len() == 1 { "column" } else { "columns" };
+        Error::data(format!("no line near the top is a header with the {columns} {names}")).at(path)
+    })
+}
+
+/// The column that the user named, which must be there, or else any with a usual name.
+pub(super) fn label_column(table: &Table, name: Option<&str>) -> Result<Option<usize>> {
+    let Some(name) = name else { return table.column(LABEL) };
+    table.column(&[name])?.map(Some).ok_or_else(|| table.header_error(format!("there is no column {name:?}")))
 }
 
 pub(super) fn slide_path(cell: &str, is_escaped: bool) -> PathBuf {

@@ -9,10 +9,10 @@ use crate::cure::{Setting, message};
 use crate::error::{Error, Result, require};
 use crate::logging::{notice, warning};
 use crate::set::columns::Labels;
-use crate::slides::file::{FilesByName, find, find_any, is_dicom, name_of};
-use crate::slides::patches::table::{LABEL, SLIDE, VALUE, slide_path};
-use crate::storage::{self, TextFile, has_extension, parent_of};
-use crate::table::{self, LabelColumn, Table};
+use crate::slides::file::{FilesByName, files_under, find, find_any, is_dicom, name_of};
+use crate::slides::patches::table::{SLIDE, VALUE, label_column, open_table, slide_path};
+use crate::storage::{self, has_extension, parent_of};
+use crate::table::LabelColumn;
 
 const TABLES: [&str; 4] = ["csv", "tsv", "txt", "tab"];
 const SLIDE_IDS: &[&str] = &["slide_id", "slide_name", "image_id"];
@@ -43,37 +43,21 @@ pub(crate) struct SlideList {
 impl Cohort {
     /// Whether a file is a cohort's table, and not one of patches, which has the columns `x` and `y`.
     pub fn is_table(path: impl AsRef<Path>) -> bool {
-        let file = TextFile::on_disk(path.as_ref());
-        let has_header = |names: &[&[&str]]| {
-            table::top_lines(&file)
-                .and_then(|top| Table::with_header(&file, &top, names))
-                .is_ok_and(|table| table.is_some())
-        };
-        let names_slides = || has_header(&[&[SLIDE, SLIDE_IDS].concat()]);
-        has_extension(path.as_ref(), &TABLES) && !has_header(&[&["x", "y"]]) && names_slides()
+        let has_any_of = |names: &[&str]| open_table(path.as_ref(), &[names]).is_ok();
+        has_extension(path.as_ref(), &TABLES)
+            && !has_any_of(&["x", "y"])
+            && has_any_of(&[SLIDE, SLIDE_IDS].concat())
     }
 
     /// The rows of the table, with each slide's path as it is written.
     pub(crate) fn rows(&self) -> Result<SlideList> {
-        let file = TextFile::on_disk(&self.path);
-        let no_header =
-            || Error::data("no line near the top is a header with the column slide").at(&self.path);
-        let top = table::top_lines(&file)?;
-        let mut table =
-            Table::with_header(&file, &top, &[&[SLIDE, SLIDE_IDS].concat()])?.ok_or_else(no_header)?;
-        let slide = table.column(SLIDE)?.or(table.column(SLIDE_IDS)?).ok_or_else(no_header)?;
+        let mut table = open_table(&self.path, &[&[SLIDE, SLIDE_IDS].concat()])?;
+        let slide = table.column(SLIDE)?.or(table.column(SLIDE_IDS)?).expect("the header has it");
         let mpp = table.column(&["mpp", "slide_mpp"])?;
         let patient = table.column(PATIENT)?;
         let annotations = table.column(&["annotations", "annotation"])?;
         let tissue_mask = table.column(&["tissue_mask"])?;
-        let label = match &self.label_column {
-            Some(name) => Some(
-                table
-                    .column(&[name])?
-                    .ok_or_else(|| table.header_error(format!("there is no column {name:?}")))?,
-            ),
-            None => table.column(LABEL)?,
-        };
+        let label = label_column(&table, self.label_column.as_deref())?;
         if label.is_none() {
             let known = [Some(slide), mpp, patient, annotations, tissue_mask];
             let is_other =
@@ -264,8 +248,7 @@ fn pair(
         *place(&mut members[0]) = Some(path.into());
         return Ok(());
     }
-    let files =
-        FilesByName::new(storage::Storage::default().walk(&[path.into()], extensions)?[0].files().collect());
+    let files = FilesByName::new(files_under(path, extensions)?);
     let mut unpaired = Vec::new();
     let mut owners = HashMap::new();
     for member in &mut *members {
