@@ -218,10 +218,9 @@ fn place(reader: &SlideReader, info: &Info, number: u32, patch: &Patch) -> Resul
         None => (patch.level.or(reader.level).unwrap_or(0), patch.size.unwrap_or([reader.size; 2])),
         Some(mpp) => {
             let downsample = info.downsample_for(mpp, reader.set.details[patch.slide].mpp)?;
-            (
-                info.best_level(downsample, reader.tolerance),
-                output.map(|side| info.fit(side, downsample, reader.tolerance).1),
-            )
+            let [(level, width), (_, height)] =
+                output.map(|side| info.fit(side, downsample, reader.tolerance));
+            (level, [width, height])
         }
     };
     let region = Region::new(info, number, [patch.x, patch.y], level, read)?;

@@ -1,6 +1,7 @@
 //! What is known of a slide without keeping it open.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::direct::{SlideTiff, Tiles};
@@ -8,13 +9,13 @@ use super::hazards;
 use super::level::{Level, Tolerance};
 use super::openslide::open_handle;
 use crate::cure::{Setting, message};
-use crate::error::{Error, Result, bad_data, require};
+use crate::error::{Result, bad_data, catch_panic, require};
 use crate::logging::warning;
 use crate::pixels::canvas::Rect;
 use crate::storage;
 
 /// No scanner is outside this range, but the 72 dpi of an image editor is.
-pub(super) const PLAUSIBLE_MPP: std::ops::RangeInclusive<f64> = 0.01..=50.0;
+const PLAUSIBLE_MPP: std::ops::RangeInclusive<f64> = 0.01..=50.0;
 
 pub(crate) struct Info {
     pub path: PathBuf,
@@ -34,26 +35,23 @@ pub(crate) fn check_mpp(wanted: f64) -> Result<()> {
     Ok(())
 }
 
-/// OpenSlide would give the first channels of such a slide, cut to 8 bits, as if they were its colours.
-fn check_channels(tiff: &SlideTiff) -> Result<()> {
-    let Some((channels, bits)) = tiff.channels_and_bits() else { return Ok(()) };
-    let most = if tiff.has_one_sample() { 1 } else { 4 };
-    if bits > 8 || channels > most {
-        bad_data!(
-            "the slide has {channels} channels of {bits} bits, but only RGB and grey of 8 bits in one image can be read"
-        );
-    }
-    Ok(())
-}
-
 impl Info {
-    pub(crate) fn read(path: &Path) -> Result<Self> {
+    pub(crate) fn open(path: &Path) -> Result<Arc<Self>> {
+        catch_panic(|| Self::read(path)).map(Arc::new).map_err(|e| e.at(path))
+    }
+
+    fn read(path: &Path) -> Result<Self> {
         let (file, _) = storage::open(path)?;
         let tiff = SlideTiff::read(&file);
-        hazards::check_before_opening(&tiff).map_err(|e| e.at(path))?;
-        check_channels(&tiff).map_err(|e| e.at(path))?;
+        hazards::check_before_opening(&tiff)?;
+        // OpenSlide would give the first channels of such a slide, cut to 8 bits, as if they were its colours.
+        if let Some((channels, bits)) = tiff.unusual_channels() {
+            bad_data!(
+                "the slide has {channels} channels of {bits} bits, but only RGB and grey of 8 bits in one image can be read"
+            );
+        }
         let handle = open_handle(path)?;
-        hazards::check_before_reading(&handle).map_err(|e| e.at(path))?;
+        hazards::check_before_reading(&handle)?;
         let property = |name: &str| handle.property_value(&format!("openslide.{name}")).ok();
         let number = |name: &str| property(name)?.parse::<f64>().ok();
         let sizes = handle.all_level_dimensions().iter().zip(handle.all_level_downsamples());
@@ -63,7 +61,7 @@ impl Info {
         if levels.is_empty()
             || levels.iter().any(|level| level.width * level.height == 0 || !level.downsample.is_normal())
         {
-            return Err(Error::data("the slide has an empty level").at(path));
+            bad_data!("the slide has an empty level");
         }
         let vendor = property("vendor").unwrap_or_default();
         // OpenSlide 4 works this out for generic TIFF, and 3.4.1 does not.
@@ -106,15 +104,11 @@ impl Info {
         Ok(self.levels[level])
     }
 
-    /// The coarsest level that needs no enlarging for this downsample.
-    pub(crate) fn best_level(&self, downsample: f64, tolerance: Tolerance) -> usize {
-        self.levels.iter().rposition(|level| level.downsample <= downsample * tolerance.factor()).unwrap_or(0)
-    }
-
-    /// The level and the size there, for a patch of `size` pixels that each cover `downsample` pixels
-    /// of level 0. Within the tolerance nothing is resized.
+    /// The coarsest level that needs no enlarging and the size there, for a patch of `size` pixels that each cover
+    /// `downsample` pixels of level 0. Within the tolerance nothing is resized.
     pub(crate) fn fit(&self, size: usize, downsample: f64, tolerance: Tolerance) -> (usize, usize) {
-        let level = self.best_level(downsample, tolerance);
+        let coarsest = downsample * tolerance.factor();
+        let level = self.levels.iter().rposition(|level| level.downsample <= coarsest).unwrap_or(0);
         let ratio = downsample / self.levels[level].downsample;
         let read = if tolerance.allows(ratio) { size } else { (size as f64 * ratio).round() as usize };
         (level, read)

@@ -16,7 +16,7 @@ use crate::error::{Result, bad_data};
 use crate::pixels::canvas::{Canvas, Pixel, Rect, pixel};
 use crate::pixels::scratch::Scratch;
 use crate::stats::{SlideStats, Stats};
-use crate::storage::{FetchLimits, Fetcher, Requests, Store};
+use crate::storage::{FetchLimits, Fetcher, OpenFiles, Requests, Store};
 use crate::sync::lock;
 
 /// How many of a slide's regions were decoded directly, and how many through OpenSlide.
@@ -41,7 +41,7 @@ impl RegionReader {
         let caches = Caches::new(if any_direct { options.budget / 2 } else { options.budget });
         Self {
             served: slides.iter().map(|_| Served::default()).collect(),
-            fetcher: Fetcher::new(TileStore::new(slides), limits),
+            fetcher: Fetcher::new(TileStore { slides, files: OpenFiles::default() }, limits),
             options,
             caches: Mutex::new(caches),
             hits: 0.into(),
@@ -249,13 +249,11 @@ impl RegionReader {
             }
             lock(&self.caches).handles.pop(&slide);
         }
-        let handle = open_handle(&self.info(slide).path)?;
-        let bytes = handle.read_region(&request).map_err(|e| {
-            failure(
-                &self.info(slide).path,
-                format!("the patch at ({x}, {y}) of level {level} cannot be read: {e}"),
-            )
-        })?;
+        let path = &self.info(slide).path;
+        let handle = open_handle(path)?;
+        let failed =
+            |e| failure(path, format!("the patch at ({x}, {y}) of level {level} cannot be read: {e}"));
+        let bytes = handle.read_region(&request).map_err(failed)?;
         let mut caches = lock(&self.caches);
         let closed = caches.handles.push(slide, Arc::new(handle));
         caches.evict_down_to(self.options.budget);

@@ -11,7 +11,7 @@ use super::level::Level;
 use super::opening;
 use super::region::{ReadOptions, Region};
 use super::region_reader::RegionReader;
-use crate::error::{Result, catch_panic};
+use crate::error::Result;
 use crate::parallel;
 use crate::pixels::scratch::Scratch;
 use crate::pixels::{Picture, check_size};
@@ -50,7 +50,7 @@ impl Drop for Lease {
 impl Slide {
     /// Reads the slide's metadata.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let info = Arc::new(catch_panic(|| Info::read(path.as_ref())).map_err(|e| e.at(path.as_ref()))?);
+        let info = Info::open(path.as_ref())?;
         Ok(Self { _lease: Arc::new(Lease(info.clone())), info, given_mpp: None, tissue_mask: None })
     }
 

@@ -16,13 +16,7 @@ pub(crate) struct TileKey {
 
 pub(crate) struct TileStore {
     pub slides: Vec<Arc<Info>>,
-    files: OpenFiles,
-}
-
-impl TileStore {
-    pub(crate) fn new(slides: Vec<Arc<Info>>) -> Self {
-        Self { slides, files: OpenFiles::default() }
-    }
+    pub files: OpenFiles,
 }
 
 impl Store for TileStore {

@@ -7,7 +7,7 @@ use super::set::{Patch, PatchSet};
 use super::table::PatchSetBuilder;
 use crate::error::{Error, Result, bad_data, require};
 use crate::features::reading::FeatureFile;
-use crate::slides::file::{FilesByName, Slide, Tolerance, all_files, files_under, find};
+use crate::slides::file::{FilesByName, Info, Tolerance, all_files, files_under, find};
 use crate::storage;
 
 const HDF5: [&str; 2] = ["h5", "hdf5"];
@@ -99,7 +99,7 @@ fn template(file: &FeatureFile, slide: &Path) -> Result<(Patch, [usize; 2])> {
         let widths = images.real("level_dim")?.zip(images.real("downsampled_level_dim")?);
         let shrink = widths.map_or(1, |(whole, shrunk)| (whole / shrunk).round().clamp(1.0, 64.0) as usize);
         // CLAM divides by the whole part of each axis's own ratio.
-        let info = Slide::open(slide)?.info;
+        let info = Info::open(slide)?;
         let read = info.level(level)?;
         let ratios = [info.levels[0].width / read.width, info.levels[0].height / read.height];
         return Ok((resized(level, size.saturating_mul(shrink), size), ratios.map(|ratio| ratio * shrink)));
@@ -109,7 +109,7 @@ fn template(file: &FeatureFile, slide: &Path) -> Result<(Patch, [usize; 2])> {
         && let Some((size, extent)) = size.zip(file.coords.whole("patch_size_level0")?)
     {
         let (level, read) =
-            Slide::open(slide)?.info.fit(size, extent as f64 / size.max(1) as f64, Tolerance::DEFAULT);
+            Info::open(slide)?.fit(size, extent as f64 / size.max(1) as f64, Tolerance::DEFAULT);
         return Ok((resized(level, read, size), [1; 2]));
     }
     let resize = file.coords.whole("patch_resize")?;

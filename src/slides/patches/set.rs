@@ -12,7 +12,7 @@ use crate::order::check_subset;
 use crate::parallel;
 use crate::pixels::check_size;
 use crate::set::columns::{Column, Columns, LABELS, Labels};
-use crate::slides::file::{Info, Slide, threads_to_open};
+use crate::slides::file::{Info, threads_to_open};
 use crate::stats::Skip;
 use crate::storage;
 
@@ -313,7 +313,7 @@ impl PatchSet {
     pub(crate) fn info(&self, slide: usize) -> Result<Arc<Info>> {
         match &self.details[slide].info {
             Some(info) => Ok(info.clone()),
-            None => Slide::open(&self.slides[slide]).map(|slide| slide.info),
+            None => Info::open(&self.slides[slide]),
         }
     }
 

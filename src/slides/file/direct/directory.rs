@@ -53,17 +53,8 @@ impl Values {
         self.bytes(file, 0, self.count).ok()
     }
 
-    /// Whether every value passes. It is false if they cannot be read.
-    pub(super) fn all(&self, file: &File, passes: impl Fn(u64) -> bool) -> bool {
-        self.find(file, |value| !passes(value)).is_ok_and(|found| !found)
-    }
-
-    /// Whether a value passes, among those that can be read.
-    pub(super) fn any(&self, file: &File, passes: impl Fn(u64) -> bool) -> bool {
-        self.find(file, passes).unwrap_or(false)
-    }
-
-    fn find(&self, file: &File, passes: impl Fn(u64) -> bool) -> io::Result<bool> {
+    /// Whether any value passes.
+    pub(super) fn any(&self, file: &File, passes: impl Fn(u64) -> bool) -> io::Result<bool> {
         const AT_ONCE: u64 = 1 << 14;
         for first in (0..self.count).step_by(AT_ONCE as usize) {
             let bytes = self.bytes(file, first, AT_ONCE.min(self.count - first))?;

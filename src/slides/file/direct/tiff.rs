@@ -40,29 +40,24 @@ impl<'a> SlideTiff<'a> {
         Some([number(first, self.file, TILE_WIDTH)?, number(first, self.file, TILE_HEIGHT)?])
     }
 
-    /// The first image's channels and the bits of each. A channel may be a grey page of its own, as in OME-TIFF.
-    pub(crate) fn channels_and_bits(&self) -> Option<(u64, u64)> {
+    /// The first image's channels and the bits of each, unless it is RGB or grey of 8 bits. A channel may be a grey page
+    /// of its own, as in OME-TIFF.
+    pub(crate) fn unusual_channels(&self) -> Option<(u64, u64)> {
         let first = self.directories.first().filter(|first| first.contains_key(&TILE_WIDTH))?;
         let size = |directory: &Directory| [WIDTH, HEIGHT].map(|tag| number(directory, self.file, tag));
-        let channels = match number(first, self.file, SAMPLES_PER_PIXEL).unwrap_or(1) {
-            1 => self.directories.iter().filter(|other| size(other) == size(first)).count() as u64,
-            samples => samples,
+        let (channels, most) = match number(first, self.file, SAMPLES_PER_PIXEL).unwrap_or(1) {
+            1 => (self.directories.iter().filter(|other| size(other) == size(first)).count() as u64, 1),
+            samples => (samples, 4),
         };
-        Some((channels, number(first, self.file, BITS_PER_SAMPLE)?))
-    }
-
-    /// Whether the first image is grey, with no alpha.
-    pub(crate) fn has_one_sample(&self) -> bool {
-        self.directories
-            .first()
-            .is_some_and(|first| number(first, self.file, SAMPLES_PER_PIXEL).unwrap_or(1) == 1)
+        let bits = number(first, self.file, BITS_PER_SAMPLE)?;
+        (bits > 8 || channels > most).then_some((channels, bits))
     }
 
     /// Whether a tile claims more bytes than 32 bits can count.
     pub(crate) fn has_boundless_tile(&self) -> bool {
         let lists = self.directories.iter().filter_map(|directory| *directory.get(&TILE_BYTE_COUNTS)?);
         let mut wide_lists = lists.filter(|lengths| lengths.width > size_of::<u32>());
-        wide_lists.any(|lengths| lengths.any(self.file, |length| length > u32::MAX.into()))
+        wide_lists.any(|lengths| lengths.any(self.file, |length| length > u32::MAX.into()).unwrap_or(false))
     }
 
     /// Whether the first tile is damaged JPEG 2000. OpenSlide decodes that tile when it opens a slide.
@@ -94,8 +89,8 @@ impl<'a> SlideTiff<'a> {
             found.push(tiles);
             if is_aperio && is_complete_below && number + 1 < levels.len() {
                 let lengths = directory.and_then(|directory| *directory.get(&TILE_BYTE_COUNTS)?);
-                is_complete_below =
-                    lengths.is_some_and(|lengths| lengths.all(self.file, |length| length > 0));
+                is_complete_below = lengths
+                    .is_some_and(|lengths| matches!(lengths.any(self.file, |length| length == 0), Ok(false)));
             }
         }
         found
