@@ -25,12 +25,10 @@ pub(super) enum PatchSampling {
 impl PatchSampling {
     pub(super) fn new(set: &PatchSet, resolved: &Resolved, per_slide: Option<usize>) -> Result<Self> {
         let Some(per_slide) = per_slide else {
-            let kept = resolved.kept().map(|(id, ..)| id);
-            return Ok(if resolved.failures.is_empty() {
-                Self::All(set.len())
-            } else {
-                Self::Only(kept.collect())
-            });
+            if resolved.failures.is_empty() {
+                return Ok(Self::All(set.len()));
+            }
+            return Ok(Self::Only(resolved.kept().map(|(id, ..)| id).collect()));
         };
         require!(
             (1..=1 << 32).contains(&per_slide),
@@ -60,6 +58,15 @@ impl PatchSampling {
         }
     }
 
+    /// A sample's patch, or at a random position the first of those that it is drawn from.
+    fn first_id(&self, index: usize) -> usize {
+        match self {
+            Self::All(_) => index,
+            Self::Only(ids) => ids[index],
+            Self::Random { per_slide, ids_by_slide } => ids_by_slide[index / per_slide][0],
+        }
+    }
+
     /// A sample's patch and region.
     pub(super) fn draw(
         &self,
@@ -68,22 +75,12 @@ impl PatchSampling {
         resolved: &Resolved,
         rng: &mut Rng,
     ) -> (usize, Region) {
-        let id = match self {
-            Self::All(_) => index,
-            Self::Only(ids) => ids[index],
-            Self::Random { per_slide, ids_by_slide } => {
-                let ids = &ids_by_slide[index / per_slide];
-                ids[rng.below(ids.len())]
-            }
-        };
-        let region = resolved.regions[id].expect("only the patches of sound slides are drawn");
-        match self {
-            Self::Random { .. } => (
-                id,
-                shifted(region, &resolved.slides[region.slide as usize], &set.details[set.slide_of(id)], rng),
-            ),
-            _ => (id, region),
-        }
+        let with_region = |id: usize| (id, resolved.regions[id].expect("only sound slides are drawn"));
+        let Self::Random { per_slide, ids_by_slide } = self else { return with_region(self.first_id(index)) };
+        let ids = &ids_by_slide[index / per_slide];
+        let (id, region) = with_region(ids[rng.below(ids.len())]);
+        let info = &resolved.slides[region.slide as usize];
+        (id, shifted(region, info, &set.details[set.slide_of(id)], rng))
     }
 
     /// For a mixture, each part with the indices of its samples, which need not be the ids of its patches.
@@ -91,12 +88,7 @@ impl PatchSampling {
         let mut parts = set.columns.mixture()?;
         parts.iter_mut().for_each(|part| part.ids.clear());
         for index in 0..self.len() {
-            let id = match self {
-                Self::All(_) => index,
-                Self::Only(ids) => ids[index],
-                Self::Random { per_slide, ids_by_slide } => ids_by_slide[index / per_slide][0],
-            };
-            parts[set.columns.part_of(id)].ids.push(index);
+            parts[set.columns.part_of(self.first_id(index))].ids.push(index);
         }
         Some(parts)
     }
@@ -104,16 +96,12 @@ impl PatchSampling {
     /// Each sample's class, unless that depends on the draw.
     pub(super) fn classes(&self, set: &PatchSet) -> Option<Vec<i64>> {
         let class = |id: usize| set.columns.labels.class(id);
-        match self {
-            Self::All(_) => Some(set.labels().collect()),
-            Self::Only(ids) => Some(ids.iter().map(|&id| class(id)).collect()),
-            Self::Random { per_slide, ids_by_slide } => {
-                let are_by_slide =
-                    ids_by_slide.iter().all(|ids| ids.iter().all(|&id| class(id) == class(ids[0])));
-                are_by_slide
-                    .then(|| ids_by_slide.iter().flat_map(|ids| vec![class(ids[0]); *per_slide]).collect())
-            }
+        if let Self::Random { ids_by_slide, .. } = self
+            && ids_by_slide.iter().any(|ids| ids.iter().any(|&id| class(id) != class(ids[0])))
+        {
+            return None;
         }
+        Some((0..self.len()).map(|index| class(self.first_id(index))).collect())
     }
 }
 

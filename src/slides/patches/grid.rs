@@ -97,21 +97,14 @@ impl Grid {
 
     pub(crate) fn check(&self) -> Result<()> {
         check_size("patch size", self.size)?;
+        let Self { size, stride, min_tissue, .. } = *self;
+        let hole = self.detection.largest_hole;
+        require!(stride > 0, "the stride must be above 0, and an overlap below the size of {size}");
         require!(
-            self.stride > 0,
-            "the stride must be above 0, and an overlap below the size of {}",
-            self.size
+            (0.0..=1.0).contains(&min_tissue),
+            "the share of tissue is {min_tissue}, but must be from 0 to 1"
         );
-        require!(
-            (0.0..=1.0).contains(&self.min_tissue),
-            "the share of tissue is {}, but must be from 0 to 1",
-            self.min_tissue
-        );
-        require!(
-            self.detection.largest_hole >= 0.0,
-            "the largest hole to fill is {}, but must be 0 or more",
-            self.detection.largest_hole
-        );
+        require!(hole >= 0.0, "the largest hole to fill is {hole}, but must be 0 or more");
         self.mpp.map_or(Ok(()), check_mpp)?;
         self.tolerance.check()
     }
@@ -184,21 +177,17 @@ impl Grid {
         let base = slide.levels()[0];
         let TissueDetector { threshold, largest_hole, removes_pen } = self.detection;
         let tunes_detection = threshold.is_some() || largest_hole > 0.0 || removes_pen;
-        match (self.min_tissue == 0.0, slide.tissue_mask.is_some(), tunes_detection) {
-            (true, true, _) | (true, _, true) => warning!(
-                "{}: a least share of tissue of 0 keeps every patch, whatever is tissue",
-                slide.path().display()
-            ),
-            (_, true, true) => warning!(
-                "{}: its mask is taken as it is, with no threshold, filling or removal of pen",
-                slide.path().display()
-            ),
-            _ => {}
-        }
+        let path = slide.path().display();
         if self.min_tissue == 0.0 {
+            if tunes_detection || slide.tissue_mask.is_some() {
+                warning!("{path}: a least share of tissue of 0 keeps every patch, whatever is tissue");
+            }
             return Ok(None);
         }
         if let Some(mask) = &slide.tissue_mask {
+            if tunes_detection {
+                warning!("{path}: its mask is taken as it is, with no threshold, filling or removal of pen");
+            }
             return TissueMap::load(mask, base).map(Some);
         }
         let detect = || {

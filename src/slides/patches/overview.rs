@@ -2,7 +2,7 @@
 
 use std::array;
 
-use super::set::{Patch, PatchSet, extent};
+use super::set::{PatchSet, extent};
 use crate::error::{Result, require};
 use crate::parallel;
 use crate::pixels::Picture;
@@ -54,11 +54,7 @@ impl PatchSet {
 
     /// The thumbnail, and the id and area in it of each of the slide's patches.
     fn boxes(&self, number: usize, longest: usize) -> Result<(Picture, Vec<(usize, Rect)>)> {
-        require!(
-            number < self.slides.len(),
-            "there is no slide {number}, but only {} slides",
-            self.slides.len()
-        );
+        self.require_slide(number)?;
         let info = self.info(number)?;
         let picture = thumbnail(&info, longest, parallel::cores())?;
         let base = info.levels[0];
@@ -67,18 +63,13 @@ impl PatchSet {
                 .map(|edge| ((edge * shown as f64 / whole as f64).round() as usize).min(shown));
             (from, (to - from).max(1).min(shown - from))
         };
-        let place = |(id, patch): (usize, Patch)| {
+        let mut boxes = Vec::new();
+        for (id, patch) in self.patches().enumerate().filter(|(_, patch)| patch.slide == number) {
             let [across, down] = extent(&info, &patch).map_err(|e| self.blame(id, e))?;
             let (x, width) = span(patch.x, across, base.width, picture.width());
             let (y, height) = span(patch.y, down, base.height, picture.height());
-            Ok((id, Rect { x, y, width, height }))
-        };
-        let boxes = self
-            .patches()
-            .enumerate()
-            .filter(|(_, patch)| patch.slide == number)
-            .map(place)
-            .collect::<Result<_>>()?;
+            boxes.push((id, Rect { x, y, width, height }));
+        }
         Ok((picture, boxes))
     }
 }

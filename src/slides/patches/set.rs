@@ -259,11 +259,7 @@ impl PatchSet {
     /// Gives the microns per pixel at level 0 of the slide at that position, where the file's are
     /// missing or wrong. Overriding a plausible one gives a warning.
     pub fn with_mpp(mut self, slide: usize, mpp: f64) -> Result<Self> {
-        require!(
-            slide < self.slides.len(),
-            "there is no slide {slide}, but only {} slides",
-            self.slides.len()
-        );
+        self.require_slide(slide)?;
         self.details[slide].mpp = Some(mpp);
         Ok(self)
     }
@@ -291,6 +287,12 @@ impl PatchSet {
             columns: self.columns.subset(ids),
             ..self.clone()
         }
+    }
+
+    pub(super) fn require_slide(&self, slide: usize) -> Result<()> {
+        let count = self.slides.len();
+        require!(slide < count, "there is no slide {slide}, but only {count} slides");
+        Ok(())
     }
 
     pub(crate) fn slide_of(&self, id: usize) -> usize {

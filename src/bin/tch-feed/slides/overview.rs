@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail};
 use tch_feed::slides::{Patch, PatchSet};
 
 use crate::arguments::{Preview, Slides};
@@ -33,12 +33,9 @@ impl Slides {
         }
         let mut names: Vec<_> = slides.iter().map(|&slide| set.slide_name(slide)).collect();
         names.sort_unstable();
-        let twins = names.windows(2).find(|pair| pair[0] == pair[1]);
-        ensure!(
-            twins.is_none(),
-            "two slides are called {:?}, so their pictures would have one name",
-            twins.unwrap_or(&names)[0]
-        );
+        if let Some(twins) = names.windows(2).find(|pair| pair[0] == pair[1]) {
+            bail!("two slides are called {:?}, so their pictures would have one name", twins[0]);
+        }
         let mut saved = 0;
         for slide in slides {
             let mut name = set.slide_name(slide).to_owned();

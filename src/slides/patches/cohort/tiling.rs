@@ -28,17 +28,12 @@ impl Cohort {
         let wants_labels = !tiler.is_annotated() || self.draws_masks;
         let labels = wants_labels.then(|| tiler.slide_labels()).transpose()?;
         let mut set = tiler.tile(&all, self.classes.as_deref(), wants_labels)?;
-        match set.failed_slides().as_slice() {
-            [] => {}
-            [first, ..] if set.failed_slides().len() == all.len() => {
-                bad_data!("no slide can be tiled, the first being {}", first.message)
-            }
-            failed => warning!(
-                "{}: {} of {} slides failed, and are left out",
-                self.path.display(),
-                failed.len(),
-                all.len()
-            ),
+        let failed = set.failed_slides();
+        if failed.len() == all.len() {
+            bad_data!("no slide can be tiled, the first being {}", failed[0].message);
+        } else if !failed.is_empty() {
+            let path = self.path.display();
+            warning!("{path}: {} of {} slides failed, and are left out", failed.len(), all.len());
         }
         if let Some(labels) = labels {
             let rows: Vec<_> = set.patches().map(|patch| tiler.slides()[patch.slide].label).collect();
@@ -141,13 +136,10 @@ impl<'a> Tiler<'a> {
             Ok(tiled)
         };
         let paths = slides.iter().map(|&slide| &self.slides()[slide].path);
-        let threads = threads_to_open(parallel::cores(), paths);
+        let threads = threads_to_open(parallel::cores(), paths.clone());
         let tiled = parallel::try_map(threads, slides.iter().enumerate(), tile)?;
         let (laid, annotations): (Vec<_>, Vec<_>) = tiled.into_iter().unzip();
-        let set = PatchSet::of_slides(
-            slides.iter().map(|&slide| self.slides()[slide].path.clone()).collect(),
-            laid,
-        );
+        let set = PatchSet::of_slides(paths.cloned().collect(), laid);
         if !self.is_annotated() {
             return Ok(set);
         }
@@ -192,9 +184,7 @@ impl<'a> Tiler<'a> {
         }
         let failure = Skip { path: Some(member.path.clone()), ..Skip::new(&error) };
         warning!("skipped the slide {}", failure.message);
-        Ok((
-            (SlideDetails { failure: Some(failure), ..SlideDetails::default() }, Vec::new()),
-            Annotations::default(),
-        ))
+        let details = SlideDetails { failure: Some(failure), ..SlideDetails::default() };
+        Ok(((details, Vec::new()), Annotations::default()))
     }
 }
