@@ -10,7 +10,7 @@ use crate::error::{Error, Result, require};
 use crate::loader::OnError;
 use crate::logging::warning;
 use crate::order::{Split, check_subset};
-use crate::set::columns::{Column, Columns, LABELS, Labels};
+use crate::set::columns::{Column, Columns, Labels};
 use crate::slides::Cohort;
 use crate::slides::file::{FilesByName, files_under};
 use crate::slides::patches::{check_patients, split_by_patient};
@@ -124,11 +124,6 @@ impl BagSet {
         require!(name != "offsets", "a column cannot be called {name:?}, since a batch has that already");
         self.columns.insert(name, column)?;
         Ok(self)
-    }
-
-    /// Gives each bag a class number. Fails unless there is one for each.
-    pub fn with_labels(self, labels: impl IntoIterator<Item = i64>) -> Result<Self> {
-        self.with(LABELS, Column::classes(labels, &[])?)
     }
 
     /// The number of bags, which is never 0.
