@@ -29,7 +29,7 @@ pub struct SlideReader {
     pub(super) normalizer: Option<StainNormalizer>,
     pub(super) options: ReadOptions,
     /// What follows the reading of a patch. Its geometry is set once the size of the patches is known.
-    pub(crate) recipe: Recipe,
+    pub(super) recipe: Recipe,
     format: PixelFormat,
 }
 

@@ -27,13 +27,13 @@ pub(super) struct Caches {
 }
 
 impl Caches {
-    pub(crate) fn new(bytes_for_handles: usize) -> Self {
+    pub(super) fn new(bytes_for_handles: usize) -> Self {
         let most_handles =
             NonZero::new(MOST_HANDLES.min(bytes_for_handles / HANDLE_BYTES)).unwrap_or(NonZero::<usize>::MIN);
         Self { handles: LruCache::new(most_handles), tiles: LruCache::unbounded(), tile_bytes: 0 }
     }
 
-    pub(crate) fn bytes(&self) -> usize {
+    pub(super) fn bytes(&self) -> usize {
         self.tile_bytes + self.handles.len() * HANDLE_BYTES
     }
 

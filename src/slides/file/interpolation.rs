@@ -16,7 +16,7 @@ pub(super) struct Weights([f32; 4]);
 
 impl Weights {
     /// For a corner that lies this far right of and below a pixel's.
-    pub(crate) fn new(fractions: [f64; 2]) -> Self {
+    pub(super) fn new(fractions: [f64; 2]) -> Self {
         // Cairo places things to a 256th of a pixel, and samples to a 65,536th.
         let is_whole = fractions.iter().all(|fraction| (fraction * 256.0).round_ties_even() % 256.0 == 0.0);
         let steps = if is_whole { 1.0 } else { 65536.0 };
@@ -31,7 +31,7 @@ impl Weights {
 
     /// Interpolates `source` into `out`. `tiles` are the areas of `source` that each tile gave, from the last tile to
     /// the first, and whatever lies in none of them is background.
-    pub(crate) fn paint(self, source: &Canvas, tiles: &[Rect], background: [u8; 3], out: &mut Canvas) {
+    pub(super) fn paint(self, source: &Canvas, tiles: &[Rect], background: [u8; 3], out: &mut Canvas) {
         out.pixels_mut().fill(pixel(background));
         for tile in tiles {
             let columns = tile.x.saturating_sub(1)..out.width.min(tile.x + tile.width);

@@ -43,7 +43,7 @@ pub(super) struct PatchSetBuilder {
 
 impl PatchSetBuilder {
     /// The slide's position in the set.
-    pub(crate) fn slide(&mut self, path: PathBuf) -> usize {
+    pub(super) fn slide(&mut self, path: PathBuf) -> usize {
         *self.numbers.entry(path).or_insert_with_key(|path| {
             storage::note_listed([path]);
             self.set.slides.push(path.clone());
@@ -57,7 +57,7 @@ impl PatchSetBuilder {
         self.set.origins.push(path.into());
     }
 
-    pub(crate) fn push(&mut self, patch: Patch, line: u64) -> Result<()> {
+    pub(super) fn push(&mut self, patch: Patch, line: u64) -> Result<()> {
         let source = NonZero::new(line as u32).map(|line| (self.set.origins.len() as u32 - 1, line));
         let mut entry = PackedPatch::new(patch)?;
         entry.source = source;
@@ -66,7 +66,7 @@ impl PatchSetBuilder {
     }
 
     /// Adds a table. `slide_of` finds the slide of a row, from its slide column if there is one.
-    pub(crate) fn table(
+    pub(super) fn table(
         &mut self,
         path: &Path,
         label: Option<&str>,
@@ -137,7 +137,7 @@ impl PatchSetBuilder {
         Ok(())
     }
 
-    pub(crate) fn finish(mut self, origin: &Path) -> Result<PatchSet> {
+    pub(super) fn finish(mut self, origin: &Path) -> Result<PatchSet> {
         let labels = match self.labelled {
             0 => Ok(Labels::none(self.entries.len())),
             count if count != self.entries.len() => {
