@@ -15,7 +15,7 @@ use crate::loader::{ClassFacts, Field, Identity, Indexed, Job, LoaderBuilder, Na
 use crate::order::{Digest, Fingerprint, MixturePart};
 use crate::random::Rng;
 use crate::render::columns::ColumnWriter;
-use crate::set::columns::Frame;
+use crate::set::columns::ReaderFacts;
 
 /// Patches that lie within so many bytes of each other are read together, up to the second size.
 const NEAR_BYTES: usize = 32 << 10;
@@ -52,7 +52,7 @@ impl BagSamples {
             Field::new::<i64>("ids", &[]),
         ];
         fields.extend(is_padded.then(|| Field::of_kind("mask", Kind::Bool, &[]).of_any_length(true)));
-        let columns = ColumnWriter::new(&reader.set.columns, Frame::default(), fields, settings)?;
+        let columns = ColumnWriter::new(&reader.set.columns, ReaderFacts::default(), fields, settings)?;
         Ok(Self { reader, width, max_batch_bytes: settings.max_batch_bytes, columns })
     }
 

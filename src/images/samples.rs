@@ -12,7 +12,7 @@ use crate::random::Rng;
 use crate::render::columns::{ColumnWriter, require_trail};
 use crate::render::pipeline::Pipeline;
 use crate::render::pixel_fields::PixelFields;
-use crate::set::columns::{Column, DrawnOn, Frame, MASKS};
+use crate::set::columns::{Column, DrawnOn, MASKS, ReaderFacts};
 use crate::set::reads::SetReads;
 use crate::set::store::SingleReads;
 use crate::stats::Stats;
@@ -52,12 +52,12 @@ impl ImageSamples {
         let size = pipeline.recipe.geometry.size();
         let pixels = PixelFields::new(&pipeline.packer, size, &pipeline.recipe.groups);
         let own_fields = [&pixels.fields[..], &[Field::new::<i64>("ids", &[])]].concat();
-        let frame = Frame { size, drawn_on, decoding, is_fused: settings.fused };
+        let facts = ReaderFacts { size, drawn_on, decoding, is_fused: settings.fused };
         let name_the_image = |error: Error| match error.sample() {
             Some(id) => error.at(&set.path(id as usize)),
             None => error,
         };
-        let columns = ColumnWriter::new(&set.columns, frame, own_fields, settings).map_err(name_the_image)?;
+        let columns = ColumnWriter::new(&set.columns, facts, own_fields, settings).map_err(name_the_image)?;
         Ok(Self { pipeline, pixels, columns, drawn_on, is_by_windows })
     }
 }

@@ -3,9 +3,9 @@
 //! The order runs on from one epoch into the next. Each part goes through all its samples before any comes again, and
 //! is then shuffled afresh.
 
+use super::interleaving::Interleaving;
 use super::permutation::Permutation;
 use super::position::Digest;
-use super::turns::Turns;
 use super::windows::{Blocks, Windows};
 use crate::error::{Result, require};
 use crate::random::Rng;
@@ -20,7 +20,7 @@ pub(crate) struct MixturePart {
 }
 
 pub(crate) struct Mixture {
-    turns: Turns,
+    turns: Interleaving,
     parts: Vec<(Vec<usize>, Option<Windows>)>,
     is_shuffled: bool,
 }
@@ -30,7 +30,7 @@ impl Mixture {
         for (number, part) in parts.iter().enumerate() {
             require!(!part.ids.is_empty(), "part {number} of the mixture has no samples to give its share");
         }
-        let turns = Turns::new(&Vec::from_iter(parts.iter().map(|part| part.share)));
+        let turns = Interleaving::new(&Vec::from_iter(parts.iter().map(|part| part.share)));
         let parts = parts.into_iter().map(|part| (part.ids, part.blocks.map(Windows::new))).collect();
         Ok(Self { turns, parts, is_shuffled })
     }

@@ -1,20 +1,20 @@
 //! Which sample comes when: orders, shards, splits and the saved position.
 
+mod interleaving;
 mod mixture;
 mod permutation;
 mod position;
 mod shard;
 mod split;
-mod turns;
 mod windows;
 
+pub(crate) use interleaving::check_shares;
 pub(crate) use mixture::{Mixture, MixturePart};
 pub use position::Position;
 pub(crate) use position::{ANY_SIZE, Cursor, Digest, Fingerprint};
 pub use shard::Shard;
 pub use split::Split;
 pub(crate) use split::check_subset;
-pub(crate) use turns::check_shares;
 pub(crate) use windows::{Blocks, WINDOW_BYTES, Windows};
 
 use crate::error::{Result, require};

@@ -12,7 +12,7 @@ use crate::loader::{Field, Job, NamedTensors, Settings};
 use crate::pixels::data::ImageData;
 use crate::pixels::trail::Trail;
 use crate::pixels::{Augment, Recipe};
-use crate::set::columns::{Column, Columns, Frame, Sample, TEXT_ENDING};
+use crate::set::columns::{Column, Columns, ReaderFacts, RenderedSample, TEXT_ENDING};
 
 /// Fails if the recipe moves pixels in a way that masks and boxes cannot follow.
 pub(crate) fn require_trail(columns: &Columns, recipe: &Recipe) -> Result<()> {
@@ -29,7 +29,7 @@ pub(crate) fn require_trail(columns: &Columns, recipe: &Recipe) -> Result<()> {
 /// The columns of one loader, with the labels first.
 pub(crate) struct ColumnWriter {
     pub columns: Vec<(String, Column)>,
-    frame: Frame,
+    facts: ReaderFacts,
     /// The reader's own fields, and then those of the columns.
     pub fields: Vec<Field>,
 }
@@ -37,14 +37,14 @@ pub(crate) struct ColumnWriter {
 impl ColumnWriter {
     pub(crate) fn new(
         columns: &Columns,
-        frame: Frame,
+        facts: ReaderFacts,
         mut fields: Vec<Field>,
         settings: &Settings,
     ) -> Result<Arc<Self>> {
         let columns = columns.all();
         for (name, column) in &columns {
-            column.check(&frame, settings)?;
-            fields.extend(column.kind().fields(name, &frame));
+            column.check(&facts, settings)?;
+            fields.extend(column.kind().fields(name, &facts));
         }
         let mut names = HashSet::new();
         for Field { name, .. } in &fields {
@@ -53,7 +53,7 @@ impl ColumnWriter {
                 "a column cannot be called {name:?}, since a batch has that already"
             );
         }
-        Ok(Arc::new(Self { columns, frame, fields }))
+        Ok(Arc::new(Self { columns, facts, fields }))
     }
 
     /// Writes a sample's row of each column. `read` is given a column and its position, and stands for [`Column::read`].
@@ -69,7 +69,7 @@ impl ColumnWriter {
             let (kind, row) = column.locate(id);
             let kept_items = column.items_of.as_ref().and_then(|owner| kept.get(owner).cloned());
             let mut sample =
-                Sample { frame: &self.frame, trail, read: &|| read(column, position), kept_items };
+                RenderedSample { facts: &self.facts, trail, read: &|| read(column, position), kept_items };
             kind.write(name, row, &mut sample, job)?;
             kept.extend(sample.kept_items.map(|items| (name, items)));
         }

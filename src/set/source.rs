@@ -108,16 +108,16 @@ impl ImageSet {
         labels: Labels,
         read: impl Fn(usize) -> anyhow::Result<SourceImage> + Send + Sync + 'static,
     ) -> Result<Self> {
-        Self::of_store(Path::new(SOURCE), OwnStore(Closure { len: labels.len(), read }), labels)
+        Self::of_store(Path::new(SOURCE), OwnStore(ClosureSource { len: labels.len(), read }), labels)
     }
 }
 
-struct Closure<F> {
+struct ClosureSource<F> {
     len: usize,
     read: F,
 }
 
-impl<F: Fn(usize) -> anyhow::Result<SourceImage> + Send + Sync + 'static> Source for Closure<F> {
+impl<F: Fn(usize) -> anyhow::Result<SourceImage> + Send + Sync + 'static> Source for ClosureSource<F> {
     fn len(&self) -> usize {
         self.len
     }

@@ -27,7 +27,7 @@ use crate::pixels::{Geometry, Views};
 use crate::random::Rng;
 use crate::render::columns::{ColumnWriter, require_trail};
 use crate::render::pixel_fields::PixelFields;
-use crate::set::columns::{Frame, MASKS};
+use crate::set::columns::{MASKS, ReaderFacts};
 use crate::stats::Stats;
 use crate::storage::Requests;
 
@@ -90,10 +90,10 @@ impl PatchSamples {
             Field::new::<i64>("coords", &[2]),
             Field::new::<i64>("slides", &[]),
         ]);
-        let frame = Frame { size: resolved.output, is_fused: settings.fused, ..Frame::default() };
+        let facts = ReaderFacts { size: resolved.output, is_fused: settings.fused, ..ReaderFacts::default() };
         let samples = Self {
             pixels,
-            columns: ColumnWriter::new(&set.columns, frame, fields, settings)?,
+            columns: ColumnWriter::new(&set.columns, facts, fields, settings)?,
             sampling: PatchSampling::new(set, &resolved, reader.per_slide)?,
             slides: RegionReader::new(resolved.slides.clone(), options, settings.fetch),
             reader,

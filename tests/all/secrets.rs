@@ -45,7 +45,7 @@ fn an_input_that_cannot_be_a_url_says_so_without_its_secrets() {
 
 #[test]
 fn a_complaint_about_the_arguments_holds_no_secret() {
-    let output = command(&Folder::new(), "", &format!("bench images photos '{URL}'")).output().unwrap();
+    let output = command(&Folder::new(), "", &format!("bench episodes photos '{URL}'")).output().unwrap();
     let told = String::from_utf8(output.stderr).unwrap();
     assert!(output.status.code() == Some(2) && told.contains("x.svs'") && !told.contains("SECRET"), "{told}");
 }

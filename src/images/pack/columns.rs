@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 use crate::error::{Error, Result};
 use crate::listing::formats::tar::manifest::Manifest;
 use crate::set::ImageSet;
-use crate::set::columns::{Cell, Column, JSON, LABELS, PackedColumn, Place};
+use crate::set::columns::{Cell, Column, JSON, LABELS, PackedColumn, PackedIn};
 use crate::set::unread::{ReadCells, cells_of};
 use crate::storage::text_of;
 use crate::sync::lock;
@@ -37,8 +37,9 @@ pub(crate) struct ColumnMembers<'a> {
 
 impl<'a> ColumnMembers<'a> {
     pub(crate) fn new(set: &'a ImageSet, manifest: &Manifest) -> Result<Self> {
-        let is_written =
-            |name: &str| manifest.columns().iter().any(|own| own.name == name && own.place != Place::Nowhere);
+        let is_written = |name: &str| {
+            manifest.columns().iter().any(|own| own.name == name && own.place != PackedIn::Nowhere)
+        };
         let mut own = set.columns.all();
         own.retain(|(name, _)| is_written(name));
         let keeps_unread = manifest.columns.is_some();

@@ -20,7 +20,7 @@ use crate::set::ImageSet;
 use crate::{parallel, progress, storage};
 use columns::ColumnMembers;
 use folder::PackFolder;
-use sample::Samples;
+use sample::SamplesToPack;
 use shard::ShardWriter;
 
 /// Writes a set as standard WebDataset shards, each with its index. A sample is its image, a `.cls` member with its
@@ -159,7 +159,7 @@ impl Pack {
         let mut folder = PackFolder::claim(&self.folder, self.manifest(&order)?)?;
         let columns = ColumnMembers::new(&self.set, &folder.manifest)?;
         let writer = ShardWriter {
-            samples: Samples::new(&self.set, columns, self.max_side)?,
+            samples: SamplesToPack::new(&self.set, columns, self.max_side)?,
             order: &order,
             seed: self.seed,
             shard_size: self.shard_size,
@@ -249,7 +249,7 @@ impl Pack {
         Ok(Packed { written, kept, skipped: self.set.len().saturating_sub(folder.samples()) as u64 })
     }
 
-    fn warn_of_what_stays_behind(&self, samples: &Samples) {
+    fn warn_of_what_stays_behind(&self, samples: &SamplesToPack) {
         let origin = self.set.origin.display();
         if let count @ 1.. = samples.deep_copies() {
             warning!(

@@ -41,7 +41,7 @@ impl Original {
     }
 }
 
-pub(crate) struct Samples<'a> {
+pub(crate) struct SamplesToPack<'a> {
     pub set: &'a ImageSet,
     pub columns: ColumnMembers<'a>,
     decoding: Decoding,
@@ -49,7 +49,7 @@ pub(crate) struct Samples<'a> {
     deep_copies: AtomicUsize,
 }
 
-impl<'a> Samples<'a> {
+impl<'a> SamplesToPack<'a> {
     pub(crate) fn new(
         set: &'a ImageSet,
         columns: ColumnMembers<'a>,

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use super::columns::Members;
-use super::sample::{Original, Samples};
+use super::sample::{Original, SamplesToPack};
 use crate::error::{Error, Result, catch_panic};
 use crate::listing::formats::tar::manifest::ShardRecord;
 use crate::loader::OnError;
@@ -20,7 +20,7 @@ const IMAGES_FOR_EACH_THREAD: usize = 64;
 const UNREADABLE: u64 = 0;
 
 pub(crate) struct ShardWriter<'a> {
-    pub samples: Samples<'a>,
+    pub samples: SamplesToPack<'a>,
     pub order: &'a Order,
     pub seed: u64,
     pub shard_size: usize,

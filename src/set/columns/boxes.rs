@@ -5,9 +5,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::class_names::JoinedClasses;
-use super::column::{Column, ColumnKind, FindTensor, Sample};
-use super::frame::{DrawnOn, Frame};
-use super::packed::{Cell, PackedColumn, PackedRows, Place};
+use super::column::{Column, ColumnKind, FindTensor, RenderedSample};
+use super::packed::{Cell, PackedColumn, PackedIn, PackedRows};
+use super::reader_facts::{DrawnOn, ReaderFacts};
 use crate::cure::{Setting, message};
 use crate::error::{Error, Result, require};
 use crate::loader::{Field, Job, NamedTensors};
@@ -80,13 +80,13 @@ impl ColumnKind for BoxColumn {
         self.boxes.len()
     }
 
-    fn fields(&self, name: &str, _: &Frame) -> Vec<Field> {
+    fn fields(&self, name: &str, _: &ReaderFacts) -> Vec<Field> {
         vec![Field::ragged::<f32>(name, &[4]), Field::ragged::<i64>(format!("{name}.labels"), &[])]
     }
 
-    fn write(&self, name: &str, row: usize, sample: &mut Sample, job: &mut Job) -> Result<()> {
+    fn write(&self, name: &str, row: usize, sample: &mut RenderedSample, job: &mut Job) -> Result<()> {
         let trail = sample.trail()?;
-        let drawn_on = sample.frame.drawn_on;
+        let drawn_on = sample.facts.drawn_on;
         let labels = format!("{name}.labels");
         self.notes[row].check(trail, drawn_on)?;
         let kept = sample.kept_items.insert(Vec::new());
@@ -109,7 +109,7 @@ impl ColumnKind for BoxColumn {
     }
 
     fn packed_as(&self, name: &str) -> Option<PackedColumn> {
-        Some(PackedColumn::new(name, KIND, Place::JsonNumbers, &*self.classes))
+        Some(PackedColumn::new(name, KIND, PackedIn::JsonNumbers, &*self.classes))
     }
 
     fn pack(&self, _: &str, row: usize) -> Result<Cell> {

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use tch::Tensor;
 
-use super::frame::Frame;
 use super::packed::{Cell, PackedColumn};
+use super::reader_facts::ReaderFacts;
 use crate::error::{Error, Result, require};
 use crate::loader::{Field, Job, NamedTensors, Settings};
 use crate::order::Digest;
@@ -20,10 +20,10 @@ pub(crate) trait ColumnKind: Any + Send + Sync {
     fn len(&self) -> usize;
 
     /// What a sample has of it in a batch.
-    fn fields(&self, name: &str, frame: &Frame) -> Vec<Field>;
+    fn fields(&self, name: &str, facts: &ReaderFacts) -> Vec<Field>;
 
     /// On a worker: writes a row into those fields.
-    fn write(&self, name: &str, row: usize, sample: &mut Sample, job: &mut Job) -> Result<()>;
+    fn write(&self, name: &str, row: usize, sample: &mut RenderedSample, job: &mut Job) -> Result<()>;
 
     /// Takes in what tells a row from others, for saved positions.
     fn digest(&self, digest: Digest, row: usize) -> Digest;
@@ -49,7 +49,12 @@ pub(crate) trait ColumnKind: Any + Send + Sync {
     }
 
     /// When a loader is built: fails if these rows, each with its sample's id before it, cannot be delivered.
-    fn check(&self, _rows: &mut dyn Iterator<Item = (usize, usize)>, _: &Frame, _: &Settings) -> Result<()> {
+    fn check(
+        &self,
+        _rows: &mut dyn Iterator<Item = (usize, usize)>,
+        _: &ReaderFacts,
+        _: &Settings,
+    ) -> Result<()> {
         Ok(())
     }
 
@@ -105,8 +110,8 @@ pub(crate) trait ColumnKind: Any + Send + Sync {
 pub(crate) type FindTensor<'a> = dyn Fn(&str) -> Result<Tensor> + 'a;
 
 /// What a column is told of the sample that is being written.
-pub(crate) struct Sample<'a> {
-    pub frame: &'a Frame,
+pub(crate) struct RenderedSample<'a> {
+    pub facts: &'a ReaderFacts,
     /// There is none where the reader has no pixels.
     pub trail: Option<&'a Trail>,
     /// What the column's own [`read`](ColumnKind::read) gives. It may have been fetched ahead.
@@ -116,7 +121,7 @@ pub(crate) struct Sample<'a> {
     pub kept_items: Option<Vec<usize>>,
 }
 
-impl<'a> Sample<'a> {
+impl<'a> RenderedSample<'a> {
     /// Where the sample's pixels went.
     pub(crate) fn trail(&self) -> Result<&'a Trail> {
         self.trail.ok_or_else(|| Error::settings("masks and boxes need pixels to follow"))
@@ -204,10 +209,10 @@ impl Column {
         Self { rows: Some(ids.iter().map(|&id| self.row(id)).collect()), ..self.clone() }
     }
 
-    pub(crate) fn check(&self, frame: &Frame, settings: &Settings) -> Result<()> {
+    pub(crate) fn check(&self, facts: &ReaderFacts, settings: &Settings) -> Result<()> {
         for (first, kind) in &*self.pieces {
             let own_row = |id| Some((id, self.row(id).checked_sub(*first).filter(|&row| row < kind.len())?));
-            kind.check(&mut (0..self.len()).filter_map(own_row), frame, settings)?;
+            kind.check(&mut (0..self.len()).filter_map(own_row), facts, settings)?;
         }
         Ok(())
     }

@@ -1,8 +1,8 @@
 //! The kind of column that holds a whole number for each sample, such as that of its group. Mixing leaves it as it is.
 
-use super::column::{Column, ColumnKind, Sample};
-use super::frame::Frame;
-use super::packed::{Cell, PackedColumn, PackedRows, Place};
+use super::column::{Column, ColumnKind, RenderedSample};
+use super::packed::{Cell, PackedColumn, PackedIn, PackedRows};
+use super::reader_facts::ReaderFacts;
 use crate::error::Result;
 use crate::loader::{Field, Job};
 use crate::order::Digest;
@@ -23,11 +23,11 @@ impl ColumnKind for Integers {
         self.0.len()
     }
 
-    fn fields(&self, name: &str, _: &Frame) -> Vec<Field> {
+    fn fields(&self, name: &str, _: &ReaderFacts) -> Vec<Field> {
         vec![Field::new::<i64>(name, &[])]
     }
 
-    fn write(&self, name: &str, row: usize, _: &mut Sample, job: &mut Job) -> Result<()> {
+    fn write(&self, name: &str, row: usize, _: &mut RenderedSample, job: &mut Job) -> Result<()> {
         job.set(name, self.0[row]);
         Ok(())
     }
@@ -37,7 +37,7 @@ impl ColumnKind for Integers {
     }
 
     fn packed_as(&self, name: &str) -> Option<PackedColumn> {
-        Some(PackedColumn::new(name, KIND, Place::JsonNumbers, ()))
+        Some(PackedColumn::new(name, KIND, PackedIn::JsonNumbers, ()))
     }
 
     fn pack(&self, _: &str, row: usize) -> Result<Cell> {

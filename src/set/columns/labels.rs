@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 use tch::{Kind, Tensor};
 
 use super::class_names::JoinedClasses;
-use super::column::{Column, ColumnKind, Sample};
-use super::frame::Frame;
-use super::packed::{Cell, PackedColumn, PackedRows, Place};
+use super::column::{Column, ColumnKind, RenderedSample};
+use super::packed::{Cell, PackedColumn, PackedIn, PackedRows};
+use super::reader_facts::ReaderFacts;
 use crate::cure::{Setting, message};
 use crate::error::{Error, Result, require};
 use crate::loader::{ClassFacts, Field, Job};
@@ -368,7 +368,7 @@ impl ColumnKind for Labels {
         self.len()
     }
 
-    fn fields(&self, name: &str, _: &Frame) -> Vec<Field> {
+    fn fields(&self, name: &str, _: &ReaderFacts) -> Vec<Field> {
         vec![match &self.rows {
             Rows::None(_) | Rows::Classes(_) => Field::new::<i64>(name, &[]),
             Rows::ClassLists(_) => Field::new::<f32>(name, &[self.class_count]),
@@ -376,7 +376,7 @@ impl ColumnKind for Labels {
         }]
     }
 
-    fn write(&self, name: &str, row: usize, _: &mut Sample, job: &mut Job) -> Result<()> {
+    fn write(&self, name: &str, row: usize, _: &mut RenderedSample, job: &mut Job) -> Result<()> {
         match self.vector(row) {
             Some(vector) => job.cell(name).copy_from_slice(&vector),
             None => job.set(name, self.class(row)),
@@ -394,10 +394,10 @@ impl ColumnKind for Labels {
 
     fn packed_as(&self, name: &str) -> Option<PackedColumn> {
         let (rows, place) = match &self.rows {
-            Rows::None(_) => (PackedForm::None, Place::Nowhere),
-            Rows::Classes(_) => (PackedForm::Classes, Place::JsonNumbers),
-            Rows::ClassLists(_) => (PackedForm::ClassLists, Place::JsonNumbers),
-            Rows::Values(_, shape) => (PackedForm::Values(shape.clone()), Place::JsonNumbers),
+            Rows::None(_) => (PackedForm::None, PackedIn::Nowhere),
+            Rows::Classes(_) => (PackedForm::Classes, PackedIn::JsonNumbers),
+            Rows::ClassLists(_) => (PackedForm::ClassLists, PackedIn::JsonNumbers),
+            Rows::Values(_, shape) => (PackedForm::Values(shape.clone()), PackedIn::JsonNumbers),
         };
         let Self { class_count, are_sorted, .. } = *self;
         let settings = PackedLabels { rows, names: self.names.to_vec(), class_count, are_sorted };

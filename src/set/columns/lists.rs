@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::column::{Column, ColumnKind, Sample};
-use super::frame::Frame;
-use super::packed::{Cell, PackedColumn, PackedRows, Place};
+use super::column::{Column, ColumnKind, RenderedSample};
+use super::packed::{Cell, PackedColumn, PackedIn, PackedRows};
+use super::reader_facts::ReaderFacts;
 use crate::error::{Error, Result};
 use crate::loader::{Field, Job, NamedTensors};
 use crate::order::Digest;
@@ -35,11 +35,11 @@ impl ColumnKind for Lists {
         self.0.len()
     }
 
-    fn fields(&self, name: &str, _: &Frame) -> Vec<Field> {
+    fn fields(&self, name: &str, _: &ReaderFacts) -> Vec<Field> {
         vec![Field::ragged::<f32>(name, &[])]
     }
 
-    fn write(&self, name: &str, row: usize, sample: &mut Sample, job: &mut Job) -> Result<()> {
+    fn write(&self, name: &str, row: usize, sample: &mut RenderedSample, job: &mut Job) -> Result<()> {
         let values = self.0.row(row);
         match &sample.kept_items {
             Some(kept) => kept.iter().for_each(|&item| job.push(name, &[values[item]])),
@@ -53,7 +53,7 @@ impl ColumnKind for Lists {
     }
 
     fn packed_as(&self, name: &str) -> Option<PackedColumn> {
-        Some(PackedColumn::new(name, KIND, Place::JsonNumbers, ()))
+        Some(PackedColumn::new(name, KIND, PackedIn::JsonNumbers, ()))
     }
 
     fn pack(&self, _: &str, row: usize) -> Result<Cell> {

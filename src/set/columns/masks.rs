@@ -9,9 +9,9 @@ use image::{ExtendedColorType, ImageEncoder};
 use serde::{Deserialize, Serialize};
 use tch::Kind;
 
-use super::column::{Column, ColumnKind, FindTensor, Sample};
-use super::frame::{DrawnOn, Frame};
-use super::packed::{Cell, PackedColumn, PackedRows, Place};
+use super::column::{Column, ColumnKind, FindTensor, RenderedSample};
+use super::packed::{Cell, PackedColumn, PackedIn, PackedRows};
+use super::reader_facts::{DrawnOn, ReaderFacts};
 use crate::cure::{Setting, message};
 use crate::error::{Error, Result};
 use crate::loader::{Field, Job, NamedTensors, Settings};
@@ -57,20 +57,20 @@ impl ColumnKind for MaskColumn {
         self.indices.len()
     }
 
-    fn fields(&self, name: &str, frame: &Frame) -> Vec<Field> {
-        let (width, height) = frame.size;
+    fn fields(&self, name: &str, facts: &ReaderFacts) -> Vec<Field> {
+        let (width, height) = facts.size;
         // For a GPU the ids are i32, which is half as many bytes to upload.
-        let kind = if frame.is_fused { Kind::Int64 } else { Kind::Int };
+        let kind = if facts.is_fused { Kind::Int64 } else { Kind::Int };
         vec![Field::of_kind(name, kind, &[height, width])]
     }
 
-    fn write(&self, name: &str, row: usize, sample: &mut Sample, job: &mut Job) -> Result<()> {
+    fn write(&self, name: &str, row: usize, sample: &mut RenderedSample, job: &mut Job) -> Result<()> {
         let trail = sample.trail()?;
-        let mask = (sample.read)().and_then(|data| upright(&data, trail, sample.frame));
+        let mask = (sample.read)().and_then(|data| upright(&data, trail, sample.facts));
         let mask = mask.map_err(|error| self.blame(row, error))?;
         Scratch::with(|scratch| {
             trail.render_mask(&mask, scratch);
-            if sample.frame.is_fused {
+            if sample.facts.is_fused {
                 self.write_ids::<i64>(scratch.image.pixels(), job.cell(name));
             } else {
                 self.write_ids::<i32>(scratch.image.pixels(), job.cell(name));
@@ -86,7 +86,7 @@ impl ColumnKind for MaskColumn {
     fn packed_as(&self, name: &str) -> Option<PackedColumn> {
         let Self { ignore, is_ignore_meant, .. } = *self;
         let settings = PackedMasks { ignore, is_ignore_meant, new_ids: self.new_ids.clone() };
-        Some(PackedColumn::new(name, KIND, Place::Member(ENDING.into()), settings))
+        Some(PackedColumn::new(name, KIND, PackedIn::Member(ENDING.into()), settings))
     }
 
     fn pack(&self, _: &str, row: usize) -> Result<Cell> {
@@ -109,10 +109,10 @@ impl ColumnKind for MaskColumn {
     fn check(
         &self,
         rows: &mut dyn Iterator<Item = (usize, usize)>,
-        frame: &Frame,
+        facts: &ReaderFacts,
         settings: &Settings,
     ) -> Result<()> {
-        self.store.check_common_size(frame.decoding)?;
+        self.store.check_common_size(facts.decoding)?;
         let (present, missing): (Vec<_>, Vec<_>) = rows.partition(|&(_, row)| self.indices[row].is_some());
         if let Some(&(id, _)) = missing.first()
             && !settings.skips(&self.missing())
@@ -125,7 +125,7 @@ impl ColumnKind for MaskColumn {
         if self.is_ignore_meant {
             return Ok(());
         }
-        self.require_a_class(&present, frame.decoding.max_pixels)
+        self.require_a_class(&present, facts.decoding.max_pixels)
     }
 
     fn read(&self, row: usize, in_blocks: bool) -> Result<ImageData> {
@@ -213,10 +213,10 @@ impl MaskColumn {
 }
 
 /// The mask, as it lies on the upright image. Its own orientation tag counts if that of images does.
-fn upright(data: &ImageData, trail: &Trail, frame: &Frame) -> Result<Mask> {
-    let decoding = Decoding { drops_bands: true, ..frame.decoding };
+fn upright(data: &ImageData, trail: &Trail, facts: &ReaderFacts) -> Result<Mask> {
+    let decoding = Decoding { drops_bands: true, ..facts.decoding };
     let own = decoding.open(data).map(|opened| opened.header.orientation);
-    let inherited = Some(trail.orientation).filter(|_| frame.drawn_on == Some(DrawnOn::Stored));
+    let inherited = Some(trail.orientation).filter(|_| facts.drawn_on == Some(DrawnOn::Stored));
     if let Some(orientation) = own.ok().into_iter().chain(inherited).find(|each| !each.is_upright()) {
         let stored = Mask::decode(data, orientation.size(trail.size))?;
         let mut ids = vec![0; stored.ids.len()];

@@ -7,7 +7,6 @@
 mod boxes;
 mod class_names;
 mod column;
-mod frame;
 mod integers;
 mod join;
 mod labels;
@@ -16,19 +15,20 @@ mod masks;
 mod named;
 mod packed;
 mod parts;
+mod reader_facts;
 mod text;
 mod tokens;
 mod unpack;
 
 pub(crate) use boxes::{BoxColumn, BoxNotes, LabelledBox};
 pub use column::Column;
-pub(crate) use column::Sample;
+pub(crate) use column::RenderedSample;
 #[cfg(feature = "slides")]
 pub(crate) use column::{ColumnKind, FindTensor};
-pub use frame::DrawnOn;
-pub(crate) use frame::Frame;
 pub(crate) use labels::Labels;
 pub(crate) use masks::MaskColumn;
 pub(crate) use named::{BOXES, Columns, LABELS, MASKS};
-pub(crate) use packed::{Cell, JSON, PackedColumn, PackedRows, Place, TXT};
+pub(crate) use packed::{Cell, JSON, PackedColumn, PackedIn, PackedRows, TXT};
+pub use reader_facts::DrawnOn;
+pub(crate) use reader_facts::ReaderFacts;
 pub(crate) use text::TEXT_ENDING;

@@ -20,7 +20,7 @@ pub(crate) const JSON: &str = "json";
 pub(crate) struct PackedColumn {
     pub name: String,
     pub kind: String,
-    pub place: Place,
+    pub place: PackedIn,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub per_item_of: Option<String>,
     /// What its kind has for all rows, such as the names of classes.
@@ -31,7 +31,7 @@ pub(crate) struct PackedColumn {
 /// Where a sample has its row of a column.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Place {
+pub(crate) enum PackedIn {
     /// Under the column's name in `KEY.json`. All rows are needed when the set is listed.
     JsonNumbers,
     /// There too, but a row is read only when its sample is.
@@ -64,13 +64,13 @@ pub(crate) struct PackedRows<'a> {
 }
 
 impl PackedColumn {
-    pub(super) fn new(name: &str, kind: &str, place: Place, settings: impl Serialize) -> Self {
+    pub(super) fn new(name: &str, kind: &str, place: PackedIn, settings: impl Serialize) -> Self {
         let settings = serde_json::json!(settings);
         Self { name: name.into(), kind: kind.into(), place, per_item_of: None, settings }
     }
 
     pub(crate) fn is_read_with_sample(&self) -> bool {
-        matches!(self.place, Place::JsonText | Place::Member(_))
+        matches!(self.place, PackedIn::JsonText | PackedIn::Member(_))
     }
 }
 

@@ -1,9 +1,9 @@
 //! The column that says which of several joined sets each sample came from.
 
-use super::column::{ColumnKind, Sample};
-use super::frame::Frame;
+use super::column::{ColumnKind, RenderedSample};
 use super::integers;
-use super::packed::{Cell, PackedColumn, Place};
+use super::packed::{Cell, PackedColumn, PackedIn};
+use super::reader_facts::ReaderFacts;
 use crate::error::Result;
 use crate::loader::{Field, Job};
 use crate::order::Digest;
@@ -26,11 +26,11 @@ impl ColumnKind for Parts {
         self.numbers.len()
     }
 
-    fn fields(&self, name: &str, _: &Frame) -> Vec<Field> {
+    fn fields(&self, name: &str, _: &ReaderFacts) -> Vec<Field> {
         vec![Field::new::<i64>(name, &[])]
     }
 
-    fn write(&self, name: &str, row: usize, _: &mut Sample, job: &mut Job) -> Result<()> {
+    fn write(&self, name: &str, row: usize, _: &mut RenderedSample, job: &mut Job) -> Result<()> {
         job.set(name, self.numbers[row].into());
         Ok(())
     }
@@ -40,7 +40,7 @@ impl ColumnKind for Parts {
     }
 
     fn packed_as(&self, name: &str) -> Option<PackedColumn> {
-        Some(PackedColumn::new(name, integers::KIND, Place::JsonNumbers, ()))
+        Some(PackedColumn::new(name, integers::KIND, PackedIn::JsonNumbers, ()))
     }
 
     fn pack(&self, _: &str, row: usize) -> Result<Cell> {

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::column::{Column, ColumnKind, Sample};
-use super::frame::Frame;
-use super::packed::{Cell, PackedColumn, PackedRows, Place, TXT};
+use super::column::{Column, ColumnKind, RenderedSample};
+use super::packed::{Cell, PackedColumn, PackedIn, PackedRows, TXT};
+use super::reader_facts::ReaderFacts;
 use crate::error::{Error, Result};
 use crate::loader::{Field, Job};
 use crate::order::Digest;
@@ -20,7 +20,7 @@ pub(crate) const TEXT_ENDING: &str = ".text";
 
 pub(super) const KIND: &str = "text";
 
-pub(super) enum Texts {
+pub(super) enum TextColumn {
     InMemory(Ragged<u8>),
     /// A store with so many files of text.
     Stored(Arc<dyn SampleStore>, usize),
@@ -32,7 +32,9 @@ type ReadText = dyn Fn(usize) -> anyhow::Result<String> + Send + Sync;
 impl Column {
     /// A text for each sample, of any length. A batch gives them by [`text`](crate::images::ImageBatch::text).
     pub fn text(texts: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        Self::new(Texts::InMemory(texts.into_iter().map(|text| text.as_ref().as_bytes().to_vec()).collect()))
+        Self::new(TextColumn::InMemory(
+            texts.into_iter().map(|text| text.as_ref().as_bytes().to_vec()).collect(),
+        ))
     }
 
     /// As [`text`](Self::text), for `len` texts that are not kept in memory. `read` gives the one with an index, and is
@@ -41,11 +43,11 @@ impl Column {
         len: usize,
         read: impl Fn(usize) -> anyhow::Result<String> + Send + Sync + 'static,
     ) -> Self {
-        Self::new(Texts::Closure(Box::new(read), len))
+        Self::new(TextColumn::Closure(Box::new(read), len))
     }
 
     pub(crate) fn text_in(store: Arc<dyn SampleStore>, len: usize) -> Self {
-        Self::new(Texts::Stored(store, len))
+        Self::new(TextColumn::Stored(store, len))
     }
 }
 
@@ -55,7 +57,7 @@ pub(crate) fn text_in(name: &str, data: &ImageData) -> Result<String> {
     text.ok_or_else(|| Error::data(format!("its {name} is no text in UTF-8")))
 }
 
-impl ColumnKind for Texts {
+impl ColumnKind for TextColumn {
     fn len(&self) -> usize {
         match self {
             Self::InMemory(texts) => texts.len(),
@@ -63,11 +65,11 @@ impl ColumnKind for Texts {
         }
     }
 
-    fn fields(&self, name: &str, _: &Frame) -> Vec<Field> {
+    fn fields(&self, name: &str, _: &ReaderFacts) -> Vec<Field> {
         vec![Field::text(format!("{name}{TEXT_ENDING}"))]
     }
 
-    fn write(&self, name: &str, _: usize, sample: &mut Sample, job: &mut Job) -> Result<()> {
+    fn write(&self, name: &str, _: usize, sample: &mut RenderedSample, job: &mut Job) -> Result<()> {
         let text = text_in(name, &(sample.read)()?)?;
         job.push(&format!("{name}{TEXT_ENDING}"), text.as_bytes());
         Ok(())
@@ -79,7 +81,7 @@ impl ColumnKind for Texts {
     }
 
     fn packed_as(&self, name: &str) -> Option<PackedColumn> {
-        let place = if name == TXT { Place::Member(TXT.into()) } else { Place::JsonText };
+        let place = if name == TXT { PackedIn::Member(TXT.into()) } else { PackedIn::JsonText };
         Some(PackedColumn::new(name, KIND, place, ()))
     }
 

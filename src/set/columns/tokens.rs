@@ -2,10 +2,10 @@
 
 use tch::Kind;
 
-use super::column::{Column, ColumnKind, Sample};
-use super::frame::Frame;
+use super::column::{Column, ColumnKind, RenderedSample};
 use super::packed::{Cell, PackedColumn};
-use super::text::{TEXT_ENDING, Texts, text_in};
+use super::reader_facts::ReaderFacts;
+use super::text::{TEXT_ENDING, TextColumn, text_in};
 use crate::error::{Error, Result, require};
 use crate::loader::{Field, Job, NamedTensors};
 use crate::order::Digest;
@@ -30,7 +30,7 @@ impl Column {
         pad: i64,
         tokenize: impl Fn(&str) -> anyhow::Result<Vec<i64>> + Send + Sync + 'static,
     ) -> Result<Self> {
-        require!(self.of_kind::<Texts>().is_some(), "only a column of text can be turned into tokens");
+        require!(self.of_kind::<TextColumn>().is_some(), "only a column of text can be turned into tokens");
         Ok(Self::new(Tokens { text: self, pad, tokenize: Box::new(tokenize) }))
     }
 }
@@ -40,14 +40,14 @@ impl ColumnKind for Tokens {
         self.text.len()
     }
 
-    fn fields(&self, name: &str, frame: &Frame) -> Vec<Field> {
-        let mut fields = self.text.kind().fields(name, frame);
+    fn fields(&self, name: &str, facts: &ReaderFacts) -> Vec<Field> {
+        let mut fields = self.text.kind().fields(name, facts);
         fields.push(Field::new::<i64>(name, &[]).of_any_length(true));
         fields.push(Field::of_kind(format!("{name}.mask"), Kind::Bool, &[]).of_any_length(true));
         fields
     }
 
-    fn write(&self, name: &str, _: usize, sample: &mut Sample, job: &mut Job) -> Result<()> {
+    fn write(&self, name: &str, _: usize, sample: &mut RenderedSample, job: &mut Job) -> Result<()> {
         let text = text_in(name, &(sample.read)()?)?;
         let ids = (self.tokenize)(&text).map_err(Error::callback)?;
         job.push(&format!("{name}{TEXT_ENDING}"), text.as_bytes());

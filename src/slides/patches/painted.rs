@@ -11,7 +11,7 @@ use crate::pixels::Picture;
 use crate::pixels::canvas::Pixel;
 use crate::pixels::scratch::Scratch;
 use crate::pixels::trail::move_mask;
-use crate::set::columns::{Column, ColumnKind, FindTensor, Frame, Sample};
+use crate::set::columns::{Column, ColumnKind, FindTensor, ReaderFacts, RenderedSample};
 
 /// A mask's id for the pixels that an augmentation brings in from outside the patch.
 pub(super) const IGNORED_ID: i64 = 255;
@@ -30,12 +30,12 @@ impl ColumnKind for PaintedMasks {
         self.slide_of_row.len()
     }
 
-    fn fields(&self, name: &str, frame: &Frame) -> Vec<Field> {
-        let (width, height) = frame.size;
+    fn fields(&self, name: &str, facts: &ReaderFacts) -> Vec<Field> {
+        let (width, height) = facts.size;
         vec![Field::new::<u8>(name, &[height, width])]
     }
 
-    fn write(&self, name: &str, row: usize, sample: &mut Sample, job: &mut Job) -> Result<()> {
+    fn write(&self, name: &str, row: usize, sample: &mut RenderedSample, job: &mut Job) -> Result<()> {
         let trail = sample.trail()?;
         let area = trail.on_slide.expect("only a set of patches has this kind");
         let id_of = |class: &str| self.classes.iter().position(|name| name == class).unwrap_or(0) as Pixel;

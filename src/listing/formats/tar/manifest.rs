@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::selection::Selection;
 use crate::error::{Error, Result};
 use crate::pixels::MeanStd;
-use crate::set::columns::{LABELS, PackedColumn, Place};
+use crate::set::columns::{LABELS, PackedColumn, PackedIn};
 use crate::storage::{ContentId, Storage};
 
 pub(crate) const MANIFEST: &str = "pack.json";
@@ -69,7 +69,7 @@ impl Manifest {
     }
 
     pub(crate) fn has_same_columns(&self, other: &Self) -> bool {
-        let is_written = |column: &&PackedColumn| column.place != Place::Nowhere;
+        let is_written = |column: &&PackedColumn| column.place != PackedIn::Nowhere;
         self.columns().iter().filter(is_written).eq(other.columns().iter().filter(is_written))
     }
 

@@ -21,7 +21,7 @@ use crate::logging::warning;
 use crate::order::Digest;
 use crate::parallel;
 use crate::set::ImageSet;
-use crate::set::columns::{Column, JSON, PackedColumn, PackedRows, Place};
+use crate::set::columns::{Column, JSON, PackedColumn, PackedIn, PackedRows};
 use crate::set::store::SampleStore;
 use crate::storage::{self, Object, Readers, Storage, digest_of};
 
@@ -65,9 +65,9 @@ pub(super) fn read(
     let companions = Companions::of(set);
     let unpack = |column: &PackedColumn| {
         let store = match &column.place {
-            Place::JsonText => Some(companions.store(JSON, Some(&column.name))),
-            Place::Member(ending) => Some(companions.store(ending, None)),
-            Place::JsonNumbers | Place::Nowhere => None,
+            PackedIn::JsonText => Some(companions.store(JSON, Some(&column.name))),
+            PackedIn::Member(ending) => Some(companions.store(ending, None)),
+            PackedIn::JsonNumbers | PackedIn::Nowhere => None,
         };
         let rows = PackedRows {
             column,
@@ -82,7 +82,11 @@ pub(super) fn read(
 }
 
 fn names_of_numbers(columns: &[PackedColumn]) -> Vec<&str> {
-    columns.iter().filter(|column| column.place == Place::JsonNumbers).map(|column| &*column.name).collect()
+    columns
+        .iter()
+        .filter(|column| column.place == PackedIn::JsonNumbers)
+        .map(|column| &*column.name)
+        .collect()
 }
 
 /// From the file beside the shard, unless that is missing, damaged or of another shard.

@@ -7,7 +7,7 @@ use crate::pixels::decode::Decoding;
 
 /// The settings of a reader that its columns depend on.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Frame {
+pub(crate) struct ReaderFacts {
     /// The width and height of the batch's images.
     pub size: (usize, usize),
     pub drawn_on: Option<DrawnOn>,

@@ -10,7 +10,7 @@ const SMALLEST_SHARE: f64 = 1e-5;
 const MOST_PARTS: usize = 1000;
 
 /// One period of turns, which is repeated without end.
-pub(super) struct Turns {
+pub(super) struct Interleaving {
     /// How many turns each part has in a period.
     pub quotas: Vec<u64>,
     /// For each position in the period, its part and how many turns that has had before.
@@ -31,7 +31,7 @@ pub(crate) fn check_shares(shares: &[f64]) -> Result<()> {
     Ok(())
 }
 
-impl Turns {
+impl Interleaving {
     /// This is Tijdeman's rule for the chairman assignment problem (1980). With k parts it keeps each part's count
     /// within `1 - 1 / (2k - 2)` of its share from the start, which is the least that any rule can promise.
     pub(super) fn new(shares: &[f64]) -> Self {
@@ -92,7 +92,7 @@ mod tests {
 
     /// The least and the most by which a part's count is ahead of its share, over the first positions.
     fn leads(shares: &[f64], part: usize, positions: u32) -> (f64, f64) {
-        let turns = Turns::new(shares);
+        let turns = Interleaving::new(shares);
         let share = shares[part] / shares.iter().sum::<f64>();
         let (mut count, mut least, mut most) = (0, 0.0f64, 0.0f64);
         for position in 0..positions {
