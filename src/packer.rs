@@ -6,8 +6,8 @@ use tch::{Device, Kind, Tensor};
 
 use crate::device::Resident;
 use crate::error::{Result, require};
-use crate::pixels::canvas::Canvas;
-use crate::pixels::{Layout, Packing, Picture, pack};
+use crate::pixels::canvas::{Canvas, pack};
+use crate::pixels::{Layout, Packing, Picture};
 
 /// A format on its way to one device: the worker's half and the device's half.
 pub(crate) struct Packer {

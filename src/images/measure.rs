@@ -5,8 +5,8 @@ use std::array;
 use crate::error::{Result, catch_panic};
 use crate::parallel;
 use crate::pixels::canvas::rgb;
+use crate::pixels::canvas::scratch::Scratch;
 use crate::pixels::decode::Decoding;
-use crate::pixels::scratch::Scratch;
 use crate::render::value_range::RangeJudge;
 use crate::set::ImageSet;
 

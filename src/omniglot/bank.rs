@@ -19,8 +19,8 @@ use crate::memory;
 use crate::parallel;
 use crate::pixels::Filter;
 use crate::pixels::canvas::luma;
+use crate::pixels::canvas::scratch::Scratch;
 use crate::pixels::decode::Decoding;
-use crate::pixels::scratch::Scratch;
 use crate::random::Rng;
 
 const LARGEST_SIZE: usize = 256;

@@ -3,9 +3,9 @@
 use std::fmt;
 use std::ops::RangeInclusive;
 
+use super::canvas::crop::Crop;
+use super::canvas::resize::{Axis, Filter, Resampling};
 use super::canvas::{Rect, pixel};
-use super::crop::Crop;
-use super::resize::{Axis, Filter, Resampling};
 use crate::error::{Result, bad_data, require};
 use crate::order::ANY_SIZE;
 use crate::random::Rng;

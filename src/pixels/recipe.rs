@@ -2,11 +2,11 @@
 
 use super::augment::Augmentations;
 use super::canvas::Rect;
+use super::canvas::motion::Motion;
+use super::canvas::resize::Filter;
 use super::decode::Header;
 use super::geometry::Geometry;
-use super::motion::Motion;
 use super::orientation::Orientation;
-use super::resize::Filter;
 use super::trail::Trail;
 use super::views::{View, ViewGroups};
 use crate::error::{Result, require};

@@ -1,12 +1,12 @@
 //! Where an image's pixels went, so that its mask and its boxes can follow.
 
+use super::canvas::crop::Crop;
+use super::canvas::motion::{Motion, Warping};
+use super::canvas::resize::{Axis, Filter, Resampling};
+use super::canvas::scratch::Scratch;
 use super::canvas::{Canvas, Pixel, Rect};
-use super::crop::Crop;
-use super::mask::Mask;
-use super::motion::{Motion, Warping};
+use super::decode::mask::Mask;
 use super::orientation::Orientation;
-use super::resize::{Axis, Filter, Resampling};
-use super::scratch::Scratch;
 
 /// In a rendered mask, a pixel that the image does not cover.
 pub(crate) const UNCOVERED: Pixel = Pixel::MAX;

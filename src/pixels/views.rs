@@ -4,11 +4,11 @@ use std::fmt;
 
 use super::augment::{Augment, Augmentations, Changes};
 use super::canvas::Canvas;
-use super::crop::{Crop, Decoded};
+use super::canvas::crop::{Crop, Decoded};
+use super::canvas::motion::Motion;
+use super::canvas::resize::Filter;
+use super::canvas::scratch::Scratch;
 use super::geometry::Geometry;
-use super::motion::Motion;
-use super::resize::Filter;
-use super::scratch::Scratch;
 use crate::error::{Result, require};
 use crate::order::Fingerprint;
 use crate::random::{Purpose, Rng};

@@ -10,7 +10,7 @@ use crate::loader::Settings;
 use crate::pixels::cache::{Cache, OVERHEAD};
 use crate::pixels::canvas::{Canvas, Pixel, Rect};
 use crate::pixels::decode::{Header, Opened};
-use crate::pixels::entry_points::EntryPoints;
+use crate::pixels::jpeg::entry_points::EntryPoints;
 use crate::pixels::{Draws, Recipe};
 use crate::stats::Stats;
 

@@ -8,7 +8,7 @@ use crate::cure::{Setting, message};
 use crate::error::{Error, Result};
 use crate::pixels::canvas::{Canvas, rgb};
 use crate::pixels::decode::Decoding;
-use crate::pixels::depth::{Flat, ValueRange};
+use crate::pixels::decode::depth::{Flat, ValueRange};
 use crate::set::ImageSet;
 use crate::sync::lock;
 

@@ -15,7 +15,7 @@ use crate::order::{Digest, check_subset};
 use crate::pixels::MeanStd;
 use crate::pixels::data::ImageData;
 use crate::pixels::decode::Decoding;
-use crate::pixels::depth::ValueRange;
+use crate::pixels::decode::depth::ValueRange;
 use crate::storage::{self, Names, Storage};
 use crate::table::LARGEST_LABEL;
 

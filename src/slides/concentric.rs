@@ -2,9 +2,9 @@
 
 use super::file::{Info, Region, Tolerance};
 use crate::error::{Result, require};
+use crate::pixels::canvas::scratch::Scratch;
 use crate::pixels::canvas::{Pixel, Rect};
 use crate::pixels::check_size;
-use crate::pixels::scratch::Scratch;
 
 const MOST_SCALES: usize = 16;
 

@@ -17,10 +17,10 @@ use crate::loader::{
 use crate::logging::warning;
 use crate::order::{Digest, Fingerprint, MixturePart, Phase};
 use crate::packer::Packer;
+use crate::pixels::canvas::crop::Decoded;
 use crate::pixels::canvas::pixel;
-use crate::pixels::crop::Decoded;
+use crate::pixels::canvas::scratch::Scratch;
 use crate::pixels::decode::Header;
-use crate::pixels::scratch::Scratch;
 use crate::pixels::trail::{SlideArea, Trail};
 use crate::pixels::views::{Deliver, ViewGroups, change_all, crop_all};
 use crate::pixels::{Geometry, Views};

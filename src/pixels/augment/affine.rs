@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use crate::pixels::warp::Warp;
+use crate::pixels::canvas::warp::Warp;
 use crate::random::Rng;
 
 /// The ranges for [`Augment::affine`](crate::pixels::Augment::affine), with torchvision's meanings. It works

@@ -3,7 +3,7 @@
 use super::operation::{Augment, Grouping, Operation, Plain, Ranged};
 use super::torchvision::{LARGEST_MAGNITUDE, Policy};
 use crate::error::{Result, require};
-use crate::pixels::resize::Filter;
+use crate::pixels::canvas::resize::Filter;
 
 impl Augment {
     pub(crate) fn check(&self, size: (usize, usize)) -> Result<()> {

@@ -8,8 +8,8 @@ use super::operation::{Augment, Grouping, Operation, Plain, Ranged};
 use super::timm::TimmPolicy;
 use super::torchvision::Policy;
 use crate::error::Result;
+use crate::pixels::canvas::resize::Filter;
 use crate::pixels::picture::Picture;
-use crate::pixels::resize::Filter;
 use crate::random::Rng;
 
 impl Augment {

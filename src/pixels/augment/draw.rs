@@ -2,17 +2,17 @@
 
 use std::{array, fmt};
 
+use super::change::{self, Change};
 use super::operation::{Augment, Closure, Grouping, Operation, Plain, Ranged};
 use crate::error::{Error, Result, bad_data};
+use crate::pixels::canvas::motion::{Motion, Warping};
+use crate::pixels::canvas::resize::Filter;
+use crate::pixels::canvas::scratch::Scratch;
+use crate::pixels::canvas::tone::Tone;
+use crate::pixels::canvas::warp::Warp;
 use crate::pixels::canvas::{Canvas, pixel};
-use crate::pixels::change::{self, Change};
 use crate::pixels::geometry::random_box;
-use crate::pixels::motion::{Motion, Warping};
 use crate::pixels::picture::Picture;
-use crate::pixels::resize::Filter;
-use crate::pixels::scratch::Scratch;
-use crate::pixels::tone::Tone;
-use crate::pixels::warp::Warp;
 use crate::random::Rng;
 
 /// What the augmentations do to one image.

@@ -1,6 +1,7 @@
 //! Random changes to an image, after its geometry and before its normalisation.
 
 mod affine;
+mod change;
 mod check;
 mod constructors;
 mod draw;

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use super::affine::Affine;
 use super::timm::TimmPolicy;
 use super::torchvision::Policy;
+use crate::pixels::canvas::resize::Filter;
 use crate::pixels::picture::Picture;
-use crate::pixels::resize::Filter;
 use crate::random::Rng;
 
 pub(super) type Closure = dyn Fn(&mut Picture, &mut Rng) -> anyhow::Result<()> + Send + Sync;

@@ -2,13 +2,13 @@
 
 use std::fmt;
 
+use super::change::Change;
 use crate::error::{Error, Result, require};
+use crate::pixels::canvas::motion::{Motion, Warping};
 use crate::pixels::canvas::pixel;
-use crate::pixels::change::Change;
-use crate::pixels::motion::{Motion, Warping};
-use crate::pixels::resize::Filter;
-use crate::pixels::tone::Tone;
-use crate::pixels::warp::Warp;
+use crate::pixels::canvas::resize::Filter;
+use crate::pixels::canvas::tone::Tone;
+use crate::pixels::canvas::warp::Warp;
 use crate::random::Rng;
 
 const OPERATIONS: usize = 15;

@@ -1,9 +1,9 @@
 //! RandAugment and TrivialAugmentWide, with torchvision's operations and amounts.
 
-use crate::pixels::change::Change;
-use crate::pixels::motion::{Motion, Warping};
-use crate::pixels::tone::Tone;
-use crate::pixels::warp::Warp;
+use super::change::Change;
+use crate::pixels::canvas::motion::{Motion, Warping};
+use crate::pixels::canvas::tone::Tone;
+use crate::pixels::canvas::warp::Warp;
 use crate::random::Rng;
 
 pub(super) const LARGEST_MAGNITUDE: usize = 30;

@@ -18,10 +18,10 @@ use crate::loader::{Field, Job, NamedTensors, Settings};
 use crate::order::Digest;
 use crate::packer::on_host;
 use crate::pixels::Picture;
+use crate::pixels::canvas::scratch::Scratch;
 use crate::pixels::data::ImageData;
 use crate::pixels::decode::Decoding;
-use crate::pixels::mask::Mask;
-use crate::pixels::scratch::Scratch;
+use crate::pixels::decode::mask::Mask;
 use crate::pixels::trail::{Trail, UNCOVERED};
 use crate::set::store::SampleStore;
 

@@ -5,8 +5,8 @@
 
 use std::array;
 
+use crate::pixels::canvas::wide::{level, vectorised};
 use crate::pixels::canvas::{Canvas, Pixel, Rect, pixel};
-use crate::pixels::wide::{level, vectorised};
 
 const UNIT: f32 = 1.0 / 255.0;
 

@@ -13,7 +13,7 @@ use super::region::{ReadOptions, Region};
 use super::region_reader::RegionReader;
 use crate::error::Result;
 use crate::parallel;
-use crate::pixels::scratch::Scratch;
+use crate::pixels::canvas::scratch::Scratch;
 use crate::pixels::{Picture, check_size};
 use crate::storage::{FetchLimits, Requests};
 use crate::sync::lock;

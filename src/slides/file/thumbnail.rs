@@ -13,9 +13,9 @@ use super::slide::Slide;
 use crate::error::{Error, Result};
 use crate::logging::warning;
 use crate::parallel;
+use crate::pixels::canvas::scratch::Scratch;
+use crate::pixels::canvas::wide::vectorised;
 use crate::pixels::canvas::{Canvas, Rect, pixel};
-use crate::pixels::scratch::Scratch;
-use crate::pixels::wide::vectorised;
 use crate::pixels::{Filter, Picture, check_size};
 use crate::storage::{FetchLimits, Requests};
 

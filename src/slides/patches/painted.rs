@@ -9,7 +9,7 @@ use crate::order::Digest;
 use crate::packer::on_host;
 use crate::pixels::Picture;
 use crate::pixels::canvas::Pixel;
-use crate::pixels::scratch::Scratch;
+use crate::pixels::canvas::scratch::Scratch;
 use crate::pixels::trail::move_mask;
 use crate::set::columns::{Column, ColumnKind, FindTensor, ReaderFacts, RenderedSample};
 

@@ -8,8 +8,8 @@ use super::lossless::{Lossless, Scheme};
 use super::tags::{COMPRESSION, FILL_ORDER, JPEG_TABLES, PHOTOMETRIC, PREDICTOR};
 use crate::error::{Error, Result};
 use crate::pixels::canvas::{Canvas, Rect};
+use crate::pixels::jpeg::turbo::Turbo;
 use crate::pixels::jpeg::{self, JpegDecoder, SOI};
-use crate::pixels::turbo::Turbo;
 
 const RGB: u64 = 2;
 const YCBCR: u64 = 6;

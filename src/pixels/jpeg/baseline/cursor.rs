@@ -5,7 +5,7 @@ use super::frame::{Component, Frame};
 use super::huffman::{CodeTable, Tables};
 use super::plane::Plane;
 use super::scan::Scan;
-use crate::pixels::entry_points::EntryPoint;
+use crate::pixels::jpeg::entry_points::EntryPoint;
 
 /// One of the blocks of an MCU.
 struct Part<'a> {

@@ -2,18 +2,18 @@
 
 use std::array;
 
-use super::canvas::{Canvas, Pixel, Rect, luma, pixel, rgb};
-use super::format::IMAGENET;
 use super::wide::{larger, level, smaller, vectorised};
+use super::{Canvas, Pixel, Rect, luma, pixel, rgb};
+use crate::pixels::format::IMAGENET;
 use crate::random::Rng;
 
 /// Pillow's blend, which truncates.
-pub(super) fn plain_blend(base: u8, value: u8, factor: f32) -> u8 {
+pub(crate) fn plain_blend(base: u8, value: u8, factor: f32) -> u8 {
     (f32::from(base) + factor * (f32::from(value) - f32::from(base))) as u8
 }
 
 #[inline(always)]
-pub(super) fn blend(base: f32, value: f32, factor: f32) -> u32 {
+pub(crate) fn blend(base: f32, value: f32, factor: f32) -> u32 {
     level(base + factor * (value - base))
 }
 
@@ -23,7 +23,7 @@ fn floats(pixel: Pixel) -> [f32; 3] {
     [channel(0), channel(8), channel(16)]
 }
 
-pub(super) fn mean_grey(pixels: &[Pixel]) -> u8 {
+pub(crate) fn mean_grey(pixels: &[Pixel]) -> u8 {
     let sum: u64 = vectorised(
         #[inline(always)]
         || pixels.iter().map(|&p| u64::from(luma(p))).sum(),
@@ -31,7 +31,7 @@ pub(super) fn mean_grey(pixels: &[Pixel]) -> u8 {
     (sum as f64 / pixels.len() as f64 + 0.5) as u8
 }
 
-pub(super) fn saturation(pixels: &mut [Pixel], factor: f32) {
+pub(crate) fn saturation(pixels: &mut [Pixel], factor: f32) {
     vectorised(
         #[inline(always)]
         || {
@@ -45,7 +45,7 @@ pub(super) fn saturation(pixels: &mut [Pixel], factor: f32) {
 }
 
 /// Moves each hue round the HSV circle by `turns`, from -0.5 to 0.5.
-pub(super) fn hue(pixels: &mut [Pixel], turns: f32) {
+pub(crate) fn hue(pixels: &mut [Pixel], turns: f32) {
     vectorised(
         #[inline(always)]
         || {
@@ -85,7 +85,7 @@ fn channel_at(sixths: f32, top: f32, chroma: f32) -> u32 {
 }
 
 /// Fills an area with what ImageNet's normalisation turns into standard normal noise.
-pub(super) fn noise(image: &mut Canvas, area: Rect, seed: u64) {
+pub(crate) fn noise(image: &mut Canvas, area: Rect, seed: u64) {
     /// Of the sum of eight random bytes, which is close to normal.
     const MEAN: f64 = 1020.0;
     const DEVIATION: f64 = 209.0;
@@ -105,7 +105,7 @@ pub(super) fn noise(image: &mut Canvas, area: Rect, seed: u64) {
 const STAINS: [[f64; 3]; 3] = [[0.65, 0.70, 0.29], [0.07, 0.99, 0.11], [0.27, 0.57, 0.78]];
 
 /// Changes the amount of each stain to `gain * amount + shift`, in natural-log optical density.
-pub(super) fn stain(pixels: &mut [Pixel], gain: [f64; 3], shift: [f64; 3]) {
+pub(crate) fn stain(pixels: &mut [Pixel], gain: [f64; 3], shift: [f64; 3]) {
     let at = |row: usize, column: usize| STAINS[row % 3][column % 3];
     let cofactor =
         |s: usize, c: usize| at(s + 1, c + 1) * at(s + 2, c + 2) - at(s + 1, c + 2) * at(s + 2, c + 1);

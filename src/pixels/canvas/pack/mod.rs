@@ -8,9 +8,9 @@ use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 use tch::Kind;
 
-use super::canvas::{Pixel, luma};
-use super::format::{Layout, Packing};
 use super::wide::vectorised;
+use super::{Pixel, luma};
+use crate::pixels::format::{Layout, Packing};
 
 pub(crate) fn write(packing: &Packing, kind: Kind, pixels: &[Pixel], out: &mut [u8]) {
     #[cfg(target_arch = "aarch64")]

@@ -1,4 +1,15 @@
-//! The workers' image type.
+//! The workers' 8-bit image type. The modules beside this file are the operations on it.
+
+pub(super) mod colour;
+pub(crate) mod crop;
+pub(crate) mod motion;
+pub(crate) mod pack;
+pub(crate) mod resize;
+pub(crate) mod scratch;
+pub(super) mod sharpen;
+pub(super) mod tone;
+pub(super) mod warp;
+pub(crate) mod wide;
 
 /// Red, green, blue and one unused byte, as a little-endian word. SIMD code is fastest on these.
 pub(crate) type Pixel = u32;

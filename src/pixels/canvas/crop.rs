@@ -1,7 +1,7 @@
 //! A geometry with its random numbers drawn.
 
-use super::canvas::{Canvas, Pixel, Rect};
 use super::resize::{Resampling, Resizer};
+use super::{Canvas, Pixel, Rect};
 
 /// The area `held` of an image at `1 / shrink` of its size.
 #[derive(Clone, Copy)]
@@ -20,16 +20,16 @@ impl<'a> Decoded<'a> {
 /// A geometry with its random numbers drawn, for one image.
 #[derive(Debug)]
 pub(crate) struct Crop {
-    pub(super) resampling: Resampling,
+    pub(crate) resampling: Resampling,
     /// Where the resampled part lies in the output. The rest is padding.
-    pub(super) corner: (usize, usize),
-    pub(super) size: (usize, usize),
-    pub(super) padding: Pixel,
+    pub(crate) corner: (usize, usize),
+    pub(crate) size: (usize, usize),
+    pub(crate) padding: Pixel,
 }
 
 impl Crop {
     /// The part of the output that is not padding.
-    pub(super) fn covered(&self) -> Rect {
+    pub(crate) fn covered(&self) -> Rect {
         let (x, y) = self.corner;
         Rect { x, y, width: self.resampling.across.kept.len(), height: self.resampling.down.kept.len() }
     }

@@ -5,10 +5,10 @@ use std::io::Cursor;
 use image::codecs::bmp::BmpDecoder;
 use image::{ImageDecoder, ImageFormat};
 
-use super::data::{ImageData, RawImage};
-use super::decode::{format_of, undecodable};
 use super::tiff::Tiff;
+use super::{format_of, undecodable};
 use crate::error::{Error, Result, bad_data, blaming_the_data};
+use crate::pixels::data::{ImageData, RawImage};
 
 /// An id for each pixel of the image, row by row.
 pub(crate) struct Mask {

@@ -1,8 +1,8 @@
 //! Changes that move pixels. Masks and boxes follow these, and no others.
 
-use super::canvas::{Canvas, Pixel};
 use super::resize::Filter;
 use super::warp::Warp;
+use super::{Canvas, Pixel};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Motion {
@@ -20,7 +20,7 @@ pub(crate) struct Warping {
 }
 
 impl Warping {
-    pub(super) const NEAREST_ON_BLACK: Self = Self { filter: Filter::Nearest, fill: 0 };
+    pub(crate) const NEAREST_ON_BLACK: Self = Self { filter: Filter::Nearest, fill: 0 };
 }
 
 impl Motion {
@@ -34,7 +34,7 @@ impl Motion {
     }
 
     /// Where a point of an image of this size goes.
-    pub(super) fn destination(self, [x, y]: [f64; 2], (width, height): (usize, usize)) -> [f64; 2] {
+    pub(crate) fn destination(self, [x, y]: [f64; 2], (width, height): (usize, usize)) -> [f64; 2] {
         match self {
             Self::FlipHorizontally => [width as f64 - x, y],
             Self::FlipVertically => [x, height as f64 - y],
@@ -43,7 +43,7 @@ impl Motion {
         }
     }
 
-    pub(super) fn render(self, image: &mut Canvas, spare: &mut Canvas) {
+    pub(crate) fn render(self, image: &mut Canvas, spare: &mut Canvas) {
         let width = image.width;
         match self {
             Self::FlipHorizontally => image.pixels_mut().chunks_exact_mut(width).for_each(<[_]>::reverse),

@@ -25,8 +25,8 @@ use huffman::Tables;
 use plane::Plane;
 use scan::Scan;
 
-use super::canvas::{Canvas, Rect};
 use super::entry_points::EntryPoints;
+use crate::pixels::canvas::{Canvas, Rect};
 
 #[derive(Default)]
 struct Memory {
@@ -36,7 +36,7 @@ struct Memory {
     rows: colour::ChromaRows,
 }
 
-pub(super) fn is_supported() -> bool {
+pub(crate) fn is_supported() -> bool {
     is_x86_feature_detected!("avx2")
         && is_x86_feature_detected!("bmi1")
         && is_x86_feature_detected!("bmi2")
@@ -45,7 +45,7 @@ pub(super) fn is_supported() -> bool {
 
 /// What is to be decoded.
 #[derive(Clone, Copy)]
-pub(super) struct Request<'a> {
+pub(crate) struct Request<'a> {
     /// False for RGB and grey streams.
     pub ycbcr: bool,
     /// The image is decoded at `1 / shrink` of its size.
@@ -57,7 +57,7 @@ pub(super) struct Request<'a> {
 }
 
 /// Decodes at least the wanted area, and returns the area that `out` holds.
-pub(super) fn decode(bytes: &[u8], request: Request, out: &mut Canvas) -> Option<Rect> {
+pub(crate) fn decode(bytes: &[u8], request: Request, out: &mut Canvas) -> Option<Rect> {
     if !matches!(request.shrink, 1 | 8) {
         return None;
     }
@@ -66,7 +66,7 @@ pub(super) fn decode(bytes: &[u8], request: Request, out: &mut Canvas) -> Option
 }
 
 /// Passes over the whole stream, so a damaged one has none.
-pub(super) fn entry_points(bytes: &[u8], budget: usize) -> Option<EntryPoints> {
+pub(crate) fn entry_points(bytes: &[u8], budget: usize) -> Option<EntryPoints> {
     // SAFETY: memory is lent only if the processor has these features.
     with_memory(bytes, |memory| unsafe { memory.entry_points(bytes, budget) })
 }

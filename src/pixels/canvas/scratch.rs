@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use super::canvas::Canvas;
+use super::Canvas;
 use super::resize::Resizer;
 
 #[derive(Default)]
@@ -18,7 +18,7 @@ pub(crate) struct Scratch {
 
 impl Scratch {
     /// Brings `image` to this size.
-    pub(crate) fn stretch(&mut self, size: (usize, usize), filter: super::Filter) {
+    pub(crate) fn stretch(&mut self, size: (usize, usize), filter: crate::pixels::Filter) {
         if (self.image.width, self.image.height) != size {
             std::mem::swap(&mut self.image, &mut self.decoded);
             self.resizer.stretch(&self.decoded, size, filter, &mut self.image);

@@ -1,6 +1,6 @@
 //! Resampling as Pillow does it: antialiased, one direction at a time, rounded to 8 bits between.
 
-use super::canvas::{Canvas, Pixel, Rect};
+use super::{Canvas, Pixel, Rect};
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
@@ -57,7 +57,7 @@ impl Resizer {
     }
 
     /// torchvision's Gaussian blur, over at most `kernel` pixels each way.
-    pub(super) fn blur(&mut self, image: &mut Canvas, kernel: usize, sigma: f64) {
+    pub(crate) fn blur(&mut self, image: &mut Canvas, kernel: usize, sigma: f64) {
         // What lies further out adds up to a fiftieth of a level.
         let radius = (kernel / 2).min((4.0 * sigma) as usize + 1) as i32;
         let heights = (-radius..=radius).map(|distance| (-0.5 * (f64::from(distance) / sigma).powi(2)).exp());

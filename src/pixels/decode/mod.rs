@@ -1,5 +1,10 @@
 //! From a file's bytes to 8-bit RGB, in any ordinary format, told by content.
 
+pub(crate) mod depth;
+pub(crate) mod mask;
+#[cfg_attr(not(feature = "rare-tiffs"), path = "no_tiff.rs")]
+mod tiff;
+
 use std::io::Cursor;
 
 use image::metadata::Orientation as ExifTag;
@@ -7,16 +12,16 @@ use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader};
 
 use super::canvas::{Canvas, Rect};
 use super::data::{ImageData, RawImage};
-use super::depth::{self, Deep, Flat, ValueRange};
-use super::entry_points::EntryPoints;
+use super::jpeg::entry_points::EntryPoints;
+#[cfg(feature = "turbojpeg")]
+use super::jpeg::turbo::Turbo;
 use super::jpeg::{self, JpegDecoder, SOI};
 use super::orientation::Orientation;
-use super::tiff::Tiff;
-#[cfg(feature = "turbojpeg")]
-use super::turbo::Turbo;
 use crate::cure::{Setting, message};
 use crate::error::{Error, Result, bad_data, blaming_the_data};
 use crate::storage;
+use depth::{Deep, Flat, ValueRange};
+use tiff::Tiff;
 
 pub(crate) const LARGEST_FILE: u64 = 1 << 30;
 const LONGEST_SIDE: usize = 65_535;
@@ -47,7 +52,7 @@ impl Default for Decoding {
 /// Names the JPEG decoder that this build uses on this processor.
 pub fn jpeg_decoder() -> &'static str {
     #[cfg(all(feature = "turbojpeg", target_arch = "x86_64"))]
-    if super::baseline::is_supported() {
+    if jpeg::baseline::is_supported() {
         return "tch-feed's own (AVX2) for baseline files, and libjpeg-turbo for the rest";
     }
     if cfg!(feature = "turbojpeg") { "libjpeg-turbo" } else { "zune-jpeg" }
@@ -191,7 +196,7 @@ impl Decoding {
         let usual = reader.into_decoder();
         #[cfg(not(feature = "rare-tiffs"))]
         if format == ImageFormat::Tiff {
-            super::tiff::refuse_rare_kinds(bytes, matches!(usual, Err(ImageError::Unsupported(_))))?;
+            tiff::refuse_rare_kinds(bytes, matches!(usual, Err(ImageError::Unsupported(_))))?;
         }
         let tiff = (format == ImageFormat::Tiff).then(|| Tiff::open(bytes, most_bytes).ok()).flatten();
         tiff.iter().try_for_each(|tiff| tiff.check_kind(self.drops_bands))?;
@@ -282,7 +287,7 @@ impl<'a> Opened<'a> {
     pub(crate) fn may_have_entry_points(&self) -> bool {
         match self.decoder {
             #[cfg(all(feature = "turbojpeg", target_arch = "x86_64"))]
-            Decoder::Turbo(_, JpegDecoder::Own) => super::baseline::is_supported(),
+            Decoder::Turbo(_, JpegDecoder::Own) => jpeg::baseline::is_supported(),
             _ => false,
         }
     }
@@ -292,7 +297,7 @@ impl<'a> Opened<'a> {
     pub(crate) fn find_entry_points(&self, budget: usize) -> Option<EntryPoints> {
         match &self.decoder {
             #[cfg(all(feature = "turbojpeg", target_arch = "x86_64"))]
-            Decoder::Turbo(turbo, _) => super::baseline::entry_points(turbo.bytes(), budget),
+            Decoder::Turbo(turbo, _) => jpeg::baseline::entry_points(turbo.bytes(), budget),
             _ => None,
         }
     }

@@ -2,11 +2,11 @@
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
-use super::canvas::{Canvas, Pixel};
 use super::colour::blend;
 use super::wide::vectorised;
+use super::{Canvas, Pixel};
 
-pub(super) fn sharpen(image: &mut Canvas, factor: f32, spare: &mut Canvas) {
+pub(crate) fn sharpen(image: &mut Canvas, factor: f32, spare: &mut Canvas) {
     const PIXEL: usize = size_of::<Pixel>();
     if image.width < 3 {
         return;
@@ -42,8 +42,8 @@ pub(super) fn sharpen(image: &mut Canvas, factor: f32, spare: &mut Canvas) {
 mod tests {
     use super::*;
     use crate::Rng;
+    use crate::pixels::canvas::colour::plain_blend;
     use crate::pixels::canvas::{pixel, rgb};
-    use crate::pixels::colour::plain_blend;
 
     #[test]
     fn it_equals_the_filter_applied_pixel_by_pixel() {

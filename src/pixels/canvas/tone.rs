@@ -2,11 +2,11 @@
 
 use std::array;
 
-use super::canvas::{Pixel, pixel, rgb};
 use super::colour::plain_blend;
+use super::{Pixel, pixel, rgb};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Tone {
+pub(crate) enum Tone {
     Blend {
         grey: u8,
         factor: f32,
@@ -76,10 +76,10 @@ fn equalizing(histogram: &Histogram) -> Table {
 
 /// The tones that an image is still owed, as a table for each channel.
 #[derive(Default)]
-pub(super) struct Curves(Option<[Table; 3]>);
+pub(crate) struct Curves(Option<[Table; 3]>);
 
 impl Curves {
-    pub(super) fn add(&mut self, tone: Tone, pixels: &[Pixel]) {
+    pub(crate) fn add(&mut self, tone: Tone, pixels: &[Pixel]) {
         let mut counted = None;
         let tables = self.0.get_or_insert_with(|| [table(|value| value); 3]);
         for (channel, so_far) in tables.iter_mut().enumerate() {
@@ -93,7 +93,7 @@ impl Curves {
         }
     }
 
-    pub(super) fn apply(&mut self, pixels: &mut [Pixel]) {
+    pub(crate) fn apply(&mut self, pixels: &mut [Pixel]) {
         let Some([red, green, blue]) = self.0.take() else { return };
         for each in pixels {
             let [r, g, b] = rgb(*each).map(usize::from);

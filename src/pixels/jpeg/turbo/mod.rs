@@ -6,10 +6,10 @@ use std::ffi::{CStr, c_int};
 
 use turbojpeg::raw;
 
-use super::canvas::{Canvas, Pixel, Rect, pixel};
 use super::entry_points::EntryPoints;
-use super::jpeg::{self, JpegDecoder};
 use crate::error::{Error, Result};
+use crate::pixels::canvas::{Canvas, Pixel, Rect, pixel};
+use crate::pixels::jpeg::{self, JpegDecoder};
 
 /// A progressive file with endless scans would take minutes.
 const MOST_SCANS: c_int = 500;
@@ -97,7 +97,7 @@ impl<'a> Turbo<'a> {
 
     /// The stream's bytes.
     #[cfg(target_arch = "x86_64")]
-    pub(super) fn bytes(&self) -> &'a [u8] {
+    pub(crate) fn bytes(&self) -> &'a [u8] {
         self.bytes
     }
 

@@ -4,7 +4,7 @@ use std::fmt;
 
 use image::DynamicImage;
 
-use super::canvas::{Canvas, pixel};
+use crate::pixels::canvas::{Canvas, pixel};
 
 /// Under the default range, an image that reaches no higher among the 256 levels than this counts as flat. It
 /// takes in sensors of up to 14 bits.

@@ -1,7 +1,7 @@
 use super::*;
 use crate::Rng;
 use crate::pixels::jpeg::JpegDecoder;
-use crate::pixels::turbo::Turbo;
+use crate::pixels::jpeg::turbo::Turbo;
 use crate::tests::fixtures::photo;
 
 fn encode(image: &image::RgbImage, rng: &mut Rng) -> Vec<u8> {

@@ -1,6 +1,12 @@
 //! The markers of a JPEG stream. Decoders only warn about a stream that ends early, and a cropped
 //! decode never gets that far, so this walk is what refuses it.
 
+#[cfg(all(feature = "turbojpeg", target_arch = "x86_64"))]
+pub(super) mod baseline;
+pub(crate) mod entry_points;
+#[cfg(feature = "turbojpeg")]
+pub(crate) mod turbo;
+
 use std::ops::Range;
 
 use crate::error::{Error, Result};

@@ -1,11 +1,11 @@
 //! An augmentation with its random numbers drawn.
 
-use super::canvas::{Rect, pixel};
-use super::colour;
-use super::motion::Motion;
-use super::scratch::Scratch;
-use super::sharpen::sharpen;
-use super::tone::{Curves, Tone};
+use crate::pixels::canvas::colour;
+use crate::pixels::canvas::motion::Motion;
+use crate::pixels::canvas::scratch::Scratch;
+use crate::pixels::canvas::sharpen::sharpen;
+use crate::pixels::canvas::tone::{Curves, Tone};
+use crate::pixels::canvas::{Rect, pixel};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Change {

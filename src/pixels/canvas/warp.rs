@@ -2,9 +2,9 @@
 
 use std::array;
 
-use super::canvas::{Canvas, Pixel};
 use super::resize::Filter;
 use super::wide::vectorised;
+use super::{Canvas, Pixel};
 
 /// Where in the source each pixel of the output lies, as x and y.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -18,12 +18,12 @@ pub(crate) struct Warp {
 
 impl Warp {
     /// The output's point (x, y) comes from (a x + b y + c, d x + e y + f).
-    pub(super) fn of_matrix([a, b, c, d, e, f]: [f64; 6]) -> Self {
+    pub(crate) fn of_matrix([a, b, c, d, e, f]: [f64; 6]) -> Self {
         Self { first: [c + a * 0.5 + b * 0.5, f + d * 0.5 + e * 0.5], across: [a, d], down: [b, e] }
     }
 
     /// Anticlockwise about the centre.
-    pub(super) fn rotation(degrees: f64, (width, height): (usize, usize)) -> Self {
+    pub(crate) fn rotation(degrees: f64, (width, height): (usize, usize)) -> Self {
         let (sin, cos) = (-degrees.rem_euclid(360.0).to_radians()).sin_cos();
         let middle_x = width as f64 / 2.0;
         let middle_y = height as f64 / 2.0;
@@ -33,14 +33,14 @@ impl Warp {
     }
 
     /// Where a point of the source goes.
-    pub(super) fn destination(self, point: [f64; 2]) -> [f64; 2] {
+    pub(crate) fn destination(self, point: [f64; 2]) -> [f64; 2] {
         let cross = |a: [f64; 2], b: [f64; 2]| a[0] * b[1] - a[1] * b[0];
         let offset = [point[0] - self.first[0], point[1] - self.first[1]];
         let area = cross(self.across, self.down);
         [cross(offset, self.down) / area + 0.5, cross(self.across, offset) / area + 0.5]
     }
 
-    pub(super) fn render(self, source: &Canvas, filter: Filter, fill: Pixel, out: &mut Canvas) {
+    pub(crate) fn render(self, source: &Canvas, filter: Filter, fill: Pixel, out: &mut Canvas) {
         let out = out.reshape(source.width, source.height);
         match filter {
             Filter::Bilinear => vectorised(
