@@ -121,13 +121,13 @@ def test_parquet_files_that_were_joined_with_cat_are_refused(feed, photos, has_i
     assert "joined with cat" in feed.attempt("bench", "images", path).stderr
 
 
-def test_packing_names_the_columns_that_it_leaves_behind(feed, photos):
-    image = samples(photos)[0][0]
-    table = pa.table({"image": [image.read_bytes()], "label": [0], "caption": ["a cat"]})
+def test_packing_keeps_a_caption_and_names_the_columns_that_it_leaves_behind(feed, photos):
+    image = samples(photos)[0][0].read_bytes()
+    table = pa.table({"image": [image], "label": [0], "caption": ["a cat"], "blob": [b"\xff\x00"]})
     pq.write_table(table, feed.folder / "a.parquet")
-    feed.write("a.csv", ["path,label,caption", f"{image},0,a cat"])
-    for name in "a.parquet", "a.csv":
-        assert '["caption"]' in feed.attempt("pack", "images", name, "--out", f"of-{name[2:]}").stderr
+    done = feed.attempt("pack", "images", "a.parquet", "--out", "shards")
+    assert done.returncode == 0 and 'but not its columns ["blob"]' in done.stderr, done.stderr
+    assert feed.dump("images", "shards", "--text", "caption")["caption.bytes"].tobytes() == b"a cat"
 
 
 def test_numpys_arrays(feed):
