@@ -67,7 +67,8 @@ pub(crate) fn top_lines(path: &TextFile) -> Result<Vec<Line>> {
 
 /// A field without the space around it, or the quotes that CSV keeps after such a space.
 pub(crate) fn tidy(field: &str) -> &str {
-    let field = field.trim();
+    // Files that were joined with `cat` have each later one's byte-order mark left in a field, where it is a space of no width.
+    let field = field.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
     field
         .strip_prefix('"')
         .and_then(|rest| rest.strip_suffix('"'))

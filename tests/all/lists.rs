@@ -22,6 +22,7 @@ fn read(text: impl AsRef<[u8]>) -> tch_feed::Result<Vec<(PathBuf, i64)>> {
 fn every_way_of_saving_a_list_gives_the_same_set() {
     let spellings = [
         "a/my cat.jpg 900\nb/Größe.PNG 2\n",
+        "\u{feff}path,label\na/my cat.jpg,900\n\u{feff}path,label\nb/Größe.PNG,2\n",
         "\u{feff}a/my cat.jpg 900\r\n\r\n  b\\Größe.PNG   2  \r\n\r\n",
         "a/my cat.jpg\t900\rb/Größe.PNG\t2",
         "Photos of 2024\n\npath label\n\"a/my cat.jpg\" 900\nb/Größe.PNG 2\n",
