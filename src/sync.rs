@@ -1,6 +1,8 @@
-//! Locks that outlive a panic.
+//! Locks that outlive a panic, and a thread that ends with its owner.
 
+use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread::{self, JoinHandle};
 
 /// Locks a mutex whose data stays valid across a panic.
 pub(crate) fn lock<T: ?Sized>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -10,6 +12,34 @@ pub(crate) fn lock<T: ?Sized>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 /// Gives up the lock until `changed` is notified.
 pub(crate) fn wait<'a, T>(changed: &Condvar, guard: MutexGuard<'a, T>) -> MutexGuard<'a, T> {
     changed.wait(guard).unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A thread that receives `T`s. Dropping this closes the channel, which tells the thread to end, and waits for that.
+pub(crate) struct Background<T = ()>(Option<(Sender<T>, JoinHandle<()>)>);
+
+impl<T: Send + 'static> Background<T> {
+    pub(crate) fn start(
+        name: &str,
+        work: impl FnOnce(Receiver<T>) + Send + 'static,
+    ) -> std::io::Result<Self> {
+        let (sender, receiver) = mpsc::channel();
+        let thread = thread::Builder::new().name(name.into()).spawn(|| work(receiver))?;
+        Ok(Self(Some((sender, thread))))
+    }
+
+    /// If the thread has ended, the value is dropped.
+    pub(crate) fn send(&self, value: T) {
+        let _ = self.0.as_ref().map(|(sender, _)| sender.send(value));
+    }
+}
+
+impl<T> Drop for Background<T> {
+    fn drop(&mut self) {
+        if let Some((sender, thread)) = self.0.take() {
+            drop(sender);
+            let _ = thread.join();
+        }
+    }
 }
 
 /// Lets only so many threads do some work at once.

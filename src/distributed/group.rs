@@ -21,23 +21,17 @@ pub(super) struct Link {
     #[cfg(feature = "collectives")]
     pub collectives: Option<Collectives>,
     pub presence: Presence,
-    pub shard: Shard,
     exchanges: u64,
 }
 
 impl Group {
-    pub(super) fn alone() -> Self {
-        Self(None)
-    }
-
     pub(super) fn connect(address: &Address, shard: Shard, timeout: Duration) -> Result<Self> {
-        let presence = Presence::join(address, shard.rank(), timeout)?;
+        let presence = Presence::join(address, shard, timeout)?;
 
         Ok(Self(Some(Link {
             #[cfg(feature = "collectives")]
             collectives: None,
             presence,
-            shard,
             exchanges: 0,
         })))
     }
@@ -50,7 +44,7 @@ impl Group {
         if let Some(collectives) = &mut link.collectives {
             collectives.run(|others| others.agree_on("merge_across", Default::default(), false).map(drop))?;
         }
-        exchange::all_gather(&link.presence.member, link.shard.world(), &link.exchanges.to_string(), &message)
+        exchange::all_gather(&link.presence.member, &link.exchanges.to_string(), &message)
     }
 }
 

@@ -145,7 +145,7 @@ impl Launch {
     pub fn connect(&self) -> Result<Group> {
         let world = self.shard.world();
         if world == 1 {
-            return Ok(Group::alone());
+            return Ok(Group(None));
         }
         require!(!self.timeout.is_zero(), "the timeout must be above 0");
         let Some(address) = &self.store else {

@@ -6,14 +6,15 @@
 //! dead one's cannot, and only if no earlier process has taken its seat.
 
 use std::collections::HashMap;
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::sync::{Arc, LazyLock, Mutex, OnceLock};
-use std::thread::{self, JoinHandle};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use super::store::{Address, TcpStore};
 use crate::error::{Error, ErrorKind, Result};
-use crate::sync::lock;
+use crate::order::Shard;
+use crate::sync::{Background, lock};
 
 const BEAT: Duration = Duration::from_secs(1);
 /// Rank 0 beats faster, because the others wait for a beat before they join.
@@ -43,9 +44,10 @@ impl<T: PartialEq> Pulse<T> {
 }
 
 /// One rank's view of the store.
-pub(super) struct Member {
+pub(super) struct Rank {
     pub store: TcpStore,
     pub rank: usize,
+    pub world: usize,
     pub timeout: Duration,
     /// Keeps apart the groups of a process that connects more than once.
     prefix: String,
@@ -54,7 +56,7 @@ pub(super) struct Member {
     pub verdict: OnceLock<String>,
 }
 
-impl Member {
+impl Rank {
     /// The verdict in the store, if a rank has posted one.
     pub(super) fn posted_verdict(&self, generation: i64) -> Result<Option<String>> {
         let is_posted = self.store.counter(&self.key(generation, "verdicts"))? > 0;
@@ -136,8 +138,8 @@ impl Member {
 
 /// A member, with the thread that gives its signs of life.
 pub(super) struct Presence {
-    pub member: Arc<Member>,
-    heart: Option<(Sender<()>, JoinHandle<()>)>,
+    pub member: Arc<Rank>,
+    _heart: Background,
 }
 
 /// How many times this process has connected as that rank, this time included.
@@ -151,30 +153,27 @@ fn count_connection(address: &Address, rank: usize) -> u64 {
 
 impl Presence {
     /// Waits for the store, but not for the other ranks.
-    pub(super) fn join(address: &Address, rank: usize, timeout: Duration) -> Result<Self> {
+    pub(super) fn join(address: &Address, shard: Shard, timeout: Duration) -> Result<Self> {
+        let rank = shard.rank();
         let store = TcpStore::connect(address, rank == 0 && !address.is_torchruns, timeout)?;
         let prefix = format!("tch-feed/{}", count_connection(address, rank));
-        let mut member =
-            Member { store, rank, timeout, prefix, generation: OnceLock::new(), verdict: OnceLock::new() };
+        let mut member = Rank {
+            store,
+            rank,
+            world: shard.world(),
+            timeout,
+            prefix,
+            generation: OnceLock::new(),
+            verdict: OnceLock::new(),
+        };
         if rank == 0 {
             member.generation = member.newest_generation(1)?.into();
         }
         let member = Arc::new(member);
-        let (stop, stopped) = mpsc::channel();
+
         let living = member.clone();
         // A store that fails here fails the next merge too, which reports it.
-        let live = move || drop(living.live(&stopped));
-        let thread = thread::Builder::new().name("tch-feed-beat".into()).spawn(live);
-        let thread = thread.map_err(|e| Error::new(ErrorKind::Distributed, e))?;
-        Ok(Self { member, heart: Some((stop, thread)) })
-    }
-}
-
-impl Drop for Presence {
-    fn drop(&mut self) {
-        if let Some((stop, thread)) = self.heart.take() {
-            drop(stop);
-            let _ = thread.join();
-        }
+        let heart = Background::start("tch-feed-beat", move |stop| drop(living.live(&stop)));
+        Ok(Self { member, _heart: heart.map_err(|e| Error::new(ErrorKind::Distributed, e))? })
     }
 }

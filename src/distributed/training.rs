@@ -5,7 +5,7 @@ use std::fmt::Display;
 use tch::Tensor;
 use tch::nn::VarStore;
 
-use super::collectives::{self, Collectives, Operation, Reduce};
+use super::collectives::{self, Collective, Collectives, Reduce, describe};
 use super::group::Group;
 use crate::error::{Result, require};
 use crate::order::Digest;
@@ -48,35 +48,30 @@ impl Group {
             "a mean needs floats, not {:?}",
             tensor.f_kind()?
         );
-        let operation = match how {
-            Reduce::Sum | Reduce::Mean => Operation::Sum,
-            Reduce::Min => Operation::Min,
-            Reduce::Max => Operation::Max,
-        };
         self.with_others(|others| {
             others.agree_on(
                 &format!("all_reduce with {how:?}"),
-                collectives::describe(tensor, Digest::default())?,
+                describe(tensor, Digest::default())?,
                 false,
             )?;
             if how == Reduce::Mean {
-                let _ = tensor.f_div_scalar_(others.world as f64)?;
+                let _ = tensor.f_div_scalar_(others.member().world as f64)?;
             }
-            in_place(others, tensor, operation)
+            in_place(others, tensor, Collective::AllReduce(how))
         })
     }
 
     /// Gives every rank's tensor the values of that of the rank `from`. They have one shape and type.
     pub fn broadcast(&mut self, tensor: &mut Tensor, from: usize) -> Result<()> {
-        let world = self.0.as_ref().map_or(1, |link| link.shard.world());
+        let world = self.0.as_ref().map_or(1, |link| link.presence.member.world);
         require!(from < world, "there is no rank {from} among {world}");
         self.with_others(|others| {
             others.agree_on(
                 &format!("broadcast from rank {from}"),
-                collectives::describe(tensor, Digest::default())?,
+                describe(tensor, Digest::default())?,
                 false,
             )?;
-            in_place(others, tensor, Operation::Broadcast { from })
+            in_place(others, tensor, Collective::Broadcast { from })
         })
     }
 
@@ -92,11 +87,7 @@ impl Group {
     /// Leaves the group, so that the other ranks' calls fail with this rank's number and this cause.
     pub fn fail(self, cause: impl Display) {
         let Some(link) = &self.0 else { return };
-        // Where the store is lost, the others find that out by themselves.
-        let _ = collectives::post_verdict(
-            &link.presence.member,
-            &format!("rank {} has failed: {cause}", link.shard.rank()),
-        );
+        collectives::post_failure(&link.presence.member, cause);
     }
 
     fn with_others(&mut self, call: impl FnOnce(&mut Collectives) -> Result<()>) -> Result<()> {
@@ -105,13 +96,13 @@ impl Group {
         let _no_grad = tch::no_grad_guard();
         let others = match &mut link.collectives {
             Some(connected) => connected,
-            none => none.insert(Collectives::connect(link.presence.member.clone(), link.shard.world())?),
+            none => none.insert(Collectives::connect(link.presence.member.clone())?),
         };
         others.run(call)
     }
 }
 
-fn in_place(others: &mut Collectives, tensor: &mut Tensor, operation: Operation) -> Result<()> {
+fn in_place(others: &mut Collectives, tensor: &mut Tensor, operation: Collective) -> Result<()> {
     let contiguous = tensor.f_contiguous()?;
     others.start(&contiguous, operation)?;
     others.finish()?;

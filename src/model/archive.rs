@@ -8,12 +8,12 @@ use crate::storage::{self, Object, Storage};
 
 const LARGEST_TEXT: u64 = 256 << 20;
 
-pub(super) struct Archive {
+pub(super) struct ModelFile {
     file: Object,
     members: Vec<(String, ZipMember)>,
 }
 
-impl Archive {
+impl ModelFile {
     pub(super) fn open(path: &Path) -> Option<Self> {
         let file = Storage::default().object(path).ok()?;
         let members = zip::members(&file).ok()?.into_iter();

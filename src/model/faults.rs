@@ -4,7 +4,7 @@ use std::path::Path;
 
 use tch::{Device, Kind};
 
-use super::archive::Archive;
+use super::archive::ModelFile;
 use crate::cure::Setting;
 use crate::error::Error;
 
@@ -29,7 +29,7 @@ pub(super) fn wrong_kind(model: Kind, input: Kind) -> Error {
 /// If the code in a TorchScript file names another device than the one that it runs on.
 pub(super) fn built_in_device(path: &Path, own: Device) -> Option<Error> {
     let own = device_name(own);
-    let code = Archive::open(path)?.texts("/code/", ".py");
+    let code = ModelFile::open(path)?.texts("/code/", ".py");
     let mut named = code
         .iter()
         .flat_map(|text| text.split("torch.device(\"").skip(1))

@@ -8,11 +8,11 @@ use std::path::Path;
 use serde_json::Value;
 use tch::{Device, IValue, Kind, Tensor};
 
-use super::archive::Archive;
+use super::archive::ModelFile;
 use super::faults::device_name;
 use super::output::{describe, pick};
 use super::script::Argument;
-use super::signature::{FirstAxis, Signature};
+use super::signature::{FirstAxis, InputSpecs};
 use super::{shim, umbrella};
 use crate::error::{Error, ErrorKind, Result};
 use crate::ffi::{Handle, Object};
@@ -21,7 +21,7 @@ const FOLDER: &str = "data/aotinductor/model/";
 
 pub(crate) struct Package {
     loader: Object,
-    signature: Signature,
+    signature: InputSpecs,
     /// How its flat outputs nest, as PyTorch writes it.
     output_tree: Value,
     device: Device,
@@ -33,7 +33,7 @@ unsafe impl Send for Package {}
 unsafe impl Sync for Package {}
 
 impl Package {
-    pub(super) fn load(path: &Path, archive: Archive, device: Device) -> Result<Self> {
+    pub(super) fn load(path: &Path, archive: ModelFile, device: Device) -> Result<Self> {
         unsafe extern "C" fn take(text: Handle, spec: *const c_char) {
             // SAFETY: the shim passes back our string, with a C string.
             unsafe { *text.cast::<String>() = CStr::from_ptr(spec).to_string_lossy().into() }
@@ -42,7 +42,7 @@ impl Package {
             archive.texts(FOLDER, "metadata.json").iter().find_map(|text| serde_json::from_str(text).ok());
         check_target(&metadata.unwrap_or_default(), device)?;
         let signature =
-            archive.texts(FOLDER, ".cpp").iter().find_map(|source| Signature::of(source)).ok_or_else(
+            archive.texts(FOLDER, ".cpp").iter().find_map(|source| InputSpecs::of(source)).ok_or_else(
                 || {
                     Error::model("the package has no model whose source says what inputs it takes")
                         .hint("make it with aoti_compile_and_package's defaults")

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tch::{Device, IValue, Tensor};
 
-use super::archive::Archive;
+use super::archive::ModelFile;
 use super::package::Package;
 use super::script::{Argument, Script};
 use super::signature::FirstAxis;
@@ -23,7 +23,7 @@ impl Program {
     pub(crate) fn load(path: &Path, device: Device) -> Result<Self> {
         device::check(device)?;
         storage::open(path)?;
-        match Archive::open(path) {
+        match ModelFile::open(path) {
             Some(archive) if archive.is_package() => {
                 Package::load(path, archive, device).map(Arc::new).map(Self::Package)
             }
@@ -39,7 +39,7 @@ impl Program {
 
     /// What tells a model's file from that of another model, whatever it is called and whenever it was saved.
     pub(crate) fn digest_of_file(path: &Path) -> Option<u64> {
-        Some(Archive::open(path)?.digest())
+        Some(ModelFile::open(path)?.digest())
     }
 
     pub(crate) fn digest_of_weights(&self) -> Result<Option<u64>> {

@@ -35,7 +35,7 @@ pub(crate) enum FirstAxis {
 }
 
 #[derive(Debug, Default)]
-struct Input {
+struct InputSpec {
     kind: Option<Kind>,
     sizes: Vec<RangeInclusive<i64>>,
     /// Each with its axis.
@@ -43,14 +43,14 @@ struct Input {
 }
 
 #[derive(Debug)]
-pub(super) struct Signature(Vec<Input>);
+pub(super) struct InputSpecs(Vec<InputSpec>);
 
 /// The number that follows these words.
 fn number_after(text: &str, words: &str) -> Option<i64> {
     text.split_once(words)?.1.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
 }
 
-impl Input {
+impl InputSpec {
     fn note(&mut self, message: &str) -> Option<()> {
         if message.contains("unmatched dtype") {
             self.kind = KINDS
@@ -112,14 +112,14 @@ impl Input {
     }
 }
 
-impl Signature {
+impl InputSpecs {
     /// `None` if the source has no checks.
     pub(super) fn of(source: &str) -> Option<Self> {
-        let mut inputs = Vec::<Input>::new();
+        let mut inputs = Vec::<InputSpec>::new();
         for rest in source.split("\"input_handles[").skip(1) {
             let number =
                 rest.split(']').next()?.parse::<i64>().ok()?.min(MOST_AXES_OR_INPUTS as i64) as usize;
-            inputs.resize_with(inputs.len().max(number + 1), Input::default);
+            inputs.resize_with(inputs.len().max(number + 1), InputSpec::default);
             inputs[number].note(rest.split("but got").next()?);
         }
         (!inputs.is_empty()).then_some(Self(inputs))
@@ -213,11 +213,11 @@ mod tests {
     use crate::tests::fixtures::cuda::{on_each_device, waiting_at_most};
     use crate::tests::fixtures::{gap, refused};
 
-    fn signature(batch: &str) -> Signature {
+    fn signature(batch: &str) -> InputSpecs {
         let rest = r#""input_handles[0]: unmatched dtype, " << "expected: " << x << "(at::kFloat), " << "but got: "
             "input_handles[0]: unmatched dim value at 1, " << "expected: 2, " << "but got: "
             "input_handles[0]: unmatched stride value at 1, " << "expected: 1, " << "but got: ""#;
-        Signature::of(&format!("{rest} {batch}")).unwrap()
+        InputSpecs::of(&format!("{rest} {batch}")).unwrap()
     }
 
     fn each_sample_is_run_once(device: Device) {

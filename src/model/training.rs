@@ -54,8 +54,8 @@ pub(super) unsafe fn buffers_of(module: Handle) -> Result<Vec<(String, Tensor)>>
 /// Runs `work`, and gives the sign of training mode that it showed on this thread, if any. Statistics that a batch
 /// norm has updated are put back as they were.
 pub(crate) fn watching_for_training<T>(work: impl FnOnce() -> T) -> Result<(T, Option<&'static str>)> {
-    struct Watch<'a>(u64, &'a mut Option<&'static str>);
-    impl Drop for Watch<'_> {
+    struct Observer<'a>(u64, &'a mut Option<&'static str>);
+    impl Drop for Observer<'_> {
         fn drop(&mut self) {
             let mut has_dropped_out = false;
             if shim::tch_feed_watch_stop(self.0, &mut has_dropped_out) {
@@ -68,7 +68,7 @@ pub(crate) fn watching_for_training<T>(work: impl FnOnce() -> T) -> Result<(T, O
     let mut handle = 0;
     let mut sign = None;
     shim::tch_feed_watch_start(&mut handle).check(ErrorKind::Model)?;
-    let watch = Watch(handle, &mut sign);
+    let watch = Observer(handle, &mut sign);
     let result = work();
     drop(watch);
     Ok((result, sign))

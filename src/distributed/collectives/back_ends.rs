@@ -7,22 +7,21 @@ use tch::{Device, Kind, Tensor};
 
 use super::gloo::{Gloo, Work};
 use super::nccl::{Nccl, data_type};
-use super::operation::Operation;
-use super::watch::{Watch, post_verdict};
+use super::operation::{Collective, Reduce};
+use super::watch::{Watchdog, post_failure};
 use crate::distributed::exchange;
-use crate::distributed::presence::Member;
+use crate::distributed::presence::Rank;
 use crate::error::{Error, ErrorKind, Result, require};
 use crate::order::Digest;
 
 pub(crate) struct Collectives {
     nccl: Option<Nccl>,
     gloo: ManuallyDrop<Gloo>,
-    watch: Watch,
+    watch: Watchdog,
     /// On the CPU.
     under_way: Vec<Work>,
     /// Whether the other ranks count on this one's part in the call in hand.
     has_agreed: bool,
-    pub world: usize,
 }
 
 // SAFETY: c10d's work may be waited for from any thread, and only `&mut self` reaches it or a back end.
@@ -31,15 +30,19 @@ unsafe impl Send for Collectives {}
 unsafe impl Sync for Collectives {}
 
 impl Collectives {
-    pub(crate) fn connect(member: Arc<Member>, world: usize) -> Result<Self> {
-        let watch = Watch::start(member, world)?;
+    pub(crate) fn connect(member: Arc<Rank>) -> Result<Self> {
+        let watch = Watchdog::start(member)?;
         watch.begin_call();
         // Unlike Gloo, this waits for a slow rank for as long as it lives.
-        exchange::all_gather(watch.member(), world, "gloo", &[])?;
-        let gloo = ManuallyDrop::new(Gloo::connect(&watch, world)?);
-        let mut connected = Self { nccl: None, gloo, watch, under_way: Vec::new(), has_agreed: false, world };
+        exchange::all_gather(watch.member(), "gloo", &[])?;
+        let gloo = ManuallyDrop::new(Gloo::connect(&watch)?);
+        let mut connected = Self { nccl: None, gloo, watch, under_way: Vec::new(), has_agreed: false };
         connected.check_sum(Device::Cpu)?;
         Ok(connected)
+    }
+
+    pub(crate) fn member(&self) -> &Rank {
+        self.watch.member()
     }
 
     /// Makes one call. If it fails once the ranks have agreed on it, the others would wait, so that ends the group.
@@ -47,16 +50,14 @@ impl Collectives {
         self.has_agreed = false;
         let outcome = call(self);
         if let Some(error) = outcome.as_ref().err().filter(|_| self.has_agreed) {
-            let member = self.watch.member();
-            // Where the store is lost, the others find that out by themselves.
-            let _ = post_verdict(member, &format!("rank {} has failed: {error}", member.rank));
+            post_failure(self.member(), error);
         }
         outcome
     }
 
     /// Waits for all ranks, and fails unless `call` describes the same on each. Gives whether any raised the flag.
     pub(crate) fn agree_on(&mut self, call: &str, details: Digest, flag: bool) -> Result<bool> {
-        self.watch.member().check()?;
+        self.member().check()?;
         self.watch.begin_call();
         let own = (details.bytes(call.as_bytes()).value() >> 1) as i64;
         let [highest, negated_lowest, any_flag] = self.greatest(&[own, -own, flag.into()])?[..] else {
@@ -66,7 +67,7 @@ impl Collectives {
             self.has_agreed = true;
             return Ok(any_flag == 1);
         }
-        let rank = self.watch.member().rank;
+        let rank = self.member().rank;
         Err(Error::new(
             ErrorKind::Distributed,
             format!("rank {rank} calls {call}, but another rank makes another call, or has other tensors"),
@@ -76,14 +77,14 @@ impl Collectives {
     /// Over all ranks, on the host.
     pub(super) fn greatest(&mut self, values: &[i64]) -> Result<Vec<i64>> {
         let tensor = Tensor::f_from_slice(values)?;
-        self.start(&tensor, Operation::Max)?;
+        self.start(&tensor, Collective::AllReduce(Reduce::Max))?;
         self.finish()?;
         Ok(Vec::try_from(tensor)?)
     }
 
     /// In place on a contiguous tensor. On the CPU it is done by [`finish`](Self::finish), and on a GPU in the stream's order.
-    pub(crate) fn start(&mut self, tensor: &Tensor, operation: Operation) -> Result<()> {
-        if !matches!(operation, Operation::Broadcast { .. }) {
+    pub(crate) fn start(&mut self, tensor: &Tensor, operation: Collective) -> Result<()> {
+        if !matches!(operation, Collective::Broadcast { .. }) {
             data_type(tensor.f_kind()?)?;
         }
         match tensor.device() {
@@ -100,12 +101,12 @@ impl Collectives {
 
     pub(crate) fn synchronize(&self) -> Result<()> {
         self.nccl.iter().try_for_each(Nccl::synchronize)?;
-        self.watch.member().check()
+        self.member().check()
     }
 
-    fn queue(&mut self, tensor: &Tensor, operation: Operation, device: usize) -> Result<()> {
+    fn queue(&mut self, tensor: &Tensor, operation: Collective, device: usize) -> Result<()> {
         let Some(nccl) = &mut self.nccl else {
-            self.nccl = Some(Nccl::connect(&self.watch, self.world, device)?);
+            self.nccl = Some(Nccl::connect(&self.watch, device)?);
             self.check_sum(Device::Cuda(device))?;
             return self.queue(tensor, operation, device);
         };
@@ -118,13 +119,13 @@ impl Collectives {
     }
 
     fn check_sum(&mut self, device: Device) -> Result<()> {
-        let own = self.watch.member().rank as i64 + 1;
-        let values = Tensor::f_full([1024], own, (Kind::Float, device))?;
-        self.start(&values, Operation::Sum)?;
+        let Rank { rank, world, .. } = *self.member();
+        let values = Tensor::f_full([1024], rank as i64 + 1, (Kind::Float, device))?;
+        self.start(&values, Collective::AllReduce(Reduce::Sum))?;
         self.finish()?;
-        let expected = (self.world * (self.world + 1) / 2) as f32;
+        let expected = (world * (world + 1) / 2) as f32;
         let sums = Vec::<f32>::try_from(values)?;
-        self.watch.member().check()?;
+        self.member().check()?;
         match sums.into_iter().find(|&sum| sum != expected) {
             Some(sum) => Err(Error::new(
                 ErrorKind::Distributed,
@@ -140,7 +141,7 @@ impl Drop for Collectives {
         // A device that has failed says so to whoever uses it next.
         let _ = self.nccl.take().map(|nccl| nccl.close(&self.watch));
         // Gloo's destructor waits for its work, which a dead rank may never finish.
-        if self.watch.member().check().is_ok() && self.under_way.is_empty() {
+        if self.member().check().is_ok() && self.under_way.is_empty() {
             // SAFETY: it is not used again.
             unsafe { ManuallyDrop::drop(&mut self.gloo) }
         }

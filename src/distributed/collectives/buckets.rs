@@ -6,7 +6,7 @@ use tch::Tensor;
 use tch::nn::VarStore;
 
 use super::back_ends::Collectives;
-use super::operation::Operation;
+use super::operation::{Collective, Reduce};
 use super::shim;
 use crate::error::{ErrorKind, Result, require};
 use crate::kinds;
@@ -56,7 +56,7 @@ fn buckets(tensors: &[Tensor]) -> Vec<Vec<&Tensor>> {
 fn send(
     collectives: &mut Collectives,
     tensors: &[Tensor],
-    operation: Operation,
+    operation: Collective,
     pack: impl Fn(&[&Tensor]) -> Result<Tensor>,
     unpack: impl Fn(&Tensor, &Tensor) -> Result<()>,
 ) -> Result<()> {
@@ -90,7 +90,7 @@ pub(crate) fn broadcast_variables(collectives: &mut Collectives, store: &VarStor
 
 fn broadcast(collectives: &mut Collectives, tensors: &[Tensor]) -> Result<()> {
     let pack = |bucket: &[&Tensor]| joined(bucket.iter().map(|tensor| Ok(tensor.shallow_clone())));
-    send(collectives, tensors, Operation::Broadcast { from: 0 }, pack, |own, first| {
+    send(collectives, tensors, Collective::Broadcast { from: 0 }, pack, |own, first| {
         Ok(own.shallow_clone().f_copy_(first)?)
     })
 }
@@ -116,14 +116,14 @@ pub(crate) fn average_gradients(collectives: &mut Collectives, store: &VarStore)
     if !buffers.is_empty() {
         broadcast(collectives, &buffers)?;
     }
-    let share = 1.0 / collectives.world as f64;
+    let share = 1.0 / collectives.member().world as f64;
     let gradient_or_zeros = |parameter: &&Tensor| {
         let gradient = parameter.f_grad()?;
         Ok(if gradient.defined() { gradient } else { parameter.f_zeros_like()? })
     };
     // Dividing first keeps a sum in half precision from overflowing.
     let pack = |bucket: &[&Tensor]| Ok(joined(bucket.iter().map(gradient_or_zeros))?.f_mul_scalar_(share)?);
-    send(collectives, &parameters, Operation::Sum, pack, |parameter, mean| {
+    send(collectives, &parameters, Collective::AllReduce(Reduce::Sum), pack, |parameter, mean| {
         // An optimizer's `zero_grad` fails on a gradient that counts as a view.
         let mean = mean.f_detach()?;
         // SAFETY: both tensors are alive.

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use tch::Tensor;
 
-use super::operation::Operation;
+use super::operation::{Collective, Reduce};
 use super::shim;
-use super::watch::{GLANCE, Watch};
+use super::watch::{GLANCE, Watchdog};
 use crate::distributed::store::{TcpStore, c_string};
 use crate::error::{Error, ErrorKind::Distributed, Result};
 use crate::ffi::Object;
@@ -25,9 +25,10 @@ unsafe impl Send for Gloo {}
 pub(super) struct Work(Object);
 
 impl Gloo {
-    pub(super) fn connect(watch: &Watch, world: usize) -> Result<Self> {
+    pub(super) fn connect(watch: &Watchdog) -> Result<Self> {
         let member = watch.member();
         let rank = member.rank;
+        let world = member.world;
         let address = &member.store.address;
         // A connection of its own, since Gloo's waiting would hold up our signs of life.
         let store = TcpStore::connect(address, false, member.timeout)?;
@@ -60,26 +61,24 @@ impl Gloo {
     }
 
     /// Works in place on a contiguous tensor, of which it keeps a share until it is done.
-    pub(super) fn start(&self, tensor: &Tensor, operation: Operation) -> Result<Work> {
+    pub(super) fn start(&self, tensor: &Tensor, operation: Collective) -> Result<Work> {
         let group = self.0.handle();
         let tensor = tensor.as_ptr().cast();
-        // SAFETY: the group and the tensor are alive. The numbers are those of `c10d::ReduceOp`.
-        let start = |out: &mut _| unsafe {
-            match operation {
-                Operation::Sum => shim::tch_feed_gloo_all_reduce(group, tensor, 0, out),
-                Operation::Min => shim::tch_feed_gloo_all_reduce(group, tensor, 3, out),
-                Operation::Max => shim::tch_feed_gloo_all_reduce(group, tensor, 4, out),
-                Operation::Broadcast { from } => {
-                    shim::tch_feed_gloo_broadcast(group, tensor, from as c_int, out)
-                }
-            }
+        // The numbers are those of `c10d::ReduceOp`.
+        let (call, detail): (unsafe extern "C" fn(_, _, _, &mut _) -> _, _) = match operation {
+            Collective::AllReduce(Reduce::Sum | Reduce::Mean) => (shim::tch_feed_gloo_all_reduce, 0),
+            Collective::AllReduce(Reduce::Min) => (shim::tch_feed_gloo_all_reduce, 3),
+            Collective::AllReduce(Reduce::Max) => (shim::tch_feed_gloo_all_reduce, 4),
+            Collective::Broadcast { from } => (shim::tch_feed_gloo_broadcast, from as c_int),
         };
+        // SAFETY: the group and the tensor are alive.
+        let start = |out: &mut _| unsafe { call(group, tensor, detail, out) };
         Object::new(Distributed, shim::tch_feed_work_free, start).map(Work)
     }
 }
 
 impl Work {
-    pub(super) fn wait(self, watch: &Watch) -> Result<()> {
+    pub(super) fn wait(self, watch: &Watchdog) -> Result<()> {
         loop {
             let mut is_done = false;
             // SAFETY: the work is alive.

@@ -10,6 +10,6 @@ mod watch;
 
 pub(super) use back_ends::Collectives;
 pub(super) use buckets::{average_gradients, broadcast_variables, describe};
-pub(super) use operation::Operation;
+pub(super) use operation::Collective;
 pub use operation::Reduce;
-pub(super) use watch::post_verdict;
+pub(super) use watch::post_failure;

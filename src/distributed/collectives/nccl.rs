@@ -7,10 +7,11 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use tch::{Kind, Tensor};
 
-use super::operation::Operation;
-use super::watch::{GLANCE, Watch, Watched};
+use super::operation::{Collective, Reduce};
+use super::watch::{Abortable, GLANCE, Watchdog};
 use crate::device::Stream;
 use crate::distributed::exchange;
+use crate::distributed::presence::Rank;
 use crate::error::{Error, ErrorKind::Distributed, Result};
 use crate::ffi::Handle;
 use crate::sync::lock;
@@ -20,7 +21,7 @@ use crate::sync::lock;
 struct UniqueId([u8; 128]);
 
 /// The source, the destination, the count, the type, the reduction or the root, the communicator and the stream.
-type Collective =
+type CollectiveCall =
     unsafe extern "C" fn(*const c_void, *mut c_void, usize, c_int, c_int, Handle, Handle) -> c_int;
 
 type End = unsafe extern "C" fn(Handle) -> c_int;
@@ -31,8 +32,8 @@ struct Library {
     abort: End,
     destroy: End,
     async_error: unsafe extern "C" fn(Handle, &mut c_int) -> c_int,
-    all_reduce: Collective,
-    broadcast: Collective,
+    all_reduce: CollectiveCall,
+    broadcast: CollectiveCall,
     error_string: unsafe extern "C" fn(c_int) -> *const c_char,
 }
 
@@ -110,7 +111,7 @@ impl Communicator {
     }
 }
 
-impl Watched for Communicator {
+impl Abortable for Communicator {
     fn check(&self) -> Result<()> {
         let Ok(_turn) = self.turn.try_lock() else { return Ok(()) };
         let mut status = 0;
@@ -138,15 +139,15 @@ pub(super) struct Nccl {
 }
 
 impl Nccl {
-    pub(super) fn connect(watch: &Watch, world: usize, device: usize) -> Result<Self> {
+    pub(super) fn connect(watch: &Watchdog, device: usize) -> Result<Self> {
         let library = Library::get()?;
-        let rank = watch.member().rank;
+        let Rank { rank, world, .. } = *watch.member();
         let mut id = UniqueId([0; 128]);
         if rank == 0 {
             // SAFETY: it writes one id.
             library.check(unsafe { (library.get_unique_id)(&mut id) })?;
         }
-        let ids = exchange::all_gather(watch.member(), world, "nccl", &id.0)?;
+        let ids = exchange::all_gather(watch.member(), "nccl", &id.0)?;
         id.0.copy_from_slice(&ids[0]);
         let connected = watch.outlast(move || {
             let mut handle = std::ptr::null_mut();
@@ -163,7 +164,7 @@ impl Nccl {
     }
 
     /// Queues it on the current stream, in place on a contiguous tensor.
-    pub(super) fn queue(&mut self, tensor: &Tensor, operation: Operation, watch: &Watch) -> Result<()> {
+    pub(super) fn queue(&mut self, tensor: &Tensor, operation: Collective, watch: &Watchdog) -> Result<()> {
         let stream = Stream::current(self.device)?;
         let Communicator { handle, library, turn, has_ended, .. } = &*self.communicator;
         let _turn = lock(turn);
@@ -174,10 +175,10 @@ impl Nccl {
         let values = tensor.numel();
         // The numbers are those of `ncclRedOp_t`.
         let (call, count, kind, detail) = match operation {
-            Operation::Sum => (library.all_reduce, values, kind, 0),
-            Operation::Max => (library.all_reduce, values, kind, 2),
-            Operation::Min => (library.all_reduce, values, kind, 3),
-            Operation::Broadcast { from } => {
+            Collective::AllReduce(Reduce::Sum | Reduce::Mean) => (library.all_reduce, values, kind, 0),
+            Collective::AllReduce(Reduce::Max) => (library.all_reduce, values, kind, 2),
+            Collective::AllReduce(Reduce::Min) => (library.all_reduce, values, kind, 3),
+            Collective::Broadcast { from } => {
                 (library.broadcast, values * kind.elt_size_in_bytes(), Kind::Uint8, from as c_int)
             }
         };
@@ -198,7 +199,7 @@ impl Nccl {
     }
 
     /// Unlike aborting, this lets what is still on its way to other ranks arrive.
-    pub(super) fn close(self, watch: &Watch) -> Result<()> {
+    pub(super) fn close(self, watch: &Watchdog) -> Result<()> {
         self.synchronize()?;
         let communicator = self.communicator;
         if watch.member().check().is_err() {

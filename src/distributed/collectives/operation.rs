@@ -15,9 +15,10 @@ pub enum Reduce {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Operation {
-    Sum,
-    Min,
-    Max,
-    Broadcast { from: usize },
+pub(crate) enum Collective {
+    /// For a mean the back ends only sum, since the caller has divided.
+    AllReduce(Reduce),
+    Broadcast {
+        from: usize,
+    },
 }

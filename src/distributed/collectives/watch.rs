@@ -3,20 +3,27 @@
 //! Each rank watches the next. The first to find a fault posts the verdict, which all then read.
 
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
-use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::sync::{Arc, OnceLock};
-use std::thread::{self, JoinHandle};
+use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::distributed::presence::{Member, Pulse};
+use crate::distributed::presence::{Pulse, Rank};
 use crate::error::{Error, ErrorKind, Result};
+use crate::sync::Background;
 
 pub(super) const GLANCE: Duration = Duration::from_millis(100);
 /// The silence that is enough once a connection has broken, and how long the store stays open for the others.
 const GRACE: Duration = Duration::from_secs(3);
 
+/// Ends the group with this rank's own failure.
+pub(crate) fn post_failure(member: &Rank, cause: impl std::fmt::Display) {
+    // Where the store is lost, the others find that out by themselves.
+    let _ = post_verdict(member, &format!("rank {} has failed: {cause}", member.rank));
+}
+
 /// It stands unless another was posted first.
-pub(crate) fn post_verdict(member: &Member, text: &str) -> Result<()> {
+fn post_verdict(member: &Rank, text: &str) -> Result<()> {
     let generation = member.generation()?;
     if member.store.add(&member.key(generation, "accusers"), 1)? == 1 {
         member.store.set(&member.key(generation, "verdict"), text.as_bytes())?;
@@ -26,31 +33,30 @@ pub(crate) fn post_verdict(member: &Member, text: &str) -> Result<()> {
 }
 
 /// A back end whose calls return before their work is done.
-pub(super) trait Watched: Send + Sync {
+pub(super) trait Abortable: Send + Sync {
     /// An error of that work.
     fn check(&self) -> Result<()>;
 
     fn abort(&self);
 }
 
-struct Shared {
-    member: Arc<Member>,
-    world: usize,
+struct Health {
+    member: Arc<Rank>,
     generation: i64,
     /// The calls that this rank has begun.
     calls: AtomicI64,
     has_lost_a_connection: AtomicBool,
-    watched: OnceLock<Arc<dyn Watched>>,
+    watched: OnceLock<Arc<dyn Abortable>>,
 }
 
-impl Shared {
+impl Health {
     fn key(&self, name: &str) -> String {
         self.member.key(self.generation, name)
     }
 
     fn fault_of_next(&self, pulse: &mut Pulse<i64>) -> Result<Option<String>> {
         let member = &self.member;
-        let next = (member.rank + 1) % self.world;
+        let next = (member.rank + 1) % member.world;
         // One more than its calls, since 0 stands for a rank that is still there.
         if let left @ 1.. = member.store.counter(&self.key(&format!("left/{next}")))? {
             let is_missed = self.calls.load(Relaxed) >= left;
@@ -90,7 +96,7 @@ impl Shared {
         store.add(&self.key("gone"), 1)?;
         let started = Instant::now();
         while self.member.hosts_the_store()
-            && store.counter(&self.key("gone"))? < self.world as i64
+            && store.counter(&self.key("gone"))? < self.member.world as i64
             && started.elapsed() < GRACE
         {
             thread::sleep(GLANCE / 4);
@@ -99,27 +105,27 @@ impl Shared {
     }
 }
 
-pub(super) struct Watch {
-    shared: Arc<Shared>,
-    thread: Option<(Sender<()>, JoinHandle<()>)>,
+pub(super) struct Watchdog {
+    shared: Arc<Health>,
+    _thread: Background,
 }
 
-impl Watch {
-    pub(super) fn start(member: Arc<Member>, world: usize) -> Result<Self> {
+impl Watchdog {
+    pub(super) fn start(member: Arc<Rank>) -> Result<Self> {
         let generation = member.generation()?;
-        let shared = Arc::new(Shared {
+        let pause = GLANCE * member.world.div_ceil(32) as u32;
+        let shared = Arc::new(Health {
             member,
-            world,
             generation,
             calls: 0.into(),
             has_lost_a_connection: false.into(),
             watched: OnceLock::new(),
         });
-        let (stop, stopped) = mpsc::channel();
+
         let watching = shared.clone();
-        let watch = move || {
+        let watch = move |stop: Receiver<()>| {
             let mut pulse = Pulse::new();
-            while stopped.recv_timeout(GLANCE * world.div_ceil(32) as u32) == Err(RecvTimeoutError::Timeout) {
+            while stop.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
                 if let Some(verdict) =
                     watching.glance(&mut pulse).unwrap_or_else(|lost_store| Some(lost_store.to_string()))
                 {
@@ -130,11 +136,11 @@ impl Watch {
             // Without a store there is nobody to tell.
             let _ = watching.sign_off();
         };
-        let thread = thread::Builder::new().name("tch-feed-watch".into()).spawn(watch);
-        Ok(Self { shared, thread: Some((stop, thread.map_err(|e| Error::new(ErrorKind::Distributed, e))?)) })
+        let thread = Background::start("tch-feed-watch", watch);
+        Ok(Self { shared, _thread: thread.map_err(|e| Error::new(ErrorKind::Distributed, e))? })
     }
 
-    pub(super) fn member(&self) -> &Member {
+    pub(super) fn member(&self) -> &Rank {
         &self.shared.member
     }
 
@@ -143,7 +149,7 @@ impl Watch {
     }
 
     /// Has the watch's thread look for its errors, and abort it at the verdict.
-    pub(super) fn take_on(&self, back_end: Arc<dyn Watched>) {
+    pub(super) fn take_on(&self, back_end: Arc<dyn Abortable>) {
         self.shared.watched.get_or_init(|| back_end);
     }
 
@@ -175,15 +181,6 @@ impl Watch {
                     return Err(Error::new(ErrorKind::Panic, "connecting panicked"));
                 }
             }
-        }
-    }
-}
-
-impl Drop for Watch {
-    fn drop(&mut self) {
-        if let Some((stop, thread)) = self.thread.take() {
-            drop(stop);
-            let _ = thread.join();
         }
     }
 }
