@@ -11,7 +11,9 @@ use super::survey::common_width;
 use crate::cure::{Setting, message};
 use crate::error::{Result, bad_data, require};
 use crate::features::reading::FeatureFile;
-use crate::loader::{ClassFacts, Field, Identity, Indexed, Job, LoaderBuilder, NamedTensors, Settings};
+use crate::loader::{
+    ClassFacts, Field, Identity, Indexed, Job, LoaderBuilder, NamedTensors, Reader, Settings,
+};
 use crate::order::{Digest, Fingerprint, MixturePart};
 use crate::random::Rng;
 use crate::render::columns::ColumnWriter;
@@ -136,11 +138,6 @@ impl Indexed for BagSamples {
         FeatureFile::with(&self.reader.set.files()[id], |file| self.read(file, rng, job))
     }
 
-    fn finish(&self, tensors: &mut NamedTensors) -> Result<()> {
-        self.columns.finish(tensors)?;
-        tensors.update("features", |features| Ok(features.f_to_kind(self.reader.kind)?))
-    }
-
     fn batch(&self, mut tensors: NamedTensors) -> BagBatch {
         BagBatch {
             offsets: tensors.take_offsets("features"),
@@ -177,6 +174,13 @@ impl Indexed for BagSamples {
 
     fn labels(&self) -> Option<Vec<i64>> {
         self.classes().map(|_| self.reader.set.labels().collect())
+    }
+}
+
+impl Reader for BagSamples {
+    fn finish(&self, tensors: &mut NamedTensors) -> Result<()> {
+        self.columns.finish(tensors)?;
+        tensors.update("features", |features| Ok(features.f_to_kind(self.reader.kind)?))
     }
 
     fn identify(&self, id: usize) -> Identity {

@@ -7,7 +7,7 @@ use super::row::Row;
 use super::samples::Dataset;
 use crate::error::{Error, Result, require};
 use crate::kinds;
-use crate::loader::{Field, Indexed, Job, LoaderBuilder, NamedTensors};
+use crate::loader::{Field, Indexed, Job, LoaderBuilder, NamedTensors, Reader};
 use crate::order::{Fingerprint, Phase};
 use crate::random::Rng;
 
@@ -40,7 +40,7 @@ impl DatasetReader {
 
     /// Goes on to the settings that all readers share.
     pub fn loader(self) -> LoaderBuilder<DatasetBatch> {
-        LoaderBuilder::indexed(self.phase, |_| self.checked().map(DatasetSamples))
+        LoaderBuilder::indexed(self.phase, |_| self.checked())
     }
 
     fn checked(self) -> Result<Self> {
@@ -60,31 +60,29 @@ impl DatasetReader {
     }
 }
 
-struct DatasetSamples(DatasetReader);
-
-impl Indexed for DatasetSamples {
+impl Indexed for DatasetReader {
     type Batch = DatasetBatch;
     type Requests = ();
 
     fn len(&self) -> usize {
-        self.0.data.len()
+        self.data.len()
     }
 
     fn fields(&self) -> Vec<Field> {
-        self.0.fields.iter().cloned().chain([Field::new::<i64>(IDS, &[])]).collect()
+        self.fields.iter().cloned().chain([Field::new::<i64>(IDS, &[])]).collect()
     }
 
     fn fill(&self, index: usize, rng: &mut Rng, _: &(), job: &mut Job) -> Result<()> {
-        let fields = &*self.0.fields;
+        let fields = &*self.fields;
         for field in fields.iter().filter(|field| !field.is_ragged()) {
             job.cell::<u8>(&field.name).fill(0);
         }
         job.set(IDS, index as i64);
-        self.0.data.read(index, rng, &mut Row { cells: job, fields }).map_err(Error::callback)
+        self.data.read(index, rng, &mut Row { cells: job, fields }).map_err(Error::callback)
     }
 
     fn batch(&self, mut named: NamedTensors) -> DatasetBatch {
-        let fields = self.0.fields.clone();
+        let fields = self.fields.clone();
         let tensors = fields.iter().map(|field| named.take(&field.name)).collect();
         let offsets =
             fields.iter().map(|field| field.is_ragged().then(|| named.take_offsets(&field.name))).collect();
@@ -92,16 +90,18 @@ impl Indexed for DatasetSamples {
     }
 
     fn fingerprint(&self, fingerprint: &mut Fingerprint) {
-        let fields = self.0.fields.iter().map(describe);
+        let fields = self.fields.iter().map(describe);
         fingerprint.set("reader", "dataset");
         fingerprint.set("fields", fields.collect::<Vec<_>>().join(", "));
-        fingerprint.set("data", format!("{} samples {}", self.len(), self.0.data.fingerprint()).trim_end());
+        fingerprint.set("data", format!("{} samples {}", self.len(), self.data.fingerprint()).trim_end());
     }
 
     fn labels(&self) -> Option<Vec<i64>> {
-        (0..self.len()).map(|index| self.0.data.class(index)).collect()
+        (0..self.len()).map(|index| self.data.class(index)).collect()
     }
 }
+
+impl Reader for DatasetReader {}
 
 // Saved positions hold this text.
 fn describe(field: &Field) -> String {

@@ -10,7 +10,7 @@ use super::reader::Shape;
 use super::{EpisodeBatch, EpisodeReader};
 use crate::cure::{Setting, message};
 use crate::error::{Result, require};
-use crate::loader::{Field, Indexed, Job, LoaderBuilder, NamedTensors, Settings};
+use crate::loader::{Field, Indexed, Job, LoaderBuilder, NamedTensors, Reader, Settings};
 use crate::order::{Fingerprint, Phase};
 use crate::pixels::{Chance, Layout};
 use crate::random::{Purpose, Rng};
@@ -223,28 +223,6 @@ impl Indexed for EpisodeSampler {
         Ok(())
     }
 
-    fn finish(&self, tensors: &mut NamedTensors) -> Result<()> {
-        if let Some(bank) = &self.bank {
-            for side in [SUPPORT, QUERY] {
-                tensors.insert(side.images, bank.gather(tensors.get(side.ids))?);
-            }
-        }
-        if self.turns_on_device() {
-            let turns = tensors.take(TURNS);
-            let axes = if self.pipeline.packer.packing.layout == Layout::Chw { [-2, -1] } else { [-3, -2] };
-            for side in [SUPPORT, QUERY] {
-                tensors.update(side.images, |images| bank::turn_ways(images, &turns, axes))?;
-            }
-        }
-        if self.shape.shuffle_queries {
-            shuffle_queries(tensors)?;
-        }
-        for side in [SUPPORT, QUERY] {
-            tensors.update(side.images, |images| self.pipeline.packer.finish(images))?;
-        }
-        Ok(())
-    }
-
     fn batch(&self, mut tensors: NamedTensors) -> EpisodeBatch {
         EpisodeBatch {
             support: tensors.take(SUPPORT.images),
@@ -271,6 +249,30 @@ impl Indexed for EpisodeSampler {
             fingerprint.set("rotations", "on");
         }
         self.pipeline.fingerprint(fingerprint);
+    }
+}
+
+impl Reader for EpisodeSampler {
+    fn finish(&self, tensors: &mut NamedTensors) -> Result<()> {
+        if let Some(bank) = &self.bank {
+            for side in [SUPPORT, QUERY] {
+                tensors.insert(side.images, bank.gather(tensors.get(side.ids))?);
+            }
+        }
+        if self.turns_on_device() {
+            let turns = tensors.take(TURNS);
+            let axes = if self.pipeline.packer.packing.layout == Layout::Chw { [-2, -1] } else { [-3, -2] };
+            for side in [SUPPORT, QUERY] {
+                tensors.update(side.images, |images| bank::turn_ways(images, &turns, axes))?;
+            }
+        }
+        if self.shape.shuffle_queries {
+            shuffle_queries(tensors)?;
+        }
+        for side in [SUPPORT, QUERY] {
+            tensors.update(side.images, |images| self.pipeline.packer.finish(images))?;
+        }
+        Ok(())
     }
 
     fn report(&self, stats: &mut Stats) {

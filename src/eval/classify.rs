@@ -152,7 +152,7 @@ impl Validation {
         let Pass { tally, skipped, random } = self.pass(loader, score, start, Tally::add)?;
         let (counts, scores) = tally.map(Tally::finish).transpose()?.unwrap_or_default();
         let predicted: Vec<i64> = counts.predictions.iter().flatten().map(|&(id, ..)| id).collect();
-        let patch_hashes = loader.patch_hashes(&predicted)?;
+        let patch_hashes = loader.reader().patch_hashes(&predicted)?;
         Ok(Report::new(
             Counts { skipped, random, patch_hashes, ..counts },
             scores,

@@ -19,13 +19,15 @@ pub(super) fn save_named<B>(
     leading: usize,
     rows: impl Iterator<Item = Row>,
 ) -> Result<()> {
-    let columns: Vec<_> = loader.identify(0).into_iter().map(|(column, _)| column.to_owned()).collect();
+    let columns: Vec<_> =
+        loader.reader().identify(0).into_iter().map(|(column, _)| column.to_owned()).collect();
     header.splice(leading..leading, columns.iter().cloned());
     storage::write(path, |out| {
         let mut writer = csv::Writer::from_writer(out);
         writer.write_record(header)?;
         for (id, mut cells) in rows {
-            let mut own: Vec<_> = loader.identify(id).iter().map(|(_, cell)| as_text(cell)).collect();
+            let mut own: Vec<_> =
+                loader.reader().identify(id as usize).iter().map(|(_, cell)| as_text(cell)).collect();
             own.resize(columns.len(), String::new());
             cells.splice(leading..leading, own);
             writer.write_record(cells)?;

@@ -64,7 +64,8 @@ impl ImageExtraction {
         if shard.world() > 1 {
             path.set_extension(format!("{}-of-{}.h5", shard.rank(), shard.world()));
         }
-        let name_of = |id: i64| loader.identify(id).pop().map_or(String::new(), |(_, name)| name);
+        let name_of =
+            |id: i64| loader.reader().identify(id as usize).pop().map_or(String::new(), |(_, name)| name);
         let skipped_before = loader.stats().skipped;
         let mut ids = Vec::new();
         storage::remove_leftovers([&path]);

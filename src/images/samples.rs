@@ -5,7 +5,9 @@ use std::sync::Arc;
 use super::batch::{Boxes, ImageBatch};
 use super::reader::ImageReader;
 use crate::error::{Error, Result, require};
-use crate::loader::{ClassFacts, Field, Identity, Indexed, Job, LoaderBuilder, NamedTensors, Settings};
+use crate::loader::{
+    ClassFacts, Field, Identity, Indexed, Job, LoaderBuilder, NamedTensors, Reader, Settings,
+};
 use crate::order::{Blocks, Fingerprint, MixturePart, Shuffle};
 use crate::printable::path_without_secrets;
 use crate::random::Rng;
@@ -105,11 +107,6 @@ impl Indexed for ImageSamples {
         self.columns.write(id, Some(&trail), read, job).map_err(|e| e.at(&self.pipeline.set().path(id)))
     }
 
-    fn finish(&self, tensors: &mut NamedTensors) -> Result<()> {
-        self.columns.finish(tensors)?;
-        self.pixels.finish(&self.pipeline.packer, tensors)
-    }
-
     fn batch(&self, mut tensors: NamedTensors) -> ImageBatch {
         let (images, views) = self.pixels.take(&mut tensors);
         let labels = tensors.take("labels");
@@ -143,12 +140,19 @@ impl Indexed for ImageSamples {
         columns.fingerprint(fingerprint);
     }
 
-    fn report(&self, stats: &mut Stats) {
-        self.pipeline.report(stats);
-    }
-
     fn labels(&self) -> Option<Vec<i64>> {
         self.pipeline.set().is_labelled().then(|| self.pipeline.set().labels().collect())
+    }
+}
+
+impl Reader for ImageSamples {
+    fn finish(&self, tensors: &mut NamedTensors) -> Result<()> {
+        self.columns.finish(tensors)?;
+        self.pixels.finish(&self.pipeline.packer, tensors)
+    }
+
+    fn report(&self, stats: &mut Stats) {
+        self.pipeline.report(stats);
     }
 
     fn identify(&self, id: usize) -> Identity {

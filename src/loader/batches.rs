@@ -1,13 +1,10 @@
 //! The consumer's side: hand-over, skip accounting and the position.
 
-use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use super::engine::Engine;
-use super::ledger::Ledger;
+use super::handle::Loader;
 use super::named::NamedTensors;
-use super::run::{Finished, Message, Run, TensorThread};
-use super::schedule::BatchSize;
+use super::run::{Delivery, Finished, Run, start_tensor_thread};
 use super::settings::OnError;
 use crate::cure::{Setting, message};
 use crate::error::{Error, Result};
@@ -15,11 +12,8 @@ use crate::order::Cursor;
 use crate::random::{Purpose, Rng};
 use crate::sync::lock;
 
-/// Makes the user's batch of its tensors, on the user's thread.
-pub(super) type Assemble<B> = Box<dyn Fn(NamedTensors, BatchSize, &mut Rng) -> Result<B> + Send + Sync>;
-
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Mode {
+enum Mode {
     Epoch,
     Endless,
     /// One epoch that leaves the loader's position alone.
@@ -33,9 +27,7 @@ pub(super) enum Mode {
 /// cancels its work, and waits only for the samples being read at that moment.
 #[must_use = "iterators are lazy"]
 pub struct Batches<'a, B> {
-    engine: &'a Arc<Engine>,
-    ledger: &'a Mutex<Ledger>,
-    assemble: &'a Assemble<B>,
+    loader: &'a Loader<B>,
     run: Option<Run>,
     /// Where the current epoch was taken up.
     from: Cursor,
@@ -47,28 +39,32 @@ pub struct Batches<'a, B> {
     clock: Instant,
 }
 
-impl<'a, B> Batches<'a, B> {
-    pub(super) fn new(
-        engine: &'a Arc<Engine>,
-        ledger: &'a Mutex<Ledger>,
-        assemble: &'a Assemble<B>,
-        from: Cursor,
-        mode: Mode,
-    ) -> Self {
-        Self {
-            engine,
-            ledger,
-            assemble,
-            run: None,
-            from,
-            mode,
-            ended: false,
-            given: 0,
-            skipped: 0,
-            clock: Instant::now(),
-        }
+impl<B> Loader<B> {
+    /// The batches of one epoch. The same number gives the same batches, whatever came before,
+    /// except that after [`resume`](Self::resume) the saved epoch starts where it was left, once.
+    pub fn epoch(&self, epoch: u64) -> Batches<'_, B> {
+        let restored = lock(&self.ledger).restored.take_if(|cursor| cursor.epoch == epoch);
+        self.batches(restored.unwrap_or(Cursor::start(epoch)), Mode::Epoch)
     }
 
+    /// The batches from the current [`position`](Self::position) on, one epoch after another.
+    pub fn endless(&self) -> Batches<'_, B> {
+        let mut ledger = lock(&self.ledger);
+        self.batches(ledger.restored.take().unwrap_or(ledger.position), Mode::Endless)
+    }
+
+    /// All of epoch 0, whatever was resumed, and with no effect on the position.
+    pub(crate) fn whole_epoch(&self) -> Batches<'_, B> {
+        self.batches(Cursor::default(), Mode::Aside)
+    }
+
+    fn batches(&self, from: Cursor, mode: Mode) -> Batches<'_, B> {
+        let clock = Instant::now();
+        Batches { loader: self, run: None, from, mode, ended: false, given: 0, skipped: 0, clock }
+    }
+}
+
+impl<B> Batches<'_, B> {
     /// The samples skipped in the current epoch.
     pub(crate) fn skipped(&self) -> usize {
         self.skipped
@@ -81,17 +77,17 @@ impl<'a, B> Batches<'a, B> {
                 None => self.start_run().map_err(|error| self.stop(error))?,
             };
             match self.run.insert(run).next() {
-                Message::Batch(finished) => {
+                Delivery::Batch(finished) => {
                     if let Some(batch) = self.deliver(finished)? {
                         return Ok(Some(batch));
                     }
                 }
-                Message::Failed { error, is_every_sample } => {
+                Delivery::Failed { error, is_every_sample } => {
                     self.given += 1;
                     return Err(self.with_cure(error, is_every_sample));
                 }
-                Message::Stopped(error) => return Err(self.stop(error)),
-                Message::EpochEnded => self.end_epoch()?,
+                Delivery::Stopped(error) => return Err(self.stop(error)),
+                Delivery::EpochEnded => self.end_epoch()?,
             }
         }
         Ok(None)
@@ -99,34 +95,34 @@ impl<'a, B> Batches<'a, B> {
 
     /// Takes over the parked run if it is at the right place, or starts a new one.
     fn start_run(&self) -> Result<Run> {
-        let parked = lock(self.ledger).parked.take();
+        let parked = lock(&self.loader.ledger).parked.take();
         let idle = match parked {
             Some((cursor, run)) if cursor == self.from => return Ok(run),
             Some((_, run)) => Some(run.stop()),
-            None => lock(self.ledger).idle.pop(),
+            None => lock(&self.loader.ledger).idle.pop(),
         };
-        let thread = idle.map_or_else(TensorThread::start, Ok)?;
-        let is_endless = self.mode == Mode::Endless || self.engine.overlap_epochs;
-        Ok(Run::start(thread, self.engine.clone(), self.from, is_endless))
+        let thread = idle.map_or_else(start_tensor_thread, Ok)?;
+        let is_endless = self.mode == Mode::Endless || self.loader.settings().overlap_epochs;
+        Ok(Run::start(thread, self.loader.engine.clone(), self.from, is_endless))
     }
 
     /// Skipping is advised only where nothing better is known, and some of the data is readable.
     fn with_cure(&self, error: Error, is_every_sample: bool) -> Error {
-        if self.engine.settings.on_error != OnError::Fail || !error.is_skippable() || error.has_hint() {
+        if self.loader.settings().on_error != OnError::Fail || !error.is_skippable() || error.has_hint() {
             return error;
         }
-        if is_every_sample && lock(self.ledger).stats.samples == 0 {
+        if is_every_sample && lock(&self.loader.ledger).stats.samples == 0 {
             return error.hint("no sample of its batch could be read");
         }
         error.hint(message!("{} to go on without it", Setting::SkipErrors.set()))
     }
 
     fn deliver(&mut self, finished: Finished) -> Result<Option<B>> {
-        let engine = self.engine;
+        let engine = &self.loader.engine;
         for skip in finished.skips {
             self.skipped += 1;
             engine.settings.check_skips(self.skipped, &skip).map_err(|error| self.stop(error))?;
-            lock(self.ledger).add_skip(skip);
+            lock(&self.loader.ledger).add_skip(skip);
         }
         let Some(staged) = finished.staged else { return Ok(None) };
         self.given += 1;
@@ -137,9 +133,9 @@ impl<'a, B> Batches<'a, B> {
             tensors: engine.uploader.hand_over(staged)?,
             texts: finished.texts,
         };
-        let batch = (self.assemble)(tensors, finished.size, &mut rng)?;
+        let batch = (self.loader.assemble)(tensors, finished.size, &mut rng)?;
         self.move_to(finished.after);
-        let mut ledger = lock(self.ledger);
+        let mut ledger = lock(&self.loader.ledger);
         ledger.stats.batches += 1;
         ledger.stats.samples += samples as u64;
         Ok(Some(batch))
@@ -156,10 +152,10 @@ impl<'a, B> Batches<'a, B> {
         if self.mode == Mode::Endless {
             self.given = 0;
             self.skipped = 0;
-        } else if self.engine.overlap_epochs {
+        } else if self.loader.settings().overlap_epochs {
             self.ended = true;
             let parked = self.run.take().map(|run| (self.from, run));
-            let displaced = std::mem::replace(&mut lock(self.ledger).parked, parked);
+            let displaced = std::mem::replace(&mut lock(&self.loader.ledger).parked, parked);
             drop(displaced);
         } else {
             self.release();
@@ -169,7 +165,7 @@ impl<'a, B> Batches<'a, B> {
 
     fn move_to(&self, position: Cursor) {
         if self.mode != Mode::Aside {
-            lock(self.ledger).position = position;
+            lock(&self.loader.ledger).position = position;
         }
     }
 
@@ -181,7 +177,7 @@ impl<'a, B> Batches<'a, B> {
     fn release(&mut self) {
         self.ended = true;
         if let Some(thread) = self.run.take().map(Run::stop) {
-            lock(self.ledger).idle.push(thread);
+            lock(&self.loader.ledger).idle.push(thread);
         }
     }
 }
@@ -196,7 +192,7 @@ impl<B> Iterator for Batches<'_, B> {
         let asked = Instant::now();
         let item = self.advance().transpose();
         let now = Instant::now();
-        let stats = &mut lock(self.ledger).stats;
+        let stats = &mut lock(&self.loader.ledger).stats;
         stats.waited += now - asked;
         stats.elapsed += now - std::mem::replace(&mut self.clock, now);
         item

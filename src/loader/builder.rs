@@ -4,21 +4,20 @@ use std::sync::{Arc, Mutex};
 
 use tch::Device;
 
-use super::batches::Assemble;
 use super::engine::Engine;
 use super::epochs::{Epochs, Sampling};
-use super::handle::Loader;
+use super::handle::{Assemble, Loader};
 use super::indexed::Indexed;
 use super::named::NamedTensors;
 use super::schedule::{BatchSize, Schedule};
 use super::settings::{OnError, Settings};
-use super::window::Prefetch;
+
 use super::workers::WorkerThreads;
 use crate::device::{self, Buffers, Uploader};
 use crate::error::{Error, Result, require};
 use crate::order::{Fingerprint, Phase, Shard, Shuffle};
 use crate::random::Rng;
-use crate::storage::FetchLimits;
+
 use crate::sync::lock;
 
 type Open<B> =
@@ -30,30 +29,9 @@ type Open<B> =
 #[must_use]
 pub struct LoaderBuilder<B> {
     open: Open<B>,
-    choices: Choices,
-}
-
-struct Choices {
-    phase: Phase,
-    batch_size: usize,
-    seed: u64,
-    shuffle: bool,
-    shuffle_by: Option<Shuffle>,
+    settings: Settings,
     sampling: Option<Sampling>,
-    repeats: usize,
-    drop_last: bool,
-    shard: Shard,
-    on_error: OnError,
-    max_skips: usize,
-    cache_bytes: usize,
-    fetch: FetchLimits,
-    max_batch_bytes: usize,
-    device: Device,
-    fused: bool,
     threads: Option<usize>,
-    prefetch: Option<usize>,
-    prefetch_bytes: usize,
-    overlap_epochs: bool,
     is_mapped: bool,
 }
 
@@ -66,34 +44,11 @@ impl<B: 'static> LoaderBuilder<B> {
     where
         A: Fn(NamedTensors, BatchSize) -> B + Send + Sync + 'static,
     {
-        let choices = Choices {
-            phase,
-            batch_size: 32,
-            seed: 0,
-            shuffle: phase == Phase::Train,
-            shuffle_by: None,
-            sampling: None,
-            repeats: 1,
-            drop_last: false,
-            shard: Shard::WHOLE,
-            on_error: OnError::Fail,
-            max_skips: 1000,
-            cache_bytes: 0,
-            fetch: FetchLimits::DEFAULT,
-            max_batch_bytes: 4 << 30,
-            device: Device::Cpu,
-            fused: true,
-            threads: None,
-            prefetch: None,
-            prefetch_bytes: 2 << 30,
-            overlap_epochs: phase == Phase::Train,
-            is_mapped: false,
-        };
         let open: Open<B> = Box::new(|settings, sampling| {
             let (schedule, assemble) = open(settings, sampling)?;
             Ok((schedule, Box::new(move |tensors, size, _| Ok(assemble(tensors, size)))))
         });
-        Self { open, choices }
+        Self { open, settings: Settings::new(phase), sampling: None, threads: None, is_mapped: false }
     }
 
     pub(crate) fn indexed<D: Indexed<Batch = B>>(
@@ -110,56 +65,56 @@ impl<B: 'static> LoaderBuilder<B> {
     /// Runs the device's `finish` code on the CPU too.
     #[cfg(test)]
     pub(crate) fn unfused(mut self) -> Self {
-        self.choices.fused = false;
+        self.settings.fused = false;
         self
     }
 
     #[cfg(feature = "slides")]
     pub(crate) fn skips_errors(&self) -> bool {
-        self.choices.on_error == OnError::Skip
+        self.settings.on_error == OnError::Skip
     }
 
     /// The samples in a batch, on each rank. The default is 32.
     pub fn batch_size(mut self, samples: usize) -> Self {
-        self.choices.batch_size = samples;
+        self.settings.batch_size = samples;
         self
     }
 
     /// Decides the order and every random draw. The default is 0. Give all ranks the same seed.
     pub fn seed(mut self, seed: u64) -> Self {
-        self.choices.seed = seed;
+        self.settings.seed = seed;
         self
     }
 
     /// Where batches are delivered. The default is the CPU. CUDA never falls back to the CPU:
     /// `build` fails and says why.
     pub fn device(mut self, device: Device) -> Self {
-        self.choices.device = device;
+        self.settings.device = device;
         self
     }
 
     /// Whether each epoch has a new random order. The default is yes in training only.
     pub fn shuffle(mut self, shuffle: bool) -> Self {
-        self.choices.shuffle = shuffle;
+        self.settings.shuffle = shuffle;
         self
     }
 
     /// Shuffles, in this way. The default is [`Shuffle::Global`], except for Parquet files of over 512 MiB.
     pub fn shuffle_by(mut self, shuffle: Shuffle) -> Self {
-        self.choices.shuffle_by = Some(shuffle);
+        self.settings.shuffle_by = Some(shuffle);
         self.shuffle(true)
     }
 
     /// Draws each sample with a probability proportional to its weight, with replacement, instead
     /// of shuffling. An epoch keeps its length. For training only.
     pub fn weighted(mut self, weights: impl IntoIterator<Item = f64>) -> Self {
-        self.choices.sampling = Some(Sampling::Weighted(weights.into_iter().collect()));
+        self.sampling = Some(Sampling::Weighted(weights.into_iter().collect()));
         self
     }
 
     /// [`weighted`](Self::weighted), so that every class comes equally often.
     pub fn balanced(mut self) -> Self {
-        self.choices.sampling = Some(Sampling::Balanced);
+        self.sampling = Some(Sampling::Balanced);
         self
     }
 
@@ -167,47 +122,47 @@ impl<B: 'static> LoaderBuilder<B> {
     /// each, so ranks share its copies. An epoch keeps its length, and so holds fewer different samples. The
     /// default is 1, and DeiT uses 3. For shuffled training only.
     pub fn repeats(mut self, times: usize) -> Self {
-        self.choices.repeats = times;
+        self.settings.repeats = times;
         self
     }
 
     /// Whether training drops a short last batch. The default is to keep it, except for slides.
     /// Evaluation refuses to drop it.
     pub fn drop_last(mut self, drop: bool) -> Self {
-        self.choices.drop_last = drop;
+        self.settings.drop_last = drop;
         self
     }
 
     /// Takes one rank's share of each epoch. Training leaves out up to `world - 1` samples so that
     /// all ranks take the same steps. Evaluation neither pads nor drops.
     pub fn shard(mut self, shard: Shard) -> Self {
-        self.choices.shard = shard;
+        self.settings.shard = shard;
         self
     }
 
     /// What to do with a sample that cannot be read. The default is [`OnError::Fail`].
     pub fn on_error(mut self, policy: OnError) -> Self {
-        self.choices.on_error = policy;
+        self.settings.on_error = policy;
         self
     }
 
     /// Ends the epoch with an error once more than this many samples were skipped in it, on this
     /// rank, or for a provider on all ranks. The default is 1,000.
     pub fn max_skips(mut self, samples: usize) -> Self {
-        self.choices.max_skips = samples;
+        self.settings.max_skips = samples;
         self
     }
 
     /// The memory that the reader's caches may take together, where 0 turns them off. The default
     /// is 256 MiB for slides and 0 for the rest. It never changes the batches.
     pub fn cache_bytes(mut self, bytes: usize) -> Self {
-        self.choices.cache_bytes = bytes;
+        self.settings.cache_bytes = bytes;
         self
     }
 
     /// Refuses a batch whose host buffers would be larger. The default is 4 GiB.
     pub fn max_batch_bytes(mut self, bytes: usize) -> Self {
-        self.choices.max_batch_bytes = bytes;
+        self.settings.max_batch_bytes = bytes;
         self
     }
 
@@ -215,7 +170,7 @@ impl<B: 'static> LoaderBuilder<B> {
     /// share a machine, and more for a [`Dataset`](crate::dataset::Dataset) that waits. It never
     /// changes the batches.
     pub fn threads(mut self, threads: usize) -> Self {
-        self.choices.threads = Some(threads);
+        self.threads = Some(threads);
         self
     }
 
@@ -223,14 +178,14 @@ impl<B: 'static> LoaderBuilder<B> {
     /// to the workers. The default is 256 MiB. Reading ahead starts by itself when storage is slow,
     /// and never changes the batches.
     pub fn fetch_bytes(mut self, bytes: usize) -> Self {
-        self.choices.fetch.bytes = bytes;
+        self.settings.fetch.bytes = bytes;
         self
     }
 
     /// The most reads that are made ahead of the workers at once, up to 1,024. More hides a longer
     /// delay, and fewer spares a disk that seeks. The default is 64. It never changes the batches.
     pub fn fetch_threads(mut self, threads: usize) -> Self {
-        self.choices.fetch.threads = threads;
+        self.settings.fetch.threads = threads;
         self
     }
 
@@ -238,14 +193,14 @@ impl<B: 'static> LoaderBuilder<B> {
     /// of memory each. The default is 3, or as many as keep every worker busy. It never changes the
     /// batches.
     pub fn prefetch(mut self, batches: usize) -> Self {
-        self.choices.prefetch = Some(batches);
+        self.settings.prefetch = Some(batches);
         self
     }
 
     /// Bounds [`prefetch`](Self::prefetch) by the bytes of its host buffers too, though one batch is
     /// always allowed. The default is 2 GiB. It never changes the batches.
     pub fn prefetch_bytes(mut self, bytes: usize) -> Self {
-        self.choices.prefetch_bytes = bytes;
+        self.settings.prefetch_bytes = bytes;
         self
     }
 
@@ -253,7 +208,7 @@ impl<B: 'static> LoaderBuilder<B> {
     /// ask. The default is yes in training, except for the provider. Turn it off if your data
     /// changes between epochs.
     pub fn overlap_epochs(mut self, overlap: bool) -> Self {
-        self.choices.overlap_epochs = overlap;
+        self.settings.overlap_epochs = overlap;
         self
     }
 
@@ -263,7 +218,7 @@ impl<B: 'static> LoaderBuilder<B> {
         self,
         hook: impl FnMut(B, &mut Rng) -> anyhow::Result<C> + Send + 'static,
     ) -> LoaderBuilder<C> {
-        let open = self.open;
+        let Self { open, settings, sampling, threads, .. } = self;
         let hook = Mutex::new(hook);
         let open: Open<C> = Box::new(|settings, sampling| {
             let (schedule, assemble) = open(settings, sampling)?;
@@ -275,15 +230,13 @@ impl<B: 'static> LoaderBuilder<B> {
                 }),
             ))
         });
-        LoaderBuilder { open, choices: Choices { is_mapped: true, ..self.choices } }
+        LoaderBuilder { open, settings, sampling, threads, is_mapped: true }
     }
 
     /// Checks the settings against the data and the device, and starts the workers.
     pub fn build(self) -> Result<Loader<B>> {
-        let Choices {
-            phase, batch_size, seed, shuffle, drop_last, shard, on_error, max_skips, device, ..
-        } = self.choices;
-        let Choices { cache_bytes, fetch, max_batch_bytes, prefetch, prefetch_bytes, .. } = self.choices;
+        let mut settings = self.settings;
+        let Settings { phase, batch_size, fetch, prefetch, drop_last, repeats, device, .. } = settings;
         require!(
             (1..=1 << 40).contains(&batch_size),
             "the batch size is {batch_size}, but must be from 1 to 2^40"
@@ -294,28 +247,12 @@ impl<B: 'static> LoaderBuilder<B> {
             !drop_last || phase == Phase::Train,
             "evaluation keeps every sample, so it cannot drop the last batch"
         );
-        require!(self.choices.repeats > 0, "the number of repeats is 0, but must be at least 1");
+        require!(repeats > 0, "the number of repeats is 0, but must be at least 1");
         device::check(device)?;
-        let threads = WorkerThreads::start(self.choices.threads)?;
-        let settings = Settings {
-            phase,
-            batch_size,
-            seed,
-            shuffle,
-            drop_last,
-            shard,
-            on_error,
-            max_skips,
-            cache_bytes,
-            max_batch_bytes,
-            device,
-            fetch,
-            shuffle_by: self.choices.shuffle_by,
-            repeats: self.choices.repeats,
-            fused: self.choices.fused && !device.is_cuda(),
-            workers: threads.workers(),
-        };
-        let (schedule, assemble) = (self.open)(&settings, self.choices.sampling)?;
+        let threads = WorkerThreads::start(self.threads)?;
+        settings.workers = threads.workers();
+        settings.fused &= !device.is_cuda();
+        let (schedule, assemble) = (self.open)(&settings, self.sampling)?;
         let mut fingerprint = Fingerprint::default();
         fingerprint.set("phase", if phase == Phase::Train { "train" } else { "eval" });
         schedule.fingerprint(&mut fingerprint);
@@ -324,12 +261,6 @@ impl<B: 'static> LoaderBuilder<B> {
             buffers: Buffers::new(device),
             uploader: Uploader::new(device)?,
             clock: Arc::default(),
-            prefetch: Prefetch {
-                batches: prefetch,
-                bytes: prefetch_bytes,
-                workers: settings.workers.count(),
-            },
-            overlap_epochs: self.choices.overlap_epochs,
             settings,
         };
         Ok(Loader {
@@ -338,7 +269,7 @@ impl<B: 'static> LoaderBuilder<B> {
             engine: Arc::new(engine),
             assemble,
             fingerprint,
-            is_mapped: self.choices.is_mapped,
+            is_mapped: self.is_mapped,
         })
     }
 }

@@ -9,7 +9,6 @@ use super::named::{NamedTensors, offsets_name};
 use super::schedule::Plan;
 use crate::device::Buffer;
 use crate::error::{Error, Result};
-use crate::stats::Skip;
 
 /// What a job has to say when it did more than write its cells.
 pub(super) struct Note {
@@ -26,12 +25,6 @@ pub(super) struct Written {
     notes: Vec<Note>,
 }
 
-pub(super) struct Collected {
-    pub tensors: NamedTensors,
-    pub dropped_rows: usize,
-    pub skips: Vec<Skip>,
-}
-
 impl Written {
     /// # Safety
     /// Every cell of the buffers is prepared, and no longer borrowed.
@@ -46,9 +39,9 @@ impl Written {
             && self.notes.iter().filter(|note| note.error.is_some()).count() == self.plan.rows
     }
 
-    /// The host tensors, or the error of the first job that had one.
-    pub(super) fn collect(&mut self, engine: &Engine) -> Result<Collected> {
-        let mut skips = self.plan.skips.clone();
+    /// The host tensors, or the error of the first job that had one. The plan takes on the jobs' skips, and its
+    /// size loses the rows that they dropped.
+    pub(super) fn collect(&mut self, engine: &Engine) -> Result<NamedTensors> {
         let mut dropped = Vec::new();
         for note in &mut self.notes {
             if let Some(error) = note.error.take() {
@@ -56,10 +49,11 @@ impl Written {
             }
             let row = note.job / self.plan.parts;
             if dropped.last() != Some(&row) {
-                skips.append(&mut note.remarks.skips);
+                self.plan.skips.append(&mut note.remarks.skips);
                 dropped.extend(note.remarks.is_dropped.then_some(row));
             }
         }
+        self.plan.size.samples -= dropped.len();
         let ragged_bytes: usize = self.notes.iter().flat_map(|note| &note.remarks.items).map(Vec::len).sum();
         let bytes = batch_bytes(&self.plan.fields, self.plan.rows) + ragged_bytes;
         check_batch_bytes(bytes, engine.settings.max_batch_bytes)?;
@@ -80,7 +74,7 @@ impl Written {
                     .insert(field.name.clone(), self.close_gaps(field, &self.buffers[position], &dropped)?);
             }
         }
-        Ok(Collected { tensors, dropped_rows: dropped.len(), skips })
+        Ok(tensors)
     }
 
     /// Works in place, so that the memory stays pinned and contiguous.

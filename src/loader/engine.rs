@@ -5,7 +5,6 @@ use std::sync::Arc;
 use super::clock::Clock;
 use super::schedule::Schedule;
 use super::settings::Settings;
-use super::window::Prefetch;
 use crate::device::{Buffers, Uploader};
 
 pub(super) struct Engine {
@@ -14,6 +13,4 @@ pub(super) struct Engine {
     pub buffers: Buffers,
     pub uploader: Uploader,
     pub clock: Arc<Clock>,
-    pub prefetch: Prefetch,
-    pub overlap_epochs: bool,
 }

@@ -1,6 +1,5 @@
 //! Batches over any data whose samples can be read by index: order, shards, tail and skipping.
 
-use std::collections::BTreeMap;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
@@ -8,13 +7,12 @@ use super::cancel::Cancel;
 use super::field::{Field, batch_bytes, check_batch_bytes};
 use super::indexed::Indexed;
 use super::job::Job;
-use super::named::NamedTensors;
-use super::schedule::{BatchSize, ClassFacts, Identity, Plan, Planner, Schedule};
+use super::reader::Reader;
+use super::schedule::{BatchSize, Plan, Planner, Schedule};
 use super::settings::Settings;
 use crate::error::{Result, catch_panic, require};
 use crate::order::{Cursor, Fingerprint, Mixture, Order, Phase, Shuffle, Windows};
 use crate::random::{Purpose, Rng};
-use crate::stats::Stats;
 
 /// How many substitutes training tries for one position.
 const ATTEMPTS: u64 = 100;
@@ -172,10 +170,6 @@ impl<D: Indexed> Schedule for Epochs<D> {
         Some(self.own(0, self.end(0)).div_ceil(self.settings.batch_size))
     }
 
-    fn finish(&self, tensors: &mut NamedTensors) -> Result<()> {
-        self.data.finish(tensors)
-    }
-
     fn fingerprint(&self, fingerprint: &mut Fingerprint) {
         fingerprint.set("order", self.order.describe());
         if self.settings.repeats > 1 {
@@ -184,20 +178,8 @@ impl<D: Indexed> Schedule for Epochs<D> {
         self.data.fingerprint(fingerprint);
     }
 
-    fn report(&self, stats: &mut Stats) {
-        self.data.report(stats);
-    }
-
-    fn identify(&self, id: usize) -> Identity {
-        self.data.identify(id)
-    }
-
-    fn patch_hashes(&self, ids: &[i64]) -> Result<BTreeMap<i64, u32>> {
-        self.data.patch_hashes(ids)
-    }
-
-    fn classes(&self) -> Option<ClassFacts> {
-        self.data.classes()
+    fn reader(&self) -> &dyn Reader {
+        &*self.data
     }
 }
 

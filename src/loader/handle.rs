@@ -1,21 +1,25 @@
 //! The loader as its user holds it.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
 use tch::Device;
 
-use super::batches::{Assemble, Batches, Mode};
 use super::engine::Engine;
 use super::ledger::Ledger;
-use super::schedule::{ClassFacts, Identity};
+use super::named::NamedTensors;
+use super::reader::{ClassFacts, Reader};
+use super::schedule::BatchSize;
 use super::settings::Settings;
 use super::workers::WorkerThreads;
 use crate::error::Result;
-use crate::order::{Cursor, Fingerprint, Position, Shard};
+use crate::order::{Fingerprint, Position, Shard};
+use crate::random::Rng;
 use crate::stats::Stats;
 use crate::sync::lock;
+
+/// Makes the user's batch of its tensors, on the user's thread.
+pub(super) type Assemble<B> = Box<dyn Fn(NamedTensors, BatchSize, &mut Rng) -> Result<B> + Send + Sync>;
 
 /// Delivers batches of type `B`, epoch by epoch.
 ///
@@ -32,19 +36,6 @@ pub struct Loader<B> {
 }
 
 impl<B> Loader<B> {
-    /// The batches of one epoch. The same number gives the same batches, whatever came before,
-    /// except that after [`resume`](Self::resume) the saved epoch starts where it was left, once.
-    pub fn epoch(&self, epoch: u64) -> Batches<'_, B> {
-        let restored = lock(&self.ledger).restored.take_if(|cursor| cursor.epoch == epoch);
-        self.batches(restored.unwrap_or(Cursor::start(epoch)), Mode::Epoch)
-    }
-
-    /// The batches from the current [`position`](Self::position) on, one epoch after another.
-    pub fn endless(&self) -> Batches<'_, B> {
-        let mut ledger = lock(&self.ledger);
-        self.batches(ledger.restored.take().unwrap_or(ledger.position), Mode::Endless)
-    }
-
     /// The number of batches in a whole epoch on this rank. It is `None` only for a provider with
     /// no fixed step count.
     pub fn steps(&self) -> Option<usize> {
@@ -80,7 +71,7 @@ impl<B> Loader<B> {
         stats.plan = self.engine.clock.plan.total();
         stats.fill = self.engine.clock.fill.total();
         stats.finish = self.engine.clock.finish.total();
-        self.engine.schedule.report(&mut stats);
+        self.reader().report(&mut stats);
         stats
     }
 
@@ -95,16 +86,11 @@ impl<B> Loader<B> {
     }
 
     pub(crate) fn classes(&self) -> Option<ClassFacts> {
-        self.engine.schedule.classes().filter(|_| !self.is_mapped)
+        self.reader().classes().filter(|_| !self.is_mapped)
     }
 
-    /// An id that is none of the reader's has no cells.
-    pub(crate) fn identify(&self, id: i64) -> Identity {
-        usize::try_from(id).map_or(Vec::new(), |id| self.engine.schedule.identify(id))
-    }
-
-    pub(crate) fn patch_hashes(&self, ids: &[i64]) -> Result<BTreeMap<i64, u32>> {
-        self.engine.schedule.patch_hashes(ids)
+    pub(crate) fn reader(&self) -> &dyn Reader {
+        self.engine.schedule.reader()
     }
 
     pub(crate) fn settings(&self) -> &Settings {
@@ -113,15 +99,6 @@ impl<B> Loader<B> {
 
     pub(crate) fn fingerprint(&self) -> &Fingerprint {
         &self.fingerprint
-    }
-
-    /// All of epoch 0, whatever was resumed, and with no effect on the position.
-    pub(crate) fn whole_epoch(&self) -> Batches<'_, B> {
-        self.batches(Cursor::default(), Mode::Aside)
-    }
-
-    fn batches(&self, from: Cursor, mode: Mode) -> Batches<'_, B> {
-        Batches::new(&self.engine, &self.ledger, &self.assemble, from, mode)
     }
 }
 

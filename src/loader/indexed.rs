@@ -1,17 +1,14 @@
 //! What a reader whose samples can be read by index gives the engine.
 
-use std::collections::BTreeMap;
-
 use super::field::Field;
 use super::job::Job;
 use super::named::NamedTensors;
-use super::schedule::{ClassFacts, Identity};
+use super::reader::Reader;
 use crate::error::Result;
 use crate::order::{Blocks, Fingerprint, MixturePart};
 use crate::random::Rng;
-use crate::stats::Stats;
 
-pub(crate) trait Indexed: Send + Sync + 'static {
+pub(crate) trait Indexed: Reader {
     type Batch;
     /// What [`fetch`](Self::fetch) asked for.
     type Requests: Default + Send + Sync;
@@ -49,34 +46,13 @@ pub(crate) trait Indexed: Send + Sync + 'static {
     /// On a worker: writes one sample, which may or may not have been fetched.
     fn fill(&self, index: usize, rng: &mut Rng, requests: &Self::Requests, job: &mut Job) -> Result<()>;
 
-    /// On the tensor thread: turns a batch's buffers, now on the device, into its final tensors.
-    fn finish(&self, _: &mut NamedTensors) -> Result<()> {
-        Ok(())
-    }
-
     /// On the user's thread.
     fn batch(&self, tensors: NamedTensors) -> Self::Batch;
 
     fn fingerprint(&self, fingerprint: &mut Fingerprint);
 
-    fn report(&self, _: &mut Stats) {}
-
     /// Each sample's class, for balanced sampling.
     fn labels(&self) -> Option<Vec<i64>> {
-        None
-    }
-
-    /// From the id that its batch gives it.
-    fn identify(&self, _id: usize) -> Identity {
-        Vec::new()
-    }
-
-    /// As [`Schedule::patch_hashes`](super::schedule::Schedule::patch_hashes).
-    fn patch_hashes(&self, _ids: &[i64]) -> Result<BTreeMap<i64, u32>> {
-        Ok(BTreeMap::new())
-    }
-
-    fn classes(&self) -> Option<ClassFacts> {
         None
     }
 }

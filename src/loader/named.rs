@@ -12,11 +12,11 @@ use crate::error::Result;
 pub(crate) struct NamedTensors {
     pub(super) names: Vec<Arc<str>>,
     pub(super) tensors: Vec<Tensor>,
-    pub texts: Texts,
+    pub texts: NamedTexts,
 }
 
 /// For each field of text, that of each row.
-pub(crate) type Texts = BTreeMap<Arc<str>, Vec<String>>;
+pub(crate) type NamedTexts = BTreeMap<Arc<str>, Vec<String>>;
 
 /// The NUL keeps it apart from the names that users give.
 pub(super) fn offsets_name(field: &str) -> String {

@@ -3,22 +3,23 @@
 
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::thread::{self, JoinHandle};
+use std::thread;
 
 use super::cancel::Cancel;
 use super::collect::Written;
 use super::engine::Engine;
 use super::field::{batch_bytes, check_batch_bytes};
 use super::filling::Filling;
-use super::named::{NamedTensors, Texts};
-use super::schedule::{BatchSize, Planner};
-use super::window::{Load, Window};
+use super::lookahead::{Load, Lookahead};
+use super::named::{NamedTensors, NamedTexts};
+use super::schedule::{BatchSize, Plan, Planner};
 use crate::device::Staged;
 use crate::error::{Error, ErrorKind, Result, catch_panic};
 use crate::order::Cursor;
 use crate::stats::Skip;
+use crate::sync::Background;
 
-pub(super) enum Message {
+pub(super) enum Delivery {
     Batch(Finished),
     /// One batch failed. Later ones still come.
     Failed {
@@ -35,7 +36,7 @@ pub(super) struct Finished {
     pub staged: Option<Staged>,
     /// The names of the staged tensors.
     pub names: Vec<Arc<str>>,
-    pub texts: Texts,
+    pub texts: NamedTexts,
     pub size: BatchSize,
     pub skips: Vec<Skip>,
     pub key: [u64; 2],
@@ -43,31 +44,15 @@ pub(super) struct Finished {
 }
 
 /// A thread that outlives its runs, because libtorch starts an OpenMP team for each new thread.
-pub(super) struct TensorThread {
-    producers: Option<Sender<Producer>>,
-    thread: Option<JoinHandle<()>>,
-}
+pub(super) type TensorThread = Background<Producer>;
 
 fn no_thread(error: std::io::Error) -> Error {
     Error::settings(format!("the loader's thread could not be started: {error}"))
 }
 
-impl TensorThread {
-    pub(super) fn start() -> Result<Self> {
-        let (producers, queue) = mpsc::channel();
-        let thread = thread::Builder::new()
-            .name("tch-feed-tensor".into())
-            .spawn(move || queue.into_iter().for_each(Producer::run))
-            .map_err(no_thread)?;
-        Ok(Self { producers: Some(producers), thread: Some(thread) })
-    }
-}
-
-impl Drop for TensorThread {
-    fn drop(&mut self) {
-        self.producers = None;
-        let _ = self.thread.take().map(JoinHandle::join);
-    }
+pub(super) fn start_tensor_thread() -> Result<TensorThread> {
+    Background::start("tch-feed-tensor", |producers| producers.into_iter().for_each(Producer::run))
+        .map_err(no_thread)
 }
 
 pub(super) struct Run {
@@ -79,21 +64,21 @@ pub(super) struct Run {
 impl Run {
     /// Starts at `from`, and goes on into later epochs if `is_endless`.
     pub(super) fn start(thread: TensorThread, engine: Arc<Engine>, from: Cursor, is_endless: bool) -> Self {
-        let (out, messages) = mpsc::channel();
-        let window = Arc::new(Window::new(engine.prefetch));
+        let (out, deliveries) = mpsc::channel();
+        let lookahead = Arc::new(Lookahead::default());
         let cancel = Cancel::default();
-        let consumer = Consumer { messages, window: window.clone(), cancel: cancel.clone() };
-        let producer = Producer { engine, from, is_endless, window, cancel, out };
+        let consumer = Consumer { deliveries, lookahead: lookahead.clone(), cancel: cancel.clone() };
+        let producer = Producer { engine, from, is_endless, lookahead, cancel, out };
         // If the thread is gone the producer is dropped, which `next` reports.
-        let _ = thread.producers.as_ref().map(|producers| producers.send(producer));
+        thread.send(producer);
         Self { consumer, thread }
     }
 
-    pub(super) fn next(&self) -> Message {
-        let gone = |_| Message::Stopped(Error::new(ErrorKind::Panic, "the loader's thread has stopped"));
-        let message = self.consumer.messages.recv().unwrap_or_else(gone);
-        self.consumer.window.pop();
-        message
+    pub(super) fn next(&self) -> Delivery {
+        let gone = |_| Delivery::Stopped(Error::new(ErrorKind::Panic, "the loader's thread has stopped"));
+        let delivery = self.consumer.deliveries.recv().unwrap_or_else(gone);
+        self.consumer.lookahead.pop();
+        delivery
     }
 
     /// Gives back its thread, for another run.
@@ -105,8 +90,8 @@ impl Run {
 
 /// The user's end of a run.
 struct Consumer {
-    messages: Receiver<Message>,
-    window: Arc<Window>,
+    deliveries: Receiver<Delivery>,
+    lookahead: Arc<Lookahead>,
     cancel: Cancel,
 }
 
@@ -114,34 +99,30 @@ impl Drop for Consumer {
     /// Returns once no worker is inside a job of this run.
     fn drop(&mut self) {
         self.cancel.set();
-        self.window.pop();
-        self.messages.iter().for_each(drop);
+        self.lookahead.pop();
+        self.deliveries.iter().for_each(drop);
     }
 }
 
 /// The loader's end of a run.
-struct Producer {
+pub(super) struct Producer {
     engine: Arc<Engine>,
     from: Cursor,
     is_endless: bool,
-    window: Arc<Window>,
+    lookahead: Arc<Lookahead>,
     cancel: Cancel,
-    out: Sender<Message>,
+    out: Sender<Delivery>,
 }
 
-/// What the planning thread hands to the tensor thread.
-enum Planned {
-    Batch(Filling),
-    Stopped(Error),
-    EpochEnded,
-}
+/// What the planning thread hands to the tensor thread: a batch, `None` at the end of an epoch, or why it has stopped.
+type Planned = Result<Option<Filling>>;
 
 impl Producer {
     fn run(self) {
         let _no_grad = tch::no_grad_guard();
         let outcome = self.produce();
         if let Err(error) = outcome.and(self.engine.uploader.drain()) {
-            let _ = self.out.send(Message::Stopped(error));
+            let _ = self.out.send(Delivery::Stopped(error));
         }
     }
 
@@ -150,7 +131,7 @@ impl Producer {
         let (planned, queue) = mpsc::channel();
         let plan = move || {
             if let Err(error) = catch_panic(|| self.plan_epochs(&planned)) {
-                let _ = planned.send(Planned::Stopped(error));
+                let _ = planned.send(Err(error));
             }
         };
         thread::scope(|scope| {
@@ -158,8 +139,8 @@ impl Producer {
                 .name("tch-feed-plan".into())
                 .spawn_scoped(scope, plan)
                 .map_err(no_thread)?;
-            for message in queue.into_iter().filter_map(|planned| self.message(planned)) {
-                let _ = self.out.send(message);
+            for delivery in queue.into_iter().filter_map(|planned| self.delivery(planned)) {
+                let _ = self.out.send(delivery);
             }
             Ok(())
         })
@@ -171,13 +152,13 @@ impl Producer {
         let planner_from = |cursor| self.engine.schedule.clone().planner(cursor, &self.cancel);
         let mut from = self.from;
         let mut planner = planner_from(from);
-        while self.window.wait_for_room(&self.cancel) {
+        while self.lookahead.wait_for_room(&self.engine.settings, &self.cancel) {
             if let Some(filling) = self.engine.clock.plan.time(|| self.start_batch(&mut *planner))? {
-                let _ = out.send(Planned::Batch(filling));
+                let _ = out.send(Ok(Some(filling)));
                 continue;
             }
-            self.window.push(Load::default());
-            let _ = out.send(Planned::EpochEnded);
+            self.lookahead.push(Load::default());
+            let _ = out.send(Ok(None));
             if !self.is_endless {
                 break;
             }
@@ -191,44 +172,38 @@ impl Producer {
         let Some(plan) = planner.plan()? else { return Ok(None) };
         let bytes = batch_bytes(&plan.fields, plan.rows);
         check_batch_bytes(bytes, self.engine.settings.max_batch_bytes)?;
-        self.window.push(Load { bytes, jobs: plan.jobs() });
+        self.lookahead.push(Load { bytes, jobs: plan.jobs() });
         Filling::start(plan, &self.engine, &self.cancel).map(Some)
     }
 
     /// Waits for the workers, even after the run is cancelled.
-    fn message(&self, planned: Planned) -> Option<Message> {
+    fn delivery(&self, planned: Planned) -> Option<Delivery> {
         match planned {
-            Planned::Batch(filling) => {
+            Ok(Some(filling)) => {
                 let written = filling.wait().filter(|_| !self.cancel.is_set())?;
                 let is_every_sample = written.has_failed_throughout();
                 let finished = self.engine.clock.finish.time(|| catch_panic(|| self.finish(written)));
-                Some(finished.map_or_else(|error| Message::Failed { error, is_every_sample }, Message::Batch))
+                Some(
+                    finished
+                        .map_or_else(|error| Delivery::Failed { error, is_every_sample }, Delivery::Batch),
+                )
             }
-            Planned::Stopped(error) => Some(Message::Stopped(error)),
-            Planned::EpochEnded => Some(Message::EpochEnded),
+            Err(error) => Some(Delivery::Stopped(error)),
+            Ok(None) => Some(Delivery::EpochEnded),
         }
     }
 
     fn finish(&self, mut written: Written) -> Result<Finished> {
-        let collected = written.collect(&self.engine)?;
-        let mut size = written.plan.size;
-        size.samples -= collected.dropped_rows;
-        let NamedTensors { mut names, tensors: host, texts } = collected.tensors;
+        let NamedTensors { mut names, tensors: host, texts } = written.collect(&self.engine)?;
+        let Plan { size, skips, key, after, .. } = written.plan;
         let on_device = |tensors| {
-            let mut named = NamedTensors { names: std::mem::take(&mut names), tensors, texts: Texts::new() };
-            self.engine.schedule.finish(&mut named)?;
+            let mut named =
+                NamedTensors { names: std::mem::take(&mut names), tensors, texts: NamedTexts::new() };
+            self.engine.schedule.reader().finish(&mut named)?;
             names = named.names;
             Ok(named.tensors)
         };
         let staged = if size.samples > 0 { Some(self.engine.uploader.stage(host, on_device)?) } else { None };
-        Ok(Finished {
-            staged,
-            names,
-            texts,
-            size,
-            skips: collected.skips,
-            key: written.plan.key,
-            after: written.plan.after,
-        })
+        Ok(Finished { staged, names, texts, size, skips, key, after })
     }
 }

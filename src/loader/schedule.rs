@@ -1,17 +1,14 @@
-//! What a reader gives the engine: `plan` on the planning thread, `fill` on the workers, and `finish`
-//! on the tensor thread.
+//! Which batches there are: `plan` runs on the planning thread, and gives the `fill` that the workers run.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::cancel::Cancel;
 use super::field::Field;
 use super::job::Job;
-use super::named::NamedTensors;
-use crate::cure::Message;
+use super::reader::Reader;
 use crate::error::Result;
 use crate::order::{Cursor, Fingerprint};
-use crate::stats::{Skip, Stats};
+use crate::stats::Skip;
 
 /// All the batches of a loader, in every epoch.
 pub(crate) trait Schedule: Send + Sync {
@@ -21,43 +18,9 @@ pub(crate) trait Schedule: Send + Sync {
     /// This rank's number of batches in an epoch, if it is known.
     fn steps(&self) -> Option<usize>;
 
-    /// Turns a batch's buffers, now on the device, into its final tensors.
-    fn finish(&self, tensors: &mut NamedTensors) -> Result<()>;
-
     fn fingerprint(&self, fingerprint: &mut Fingerprint);
 
-    /// Adds what only the reader knows.
-    fn report(&self, stats: &mut Stats);
-
-    /// It is `None` unless labels are class numbers.
-    fn classes(&self) -> Option<ClassFacts> {
-        None
-    }
-
-    /// What a sample is called, as the cells of a table with their columns. There are none if it has only its id.
-    fn identify(&self, _id: usize) -> Identity {
-        Vec::new()
-    }
-
-    /// For patches, by id: what ties a saved prediction to its patch of its slide.
-    fn patch_hashes(&self, _ids: &[i64]) -> Result<BTreeMap<i64, u32>> {
-        Ok(BTreeMap::new())
-    }
-}
-
-pub(crate) type Identity = Vec<(&'static str, String)>;
-
-/// What a reader knows of its classes.
-#[derive(Default)]
-pub(crate) struct ClassFacts {
-    pub count: usize,
-    /// There are none if the labels were numbers.
-    pub names: Vec<String>,
-    /// If the numbers came from sorting names, and so shift where a class is missing, how to give others.
-    pub sorted_advice: Option<Message>,
-    pub may_count_from_one: bool,
-    /// Why a model that was trained elsewhere may number the classes in another way, if they are numerals.
-    pub text_order: Option<Message>,
+    fn reader(&self) -> &dyn Reader;
 }
 
 pub(crate) trait Planner {

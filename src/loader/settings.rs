@@ -21,7 +21,7 @@ pub enum OnError {
     Skip,
 }
 
-/// The loader's settings, with every default resolved.
+/// What the user has chosen. Readers see it once `build` has checked it and started the workers.
 #[derive(Clone)]
 pub(crate) struct Settings {
     pub phase: Phase,
@@ -42,9 +42,37 @@ pub(crate) struct Settings {
     /// Whether workers write final values. Otherwise they write bytes, and `finish` converts.
     pub fused: bool,
     pub workers: Workers,
+    /// `None` is as many batches as keep the workers busy.
+    pub prefetch: Option<usize>,
+    pub prefetch_bytes: usize,
+    pub overlap_epochs: bool,
 }
 
 impl Settings {
+    pub(super) fn new(phase: Phase) -> Self {
+        Self {
+            phase,
+            batch_size: 32,
+            seed: 0,
+            shuffle: phase == Phase::Train,
+            shuffle_by: None,
+            repeats: 1,
+            drop_last: false,
+            shard: Shard::WHOLE,
+            on_error: OnError::Fail,
+            max_skips: 1000,
+            cache_bytes: 0,
+            fetch: FetchLimits::DEFAULT,
+            max_batch_bytes: 4 << 30,
+            device: Device::Cpu,
+            fused: true,
+            workers: Workers::default(),
+            prefetch: None,
+            prefetch_bytes: 2 << 30,
+            overlap_epochs: phase == Phase::Train,
+        }
+    }
+
     pub(crate) fn skips(&self, error: &Error) -> bool {
         self.on_error == OnError::Skip && error.is_skippable()
     }

@@ -13,16 +13,16 @@ use crate::sync::{lock, wait};
 
 const MOST_THREADS: usize = 1024;
 
-type Task = Box<dyn FnOnce() + Send>;
+type Work = Box<dyn FnOnce() + Send>;
 
 #[derive(Default)]
 struct Backlog {
-    tasks: VecDeque<Task>,
+    tasks: VecDeque<Work>,
     is_closed: bool,
 }
 
 /// Hands tasks to the threads. It does not own them, so a task may hold one.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct Workers {
     shared: Arc<(Mutex<Backlog>, Condvar)>,
     count: usize,
@@ -40,7 +40,7 @@ impl Workers {
         changed.notify_one();
     }
 
-    fn next_task(&self) -> Option<Task> {
+    fn next_task(&self) -> Option<Work> {
         let (backlog, changed) = &*self.shared;
         let mut backlog = lock(backlog);
         while backlog.tasks.is_empty() && !backlog.is_closed {

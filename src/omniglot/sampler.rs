@@ -9,7 +9,7 @@ use super::{OmniglotBatch, OmniglotReader, Protocol};
 use crate::episodes::{check_classes, check_counts, readable};
 use crate::error::{Result, require};
 use crate::kinds;
-use crate::loader::{Field, Indexed, Job, LoaderBuilder, NamedTensors, Settings};
+use crate::loader::{Field, Indexed, Job, LoaderBuilder, NamedTensors, Reader, Settings};
 use crate::logging::warning;
 use crate::order::{Fingerprint, Phase};
 use crate::random::Rng;
@@ -183,14 +183,6 @@ impl Indexed for SequenceSampler {
         Ok(())
     }
 
-    fn finish(&self, tensors: &mut NamedTensors) -> Result<()> {
-        if !self.bank.is_fused() {
-            let windows = tensors.take("x");
-            tensors.insert("x", self.bank.gather(tensors.get("ids"), &windows, self.reader.kind)?);
-        }
-        Ok(())
-    }
-
     fn batch(&self, mut tensors: NamedTensors) -> OmniglotBatch {
         OmniglotBatch {
             x: tensors.take("x"),
@@ -215,5 +207,15 @@ impl Indexed for SequenceSampler {
             "protocol",
             format!("characters {characters}, rotate {rotate}, translate {translate}, shuffle {shuffle_support}, fixed {fixed_support}"),
         );
+    }
+}
+
+impl Reader for SequenceSampler {
+    fn finish(&self, tensors: &mut NamedTensors) -> Result<()> {
+        if !self.bank.is_fused() {
+            let windows = tensors.take("x");
+            tensors.insert("x", self.bank.gather(tensors.get("ids"), &windows, self.reader.kind)?);
+        }
+        Ok(())
     }
 }

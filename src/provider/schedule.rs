@@ -10,7 +10,7 @@ use super::pool::{Pool, cost};
 use super::setup::{Provider, Rules};
 use crate::error::{Result, bad_data};
 use crate::kinds;
-use crate::loader::{BatchSize, Cancel, Field, NamedTensors, Plan, Planner, Schedule, Settings};
+use crate::loader::{BatchSize, Cancel, Field, NamedTensors, Plan, Planner, Reader, Schedule, Settings};
 use crate::logging::warning;
 use crate::order::{ANY_SIZE, Cursor, Digest, Fingerprint, Phase, Shard};
 use crate::random::{Purpose, Rng};
@@ -36,19 +36,6 @@ impl Schedule for Provider {
 
     fn steps(&self) -> Option<usize> {
         self.steps
-    }
-
-    fn finish(&self, tensors: &mut NamedTensors) -> Result<()> {
-        // The engine sees the whole batch as one row.
-        tensors.update("ids", |ids| Ok(ids.f_squeeze_dim(0)?))?;
-        for (slot, list) in self.lists() {
-            let name = list.field_name(slot);
-            tensors.update(&name, |tensor| Ok(tensor.f_squeeze_dim(0)?))?;
-            if list == List::Values && Some(slot) != self.labels {
-                tensors.update(&name, |values| Ok(values.f_to_kind(self.kind)?))?;
-            }
-        }
-        Ok(())
     }
 
     fn fingerprint(&self, fingerprint: &mut Fingerprint) {
@@ -78,6 +65,25 @@ impl Schedule for Provider {
                 "size {batch_size}, pool {threshold}, overshoot {overshoot}, window {window}, steps {steps}"
             ),
         );
+    }
+
+    fn reader(&self) -> &dyn Reader {
+        self
+    }
+}
+
+impl Reader for Provider {
+    fn finish(&self, tensors: &mut NamedTensors) -> Result<()> {
+        // The engine sees the whole batch as one row.
+        tensors.update("ids", |ids| Ok(ids.f_squeeze_dim(0)?))?;
+        for (slot, list) in self.lists() {
+            let name = list.field_name(slot);
+            tensors.update(&name, |tensor| Ok(tensor.f_squeeze_dim(0)?))?;
+            if list == List::Values && Some(slot) != self.labels {
+                tensors.update(&name, |values| Ok(values.f_to_kind(self.kind)?))?;
+            }
+        }
+        Ok(())
     }
 
     fn report(&self, stats: &mut Stats) {

@@ -12,7 +12,7 @@ use super::sampling::PatchSampling;
 use crate::cure::Setting;
 use crate::error::{Result, bad_data, require};
 use crate::loader::{
-    ClassFacts, Field, Identity, Indexed, Job, LoaderBuilder, NamedTensors, OnError, Settings,
+    ClassFacts, Field, Identity, Indexed, Job, LoaderBuilder, NamedTensors, OnError, Reader, Settings,
 };
 use crate::logging::warning;
 use crate::order::{Digest, Fingerprint, MixturePart, Phase};
@@ -200,11 +200,6 @@ impl Indexed for PatchSamples {
         self.columns.write(id, Some(&trail), |column, _| column.read(id, false), job).map_err(blame)
     }
 
-    fn finish(&self, tensors: &mut NamedTensors) -> Result<()> {
-        self.columns.finish(tensors)?;
-        self.pixels.finish(&self.packer, tensors)
-    }
-
     fn batch(&self, mut tensors: NamedTensors) -> PatchBatch {
         let (images, views) = self.pixels.take(&mut tensors);
         let [labels, ids, coords, slides] =
@@ -243,16 +238,23 @@ impl Indexed for PatchSamples {
         set.columns.fingerprint(fingerprint);
     }
 
+    fn labels(&self) -> Option<Vec<i64>> {
+        self.classes().and_then(|_| self.sampling.classes(&self.reader.set))
+    }
+}
+
+impl Reader for PatchSamples {
+    fn finish(&self, tensors: &mut NamedTensors) -> Result<()> {
+        self.columns.finish(tensors)?;
+        self.pixels.finish(&self.packer, tensors)
+    }
+
     fn report(&self, stats: &mut Stats) {
         self.slides.report(stats);
         if !self.resolved.failures.is_empty() {
             stats.skipped += self.resolved.regions.iter().filter(|region| region.is_none()).count() as u64;
             stats.skips.extend(self.resolved.failures.iter().cloned());
         }
-    }
-
-    fn labels(&self) -> Option<Vec<i64>> {
-        self.classes().and_then(|_| self.sampling.classes(&self.reader.set))
     }
 
     fn identify(&self, id: usize) -> Identity {
