@@ -4,6 +4,7 @@ use anyhow::Context;
 use tch::{Kind, Tensor};
 
 use super::scored::{Scored, wrong_shape};
+use super::validation::Lend;
 use crate::cure::{Setting, message};
 use crate::error::Error;
 use crate::images::ImageBatch;
@@ -62,7 +63,12 @@ impl Classifiable for crate::dataset::DatasetBatch {
 }
 
 /// A model's outputs beside labels of the same shape, both `[n, k]` and f32.
-pub(super) fn score_vectors(batch: &impl Classifiable, outputs: Tensor) -> anyhow::Result<Scored> {
+pub(super) fn score_vectors(
+    batch: &impl Classifiable,
+    lend: Lend,
+    model: impl FnOnce(&Tensor) -> anyhow::Result<Tensor>,
+) -> anyhow::Result<Scored> {
+    let outputs = model(&lend(batch.input()?)?)?;
     let labels = batch.labels()?;
     let size = labels.size();
     let is_class_numbers = size.len() == 1 && kinds::is_integer(labels.f_kind()?);

@@ -4,13 +4,14 @@ use tch::{Kind, Tensor};
 
 use super::batches::Classifiable;
 use super::checks::{FirstOutput, check_classes};
+use super::counts::Counts;
 use super::episode_report::EpisodeReport;
-use super::origin::Origin;
-use super::outputs::Reading;
-use super::report::{Counts, Report};
+use super::outcome::Outcome;
+use super::outputs::OutputReading;
+use super::report::Report;
 use super::scored::{Scored, wrong_shape};
 use super::tally::Tally;
-use super::validation::{Lend, Pass, Validation};
+use super::validation::{Lend, Validation};
 #[cfg(feature = "slides")]
 use crate::bags::BagBatch;
 use crate::episodes::EpisodeBatch;
@@ -37,6 +38,7 @@ impl Validation {
             };
             score().map_err(Error::callback)
         })
+        .map(Report)
     }
 
     /// Scores a classifier of bags, which returns `[n, classes]`, or one logit a bag for two classes.
@@ -54,6 +56,7 @@ impl Validation {
             }
             classified(in_rows(logits, bags)?, &batch.labels, &batch.ids)
         })
+        .map(Report)
     }
 
     /// Scores a classifier on a provider's batches. The slot named `label` holds each sample's class:
@@ -71,6 +74,7 @@ impl Validation {
             let labels = batch.classes(label, matches!(logits.size().last(), Some(1 | 2)))?;
             classified(logits, &labels, &batch.ids)
         })
+        .map(Report)
     }
 
     /// Scores a model of (support, support labels, query), in the shapes of an [`EpisodeBatch`]. It
@@ -80,7 +84,7 @@ impl Validation {
         loader: &Loader<EpisodeBatch>,
         mut model: impl FnMut(&Tensor, &Tensor, &Tensor) -> anyhow::Result<Tensor>,
     ) -> Result<EpisodeReport> {
-        let report = self.run(loader, false, |batch, lend| {
+        let outcome = self.run(loader, false, |batch, lend| {
             let logits = model(&lend(&batch.support)?, &lend(&batch.support_labels)?, &lend(&batch.query)?)
                 .map_err(Error::callback)?;
             let labels = batch.query_labels.f_flatten(1, -1)?;
@@ -100,7 +104,7 @@ impl Validation {
                 ids: batch.query_ids.f_flatten(0, -1)?,
             })
         });
-        report.map(EpisodeReport::new)
+        outcome.map(EpisodeReport::new)
     }
 
     /// Scores a model of (x, y, single_eval_pos), where the position is S - 1. It returns
@@ -110,7 +114,7 @@ impl Validation {
         loader: &Loader<OmniglotBatch>,
         mut model: impl FnMut(&Tensor, &Tensor, i64) -> anyhow::Result<Tensor>,
     ) -> Result<EpisodeReport> {
-        let report = self.run(loader, false, |batch, lend| {
+        let outcome = self.run(loader, false, |batch, lend| {
             let (steps, episodes) = batch.y.size2()?;
             let ways = batch.ways as i64;
             let logits = model(&lend(&batch.x)?, &lend(&batch.y)?, steps - 1).map_err(Error::callback)?;
@@ -127,7 +131,7 @@ impl Validation {
                 ids: last(&batch.ids)?,
             })
         });
-        report.map(EpisodeReport::new)
+        outcome.map(EpisodeReport::new)
     }
 
     /// `ranks` is whether to keep the scores, for AUROC.
@@ -136,28 +140,23 @@ impl Validation {
         loader: &Loader<B>,
         ranks: bool,
         score: impl FnMut(&B, Lend) -> Result<Scored>,
-    ) -> Result<Report> {
+    ) -> Result<Outcome<Counts>> {
         let facts = loader.classes().unwrap_or_default();
         if let Some(why) = facts.text_order.clone().filter(|_| self.is_exported) {
             return Err(Error::data(why));
         }
         let start = |first: &Scored, output: &FirstOutput| {
             // An episode of one way has one output too.
-            let reading = Reading::new(output, ranks && output.has_one_channel(), self.outputs)?;
+            let reading = OutputReading::new(output, ranks && output.has_one_channel(), self.outputs)?;
             check_classes(reading.classes(first.logits.size2()?.1) as usize, &facts)?;
             let most_scores =
                 if ranks && self.has_room_for_scores(loader, first) { self.max_scores } else { 0 };
             Tally::new(first, reading, self.keeps_predictions(), self.details && ranks, most_scores)
         };
-        let Pass { tally, skipped, random } = self.pass(loader, score, start, Tally::add)?;
-        let (counts, scores) = tally.map(Tally::finish).transpose()?.unwrap_or_default();
-        let predicted: Vec<i64> = counts.predictions.iter().flatten().map(|&(id, ..)| id).collect();
-        let patch_hashes = loader.reader().patch_hashes(&predicted)?;
-        Ok(Report::new(
-            Counts { skipped, random, patch_hashes, ..counts },
-            scores,
-            Some(Origin::of(loader, self.model)),
-        ))
+        let mut outcome = self.run_epoch(loader, score, start, Tally::add, Tally::finish)?;
+        let predicted: Vec<i64> = outcome.counts.predictions().map(|prediction| prediction.id).collect();
+        outcome.counts.patch_hashes = loader.reader().patch_hashes(&predicted)?;
+        Ok(outcome)
     }
 }
 

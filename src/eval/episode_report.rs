@@ -5,35 +5,27 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::report::{Counts, Prediction, Report, warn_if_random};
-use crate::distributed::Group;
+use super::counts::{Counts, Prediction};
+use super::outcome::{Outcome, percent, report_methods};
 use crate::error::Result;
 
 /// The result of validating on episodes. Printing it gives a summary.
 #[derive(Clone, PartialEq)]
-pub struct EpisodeReport(Report);
+pub struct EpisodeReport(Outcome<Counts>);
+
+report_methods!(EpisodeReport, episodes);
 
 impl EpisodeReport {
-    pub(super) fn new(mut report: Report) -> Self {
-        if let Some(origin) = &mut report.origin {
+    pub(super) fn new(mut outcome: Outcome<Counts>) -> Self {
+        if let Some(origin) = &mut outcome.origin {
             origin.seed_makes_samples = true;
         }
-        Self(report)
-    }
-
-    /// The episodes scored.
-    pub fn episodes(&self) -> u64 {
-        self.0.samples()
-    }
-
-    /// The episodes that the loader skipped.
-    pub fn skipped(&self) -> u64 {
-        self.0.skipped()
+        Self(outcome)
     }
 
     /// The mean over episodes of the fraction of queries answered correctly.
     pub fn accuracy(&self) -> f64 {
-        self.0.top1()
+        self.0.counts.top_k(1)
     }
 
     /// Half the width of the accuracy's 95% interval: `1.96 * σ / sqrt(episodes)`, with the
@@ -47,60 +39,31 @@ impl EpisodeReport {
 
     /// The mean cross-entropy of a query.
     pub fn loss(&self) -> f64 {
-        self.0.loss()
+        self.0.counts.loss()
     }
 
-    /// As [`Report::is_random`].
-    pub fn is_random(&self) -> bool {
-        self.0.is_random()
-    }
-
-    /// As [`Report::predictions`], with one for each query.
+    /// As [`Report::predictions`](super::Report::predictions), with one for each query.
     pub fn predictions(&self) -> impl Iterator<Item = Prediction> + '_ {
-        self.0.predictions()
+        self.0.counts.predictions()
     }
 
-    /// As [`Report::save_predictions`].
+    /// As [`Report::save_predictions`](super::Report::save_predictions).
     pub fn save_predictions(&self, path: impl AsRef<Path>) -> Result<()> {
-        self.0.save_predictions(path)
+        self.0.counts.table(None)?.save(path)
     }
 
     /// One line of JSON with `episodes`, `skipped`, `accuracy`, `ci95`, `loss` and `random`.
     pub fn to_json(&self) -> String {
-        let episodes = self.episodes();
-        let skipped = self.skipped();
-        let random = self.is_random();
-        json!({ "episodes": episodes, "skipped": skipped, "accuracy": self.accuracy(), "ci95": self.ci95(), "loss": self.loss(), "random": random })
-            .to_string()
-    }
-
-    /// As [`Report::merge`].
-    pub fn merge(self, other: Self) -> Result<Self> {
-        self.0.merge(other.0).map(Self)
-    }
-
-    /// As [`Report::merge_across`].
-    pub fn merge_across(self, group: &mut Group) -> Result<Self> {
-        self.0.merge_across(group).map(Self)
+        self.0.to_json(
+            "episodes",
+            json!({ "accuracy": self.accuracy(), "ci95": self.ci95(), "loss": self.loss() }),
+        )
     }
 }
 
 impl fmt::Display for EpisodeReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "episodes  {} ({} skipped)", self.episodes(), self.skipped())?;
-        write!(
-            f,
-            "accuracy  {:.2}% ± {:.2}%\nloss      {:.4}",
-            100.0 * self.accuracy(),
-            100.0 * self.ci95(),
-            self.loss()
-        )?;
-        warn_if_random(self.is_random(), f)
-    }
-}
-
-impl fmt::Debug for EpisodeReport {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "EpisodeReport({})", self.to_json())
+        let accuracy = format!("{} ± {}", percent(self.accuracy()), percent(self.ci95()));
+        self.0.show(f, "episodes", &[("accuracy", accuracy), ("loss", format!("{:.4}", self.loss()))])
     }
 }

@@ -25,7 +25,7 @@ mod checks;
 mod class_count;
 mod classify;
 mod collector;
-mod details;
+mod counts;
 mod episode_report;
 mod exact;
 #[cfg(feature = "hdf5")]
@@ -33,7 +33,9 @@ mod features;
 mod model;
 mod multi_label;
 mod origin;
+mod outcome;
 mod outputs;
+mod prediction_table;
 mod ranking;
 mod regression;
 mod report;
@@ -45,6 +47,7 @@ mod validation;
 
 pub use batches::{Classifiable, Segmentable};
 pub use class_count::ClassCount;
+pub use counts::Prediction;
 pub use episode_report::EpisodeReport;
 #[cfg(feature = "hdf5")]
 pub use features::{ExtractedImages, ImageExtraction};
@@ -52,7 +55,7 @@ pub use model::Model;
 pub use multi_label::MultiLabelReport;
 pub use outputs::Outputs;
 pub use regression::RegressionReport;
-pub use report::{Prediction, Report};
+pub use report::Report;
 pub use segmentation::SegmentationReport;
 use tch::Tensor;
 pub use validation::Validation;

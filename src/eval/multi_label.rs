@@ -8,12 +8,11 @@ use tch::{Kind, Reduction, Tensor};
 
 use super::batches::{Classifiable, score_vectors};
 use super::class_count::ClassCount;
-use super::details::save_named;
 use super::exact;
+use super::outcome::{Outcome, percent, report_methods};
 use super::ranking::{Scores, macro_average};
-use super::report::warn_if_random;
 use super::scored::Scored;
-use super::totals::{Task, Totals, report_methods};
+use super::totals::{Task, Totals};
 use super::validation::Validation;
 use crate::error::{Error, Result};
 use crate::loader::Loader;
@@ -26,11 +25,10 @@ impl Validation {
         mut model: impl FnMut(&Tensor) -> anyhow::Result<Tensor>,
     ) -> Result<MultiLabelReport> {
         let task = Task { sums: &sums, are_yes_or_no: |_| true, ranks: true };
-        let totals = self.total(loader, task, |batch, lend| {
-            let mut score = || score_vectors(batch, model(&lend(batch.input()?)?)?);
-            score().map_err(Error::callback)
-        });
-        totals.map(MultiLabelReport)
+        self.total(loader, task, |batch, lend| {
+            score_vectors(batch, lend, &mut model).map_err(Error::callback)
+        })
+        .map(MultiLabelReport)
     }
 }
 
@@ -48,9 +46,9 @@ fn sums(Scored { logits, labels, .. }: &Scored) -> Result<Tensor> {
 
 /// The result of validating with several classes a sample. Printing it gives a summary.
 #[derive(Clone)]
-pub struct MultiLabelReport(Totals);
+pub struct MultiLabelReport(Outcome<Totals>);
 
-report_methods!(MultiLabelReport);
+report_methods!(MultiLabelReport, samples);
 
 impl MultiLabelReport {
     /// Each class's average precision, as in scikit-learn. It is NaN for one with no sample. There are none if
@@ -71,9 +69,9 @@ impl MultiLabelReport {
 
     /// Each class's counts, where a probability above one half is a prediction.
     pub fn per_class(&self) -> Vec<ClassCount> {
-        let counts = self.0.sums.get(exact::BINS..).unwrap_or_default();
+        let counts = self.0.counts.sums.get(exact::BINS..).unwrap_or_default();
         let [samples, correct, predicted] =
-            [0, 1, 2].map(|part| &counts[part * self.0.width..][..self.0.width]);
+            [0, 1, 2].map(|part| &counts[part * self.0.counts.width..][..self.0.counts.width]);
         ClassCount::of_each(samples, correct, predicted)
     }
 
@@ -84,41 +82,40 @@ impl MultiLabelReport {
 
     /// The mean binary cross-entropy.
     pub fn loss(&self) -> f64 {
-        self.0.sums.get(..exact::BINS).map_or(0.0, exact::total) / self.samples() as f64
+        self.0.counts.sums.get(..exact::BINS).map_or(0.0, exact::total) / self.samples() as f64
     }
 
     /// Writes `id,label_0,…,probability_0,…` as CSV, atomically, if [`Validation::predictions`] kept them.
     pub fn save_predictions(&self, path: impl AsRef<Path>) -> Result<()> {
-        self.0.save_rows(path.as_ref(), "probability", sigmoid)
+        self.0.counts.table("probability", sigmoid)?.save(path)
     }
 
     /// As [`save_predictions`](Self::save_predictions), with each sample's name from the loader of the validation.
     pub fn save_details<B>(&self, path: impl AsRef<Path>, loader: &Loader<B>) -> Result<()> {
-        let (header, rows) = self.0.table("probability", sigmoid)?;
-        save_named(path.as_ref(), loader, header, 1, rows)
+        self.0.counts.table("probability", sigmoid)?.with_names(1, loader).save(path)
     }
 
     /// One line of JSON with `samples`, `skipped`, `map`, `auroc`, `f1`, `loss` and `random`. NaN is `null`.
     pub fn to_json(&self) -> String {
-        json!({
-            "samples": self.samples(),
-            "skipped": self.skipped(),
+        let metrics = json!({
             "map": self.mean_average_precision(),
             "auroc": self.auroc(),
             "f1": self.f1(),
             "loss": self.loss(),
-            "random": self.is_random(),
-        })
-        .to_string()
+        });
+        self.0.to_json("samples", metrics)
     }
 }
 
 impl fmt::Display for MultiLabelReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "samples   {} ({} skipped)", self.samples(), self.skipped())?;
-        writeln!(f, "mAP       {:.2}%", 100.0 * self.mean_average_precision())?;
-        write!(f, "AUROC     {:.4}\nF1        {:.4}\nloss      {:.4}", self.auroc(), self.f1(), self.loss())?;
-        warn_if_random(self.is_random(), f)
+        let metrics = [
+            ("mAP", percent(self.mean_average_precision())),
+            ("AUROC", format!("{:.4}", self.auroc())),
+            ("F1", format!("{:.4}", self.f1())),
+            ("loss", format!("{:.4}", self.loss())),
+        ];
+        self.0.show(f, "samples", &metrics)
     }
 }
 

@@ -84,8 +84,6 @@ pub(super) fn gather<T: Serialize + DeserializeOwned>(
     Ok(parts)
 }
 
-pub(super) const NOT_MERGED: &str = "the ranks' reports were not merged";
-
 /// Checks that the ranks' reports are shares of one whole. A rank whose report is itself a merge has
 /// no origin, and is taken on trust.
 fn compare(origins: &[Option<&Origin>]) -> Result<()> {

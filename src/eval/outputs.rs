@@ -80,7 +80,7 @@ enum Doubt {
 
 /// How a classifier's outputs are read. Unless the user has said, the first batch decides, and all others must bear it out.
 #[derive(Default)]
-pub(super) struct Reading {
+pub(super) struct OutputReading {
     /// Whether there is one output, for class 1 against class 0.
     is_single: bool,
     are_probabilities: bool,
@@ -89,7 +89,7 @@ pub(super) struct Reading {
     answers: usize,
 }
 
-impl Reading {
+impl OutputReading {
     pub(super) fn new(first: &FirstOutput, is_single: bool, given: Option<Outputs>) -> Result<Self> {
         let mut reading = Self { is_single, is_guessed: given.is_none(), ..Self::default() };
         match given {

@@ -7,11 +7,10 @@ use serde_json::json;
 use tch::Tensor;
 
 use super::batches::{Classifiable, score_vectors};
-use super::details::save_named;
 use super::exact;
-use super::report::warn_if_random;
+use super::outcome::{Outcome, report_methods};
 use super::scored::Scored;
-use super::totals::{Task, Totals, report_methods};
+use super::totals::{Task, Totals};
 use super::validation::Validation;
 use crate::error::{Error, Result};
 use crate::loader::Loader;
@@ -24,11 +23,10 @@ impl Validation {
         mut model: impl FnMut(&Tensor) -> anyhow::Result<Tensor>,
     ) -> Result<RegressionReport> {
         let task = Task { sums: &sums, are_yes_or_no: |_| false, ranks: false };
-        let totals = self.total(loader, task, |batch, lend| {
-            let mut score = || score_vectors(batch, model(&lend(batch.input()?)?)?);
-            score().map_err(Error::callback)
-        });
-        totals.map(RegressionReport)
+        self.total(loader, task, |batch, lend| {
+            score_vectors(batch, lend, &mut model).map_err(Error::callback)
+        })
+        .map(RegressionReport)
     }
 }
 
@@ -42,63 +40,54 @@ fn sums(scored: &Scored) -> Result<Tensor> {
 ///
 /// An output that is infinite or NaN makes its errors NaN.
 #[derive(Clone)]
-pub struct RegressionReport(Totals);
+pub struct RegressionReport(Outcome<Totals>);
 
-report_methods!(RegressionReport);
+report_methods!(RegressionReport, samples);
 
 impl RegressionReport {
     fn means(&self) -> impl Iterator<Item = f64> {
-        self.0.sums.chunks(exact::BINS).map(|bins| exact::total(bins) / self.samples() as f64)
+        self.0.counts.sums.chunks(exact::BINS).map(|bins| exact::total(bins) / self.samples() as f64)
     }
 
     /// The mean absolute error of each of the k values.
     pub fn maes(&self) -> Vec<f64> {
-        self.means().take(self.0.width).collect()
+        self.means().take(self.0.counts.width).collect()
     }
 
     /// The root mean square error of each of the k values.
     pub fn rmses(&self) -> Vec<f64> {
-        self.means().skip(self.0.width).map(f64::sqrt).collect()
+        self.means().skip(self.0.counts.width).map(f64::sqrt).collect()
     }
 
     /// The mean of [`maes`](Self::maes).
     pub fn mae(&self) -> f64 {
-        self.maes().iter().sum::<f64>() / self.0.width as f64
+        self.maes().iter().sum::<f64>() / self.0.counts.width as f64
     }
 
     /// The mean of [`rmses`](Self::rmses), as in scikit-learn.
     pub fn rmse(&self) -> f64 {
-        self.rmses().iter().sum::<f64>() / self.0.width as f64
+        self.rmses().iter().sum::<f64>() / self.0.counts.width as f64
     }
 
     /// Writes `id,label_0,…,prediction_0,…` as CSV, atomically, if [`Validation::predictions`] kept them.
     pub fn save_predictions(&self, path: impl AsRef<Path>) -> Result<()> {
-        self.0.save_rows(path.as_ref(), "prediction", |output| output)
+        self.0.counts.table("prediction", |output| output)?.save(path)
     }
 
     /// As [`save_predictions`](Self::save_predictions), with each sample's name from the loader of the validation.
     pub fn save_details<B>(&self, path: impl AsRef<Path>, loader: &Loader<B>) -> Result<()> {
-        let (header, rows) = self.0.table("prediction", |output| output)?;
-        save_named(path.as_ref(), loader, header, 1, rows)
+        self.0.counts.table("prediction", |output| output)?.with_names(1, loader).save(path)
     }
 
     /// One line of JSON with `samples`, `skipped`, `mae`, `rmse` and `random`. NaN is `null`.
     pub fn to_json(&self) -> String {
-        json!({
-            "samples": self.samples(),
-            "skipped": self.skipped(),
-            "mae": self.mae(),
-            "rmse": self.rmse(),
-            "random": self.is_random(),
-        })
-        .to_string()
+        self.0.to_json("samples", json!({ "mae": self.mae(), "rmse": self.rmse() }))
     }
 }
 
 impl fmt::Display for RegressionReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "samples   {} ({} skipped)", self.samples(), self.skipped())?;
-        write!(f, "MAE       {}\nRMSE      {}", self.mae() as f32, self.rmse() as f32)?;
-        warn_if_random(self.is_random(), f)
+        let metrics = [("MAE", (self.mae() as f32).to_string()), ("RMSE", (self.rmse() as f32).to_string())];
+        self.0.show(f, "samples", &metrics)
     }
 }

@@ -9,10 +9,10 @@ use tch::{Kind, Tensor};
 use super::batches::Segmentable;
 use super::checks::FirstOutput;
 use super::class_count::ClassCount;
+use super::outcome::{Outcome, percent, report_methods};
 use super::ranking::macro_average;
-use super::report::warn_if_random;
 use super::scored::{Scored, wrong_shape};
-use super::totals::{Task, Totals, report_methods};
+use super::totals::{Task, Totals};
 use super::validation::Validation;
 use crate::cure::{Setting, message};
 use crate::error::{Error, Result, require};
@@ -95,14 +95,14 @@ fn sums(Scored { logits, labels, .. }: &Scored, ignored: i64) -> Result<Tensor> 
 ///
 /// Pixels are counted over the whole set. Means are of the classes that occur or were predicted.
 #[derive(Clone)]
-pub struct SegmentationReport(Totals);
+pub struct SegmentationReport(Outcome<Totals>);
 
-report_methods!(SegmentationReport);
+report_methods!(SegmentationReport, samples);
 
 impl SegmentationReport {
     fn bins(&self) -> Vec<ClassCount> {
-        let len = self.0.sums.len() / 3;
-        let [pixels, correct, predicted] = [0, 1, 2].map(|part| &self.0.sums[part * len..][..len]);
+        let len = self.0.counts.sums.len() / 3;
+        let [pixels, correct, predicted] = [0, 1, 2].map(|part| &self.0.counts.sums[part * len..][..len]);
         ClassCount::of_each(pixels, correct, predicted)
     }
 
@@ -155,23 +155,22 @@ impl SegmentationReport {
 
     /// One line of JSON with `samples`, `skipped`, `miou`, `dice`, `pixel_accuracy` and `random`. NaN is `null`.
     pub fn to_json(&self) -> String {
-        json!({
-            "samples": self.samples(),
-            "skipped": self.skipped(),
+        let metrics = json!({
             "miou": self.mean_iou(),
             "dice": self.dice(),
             "pixel_accuracy": self.pixel_accuracy(),
-            "random": self.is_random(),
-        })
-        .to_string()
+        });
+        self.0.to_json("samples", metrics)
     }
 }
 
 impl fmt::Display for SegmentationReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "samples   {} ({} skipped)", self.samples(), self.skipped())?;
-        writeln!(f, "mIoU      {:.2}%\nDice      {:.4}", 100.0 * self.mean_iou(), self.dice())?;
-        write!(f, "pixels    {:.2}%", 100.0 * self.pixel_accuracy())?;
-        warn_if_random(self.is_random(), f)
+        let metrics = [
+            ("mIoU", percent(self.mean_iou())),
+            ("Dice", format!("{:.4}", self.dice())),
+            ("pixels", percent(self.pixel_accuracy())),
+        ];
+        self.0.show(f, "samples", &metrics)
     }
 }

@@ -7,9 +7,10 @@ use std::collections::BTreeMap;
 use tch::{Kind, Tensor};
 
 use super::collector::Collector;
-use super::outputs::Reading;
+use super::counts::Counts;
+use super::outcome::Outcome;
+use super::outputs::OutputReading;
 use super::ranking::Scores;
-use super::report::Counts;
 use super::scored::Scored;
 use crate::error::{Error, Result, require};
 use crate::logging::warning;
@@ -18,7 +19,7 @@ use crate::table::count_from_one;
 /// Above this many classes the confusion matrix is not kept: it would take more than 128 MiB.
 const LARGEST_CONFUSION: usize = 4096;
 const MOST_PROBABILITIES: usize = 1 << 28;
-/// Each loss is rounded to a multiple of 2^-20. Sums of those are exact, so they do not depend on
+/// Each loss is rounded to a multiple of 2^-20. HostTally of those are exact, so they do not depend on
 /// how the samples were cut into batches and ranks.
 const LOSS_UNITS: f64 = (1 << 20) as f64;
 /// All that the metrics need of one query.
@@ -56,50 +57,50 @@ pub(super) struct Tally {
     class_numbers: Tensor,
     sends_scores: bool,
     collector: Collector,
-    sums: Sums,
+    host: HostTally,
 }
 
 impl Tally {
     /// It keeps the scores until they are more than `most_scores`.
     pub(super) fn new(
         first: &Scored,
-        reading: Reading,
+        reading: OutputReading,
         predictions: bool,
         details: bool,
         most_scores: usize,
     ) -> Result<Self> {
         let classes = reading.classes(first.logits.size2()?.1);
         let device = first.labels.device();
-        let mut sums = Sums {
+        let mut host = HostTally {
             scores: (most_scores > 0).then(|| Scores::new(classes as usize)),
             most_scores,
             reading,
-            ..Sums::new(classes as usize, first.labels.size2()?.1 as u64, predictions)
+            ..HostTally::new(classes as usize, first.labels.size2()?.1 as u64, predictions)
         };
-        sums.counts.probabilities = details.then(BTreeMap::new);
+        host.counts.probabilities = details.then(BTreeMap::new);
         Ok(Self {
             class_numbers: Tensor::f_arange(classes, (Kind::Int64, device))?,
             sends_scores: most_scores > 0 || details,
             collector: Collector::new(device)?,
-            sums,
+            host,
         })
     }
 
-    pub(super) fn add(&mut self, scored: &Scored) -> Result<()> {
-        let classes = self.sums.reading.classes(scored.logits.size2()?.1);
+    pub(super) fn add(&mut self, scored: Scored) -> Result<()> {
+        let classes = self.host.reading.classes(scored.logits.size2()?.1);
         let before = self.class_numbers.size1()?;
         if classes != before {
             return Err(Error::model(format!(
                 "the model scored {before} classes in one batch and {classes} in another"
             )));
         }
-        let kept = self.sums.counts.probabilities.as_ref().map_or(0, BTreeMap::len) * classes as usize;
+        let kept = self.host.counts.probabilities.as_ref().map_or(0, BTreeMap::len) * classes as usize;
         require!(
             kept <= MOST_PROBABILITIES,
             "the details are over the limit of {MOST_PROBABILITIES} probabilities"
         );
         let device = self.class_numbers.device();
-        let logits = self.sums.reading.logits(&scored.logits.f_to_device(device)?)?;
+        let logits = self.host.reading.logits(&scored.logits.f_to_device(device)?)?;
         let labels = scored.labels.f_reshape([-1, 1])?;
         let ids = scored.ids.f_to_device(device)?.f_reshape([-1, 1])?;
         // An index out of range would poison the CUDA context, so the host reports such a label.
@@ -119,21 +120,19 @@ impl Tally {
         let mut floats = vec![top_logit, of_label, of_predicted];
         floats.extend(self.sends_scores.then_some(log_probabilities));
         self.collector.push(whole_numbers, Tensor::f_cat(&floats, 1)?, &mut |whole, floats| {
-            self.sums.add(Answer::of(whole, floats))
+            self.host.add(Answer::of(whole, floats))
         })
     }
 
-    pub(super) fn finish(mut self) -> Result<(Counts, Option<Scores>)> {
-        self.collector.finish(&mut |whole, floats| self.sums.add(Answer::of(whole, floats)))?;
-        self.sums.reading.confirm()?;
-        let scores = self.sums.scores.take();
-        Ok((self.sums.finish()?, scores))
+    pub(super) fn finish(mut self) -> Result<Outcome<Counts>> {
+        self.collector.finish(&mut |whole, floats| self.host.add(Answer::of(whole, floats)))?;
+        self.host.finish()
     }
 }
 
 /// The host's half.
 #[derive(Default)]
-struct Sums {
+struct HostTally {
     counts: Counts,
     scores: Option<Scores>,
     most_scores: usize,
@@ -143,10 +142,10 @@ struct Sums {
     loss: f64,
     not_a_number: u64,
     largest_label: i64,
-    reading: Reading,
+    reading: OutputReading,
 }
 
-impl Sums {
+impl HostTally {
     fn new(classes: usize, queries: u64, predictions: bool) -> Self {
         let counts = Counts {
             queries,
@@ -184,7 +183,6 @@ impl Sums {
         }
         self.answers += 1;
         if self.answers.is_multiple_of(self.counts.queries) {
-            self.counts.samples += 1;
             self.counts.squares += std::mem::take(&mut self.correct_in_sample).pow(2);
         }
     }
@@ -221,7 +219,8 @@ impl Sums {
         }
     }
 
-    fn finish(self) -> Result<Counts> {
+    fn finish(mut self) -> Result<Outcome<Counts>> {
+        self.reading.confirm()?;
         let classes = self.counts.labels.len();
         if self.largest_label >= classes as i64 {
             let label = match self.largest_label {
@@ -236,6 +235,8 @@ impl Sums {
         if self.not_a_number > 0 {
             warning!("the model's output holds NaN for {} samples, which count as wrong", self.not_a_number);
         }
-        Ok(Counts { loss_bits: (self.loss / LOSS_UNITS).to_bits(), ..self.counts })
+        self.counts.loss_bits = (self.loss / LOSS_UNITS).to_bits();
+        self.counts.sort_predictions();
+        Ok(Outcome { counts: self.counts, scores: self.scores, ..Outcome::default() })
     }
 }

@@ -4,6 +4,8 @@ use tch::Tensor;
 
 use super::checks::FirstOutput;
 use super::collector::GROUP;
+use super::origin::Origin;
+use super::outcome::Outcome;
 use super::outputs::Outputs;
 use super::scored::Scored;
 use crate::cure::{Setting, message};
@@ -141,13 +143,14 @@ impl Validation {
     }
 
     /// Runs epoch 0 through `score`, and adds each batch to the tally that `start` makes of the first.
-    pub(super) fn pass<B, T>(
+    pub(super) fn run_epoch<B, T, C: Default>(
         &self,
         loader: &Loader<B>,
         mut score: impl FnMut(&B, Lend) -> Result<Scored>,
         mut start: impl FnMut(&Scored, &FirstOutput) -> Result<T>,
-        mut add: impl FnMut(&mut T, &Scored) -> Result<()>,
-    ) -> Result<Pass<T>> {
+        mut add: impl FnMut(&mut T, Scored) -> Result<()>,
+        finish: fn(T) -> Result<Outcome<C>>,
+    ) -> Result<Outcome<C>> {
         let _no_grad = tch::no_grad_guard();
         if loader.settings().phase == Phase::Train {
             warning!("this validates on a training loader, which may augment, repeat or leave out samples");
@@ -155,7 +158,8 @@ impl Validation {
         let bar = progress::bar(self.progress, loader.steps(), "batches");
         let mut batches = loader.whole_epoch();
         let mut tally = None;
-        let mut random = false;
+        let mut samples = 0;
+        let mut is_random = false;
 
         for batch in &mut batches {
             let batch = batch?;
@@ -171,14 +175,15 @@ impl Validation {
                 Some(tally) => tally,
                 none => {
                     let first = FirstOutput::of(&scored.logits)?;
-                    random = trial.map_or(Ok(false), |trial| first.differs_from(&trial))?;
-                    if random && !self.allows_training_mode {
+                    is_random = trial.map_or(Ok(false), |trial| first.differs_from(&trial))?;
+                    if is_random && !self.allows_training_mode {
                         return Err(self.in_training_mode("one batch gave two results"));
                     }
                     none.insert(start(&scored, &first)?)
                 }
             };
-            add(tally, &scored)?;
+            samples += scored.labels.size()[0] as u64;
+            add(tally, scored)?;
             bar.inc(1);
         }
         drop(bar);
@@ -186,7 +191,9 @@ impl Validation {
         if tally.is_none() && loader.shard().world() == 1 {
             return Err(Error::data(format!("there is no sample to validate on ({skipped} were skipped)")));
         }
-        Ok(Pass { tally, skipped, random })
+        // A rank with no sample has no tally.
+        let outcome = tally.map(finish).transpose()?.unwrap_or_default();
+        Ok(Outcome { samples, skipped, is_random, origin: Some(Origin::of(loader, self.model)), ..outcome })
     }
 }
 
@@ -202,11 +209,4 @@ fn copy(input: &Tensor) -> Result<Tensor> {
     let mut copy = input.f_empty_like()?;
     copy.f_copy_(input)?;
     Ok(copy)
-}
-
-/// What the loop leaves. A rank with no sample has no tally.
-pub(super) struct Pass<T> {
-    pub tally: Option<T>,
-    pub skipped: u64,
-    pub random: bool,
 }
