@@ -1,11 +1,10 @@
 //! What each action does with a loader.
 
-use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::{Context as _, Result, bail};
 use serde_json::json;
-use tch_feed::eval::Model;
+
 use tch_feed::tch::Cuda;
 use tch_feed::{Device, Loader, Phase, images};
 
@@ -17,10 +16,6 @@ use crate::readers::Any;
 use crate::with::With;
 use crate::{destination, doctor, dump, eval, extract, self_test};
 
-fn model(path: &Option<PathBuf>, output: &Option<String>, context: &Context) -> Result<Model> {
-    Ok(Model::load(required("model", path)?, context.device)?.with(output.as_ref(), Model::output))
-}
-
 pub fn run(command: Command) -> Result<()> {
     let destinations = destination::all_of(&command)?;
     match command {
@@ -29,8 +24,7 @@ pub fn run(command: Command) -> Result<()> {
             if flags.test { self_test::run(flags.device) } else { Ok(()) }
         }
         Command::Eval(Action { reader, own, common }) => {
-            let context = Context::new(common, destinations)?;
-            eval::run(&context, &reader, &own, || model(&own.model, &own.output, &context))
+            eval::run(&Context::new(common, destinations)?, &reader, &own)
         }
         Command::Dump(Action { reader, own, common }) => {
             let out = required("out", &own.out)?;
@@ -44,8 +38,8 @@ pub fn run(command: Command) -> Result<()> {
             common.device.get_or_insert(DeviceFlag::Exactly(Device::Cpu));
             pack(&Context::new(common, destinations)?, &reader, &own)
         }
-        Command::Index(flags) => {
-            let done = flags.set.listing(&flags.set.path).write_indexes()?;
+        Command::Index(set) => {
+            let done = set.listing(&set.path).write_indexes()?;
             print(format!("{} shards with {} entries are indexed", done.shards, done.entries))
         }
         Command::Bench(Action { reader, own, common }) => {
@@ -63,8 +57,7 @@ pub fn run(command: Command) -> Result<()> {
             }
         }
         Command::Extract(Action { reader, own, common }) => {
-            let context = Context::new(common, destinations)?;
-            extract::run(&context, &reader, &own, || model(&own.model, &own.output, &context))
+            extract::run(&Context::new(common, destinations)?, &reader, &own)
         }
     }
 }

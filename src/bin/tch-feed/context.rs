@@ -2,10 +2,12 @@
 
 use anyhow::{Result, bail};
 use tch_feed::distributed::Launch;
+use tch_feed::eval::Model;
 use tch_feed::pixels::PixelFormat;
 use tch_feed::{Destination, Device, Loader, LoaderBuilder, OnError, Phase};
 
-use crate::arguments::{Common, DeviceFlag, Pixels};
+use crate::arguments::{Common, DeviceFlag, Exported, Pixels};
+use crate::destination::required;
 use crate::with::With;
 
 pub struct Context {
@@ -77,6 +79,11 @@ impl Context {
             .with(flags.max_skips, LoaderBuilder::max_skips)
             .with(flags.cache_mb.map(bytes), LoaderBuilder::cache_bytes)
             .max_batch_bytes(self.max_batch_bytes())
+    }
+
+    pub fn model(&self, flags: &Exported) -> Result<Model> {
+        Ok(Model::load(required("model", &flags.path)?, self.device)?
+            .with(flags.output.as_ref(), Model::output))
     }
 
     pub fn on_error(&self) -> OnError {

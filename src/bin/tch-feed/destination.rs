@@ -30,7 +30,7 @@ fn named(command: &Command) -> Result<Option<(&Reader, Named<'_>)>> {
         Command::Doctor(_) | Command::Index(_) => return Ok(None),
         Command::Bench(Action { reader, .. }) => (reader, nothing),
         Command::Eval(Action { reader, own, .. }) => {
-            (reader, Named { file: own.predictions.as_deref(), input: own.model.as_deref(), ..nothing })
+            (reader, Named { file: own.predictions.as_deref(), input: own.model.path.as_deref(), ..nothing })
         }
         Command::Dump(Action { reader, own, .. }) => (reader, Named { file: own.out.as_deref(), ..nothing }),
         Command::Pack(Action { reader, own, .. }) => {
@@ -47,7 +47,7 @@ fn named(command: &Command) -> Result<Option<(&Reader, Named<'_>)>> {
         }
         Command::Extract(Action { reader, own, .. }) => {
             let out = required("out", &own.out)?;
-            let input = own.model.as_deref();
+            let input = own.model.path.as_deref();
             match reader {
                 Reader::Images(_) => (reader, Named { file: Some(out), input, ..nothing }),
                 _ => (reader, Named { folder: Some((out, &[])), input, ..nothing }),

@@ -17,20 +17,17 @@ const LARGEST: usize = (1 << 32) - (1 << 20);
 
 pub fn save(loader: &Any, flags: &Dump, out: &Path) -> Result<()> {
     let tensors = match loader {
-        Any::Images(loader) => {
-            let mut offsets = Offsets::default();
-            collect(loader, flags, |b| {
-                let mut parts = pixels(b.images, b.views);
-                parts.extend(named([("labels", b.labels), ("ids", b.ids)]));
-                parts.extend(named(b.masks.map(|masks| ("masks", masks))));
-                if let Some(boxes) = b.boxes {
-                    parts.extend(named([("boxes.values", boxes.values), ("boxes.labels", boxes.labels)]));
-                    parts.extend(named([("boxes.offsets", boxes.offsets)]));
-                }
-                parts.extend(further(&b.columns));
-                offsets.continue_in(parts)
-            })?
-        }
+        Any::Images(loader) => collect(loader, flags, |b| {
+            let mut parts = pixels(b.images, b.views);
+            parts.extend(named([("labels", b.labels), ("ids", b.ids)]));
+            parts.extend(named(b.masks.map(|masks| ("masks", masks))));
+            if let Some(boxes) = b.boxes {
+                parts.extend(named([("boxes.values", boxes.values), ("boxes.labels", boxes.labels)]));
+                parts.extend(named([("boxes.offsets", boxes.offsets)]));
+            }
+            parts.extend(further(&b.columns));
+            Ok(parts)
+        })?,
         #[cfg(feature = "slides")]
         Any::Slides(loader) => {
             let parts = |b: tch_feed::slides::PatchBatch| {
@@ -47,12 +44,10 @@ pub fn save(loader: &Any, flags: &Dump, out: &Path) -> Result<()> {
         }
         #[cfg(feature = "slides")]
         Any::Bags(loader) => {
-            let mut offsets = Offsets::default();
+            let mut is_first = true;
             collect(loader, flags, |b| {
-                ensure!(
-                    b.mask.is_none() || offsets.0.is_empty(),
-                    "padded batches differ in length, so give --batches 1"
-                );
+                ensure!(b.mask.is_none() || is_first, "padded batches differ in length, so give --batches 1");
+                is_first = false;
                 let mut parts = named([
                     ("features", b.features),
                     ("coords", b.coords),
@@ -61,7 +56,7 @@ pub fn save(loader: &Any, flags: &Dump, out: &Path) -> Result<()> {
                     ("ids", b.ids),
                 ]);
                 parts.extend(named(b.mask.map(|mask| ("mask", mask))));
-                offsets.continue_in(parts)
+                Ok(parts)
             })?
         }
         Any::Episodes(loader) => collect(loader, flags, |b| {
@@ -77,20 +72,17 @@ pub fn save(loader: &Any, flags: &Dump, out: &Path) -> Result<()> {
         Any::Omniglot(loader) => collect(loader, flags, |b| {
             Ok(named([("x", b.x), ("y", b.y), ("target", b.target), ("ids", b.ids)]))
         })?,
-        Any::Libsvm(loader) => {
-            let mut offsets = Offsets::default();
-            collect(loader, flags, |batch| {
-                let features = &batch["features"];
-                offsets.continue_in(named([
-                    ("features.offsets", features.offsets()?.shallow_clone()),
-                    ("features.columns", features.columns()?.shallow_clone()),
-                    ("features.values", features.values()?.shallow_clone()),
-                    ("labels", batch["labels"].data()?.f_view([-1])?),
-                    ("qid", batch["qid"].data()?.shallow_clone()),
-                    ("ids", batch.ids.shallow_clone()),
-                ]))
-            })?
-        }
+        Any::Libsvm(loader) => collect(loader, flags, |batch| {
+            let features = &batch["features"];
+            Ok(named([
+                ("features.offsets", features.offsets()?.shallow_clone()),
+                ("features.columns", features.columns()?.shallow_clone()),
+                ("features.values", features.values()?.shallow_clone()),
+                ("labels", batch["labels"].data()?.f_view([-1])?),
+                ("qid", batch["qid"].data()?.shallow_clone()),
+                ("ids", batch.ids.shallow_clone()),
+            ]))
+        })?,
     };
     let axis = usize::from(matches!(loader, Any::Omniglot(_)));
     Ok(tch_feed::write_atomically(out, |partial| npz::write(partial, &tensors, axis))?)
@@ -124,26 +116,18 @@ fn further(columns: &BatchColumns) -> Parts {
     parts
 }
 
-/// For each array of offsets, the items in the batches so far.
-#[derive(Default)]
-struct Offsets(HashMap<String, i64>);
-
-impl Offsets {
-    /// Makes a batch's offsets go on from those of the batches before.
-    fn continue_in(&mut self, mut parts: Parts) -> Result<Parts> {
-        let rows = parts.iter().find(|(name, _)| name == "ids").map_or(0, |(_, ids)| ids.size()[0]);
-        // A user's column may be called offsets too, but has one for each row and not one more.
-        let are_offsets =
-            |name: &str, tensor: &Tensor| name.ends_with("offsets") && tensor.size() == [rows + 1];
-        for (name, offsets) in parts.iter_mut().filter(|(name, tensor)| are_offsets(name, tensor)) {
-            let before = self.0.get(name).copied();
-            self.0.insert(name.clone(), before.unwrap_or(0) + offsets.f_int64_value(&[rows])?);
-            *offsets = offsets
-                .f_slice(0, i64::from(before.is_some()), None, 1)?
-                .f_add_scalar(before.unwrap_or(0))?;
-        }
-        Ok(parts)
+/// Makes a batch's offsets go on from those of the batches before. `items` counts theirs, for each array of offsets.
+fn continue_offsets(parts: &mut Parts, items: &mut HashMap<String, i64>) -> Result<()> {
+    let rows = parts.iter().find(|(name, _)| name == "ids").map_or(0, |(_, ids)| ids.size()[0]);
+    // A user's column may be called offsets too, but has one for each row and not one more.
+    let are_offsets = |name: &str, tensor: &Tensor| name.ends_with("offsets") && tensor.size() == [rows + 1];
+    for (name, offsets) in parts.iter_mut().filter(|(name, tensor)| are_offsets(name, tensor)) {
+        let before = items.get(name).copied();
+        items.insert(name.clone(), before.unwrap_or(0) + offsets.f_int64_value(&[rows])?);
+        *offsets =
+            offsets.f_slice(0, i64::from(before.is_some()), None, 1)?.f_add_scalar(before.unwrap_or(0))?;
     }
+    Ok(())
 }
 
 fn collect<B>(
@@ -153,10 +137,13 @@ fn collect<B>(
 ) -> Result<Vec<Array>> {
     let most_batches = flags.batches.map_or(usize::MAX, |count| count as usize);
     let mut arrays = Vec::new();
+    let mut items = HashMap::new();
     let mut total = 0;
     for (done, batch) in loader.epoch(flags.epoch).take(most_batches).enumerate() {
+        let mut parts = parts(batch?)?;
+        continue_offsets(&mut parts, &mut items)?;
         let mut bytes = 0;
-        for (position, (name, tensor)) in parts(batch?)?.into_iter().enumerate() {
+        for (position, (name, tensor)) in parts.into_iter().enumerate() {
             // NumPy has no bfloat16, and f32 holds each of its values.
             let tensor =
                 if tensor.kind() == Kind::BFloat16 { tensor.f_to_kind(Kind::Float)? } else { tensor };

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-use tch_feed::eval::{EpisodeReport, Model, MultiLabelReport, RegressionReport, Report, Validation};
+use tch_feed::eval::Validation;
 use tch_feed::images::Targets;
 use tch_feed::provider::ProviderBatch;
 use tch_feed::tch::Tensor;
@@ -37,12 +37,7 @@ fn image_task(reader: &Reader) -> Result<ImageTask> {
     })
 }
 
-pub fn run(
-    context: &Context,
-    reader: &Reader,
-    flags: &Eval,
-    load: impl FnOnce() -> Result<Model>,
-) -> Result<()> {
+pub fn run(context: &Context, reader: &Reader, flags: &Eval) -> Result<()> {
     let task = image_task(reader)?;
     let has_episodes = matches!(reader, Reader::Episodes(_) | Reader::Omniglot(_));
     ensure!(
@@ -66,56 +61,50 @@ pub fn run(
         .allow_training_mode(flags.allow_training_mode)
         .with(flags.outputs, Validation::outputs)
         .with(flags.max_scores, Validation::max_scores);
-    let mut model = load()?.validation(validation);
+    let mut model = context.model(&flags.model)?.validation(validation);
 
     // The reports have the same methods, but no trait that users would have to import.
     macro_rules! deliver {
-        ($report:expr, $save:expr) => {{
-            let report = $report?;
-            let report = if let Some(group) = &mut group { report.merge_across(group)? } else { report };
+        ($validate:expr, |$report:ident, $path:ident| $save:expr) => {{
+            let own = $validate?;
+            let $report = if let Some(group) = &mut group { own.merge_across(group)? } else { own };
             if leads {
                 // The file first, since whoever reads our output may stop at its first line.
-                let saved: tch_feed::Result<()> =
-                    flags.predictions.iter().try_for_each(|path| $save(&report, path));
-                let printed = print(if flags.json { report.to_json() } else { report.to_string() });
+                let saved: tch_feed::Result<()> = flags.predictions.iter().try_for_each(|$path| $save);
+                let printed = print(if flags.json { $report.to_json() } else { $report.to_string() });
                 saved?;
                 printed?;
             }
         }};
-    }
-    macro_rules! with_details {
-        ($report:ty, $loader:expr) => {
-            |report: &$report, path| {
-                if flags.details {
-                    report.save_details(path, &$loader)
-                } else {
-                    report.save_predictions(path)
-                }
-            }
+        ($validate:expr, $loader:ident) => {
+            deliver!($validate, |report, path| if flags.details {
+                report.save_details(path, &$loader)
+            } else {
+                report.save_predictions(path)
+            })
         };
     }
     match context.open(reader)? {
         Any::Images(loader) => match task {
-            ImageTask::Classify => deliver!(model.classify(&loader), with_details!(Report, loader)),
-            ImageTask::MultiLabel => {
-                deliver!(model.multi_label(&loader), with_details!(MultiLabelReport, loader))
-            }
-            ImageTask::Regress => deliver!(model.regress(&loader), with_details!(RegressionReport, loader)),
-            ImageTask::Segment => deliver!(model.segment(&loader), |_, _| Ok(())),
+            ImageTask::Classify => deliver!(model.classify(&loader), loader),
+            ImageTask::MultiLabel => deliver!(model.multi_label(&loader), loader),
+            ImageTask::Regress => deliver!(model.regress(&loader), loader),
+            ImageTask::Segment => deliver!(model.segment(&loader), |report, _path| Ok(())),
         },
         #[cfg(feature = "slides")]
-        Any::Slides(loader) if segments => deliver!(model.segment(&loader), |_, _| Ok(())),
+        Any::Slides(loader) if segments => deliver!(model.segment(&loader), |report, _path| Ok(())),
         #[cfg(feature = "slides")]
-        Any::Slides(loader) => deliver!(model.classify(&loader), with_details!(Report, loader)),
+        Any::Slides(loader) => deliver!(model.classify(&loader), loader),
         #[cfg(feature = "slides")]
-        Any::Bags(loader) => deliver!(model.bags(&loader), with_details!(Report, loader)),
-        Any::Episodes(loader) => deliver!(model.episodes(&loader), EpisodeReport::save_predictions),
-        Any::Omniglot(loader) => deliver!(model.omniglot(&loader), EpisodeReport::save_predictions),
+        Any::Bags(loader) => deliver!(model.bags(&loader), loader),
+        Any::Episodes(loader) => {
+            deliver!(model.episodes(&loader), |report, path| report.save_predictions(path))
+        }
+        Any::Omniglot(loader) => {
+            deliver!(model.omniglot(&loader), |report, path| report.save_predictions(path))
+        }
         Any::Libsvm(loader) => {
-            deliver!(
-                model.provider(&loader, "labels", |batch| dense_features(batch, context)),
-                with_details!(Report, loader)
-            )
+            deliver!(model.provider(&loader, "labels", |batch| dense_features(batch, context)), loader)
         }
     }
     Ok(())

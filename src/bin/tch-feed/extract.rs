@@ -1,7 +1,7 @@
 //! The `extract` action.
 
 use anyhow::{Result, bail, ensure};
-use tch_feed::eval::{ImageExtraction, Model};
+use tch_feed::eval::ImageExtraction;
 use tch_feed::features::{Extractor, Pooling};
 
 use crate::arguments::{Extract, Pool, Reader};
@@ -10,24 +10,19 @@ use crate::destination::required;
 use crate::output::print;
 use crate::with::With;
 
-pub fn run(
-    context: &Context,
-    reader: &Reader,
-    flags: &Extract,
-    model: impl Fn() -> Result<Model>,
-) -> Result<()> {
+pub fn run(context: &Context, reader: &Reader, flags: &Extract) -> Result<()> {
     let out = required("out", &flags.out)?;
     match reader {
         Reader::Images(images) => {
             ensure!(!images.recipe.has_views(), "an image has one row of features, so it cannot have views");
             let loader = context.build(context.images(images)?.loader())?;
-            let mut model = model()?;
+            let mut model = context.model(&flags.model)?;
             let extraction = flags.apply(ImageExtraction::new(out));
             let done = extraction.run(&loader, |images| Ok(model.forward(&[images])?))?;
             print(format!("{}: {} images, {} skipped", done.path.display(), done.images, done.skipped))
         }
         #[cfg(feature = "slides")]
-        Reader::Slides(slides) => slides.extract(context, flags, model()?, out),
+        Reader::Slides(slides) => slides.extract(context, flags, context.model(&flags.model)?, out),
         _ => bail!("extract is for slides and images"),
     }
 }
@@ -41,8 +36,8 @@ impl Extract {
             Pool::ClassAndMean => Pooling::ClassAndMean { skip_tokens: self.skip_tokens.unwrap_or(1) },
         });
         extractor
-            .with(self.model.as_ref(), Extractor::encoder_file)
-            .with(self.output.as_ref().map(|key| format!("output {key}")), Extractor::encoder_name)
+            .with(self.model.path.as_ref(), Extractor::encoder_file)
+            .with(self.model.output.as_ref().map(|key| format!("output {key}")), Extractor::encoder_name)
             .with(pooling, Extractor::pool)
     }
 }

@@ -34,19 +34,15 @@ pub enum Command {
     /// Write images as WebDataset shards, with their indexes
     Pack(Action<Pack>),
     /// Write an index beside each tar shard
-    Index(Index),
+    Index(Set),
     /// Show the libtorch version, the devices and the codecs
     Doctor(Doctor),
 }
 
 #[derive(Args)]
 pub struct Extract {
-    /// The encoder (required)
-    #[arg(long, global = true, value_name = "M.pt")]
-    pub model: Option<PathBuf>,
-    /// The index or key to take from a tuple or dict output
-    #[arg(long, global = true, value_name = "KEY")]
-    pub output: Option<String>,
+    #[command(flatten)]
+    pub model: Exported,
     /// The folder for slides' feature files, or the .h5 file for images (required)
     #[arg(long, global = true, value_name = "PATH")]
     pub out: Option<PathBuf>,
@@ -65,12 +61,6 @@ pub enum Pool {
     Mean,
     #[value(name = "class+mean", alias = "cls+mean")]
     ClassAndMean,
-}
-
-#[derive(Args)]
-pub struct Index {
-    #[command(flatten)]
-    pub set: Set,
 }
 
 #[derive(Args)]
@@ -114,13 +104,19 @@ pub struct Action<T: Args> {
 // let a global flag be required, so `actions` checks for those that are.
 
 #[derive(Args)]
-pub struct Eval {
+pub struct Exported {
     /// The TorchScript file or .pt2 package (required)
-    #[arg(long, global = true, value_name = "M.pt")]
-    pub model: Option<PathBuf>,
+    #[arg(id = "model", long, global = true, value_name = "M.pt")]
+    pub path: Option<PathBuf>,
     /// The index or key to take from a tuple or dict output
     #[arg(long, global = true, value_name = "KEY")]
     pub output: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Eval {
+    #[command(flatten)]
+    pub model: Exported,
     /// Print the report as one JSON object
     #[arg(long, global = true)]
     pub json: bool,
