@@ -13,11 +13,11 @@ use crate::sync::{lock, wait};
 
 const MOST_THREADS: usize = 1024;
 
-type Work = Box<dyn FnOnce() + Send>;
+type Runnable = Box<dyn FnOnce() + Send>;
 
 #[derive(Default)]
 struct Backlog {
-    tasks: VecDeque<Work>,
+    tasks: VecDeque<Runnable>,
     is_closed: bool,
 }
 
@@ -40,7 +40,7 @@ impl Workers {
         changed.notify_one();
     }
 
-    fn next_task(&self) -> Option<Work> {
+    fn next_task(&self) -> Option<Runnable> {
         let (backlog, changed) = &*self.shared;
         let mut backlog = lock(backlog);
         while backlog.tasks.is_empty() && !backlog.is_closed {

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use tch::{Device, Kind};
 
-use super::archive::ModelFile;
+use super::file::ModelFile;
 use crate::cure::Setting;
 use crate::error::Error;
 

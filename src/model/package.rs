@@ -8,11 +8,11 @@ use std::path::Path;
 use serde_json::Value;
 use tch::{Device, IValue, Kind, Tensor};
 
-use super::archive::ModelFile;
 use super::faults::device_name;
+use super::file::ModelFile;
+use super::input_specs::{FirstAxis, InputSpecs};
 use super::output::{describe, pick};
 use super::script::Argument;
-use super::signature::{FirstAxis, InputSpecs};
 use super::{shim, umbrella};
 use crate::error::{Error, ErrorKind, Result};
 use crate::ffi::{Handle, Object};
@@ -21,7 +21,7 @@ const FOLDER: &str = "data/aotinductor/model/";
 
 pub(crate) struct Package {
     loader: Object,
-    signature: InputSpecs,
+    input_specs: InputSpecs,
     /// How its flat outputs nest, as PyTorch writes it.
     output_tree: Value,
     device: Device,
@@ -33,21 +33,19 @@ unsafe impl Send for Package {}
 unsafe impl Sync for Package {}
 
 impl Package {
-    pub(super) fn load(path: &Path, archive: ModelFile, device: Device) -> Result<Self> {
+    pub(super) fn load(path: &Path, file: ModelFile, device: Device) -> Result<Self> {
         unsafe extern "C" fn take(text: Handle, spec: *const c_char) {
             // SAFETY: the shim passes back our string, with a C string.
             unsafe { *text.cast::<String>() = CStr::from_ptr(spec).to_string_lossy().into() }
         }
         let metadata =
-            archive.texts(FOLDER, "metadata.json").iter().find_map(|text| serde_json::from_str(text).ok());
+            file.texts(FOLDER, "metadata.json").iter().find_map(|text| serde_json::from_str(text).ok());
         check_target(&metadata.unwrap_or_default(), device)?;
-        let signature =
-            archive.texts(FOLDER, ".cpp").iter().find_map(|source| InputSpecs::of(source)).ok_or_else(
-                || {
-                    Error::model("the package has no model whose source says what inputs it takes")
-                        .hint("make it with aoti_compile_and_package's defaults")
-                },
-            )?;
+        let input_specs =
+            file.texts(FOLDER, ".cpp").iter().find_map(|source| InputSpecs::of(source)).ok_or_else(|| {
+                Error::model("the package has no model whose source says what inputs it takes")
+                    .hint("make it with aoti_compile_and_package's defaults")
+            })?;
         umbrella::provide();
         let name = CString::new(path.as_os_str().as_bytes()).map_err(Error::settings)?;
         let index = if let Device::Cuda(index) = device { index as c_int } else { -1 };
@@ -62,7 +60,7 @@ impl Package {
         unsafe { shim::tch_feed_package_output_spec(loader.handle(), (&raw mut spec).cast(), take) }
             .check(ErrorKind::Model)?;
         let output_tree = serde_json::from_str::<Value>(&spec).map_err(Error::model)?[1].clone();
-        Ok(Self { loader, signature, output_tree, device })
+        Ok(Self { loader, input_specs, output_tree, device })
     }
 
     /// Its inputs have no names, so they are called after what their types are usually for.
@@ -72,7 +70,7 @@ impl Package {
             Some(Kind::Int64) => "offsets",
             _ => "input",
         };
-        self.signature
+        self.input_specs
             .kinds()
             .map(|kind| Argument { name: name(kind).into(), annotation: "Tensor".into() })
             .collect()
@@ -88,7 +86,7 @@ impl Package {
                 describe(other)
             ))),
         };
-        let outputs = self.signature.in_batches(
+        let outputs = self.input_specs.in_batches(
             &inputs.iter().map(tensor).collect::<Result<Vec<_>>>()?,
             first_axis,
             |batch| self.run(batch),
@@ -156,6 +154,6 @@ fn nested(tree: &Value, leaves: &mut impl Iterator<Item = Tensor>) -> IValue {
 
 impl fmt::Debug for Package {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Package({:?})", self.signature)
+        write!(f, "Package({:?})", self.input_specs)
     }
 }

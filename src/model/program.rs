@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use tch::{Device, IValue, Tensor};
 
-use super::archive::ModelFile;
+use super::file::ModelFile;
+use super::input_specs::FirstAxis;
 use super::package::Package;
 use super::script::{Argument, Script};
-use super::signature::FirstAxis;
 use crate::error::{Error, Result};
 use crate::{device, storage};
 
@@ -24,10 +24,10 @@ impl Program {
         device::check(device)?;
         storage::open(path)?;
         match ModelFile::open(path) {
-            Some(archive) if archive.is_package() => {
-                Package::load(path, archive, device).map(Arc::new).map(Self::Package)
+            Some(file) if file.is_package() => {
+                Package::load(path, file, device).map(Arc::new).map(Self::Package)
             }
-            Some(archive) if archive.is_exported_program() => {
+            Some(file) if file.is_exported_program() => {
                 let error =
                     Error::model("this is a program from torch.export.save, which only Python can run");
                 Err(error.hint("compile it with torch._inductor.aoti_compile_and_package"))

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use tch::{Device, Kind, Tensor};
 
+use super::collective::{Collective, Reduce};
 use super::gloo::{Gloo, Work};
 use super::nccl::{Nccl, data_type};
-use super::operation::{Collective, Reduce};
-use super::watch::{Watchdog, post_failure};
+use super::watchdog::{Watchdog, post_failure};
 use crate::distributed::exchange;
 use crate::distributed::presence::Rank;
 use crate::error::{Error, ErrorKind, Result, require};

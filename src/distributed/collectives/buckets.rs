@@ -6,7 +6,7 @@ use tch::Tensor;
 use tch::nn::VarStore;
 
 use super::back_ends::Collectives;
-use super::operation::{Collective, Reduce};
+use super::collective::{Collective, Reduce};
 use super::shim;
 use crate::error::{ErrorKind, Result, require};
 use crate::kinds;

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use tch::Tensor;
 
-use super::operation::{Collective, Reduce};
+use super::collective::{Collective, Reduce};
 use super::shim;
-use super::watch::{GLANCE, Watchdog};
+use super::watchdog::{GLANCE, Watchdog};
 use crate::distributed::store::{TcpStore, c_string};
 use crate::error::{Error, ErrorKind::Distributed, Result};
 use crate::ffi::Object;

@@ -2,14 +2,14 @@
 
 mod back_ends;
 mod buckets;
+mod collective;
 mod gloo;
 mod nccl;
-mod operation;
 mod shim;
-mod watch;
+mod watchdog;
 
 pub(super) use back_ends::Collectives;
 pub(super) use buckets::{average_gradients, broadcast_variables, describe};
-pub(super) use operation::Collective;
-pub use operation::Reduce;
-pub(super) use watch::post_failure;
+pub(super) use collective::Collective;
+pub use collective::Reduce;
+pub(super) use watchdog::post_failure;

@@ -7,8 +7,8 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use tch::{Kind, Tensor};
 
-use super::operation::{Collective, Reduce};
-use super::watch::{Abortable, GLANCE, Watchdog};
+use super::collective::{Collective, Reduce};
+use super::watchdog::{Abortable, GLANCE, Watchdog};
 use crate::device::Stream;
 use crate::distributed::exchange;
 use crate::distributed::presence::Rank;

@@ -143,21 +143,15 @@ impl InputSpecs {
                 inputs.len()
             )));
         }
-        self.0.iter().zip(inputs).try_for_each(|(input, given)| input.check(given))?;
+        let mut first_axes = Vec::new();
+        for (spec, given) in self.0.iter().zip(inputs) {
+            spec.check(given)?;
+            first_axes.push(spec.sizes.first().zip(given.size().first().copied()));
+        }
         let run = |pieces: Vec<Tensor>| {
-            run(&self
-                .0
-                .iter()
-                .zip(pieces)
-                .map(|(input, piece)| input.laid_out(piece))
-                .collect::<Result<Vec<_>>>()?)
+            let laid_out = self.0.iter().zip(pieces).map(|(spec, piece)| spec.laid_out(piece));
+            run(&laid_out.collect::<Result<Vec<_>>>()?)
         };
-        let first_axes: Vec<_> = self
-            .0
-            .iter()
-            .zip(inputs)
-            .map(|(input, given)| input.sizes.first().zip(given.size().first().copied()))
-            .collect();
         let Some(&(allowed, samples)) =
             first_axes.iter().flatten().find(|(allowed, len)| !allowed.contains(len))
         else {
