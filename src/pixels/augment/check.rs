@@ -1,9 +1,11 @@
 //! What an augmentation's numbers must be.
 
-use super::operation::{Augment, Grouping, Operation, Plain, Ranged};
+use super::change::Change;
+use super::operation::{Augment, Grouping, Operation};
 use super::torchvision::{LARGEST_MAGNITUDE, Policy};
 use crate::error::{Result, require};
 use crate::pixels::canvas::resize::Filter;
+use crate::pixels::canvas::tone::Tone;
 
 impl Augment {
     pub(crate) fn check(&self, size: (usize, usize)) -> Result<()> {
@@ -16,19 +18,18 @@ impl Augment {
         };
         let (width, height) = size;
         match &self.operation {
-            Operation::Plain(Plain::QuarterTurns) => {
+            Operation::QuarterTurns => {
                 require!(
                     width == height,
                     "quarter turns need a square, but the images are {width} x {height}"
                 );
             }
-            Operation::Ranged(Ranged::Rotate, range) => within(range, -360.0, 360.0)?,
-            Operation::Ranged(Ranged::Hue, range) => within(range, -0.5, 0.5)?,
-            Operation::Ranged(_, range) => within(range, 0.0, 255.0)?,
+            Operation::Rotate(range) => within(range, -360.0, 360.0)?,
+            Operation::Ranged { range, limits: [low, high], .. } => within(range, *low, *high)?,
             Operation::Affine(affine) => {
                 affine.limits().into_iter().try_for_each(|(range, [low, high])| within(range, low, high))?
             }
-            Operation::Posterize(bits) => {
+            Operation::Fixed(_, Change::Tone(Tone::Posterize { bits })) => {
                 require!(*bits <= 8, "{self:?}: the bits must be from 0 to 8");
             }
             Operation::Blur { kernel, sigma } => {
@@ -71,10 +72,7 @@ impl Augment {
     fn check_warping(&self) -> Result<()> {
         let warps = matches!(
             self.operation,
-            Operation::Ranged(Ranged::Rotate, _)
-                | Operation::Affine(_)
-                | Operation::Policy(_)
-                | Operation::Timm(_)
+            Operation::Rotate(_) | Operation::Affine(_) | Operation::Policy(_) | Operation::Timm(_)
         );
         require!(
             warps || (self.filter.is_none() && self.fill.is_none()),

@@ -4,11 +4,14 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use super::affine::Affine;
-use super::operation::{Augment, Grouping, Operation, Plain, Ranged};
+use super::change::Change;
+use super::operation::{Augment, Grouping, Operation};
 use super::timm::TimmPolicy;
 use super::torchvision::Policy;
 use crate::error::Result;
+use crate::pixels::canvas::motion::Motion;
 use crate::pixels::canvas::resize::Filter;
+use crate::pixels::canvas::tone::Tone;
 use crate::pixels::picture::Picture;
 use crate::random::Rng;
 
@@ -17,24 +20,32 @@ impl Augment {
         Self { operation, probability: 1.0, filter: None, fill: None }
     }
 
+    fn fixed(text: impl Into<String>, change: Change) -> Self {
+        Self::new(Operation::Fixed(text.into(), change))
+    }
+
+    fn blend(name: &'static str, change: fn(f32) -> Change, range: RangeInclusive<f64>) -> Self {
+        Self::new(Operation::Ranged { name, change, range, limits: [0.0, 255.0] })
+    }
+
     /// Mirrors left and right, with the given probability.
     pub fn horizontal_flip(probability: f64) -> Self {
-        Self::new(Operation::Plain(Plain::HorizontalFlip)).with_probability(probability)
+        Self::fixed("horizontal_flip", Change::Motion(Motion::FlipHorizontally)).with_probability(probability)
     }
 
     /// Mirrors top and bottom, with the given probability.
     pub fn vertical_flip(probability: f64) -> Self {
-        Self::new(Operation::Plain(Plain::VerticalFlip)).with_probability(probability)
+        Self::fixed("vertical_flip", Change::Motion(Motion::FlipVertically)).with_probability(probability)
     }
 
     /// Turns a square image by 0, 1, 2 or 3 right angles.
     pub fn quarter_turns() -> Self {
-        Self::new(Operation::Plain(Plain::QuarterTurns))
+        Self::new(Operation::QuarterTurns)
     }
 
     /// Turns anticlockwise on the same canvas, by default with nearest pixels and black corners.
     pub fn rotate(degrees: RangeInclusive<f64>) -> Self {
-        Self::new(Operation::Ranged(Ranged::Rotate, degrees))
+        Self::new(Operation::Rotate(degrees))
     }
 
     /// torchvision's `RandomAffine`, by default with nearest pixels on black.
@@ -44,22 +55,22 @@ impl Augment {
 
     /// Blends with black: a factor of 0 gives black, 1 the image, and more a brighter one.
     pub fn brightness(factor: RangeInclusive<f64>) -> Self {
-        Self::new(Operation::Ranged(Ranged::Brightness, factor))
+        Self::blend("brightness", Change::brightness, factor)
     }
 
     /// Blends with the image's mean grey. A factor of 1 changes nothing.
     pub fn contrast(factor: RangeInclusive<f64>) -> Self {
-        Self::new(Operation::Ranged(Ranged::Contrast, factor))
+        Self::blend("contrast", Change::Contrast, factor)
     }
 
     /// Blends with the grey image. A factor of 1 changes nothing.
     pub fn saturation(factor: RangeInclusive<f64>) -> Self {
-        Self::new(Operation::Ranged(Ranged::Saturation, factor))
+        Self::blend("saturation", Change::Saturation, factor)
     }
 
     /// Shifts hues by a share of the colour circle, from -0.5 to 0.5.
     pub fn hue(shift: RangeInclusive<f64>) -> Self {
-        Self::new(Operation::Ranged(Ranged::Hue, shift))
+        Self::new(Operation::Ranged { name: "hue", change: Change::Hue, range: shift, limits: [-0.5, 0.5] })
     }
 
     /// torchvision's `ColorJitter`: the four changes in a random order. Each factor is within its
@@ -78,7 +89,7 @@ impl Augment {
 
     /// Blends with a smoothed image. A factor of 1 changes nothing, and more sharpens.
     pub fn sharpness(factor: RangeInclusive<f64>) -> Self {
-        Self::new(Operation::Ranged(Ranged::Sharpness, factor))
+        Self::blend("sharpness", Change::Sharpness, factor)
     }
 
     /// torchvision's `GaussianBlur`, with an odd `kernel` of at most 255 pixels.
@@ -88,32 +99,33 @@ impl Augment {
 
     /// Gives all three channels the grey level.
     pub fn grey() -> Self {
-        Self::new(Operation::Plain(Plain::Grey))
+        Self::fixed("grey", Change::Saturation(0.0))
     }
 
     /// Takes each value from 255.
     pub fn invert() -> Self {
-        Self::new(Operation::Plain(Plain::Invert))
+        Self::fixed("invert", Change::Tone(Tone::Invert))
     }
 
     /// Inverts the values from `threshold` up.
     pub fn solarize(threshold: u8) -> Self {
-        Self::new(Operation::Solarize(threshold))
+        let tone = Tone::Solarize { threshold: threshold.into() };
+        Self::fixed(format!("solarize({threshold})"), Change::Tone(tone))
     }
 
     /// Keeps so many of the highest bits of each value, from 0 to 8.
     pub fn posterize(bits: u8) -> Self {
-        Self::new(Operation::Posterize(bits))
+        Self::fixed(format!("posterize({bits})"), Change::Tone(Tone::Posterize { bits }))
     }
 
     /// Stretches each channel to reach from 0 to 255.
     pub fn autocontrast() -> Self {
-        Self::new(Operation::Plain(Plain::Autocontrast))
+        Self::fixed("autocontrast", Change::Tone(Tone::Autocontrast))
     }
 
     /// Flattens each channel's histogram.
     pub fn equalize() -> Self {
-        Self::new(Operation::Plain(Plain::Equalize))
+        Self::fixed("equalize", Change::Tone(Tone::Equalize))
     }
 
     /// Paints over a box of 2% to 33% of the area, in proportions from 0.3 to 3.3. torchvision

@@ -3,12 +3,11 @@
 use std::{array, fmt};
 
 use super::change::{self, Change};
-use super::operation::{Augment, Closure, Grouping, Operation, Plain, Ranged};
+use super::operation::{Augment, Closure, Grouping, Operation};
 use crate::error::{Error, Result, bad_data};
 use crate::pixels::canvas::motion::{Motion, Warping};
 use crate::pixels::canvas::resize::Filter;
 use crate::pixels::canvas::scratch::Scratch;
-use crate::pixels::canvas::tone::Tone;
 use crate::pixels::canvas::warp::Warp;
 use crate::pixels::canvas::{Canvas, pixel};
 use crate::pixels::geometry::random_box;
@@ -112,31 +111,15 @@ impl Augment {
     fn draw_single(&self, size: (usize, usize), rng: &mut Rng) -> Option<Change> {
         let warped = |warp| Change::Motion(Motion::Warp(warp, self.warping()));
         Some(match &self.operation {
-            Operation::Plain(Plain::HorizontalFlip) => Change::Motion(Motion::FlipHorizontally),
-            Operation::Plain(Plain::VerticalFlip) => Change::Motion(Motion::FlipVertically),
-            Operation::Plain(Plain::QuarterTurns) => {
-                Change::Motion(Motion::quarter_turns(rng.below(4), size)?)
+            Operation::Fixed(_, change) => *change,
+            Operation::Ranged { change, range, .. } => {
+                change(rng.uniform(*range.start(), *range.end()) as f32)
             }
-            Operation::Plain(Plain::Grey) => Change::Saturation(0.0),
-            Operation::Plain(Plain::Invert) => Change::Tone(Tone::Invert),
-            Operation::Plain(Plain::Autocontrast) => Change::Tone(Tone::Autocontrast),
-            Operation::Plain(Plain::Equalize) => Change::Tone(Tone::Equalize),
-            Operation::Ranged(what, range) => {
-                let value = rng.uniform(*range.start(), *range.end());
-                match what {
-                    Ranged::Rotate => warped(Warp::rotation(value, size)),
-                    Ranged::Brightness => Change::brightness(value as f32),
-                    Ranged::Contrast => Change::Contrast(value as f32),
-                    Ranged::Saturation => Change::Saturation(value as f32),
-                    Ranged::Hue => Change::Hue(value as f32),
-                    Ranged::Sharpness => Change::Sharpness(value as f32),
-                }
+            Operation::QuarterTurns => Change::Motion(Motion::quarter_turns(rng.below(4), size)?),
+            Operation::Rotate(range) => {
+                warped(Warp::rotation(rng.uniform(*range.start(), *range.end()), size))
             }
             Operation::Affine(affine) => warped(affine.draw(size, rng)),
-            Operation::Posterize(bits) => Change::Tone(Tone::Posterize { bits: *bits }),
-            Operation::Solarize(threshold) => {
-                Change::Tone(Tone::Solarize { threshold: f64::from(*threshold) })
-            }
             Operation::Blur { kernel, sigma } => Change::Blur {
                 kernel: kernel.unwrap_or((size.0.min(size.1) / 10) | 1),
                 sigma: rng.uniform(*sigma.start(), *sigma.end()),

@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use super::affine::Affine;
+use super::change::Change;
 use super::timm::TimmPolicy;
 use super::torchvision::Policy;
 use crate::pixels::canvas::resize::Filter;
@@ -39,11 +40,18 @@ pub struct Augment {
 
 #[derive(Clone)]
 pub(super) enum Operation {
-    Plain(Plain),
-    Ranged(Ranged, RangeInclusive<f64>),
+    /// A change that draws no number, after its text in a fingerprint.
+    Fixed(String, Change),
+    /// A change by one number from the range, which must lie within the limits.
+    Ranged {
+        name: &'static str,
+        change: fn(f32) -> Change,
+        range: RangeInclusive<f64>,
+        limits: [f64; 2],
+    },
+    QuarterTurns,
+    Rotate(RangeInclusive<f64>),
     Affine(Affine),
-    Posterize(u8),
-    Solarize(u8),
     /// With no kernel it spans a tenth of the image.
     Blur {
         kernel: Option<usize>,
@@ -62,27 +70,6 @@ pub(super) enum Operation {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Plain {
-    HorizontalFlip,
-    VerticalFlip,
-    QuarterTurns,
-    Grey,
-    Invert,
-    Autocontrast,
-    Equalize,
-}
-
-#[derive(Clone, Copy)]
-pub(super) enum Ranged {
-    Rotate,
-    Brightness,
-    Contrast,
-    Saturation,
-    Hue,
-    Sharpness,
-}
-
-#[derive(Clone, Copy)]
 pub(super) enum Grouping {
     OneOf,
     Sequence,
@@ -93,25 +80,11 @@ pub(super) enum Grouping {
 impl fmt::Debug for Augment {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.operation {
-            Operation::Plain(what) => {
-                let names = [
-                    "horizontal_flip",
-                    "vertical_flip",
-                    "quarter_turns",
-                    "grey",
-                    "invert",
-                    "autocontrast",
-                    "equalize",
-                ];
-                f.write_str(names[*what as usize])
-            }
-            Operation::Ranged(what, range) => {
-                let names = ["rotate", "brightness", "contrast", "saturation", "hue", "sharpness"];
-                write!(f, "{}({}..={})", names[*what as usize], range.start(), range.end())
-            }
+            Operation::Fixed(text, _) => f.write_str(text),
+            Operation::Ranged { name, range, .. } => write!(f, "{name}({}..={})", range.start(), range.end()),
+            Operation::QuarterTurns => write!(f, "quarter_turns"),
+            Operation::Rotate(range) => write!(f, "rotate({}..={})", range.start(), range.end()),
             Operation::Affine(affine) => write!(f, "affine({})", affine.describe()),
-            Operation::Posterize(bits) => write!(f, "posterize({bits})"),
-            Operation::Solarize(threshold) => write!(f, "solarize({threshold})"),
             Operation::Blur { kernel, sigma } => {
                 let kernel = kernel.map_or("tenth".into(), |kernel| kernel.to_string());
                 write!(f, "gaussian_blur({kernel} {}..={})", sigma.start(), sigma.end())
@@ -139,6 +112,6 @@ impl fmt::Debug for Augment {
     }
 }
 
-pub(super) fn listed(augments: &[Augment]) -> String {
+pub(crate) fn listed(augments: &[Augment]) -> String {
     augments.iter().map(|augment| format!("{augment:?}")).collect::<Vec<_>>().join(", ")
 }
