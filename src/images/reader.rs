@@ -93,13 +93,13 @@ impl ImageReader {
 
     /// Adds an augmentation after those that are there, the recipe's included.
     pub fn augment(mut self, augment: Augment) -> Self {
-        self.recipe.augmentations.0.push(augment);
+        self.recipe.augmentations.push(augment);
         self
     }
 
     /// Replaces all augmentations, the recipe's included.
     pub fn augmentations(mut self, augments: impl IntoIterator<Item = Augment>) -> Self {
-        self.recipe.augmentations.0 = augments.into_iter().collect();
+        self.recipe.augmentations = augments.into_iter().collect();
         self
     }
 

@@ -1,6 +1,6 @@
 //! The draw step: every random choice for one image, made from its size alone.
 
-use super::augment::Augmentations;
+use super::augment::{Augment, Changes, listed};
 use super::canvas::Rect;
 use super::canvas::motion::Motion;
 use super::canvas::resize::Filter;
@@ -19,7 +19,8 @@ pub(crate) struct Recipe {
     pub geometry: Geometry,
     pub filter: Filter,
     pub dct_downscale: bool,
-    pub augmentations: Augmentations,
+    /// In the order in which they are applied.
+    pub augmentations: Vec<Augment>,
     /// If there are any, their geometries stand in for the recipe's.
     pub groups: ViewGroups,
 }
@@ -66,7 +67,7 @@ impl Recipe {
             geometry,
             filter: Filter::default(),
             dct_downscale: false,
-            augmentations: Augmentations::default(),
+            augmentations: Vec::new(),
             groups: ViewGroups::default(),
         }
     }
@@ -74,7 +75,7 @@ impl Recipe {
     pub(crate) fn check(&self) -> Result<()> {
         if !self.has_views() {
             self.geometry.check()?;
-            self.augmentations.check(self.geometry.size())?;
+            self.augmentations.iter().try_for_each(|augment| augment.check(self.geometry.size()))?;
         }
         self.groups.check(&self.augmentations)?;
         require!(
@@ -95,7 +96,7 @@ impl Recipe {
 
     /// Whether an image can come out differently from one time to the next.
     pub(crate) fn is_random(&self) -> bool {
-        !self.has_fixed_crop() || !self.augmentations.0.is_empty()
+        !self.has_fixed_crop() || !self.augmentations.is_empty()
     }
 
     /// The order of the draws is part of every released stream.
@@ -108,7 +109,7 @@ impl Recipe {
             self.groups.draw(&self.augmentations, header.size, self.filter, rng)?
         } else {
             let crop = self.geometry.draw(header.size, self.filter, &mut rng)?;
-            let mut changes = self.augmentations.draw(self.geometry.size(), rng);
+            let mut changes = Changes::of(self.augmentations.iter(), self.geometry.size(), rng);
             if let Some(turn) = Motion::quarter_turns(quarter_turns, self.geometry.size()) {
                 changes.begin_with(turn);
             }
@@ -124,9 +125,15 @@ impl Recipe {
         let Self { geometry, filter, .. } = self;
         fingerprint.set_sized("geometry", format!("{geometry} {filter}"), format!("{geometry:#} {filter}"));
         self.groups.fingerprint(fingerprint);
-        self.augmentations.fingerprint(fingerprint);
+        self.fingerprint_augmentations(fingerprint);
         if self.dct_downscale {
             fingerprint.set("dct_downscale", "on");
+        }
+    }
+
+    pub(crate) fn fingerprint_augmentations(&self, fingerprint: &mut Fingerprint) {
+        if !self.augmentations.is_empty() {
+            fingerprint.set("augmentation", listed(&self.augmentations));
         }
     }
 }
@@ -134,13 +141,12 @@ impl Recipe {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::pixels::Augment;
 
     #[test]
     fn draws_are_a_value_that_needs_no_pixels() {
         let mut recipe = Recipe::new(Geometry::stretch(10, 10));
         recipe.dct_downscale = true;
-        recipe.augmentations.0 = vec![
+        recipe.augmentations = vec![
             Augment::horizontal_flip(1.0),
             Augment::vertical_flip(0.0),
             Augment::contrast(0.5..=0.5),

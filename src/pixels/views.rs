@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::augment::{Augment, Augmentations, Changes};
+use super::augment::{Augment, Changes};
 use super::canvas::Canvas;
 use super::canvas::crop::{Crop, Decoded};
 use super::canvas::motion::Motion;
@@ -122,14 +122,14 @@ pub(crate) fn change_all(views: &[View], scratch: &mut Scratch, deliver: Deliver
 pub(crate) struct ViewGroups(pub Vec<Views>);
 
 impl ViewGroups {
-    pub(crate) fn check(&self, shared: &Augmentations) -> Result<()> {
+    pub(crate) fn check(&self, shared: &[Augment]) -> Result<()> {
         for Views { count, geometry, augmentations } in &self.0 {
             require!(
                 (1..=MOST_VIEWS).contains(count),
                 "a group has {count} views, but must have from 1 to {MOST_VIEWS}"
             );
             geometry.check()?;
-            shared.check(geometry.size())?;
+            shared.iter().try_for_each(|augment| augment.check(geometry.size()))?;
             for (only, augment) in augmentations {
                 require!(
                     *only < Some(*count),
@@ -143,7 +143,7 @@ impl ViewGroups {
 
     pub(crate) fn draw<'a>(
         &'a self,
-        shared: &'a Augmentations,
+        shared: &'a [Augment],
         size: (usize, usize),
         filter: Filter,
         mut rng: Rng,
@@ -154,7 +154,7 @@ impl ViewGroups {
             for view in 0..group.count {
                 let mut rng = Rng::keyed(Purpose::View, &[key, number as u64, view as u64]);
                 let crop = group.geometry.draw(size, filter, &mut rng)?;
-                let augments = shared.0.iter().chain(group.augmentations_of(view));
+                let augments = shared.iter().chain(group.augmentations_of(view));
                 views.push(View { crop, changes: Changes::of(augments, group.geometry.size(), rng) });
             }
         }

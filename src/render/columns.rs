@@ -19,7 +19,7 @@ pub(crate) fn require_trail(columns: &Columns, recipe: &Recipe) -> Result<()> {
     if columns.any_moves_with_pixels() {
         require!(!recipe.has_views(), "masks and boxes cannot follow several views");
         require!(
-            !recipe.augmentations.0.iter().any(Augment::hides_motion),
+            !recipe.augmentations.iter().any(Augment::hides_motion),
             "masks and boxes cannot follow a custom augmentation; if it moves no pixel, make it with Augment::custom_color"
         );
     }

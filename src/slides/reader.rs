@@ -130,7 +130,7 @@ impl SlideReader {
 
     /// Adds an augmentation after those that are there. See [`Augment::stain`].
     pub fn augment(mut self, augment: Augment) -> Self {
-        self.recipe.augmentations.0.push(augment);
+        self.recipe.augmentations.push(augment);
         self
     }
 
@@ -209,7 +209,7 @@ impl SlideReader {
         }
         self.normalizer.inspect(|normalizer| fingerprint.set("stain", normalizer.describe()));
         background.inspect(|[r, g, b]| fingerprint.set("background", format!("{r} {g} {b}")));
-        self.recipe.augmentations.fingerprint(fingerprint);
+        self.recipe.fingerprint_augmentations(fingerprint);
         packing.fingerprint(fingerprint);
     }
 

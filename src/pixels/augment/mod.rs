@@ -5,12 +5,11 @@ mod change;
 mod check;
 mod constructors;
 mod draw;
-mod list;
 mod operation;
 mod timm;
 mod torchvision;
 
 pub use affine::Affine;
 pub(crate) use draw::Changes;
-pub(crate) use list::Augmentations;
 pub use operation::Augment;
+pub(crate) use operation::listed;
