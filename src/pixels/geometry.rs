@@ -182,12 +182,8 @@ impl Geometry {
                 (across, down)
             }
             Framing::CenterCrop { resize, size } => {
-                let axis = |len: usize| {
-                    let resized = resize * len / width.min(height);
-                    let first = ((resized - size) as f64 / 2.0).round_ties_even() as usize;
-                    Axis { kept: first..first + size, ..Axis::new(0..len, resized) }
-                };
-                (axis(width), axis(height))
+                let same = Self::resize_and_crop([size; 2], [resize; 2], CropMode::Center);
+                return same.draw((width, height), filter, rng);
             }
             Framing::ResizeAndCrop { resize, size, mode } => {
                 let own = [width, height];
