@@ -14,16 +14,13 @@ pub(crate) struct Status(*mut c_char);
 
 impl Status {
     pub(crate) fn check(self, kind: ErrorKind) -> Result<()> {
-        unsafe extern "C" {
-            fn free(pointer: *mut c_void);
-        }
         if self.0.is_null() {
             return Ok(());
         }
         // SAFETY: a status that is not null is a C string from `strdup`, and `self` is consumed.
         let message = unsafe {
             let message = CStr::from_ptr(self.0).to_string_lossy().into_owned();
-            free(self.0.cast());
+            libc::free(self.0.cast());
             message
         };
         Err(Error::new(kind, torch_message(&message)))

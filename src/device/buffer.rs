@@ -1,6 +1,5 @@
 //! Host memory for a batch: pinned for CUDA, and recycled on the CPU.
 
-use std::alloc::{self, Layout};
 use std::collections::VecDeque;
 use std::ffi::c_int;
 use std::ptr::NonNull;
@@ -32,37 +31,22 @@ pub(crate) fn prefer_huge_pages(start: *const u8, len: usize) {
 }
 
 /// Zero-initialised heap memory.
-struct Allocation {
-    start: NonNull<u8>,
-    layout: Layout,
-}
-
-// SAFETY: a block is plain bytes that it alone owns.
-unsafe impl Send for Allocation {}
+struct Allocation(Vec<u8>);
 
 impl Allocation {
     fn new(bytes: usize) -> Option<Self> {
         // Aligning by hand lets `calloc` hand over untouched pages instead of clearing them here.
-        let layout = Layout::from_size_align(bytes.checked_add(ALIGNMENT)?, 1).ok()?;
-        // SAFETY: the layout's size is not zero.
-        let start = NonNull::new(unsafe { alloc::alloc_zeroed(layout) })?;
-        prefer_huge_pages(start.as_ptr(), layout.size());
-        Some(Self { start, layout })
+        let memory = bytemuck::try_zeroed_vec(bytes.checked_add(ALIGNMENT)?).ok()?;
+        prefer_huge_pages(memory.as_ptr(), memory.len());
+        Some(Self(memory))
     }
 
     fn capacity(&self) -> usize {
-        self.layout.size() - ALIGNMENT
+        self.0.len() - ALIGNMENT
     }
 
-    fn data(&self) -> *mut u8 {
-        self.start.as_ptr().map_addr(|address| address.next_multiple_of(ALIGNMENT))
-    }
-}
-
-impl Drop for Allocation {
-    fn drop(&mut self) {
-        // SAFETY: `start` came from `alloc_zeroed` with this layout.
-        unsafe { alloc::dealloc(self.start.as_ptr(), self.layout) }
+    fn data(&mut self) -> *mut u8 {
+        self.0.as_mut_ptr().map_addr(|address| address.next_multiple_of(ALIGNMENT))
     }
 }
 
@@ -108,7 +92,7 @@ impl Buffers {
                 shim::tch_feed_pinned(index as _, sizes, rank, kind, out)
             })?
         } else {
-            let block = self.block(len)?;
+            let mut block = self.block(len)?;
             let data = block.data();
             let loan = Box::into_raw(Box::new(Loan { block, home: Arc::downgrade(&self.spare) }));
             // SAFETY: `data` has `len` bytes, which live until libtorch passes `loan` to `give_back`.
