@@ -42,6 +42,15 @@ impl<T> Drop for Background<T> {
     }
 }
 
+/// Locks the mutex once its data is no longer busy. Whoever changes that must notify `changed`.
+pub(crate) fn wait_while<'a, T>(
+    changed: &Condvar,
+    mutex: &'a Mutex<T>,
+    is_busy: impl FnMut(&mut T) -> bool,
+) -> MutexGuard<'a, T> {
+    changed.wait_while(lock(mutex), is_busy).unwrap_or_else(PoisonError::into_inner)
+}
+
 /// Lets only so many threads do some work at once.
 #[cfg(feature = "slides")]
 pub(crate) struct Turns {
@@ -63,10 +72,7 @@ impl Turns {
                 self.0.freed.notify_all();
             }
         }
-        *self
-            .freed
-            .wait_while(lock(&self.taken), |taken| *taken >= most)
-            .unwrap_or_else(PoisonError::into_inner) += 1;
+        *wait_while(&self.freed, &self.taken, |taken| *taken >= most) += 1;
         let _turn = Turn(self);
         work()
     }

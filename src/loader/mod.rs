@@ -33,4 +33,3 @@ pub(crate) use reader::{ClassFacts, Identity, Reader};
 pub(crate) use schedule::{BatchSize, Plan, Planner, Schedule};
 pub use settings::OnError;
 pub(crate) use settings::Settings;
-pub(crate) use workers::Workers;

@@ -1,25 +1,23 @@
 //! Reads one file ahead on the workers. No worker ever waits: one that has no room ends its task.
 
 use std::collections::VecDeque;
-use std::path::PathBuf;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard};
+use std::sync::{Arc, Condvar, Mutex};
 
-use super::buffer::{SlotBuffer, Spec};
-use super::chunk::{Chunk, ChunkBuilder, Opener, Parsed, Pieces};
+use super::buffer::SlotBuffer;
+use super::chunk::{Chunk, ChunkBuilder, Parsed, Pieces};
+use super::setup::Provider;
 use crate::error::{Error, catch_panic};
-use crate::loader::{Cancel, OnError, Settings, Workers};
-use crate::sync::{lock, wait};
+use crate::loader::{Cancel, OnError};
+use crate::sync::{lock, wait_while};
 
 pub(super) struct Lane(Arc<LaneFile>);
 
 struct LaneFile {
-    path: PathBuf,
-    open: Opener,
-    specs: Arc<[Spec]>,
-    skip: bool,
+    provider: Arc<Provider>,
+    /// Its position among the provider's files.
+    position: usize,
     depth: usize,
     cancel: Cancel,
-    workers: Workers,
     state: Mutex<LaneState>,
     changed: Condvar,
 }
@@ -54,7 +52,7 @@ impl LaneFile {
         let shared = self.clone();
         state.reading = true;
         state.chunks.push_back(None);
-        self.workers.spawn(move || shared.read(file, number));
+        self.provider.settings.workers.spawn(move || shared.read(file, number));
     }
 
     fn read(self: Arc<Self>, file: Option<Box<dyn Pieces>>, number: usize) {
@@ -63,8 +61,10 @@ impl LaneFile {
             if self.cancel.is_set() || lock(&self.state).ended {
                 return Err(cancelled());
             }
-            let mut file = file.map_or_else(|| (self.open)(&self.path), Ok)?;
-            let (piece, more) = file.next(ChunkBuilder::new(self.specs.clone(), self.skip), &self.cancel);
+            let Provider { files, open, specs, settings, .. } = &*self.provider;
+            let mut file = file.map_or_else(|| open(&files[self.position].0), Ok)?;
+            let builder = ChunkBuilder::new(specs.clone(), settings.on_error == OnError::Skip);
+            let (piece, more) = file.next(builder, &self.cancel);
             Ok((piece, more.then_some(file)))
         });
         let (piece, file) = read.map_or_else(|error| (Err(error), None), |(piece, file)| (Ok(piece), file));
@@ -82,34 +82,16 @@ impl LaneFile {
         state.chunks[place] = Some(parsed);
         self.changed.notify_all();
     }
-
-    fn wait_while(&self, is_busy: impl Fn(&LaneState) -> bool) -> MutexGuard<'_, LaneState> {
-        let mut state = lock(&self.state);
-        while is_busy(&state) {
-            state = wait(&self.changed, state);
-        }
-        state
-    }
 }
 
 impl Lane {
     /// Starts reading, up to `depth` chunks ahead.
-    pub(super) fn start(
-        path: PathBuf,
-        open: Opener,
-        specs: Arc<[Spec]>,
-        depth: usize,
-        settings: &Settings,
-        cancel: Cancel,
-    ) -> Self {
+    pub(super) fn start(provider: Arc<Provider>, position: usize, depth: usize, cancel: Cancel) -> Self {
         let shared = Arc::new(LaneFile {
-            path,
-            open,
-            specs,
-            skip: settings.on_error == OnError::Skip,
+            provider,
+            position,
             depth,
             cancel,
-            workers: settings.workers.clone(),
             state: Mutex::default(),
             changed: Condvar::new(),
         });
@@ -124,7 +106,8 @@ impl Lane {
 
     /// Waits for the next chunk. `None` is the end of the file.
     pub(super) fn next(&self) -> Option<Parsed> {
-        let mut state = self.0.wait_while(|state| matches!(state.chunks.front(), Some(None)));
+        let mut state =
+            wait_while(&self.0.changed, &self.0.state, |state| matches!(state.chunks.front(), Some(None)));
         let Some(parsed) = state.chunks.pop_front() else {
             // A cancelled file must not look complete, or the pass would be cached.
             return (!state.ended).then(|| failed(cancelled()));
@@ -139,7 +122,8 @@ impl Drop for Lane {
     /// Returns once the generator is no longer running, and closes its file.
     fn drop(&mut self) {
         self.stop();
-        let file = self.0.wait_while(|state| state.chunks.iter().any(Option::is_none)).file.take();
+        let is_busy = |state: &mut LaneState| state.chunks.iter().any(Option::is_none);
+        let file = wait_while(&self.0.changed, &self.0.state, is_busy).file.take();
         drop(file);
     }
 }

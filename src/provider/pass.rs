@@ -26,6 +26,7 @@ pub(super) struct Sample {
 }
 
 /// A place in one file.
+#[derive(Default)]
 struct Reading {
     file: usize,
     /// `None` when the pass cache has the file.
@@ -104,37 +105,16 @@ impl Pass {
     }
 
     fn open_files(&mut self, mixed: usize) {
-        let Provider { files, own_files, open, specs, settings, hits, misses, .. } = &*self.provider;
-        while self.unopened.len() > 0
-            && self.open.len() < mixed + settings.workers.count().min(MOST_FILES_AHEAD)
+        let Provider { own_files, settings, hits, misses, .. } = &*self.provider;
+        while self.open.len() < mixed + settings.workers.count().min(MOST_FILES_AHEAD)
+            && let Some(file) = self.unopened.next()
         {
-            let Some(file) = self.unopened.next() else { break };
             let depth = 2 + 2 * settings.workers.count().min(16) / mixed.min(own_files.len());
-            let mut lane = None;
-            if self.replay {
-                hits.fetch_add(1, Relaxed);
-            } else {
-                misses.fetch_add(1, Relaxed);
-                let path = files[file].0.clone();
-                lane = Some(Lane::start(
-                    path,
-                    open.clone(),
-                    specs.clone(),
-                    depth,
-                    settings,
-                    self.cancel.clone(),
-                ));
-            }
-            self.open.push_back(Reading {
-                file,
-                lane,
-                chunk: Arc::default(),
-                chunks_taken: 0,
-                next_sample: 0,
-                next_fault: 0,
-                number: 0,
-                failure: None,
-            });
+            let counter = if self.replay { hits } else { misses };
+            counter.fetch_add(1, Relaxed);
+            let lane =
+                (!self.replay).then(|| Lane::start(self.provider.clone(), file, depth, self.cancel.clone()));
+            self.open.push_back(Reading { file, lane, ..Reading::default() });
         }
     }
 
