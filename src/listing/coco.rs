@@ -8,14 +8,10 @@ use crate::error::{Result, bad_data};
 use crate::logging::warning;
 use crate::set::ImageSet;
 use crate::set::columns::{BOXES, BoxColumn, BoxNotes, Column};
-use crate::storage::Storage;
+use crate::storage::{Storage, name_of};
 use crate::table;
 
 const LARGEST_FILE: u64 = 4 << 30;
-
-fn file_name(path: &Path) -> String {
-    path.file_name().unwrap_or_default().to_string_lossy().into()
-}
 
 /// Those of the images that the file lists, with their boxes.
 pub(crate) fn attach(images: &ImageSet, path: &Path, storage: &Storage, clips: bool) -> Result<ImageSet> {
@@ -25,14 +21,14 @@ pub(crate) fn attach(images: &ImageSet, path: &Path, storage: &Storage, clips: b
     let mut listed = ByName::default();
     for (position, image) in coco.images.iter().enumerate() {
         let file = Path::new(&*table::path_text(image.file()?)).to_owned();
-        listed.insert(&file_name(&file), position, file);
+        listed.insert(&name_of(&file), position, file);
     }
     let mut ids = Vec::new();
     let mut positions = Vec::new();
     let mut unlisted = Vec::new();
     for id in 0..images.len() {
         let image = images.path(id);
-        match listed.take(&file_name(&image), &image)? {
+        match listed.take(&name_of(&image), &image)? {
             Some(position) => {
                 ids.push(id);
                 positions.push(position);

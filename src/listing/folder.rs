@@ -14,7 +14,7 @@ use crate::logging::warning;
 use crate::set::ImageSet;
 use crate::set::columns::{Labels, TXT};
 use crate::set::store::{EXTENSIONS, Files};
-use crate::storage::{self, Contents, Names, Storage};
+use crate::storage::{self, Contents, Names, Storage, name_of};
 use crate::table;
 
 /// Names of folders that hold images of any class.
@@ -77,11 +77,7 @@ pub(crate) fn read(root: &Path, empty: EmptyClass, tables: &TableSettings) -> Re
             Setting::Extension
         )
     );
-    let has_wrapper = || {
-        folders
-            .iter()
-            .any(|folder| is_wrapper_name(&folder.file_name().unwrap_or_default().to_string_lossy()))
-    };
+    let has_wrapper = || folders.iter().any(|folder| is_wrapper_name(&name_of(folder)));
     if tables.are_labels_optional && (loose > 0 || wrapper.is_some() || has_wrapper()) {
         return read_unlabelled(root, storage);
     }
@@ -234,7 +230,7 @@ impl Wrapper {
     fn at(folder: &Path, storage: &Storage) -> Result<Option<Self>> {
         let contents = storage.contents(folder)?;
         let holds_classes = contents.folders.len() > 1 && images_in(&contents) == 0;
-        let name = folder.file_name().unwrap_or_default().to_string_lossy();
+        let name = name_of(folder);
         let is_wrapper = holds_classes || is_wrapper_name(&name) || role_of(&name).is_some();
         Ok(is_wrapper.then(|| Self { path: folder.into(), holds_classes }))
     }
@@ -256,11 +252,11 @@ pub(crate) fn is_wrapper_name(name: &str) -> bool {
 
 /// What to do about a folder whose images have no labels. It names any table in it or beside it.
 fn advise_table(folder: &Path, storage: &Storage) -> Message {
-    let own_name = folder.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let own_name = name_of(folder).to_lowercase();
     let files_in =
         |folder: &Path| storage.contents(folder).map(|contents| contents.files).unwrap_or_default();
     let is_about_it = |file: &PathBuf| {
-        let name = file.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        let name = name_of(file).to_lowercase();
         name.contains("label")
             || name.contains(&own_name)
             || file.file_stem().is_some_and(|stem| own_name.starts_with(&*stem.to_string_lossy()))

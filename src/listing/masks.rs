@@ -10,7 +10,7 @@ use crate::error::{Error, Result, require};
 use crate::set::ImageSet;
 use crate::set::columns::{Column, MASKS, MaskColumn};
 use crate::set::store::SampleStore;
-use crate::storage;
+use crate::storage::{self, stem_of};
 
 /// Masks for segmentation: PNG, TIFF, GIF or BMP files whose palette indices or grey levels are ids, of up to 16 bits.
 ///
@@ -44,10 +44,6 @@ pub(crate) enum MaskSource {
 }
 
 const USUAL_IGNORE: i32 = 255;
-
-fn stem(path: &Path) -> String {
-    path.file_stem().unwrap_or_default().to_string_lossy().into()
-}
 
 impl Masks {
     /// The masks under a folder, at any depth, or in anything else that a [`Listing`](super::Listing) reads.
@@ -123,7 +119,7 @@ impl Masks {
     fn among(&self, files: &ImageSet) -> Result<Vec<(usize, PathBuf, String)>> {
         let named = |id: usize| {
             let path = files.path(id);
-            let name = stem(&path).strip_suffix(&self.suffix)?.to_owned();
+            let name = stem_of(&path).strip_suffix(&self.suffix)?.to_owned();
             Some((id, path, name)).filter(|(_, path, _)| !storage::has_extension(path, &["jpg", "jpeg"]))
         };
         let masks: Vec<_> = (0..files.len()).filter_map(named).collect();
@@ -241,7 +237,7 @@ impl Masks {
         self.among(files)?.into_iter().for_each(|(id, path, name)| masks.insert(&name, id, path));
         let mut ids = Vec::new();
         for image in (0..images.len()).map(|id| images.path(id)) {
-            let stem = stem(&image);
+            let stem = stem_of(&image);
             let id = masks.take(stem.strip_suffix(&self.image_suffix).unwrap_or(&stem), &image)?;
             if id.is_some_and(|id| files.path(id) == image) {
                 return Err(Error::data("the image would be its own mask").at(&image));

@@ -23,7 +23,7 @@ pub(crate) use archives::{tar, zip};
 pub(crate) use block_cache::BlockCache;
 pub(crate) use content::{ContentId, digest_of};
 pub(crate) use fetch::{FetchLimits, Fetcher, Requests, Store};
-pub(crate) use listing::contents::{Contents, has_extension, is_clutter, parent_of};
+pub(crate) use listing::contents::{Contents, has_extension, is_clutter, name_of, parent_of, stem_of};
 pub(crate) use listing::names::Names;
 pub(crate) use object::{Object, ObjectReader};
 #[cfg(feature = "slides")]

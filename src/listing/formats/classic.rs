@@ -20,12 +20,12 @@ use crate::storage::{self, Storage};
 const LARGEST_FILE: u64 = 16 << 30;
 const CIFAR_SIDE: usize = 32;
 
-fn name_of(path: &Path) -> String {
-    path.file_name().unwrap_or_default().to_string_lossy().to_lowercase()
+fn lower_name(path: &Path) -> String {
+    storage::name_of(path).to_lowercase()
 }
 
 fn cifar_role(path: &Path) -> Option<Role> {
-    match name_of(path).strip_suffix(".bin")? {
+    match lower_name(path).strip_suffix(".bin")? {
         "test_batch" | "test" => Some(Role::Test),
         name if name == "train" || name.starts_with("data_batch_") => Some(Role::Train),
         _ => None,
@@ -33,7 +33,7 @@ fn cifar_role(path: &Path) -> Option<Role> {
 }
 
 fn mnist_role(path: &Path) -> Option<Role> {
-    let name = name_of(path);
+    let name = lower_name(path);
     let is_images = name.contains("images") && name.trim_end_matches(".gz").ends_with("idx3-ubyte");
     is_images.then_some(if name.contains("t10k") || name.contains("test") { Role::Test } else { Role::Train })
 }
@@ -86,7 +86,7 @@ impl Format for Classic {
 /// Fails if the numbers of CIFAR-10's training files have a gap.
 fn require_every_batch(files: &[PathBuf]) -> Result<()> {
     let number_of =
-        |file: &PathBuf| name_of(file).strip_prefix("data_batch_")?.strip_suffix(".bin")?.parse().ok();
+        |file: &PathBuf| lower_name(file).strip_prefix("data_batch_")?.strip_suffix(".bin")?.parse().ok();
     let numbers: Vec<usize> = files.iter().filter_map(number_of).collect();
     let last = numbers.iter().copied().max().unwrap_or(0);
     let Some(missing) = (1..last).find(|number| !numbers.contains(number)) else { return Ok(()) };
@@ -96,7 +96,7 @@ fn require_every_batch(files: &[PathBuf]) -> Result<()> {
 
 fn read_cifar(origin: &Path, files: &[PathBuf], tables: &TableSettings) -> Result<ImageSet> {
     let storage = &tables.storage;
-    let is_cifar_100 = !name_of(&files[0]).contains("batch");
+    let is_cifar_100 = !lower_name(&files[0]).contains("batch");
     let (label_bytes, label_at, classes, class_list) = match tables.label_column.as_deref() {
         None if !is_cifar_100 => (1, 0, 10, "batches.meta.txt"),
         None | Some("fine" | "fine_label") if is_cifar_100 => (2, 1, 100, "fine_label_names.txt"),
@@ -143,7 +143,7 @@ fn read_cifar(origin: &Path, files: &[PathBuf], tables: &TableSettings) -> Resul
 
 fn read_mnist(files: &[PathBuf], tables: &TableSettings) -> Result<ImageSet> {
     // torchvision keeps each file both packed and unpacked.
-    let unpacked = |file: &Path| name_of(file).trim_end_matches(".gz").to_owned();
+    let unpacked = |file: &Path| lower_name(file).trim_end_matches(".gz").to_owned();
     let images = &files[0];
     if let Some(other) = files.iter().find(|file| unpacked(file) != unpacked(images)) {
         let message =
@@ -153,12 +153,7 @@ fn read_mnist(files: &[PathBuf], tables: &TableSettings) -> Result<ImageSet> {
     let storage = &tables.storage;
     let ([len, height, width], bytes) = read_idx(images, storage)?;
     let labels = if tables.wants_labels() {
-        let name = images
-            .file_name()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .replace("images", "labels")
-            .replace("idx3", "idx1");
+        let name = storage::name_of(images).replace("images", "labels").replace("idx3", "idx1");
         let plain = images.with_file_name(name.trim_end_matches(".gz"));
         let packed = images.with_file_name(format!("{}.gz", name.trim_end_matches(".gz")));
         let file = if storage.is_file(&plain)? || !storage.is_file(&packed)? { plain } else { packed };

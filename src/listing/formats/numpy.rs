@@ -64,7 +64,7 @@ impl Format for Npz {
 }
 
 fn words(array: &Path) -> Vec<String> {
-    let stem = array.file_stem().unwrap_or_default().to_string_lossy().to_lowercase();
+    let stem = storage::stem_of(array).to_lowercase();
     stem.split(|c: char| !c.is_alphanumeric()).map(Into::into).collect()
 }
 
@@ -76,7 +76,7 @@ fn arrays_in(folder: &Path, storage: &Storage) -> Vec<PathBuf> {
 }
 
 fn names(arrays: &[PathBuf]) -> Vec<String> {
-    arrays.iter().map(|array| array.file_stem().unwrap_or_default().to_string_lossy().into()).collect()
+    arrays.iter().map(|array| storage::stem_of(array)).collect()
 }
 
 /// One of the arrays of a mounted .npz file, or of a folder.

@@ -11,7 +11,7 @@ use crate::listing::tables::layout::TableSettings;
 use crate::listing::tables::{conventions, list};
 use crate::set::ImageSet;
 use crate::set::store::EXTENSIONS;
-use crate::storage::{self, Contents, Storage};
+use crate::storage::{self, Contents, Storage, name_of};
 
 /// How a split is kept. Where it is there in two forms, the earlier is taken.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -55,7 +55,6 @@ pub(crate) struct Splits {
 
 impl Splits {
     pub(crate) fn under(root: &Path, storage: &Storage) -> Result<Self> {
-        let name_of = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let Contents { folders, files, .. } = storage.contents(root)?;
         let is_cub =
             files.iter().any(|file| file.ends_with("images.txt")) && conventions::is_cub(root, storage);

@@ -16,6 +16,16 @@ pub(crate) fn has_extension(path: &Path, extensions: &[&str]) -> bool {
     path.extension().is_some_and(|own| extensions.iter().any(|e| own.eq_ignore_ascii_case(e)))
 }
 
+/// The last part of a path as text, or nothing if it has none.
+pub(crate) fn name_of(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into()
+}
+
+/// The same, without its extension.
+pub(crate) fn stem_of(path: &Path) -> String {
+    path.file_stem().unwrap_or_default().to_string_lossy().into()
+}
+
 /// The folder that a file or folder lies in, spelt so that it can be listed.
 pub(crate) fn parent_of(path: &Path) -> PathBuf {
     match path.file_name().and(path.parent()) {
