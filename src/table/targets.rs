@@ -20,9 +20,9 @@ pub enum Targets {
     /// One class. A batch's labels are `[n]`, i64.
     #[default]
     Class,
-    /// Any number of classes: a list in one cell, or a column of 0 and 1 for each. ParsedLabels are `[n, classes]`, f32.
+    /// Any number of classes: a list in one cell, or a column of 0 and 1 for each. Labels are `[n, classes]`, f32.
     MultiLabel,
-    /// Numbers, as for regression: a column for each, or a list in one cell. ParsedLabels are `[n, k]`, f32.
+    /// Numbers, as for regression: a column for each, or a list in one cell. Labels are `[n, k]`, f32.
     Values,
 }
 
