@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Range;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Content {
+pub(super) enum Content {
     Dense,
     Index,
     Sparse,
@@ -15,14 +15,14 @@ pub enum Content {
 #[derive(Clone, Debug)]
 pub struct Spec {
     pub name: String,
-    pub content: Content,
+    pub(super) content: Content,
     pub dim: usize,
     /// 0 for a single step, 1 for a sequence and 2 for a sequence of sequences.
     pub depth: usize,
 }
 
 impl Spec {
-    pub fn is_sparse(&self) -> bool {
+    pub(super) fn is_sparse(&self) -> bool {
         matches!(self.content, Content::Sparse | Content::SparseBinary)
     }
 }
@@ -44,7 +44,7 @@ impl fmt::Display for Spec {
 
 /// How long each of a buffer's lists was at the border between two samples.
 #[derive(Clone, Copy, Default)]
-pub struct Mark {
+pub(super) struct Mark {
     pub steps: usize,
     pub parts: usize,
     pub indices: usize,
@@ -79,7 +79,7 @@ impl Default for SlotBuffer {
 }
 
 impl SlotBuffer {
-    pub fn push_dense(&mut self, values: &[f32], dim: usize) -> Result<(), String> {
+    pub(super) fn push_dense(&mut self, values: &[f32], dim: usize) -> Result<(), String> {
         if values.len() != dim {
             return Err(format!("it has {} values, but the dimension is {dim}", values.len()));
         }
@@ -88,7 +88,7 @@ impl SlotBuffer {
         Ok(())
     }
 
-    pub fn push_index(&mut self, index: usize, dim: usize) -> Result<(), String> {
+    pub(super) fn push_index(&mut self, index: usize, dim: usize) -> Result<(), String> {
         if index >= dim {
             return Err(format!("the index {index} is not below the dimension {dim}"));
         }
@@ -98,7 +98,7 @@ impl SlotBuffer {
     }
 
     /// Checks the columns appended since the last step, and makes them a step.
-    pub fn end_sparse(&mut self, dim: usize) -> Result<(), String> {
+    pub(super) fn end_sparse(&mut self, dim: usize) -> Result<(), String> {
         let columns = &self.indices[self.sparse_start..];
         if let Some(column) = columns.iter().map(|&column| column as usize).find(|&column| column >= dim) {
             return Err(format!("the column {column} is not below the dimension {dim}"));
@@ -116,11 +116,11 @@ impl SlotBuffer {
         Ok(())
     }
 
-    pub fn end_part(&mut self) {
+    pub(super) fn end_part(&mut self) {
         self.part_ends.push(self.steps);
     }
 
-    pub fn end_sample(&mut self) {
+    pub(super) fn end_sample(&mut self) {
         self.marks.push(Mark {
             steps: self.steps,
             parts: self.part_ends.len(),
@@ -130,7 +130,7 @@ impl SlotBuffer {
     }
 
     /// Forgets whatever was appended since the last sample ended.
-    pub fn abandon_sample(&mut self) {
+    pub(super) fn abandon_sample(&mut self) {
         let Mark { steps, parts, indices, values } = self.marks[self.marks.len() - 1];
         self.steps = steps;
         self.sparse_start = indices;
@@ -141,7 +141,7 @@ impl SlotBuffer {
     }
 
     /// Appends a sample of another buffer of the same slot.
-    pub fn copy_sample(&mut self, from: &Self, sample: usize) {
+    pub(super) fn copy_sample(&mut self, from: &Self, sample: usize) {
         let start = from.marks[sample];
         let end = from.marks[sample + 1];
         self.values.extend(&from.values[start.values..end.values]);
@@ -156,7 +156,7 @@ impl SlotBuffer {
     }
 
     /// With room for exactly these samples.
-    pub fn with_room_for<'a>(samples: impl Iterator<Item = (&'a Self, usize)>) -> Self {
+    pub(super) fn with_room_for<'a>(samples: impl Iterator<Item = (&'a Self, usize)>) -> Self {
         let mut room = [0; 5];
         for (from, sample) in samples {
             let len = |list: fn(&Mark) -> usize| from.span(sample, list).len();
@@ -175,7 +175,7 @@ impl SlotBuffer {
         buffer
     }
 
-    pub fn shrink_to_fit(&mut self) {
+    pub(super) fn shrink_to_fit(&mut self) {
         self.values.shrink_to_fit();
         self.indices.shrink_to_fit();
         self.step_lengths.shrink_to_fit();
@@ -184,17 +184,17 @@ impl SlotBuffer {
     }
 
     /// A sample's range in the list that `list` picks.
-    pub fn span(&self, sample: usize, list: impl Fn(&Mark) -> usize) -> Range<usize> {
+    pub(super) fn span(&self, sample: usize, list: impl Fn(&Mark) -> usize) -> Range<usize> {
         list(&self.marks[sample])..list(&self.marks[sample + 1])
     }
 
     /// The number of steps in each part of a nested sample.
-    pub fn part_lengths(&self, sample: usize) -> impl Iterator<Item = usize> {
+    pub(super) fn part_lengths(&self, sample: usize) -> impl Iterator<Item = usize> {
         let ends = self.part_ends[self.span(sample, |mark| mark.parts)].iter();
         ends.scan(self.marks[sample].steps, |start, &end| Some(end - std::mem::replace(start, end)))
     }
 
-    pub fn bytes(&self) -> usize {
+    pub(super) fn bytes(&self) -> usize {
         let lists = self.indices.capacity() + self.step_lengths.capacity() + self.part_ends.capacity();
         4 * self.values.capacity() + 8 * lists + size_of::<Mark>() * self.marks.capacity() + size_of::<Self>()
     }
