@@ -35,12 +35,12 @@ pub(crate) fn create(kind: ErrorKind, call: impl FnOnce(&mut Handle) -> Status) 
 }
 
 /// An owned C++ object.
-pub(crate) struct Object {
+pub(crate) struct CppObject {
     handle: Handle,
     free: unsafe extern "C" fn(Handle),
 }
 
-impl Object {
+impl CppObject {
     /// As [`create`], with the function that frees the object.
     pub(crate) fn new(
         kind: ErrorKind,
@@ -55,7 +55,7 @@ impl Object {
     }
 }
 
-impl Drop for Object {
+impl Drop for CppObject {
     fn drop(&mut self) {
         // SAFETY: `free` is the shim's destructor for `handle`, and runs once.
         unsafe { (self.free)(self.handle) }

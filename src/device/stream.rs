@@ -4,12 +4,12 @@ use tch::Tensor;
 
 use super::shim;
 use crate::error::{ErrorKind::Device, Result};
-use crate::ffi::Object;
+use crate::ffi::CppObject;
 
-pub(crate) struct Stream(Object);
+pub(crate) struct Stream(CppObject);
 
 /// A point in a stream's work.
-pub(super) struct Event(Object);
+pub(super) struct Event(CppObject);
 
 // SAFETY: streams and events may be used from any thread, and nothing changes them once they are made.
 unsafe impl Send for Stream {}
@@ -21,7 +21,7 @@ unsafe impl Send for Event {}
 impl Stream {
     /// A stream that does not wait for the default one.
     pub(crate) fn side(device: usize) -> Result<Self> {
-        Object::new(Device, shim::tch_feed_stream_free, |out| {
+        CppObject::new(Device, shim::tch_feed_stream_free, |out| {
             shim::tch_feed_stream_from_pool(device as _, out)
         })
         .map(Self)
@@ -29,15 +29,17 @@ impl Stream {
 
     /// The stream that this thread's operations on the device go to.
     pub(crate) fn current(device: usize) -> Result<Self> {
-        Object::new(Device, shim::tch_feed_stream_free, |out| shim::tch_feed_stream_current(device as _, out))
-            .map(Self)
+        CppObject::new(Device, shim::tch_feed_stream_free, |out| {
+            shim::tch_feed_stream_current(device as _, out)
+        })
+        .map(Self)
     }
 
     /// Runs `work` with this stream current.
     pub(crate) fn run<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         // SAFETY: the stream is alive.
         let enter = |out: &mut _| unsafe { shim::tch_feed_stream_enter(self.0.handle(), out) };
-        let _current = Object::new(Device, shim::tch_feed_stream_leave, enter)?;
+        let _current = CppObject::new(Device, shim::tch_feed_stream_leave, enter)?;
         work()
     }
 
@@ -45,7 +47,7 @@ impl Stream {
     pub(super) fn record(&self) -> Result<Event> {
         // SAFETY: the stream is alive.
         let record = |out: &mut _| unsafe { shim::tch_feed_event_record(self.0.handle(), out) };
-        Object::new(Device, shim::tch_feed_event_free, record).map(Event)
+        CppObject::new(Device, shim::tch_feed_event_free, record).map(Event)
     }
 
     /// Takes over tensors that another stream has finished at `ready`, without blocking the host.

@@ -8,7 +8,7 @@ use std::{fmt, io, thread};
 
 use super::shim;
 use crate::error::{Error, ErrorKind::Distributed, Result};
-use crate::ffi::{Handle, Object, Status};
+use crate::ffi::{CppObject, Handle, Status};
 use crate::sync::lock;
 
 const RETRY: Duration = Duration::from_millis(100);
@@ -73,7 +73,7 @@ impl fmt::Display for Address {
 pub(super) struct TcpStore {
     pub address: Address,
     /// `None` once a call has failed, so that no other thread waits for the timeout again.
-    connection: Mutex<Option<Object>>,
+    connection: Mutex<Option<CppObject>>,
 }
 
 // SAFETY: a `TCPStore` may be used from any thread, and the mutex lets in one at a time.
@@ -93,7 +93,7 @@ impl TcpStore {
         let host = c_string(&address.host)?;
         let milliseconds = timeout.as_millis().min(i32::MAX as u128) as i64;
         // SAFETY: `host` is a C string.
-        let connection = Object::new(Distributed, shim::tch_feed_store_free, |out| unsafe {
+        let connection = CppObject::new(Distributed, shim::tch_feed_store_free, |out| unsafe {
             shim::tch_feed_store_new(host.as_ptr(), address.port, serve, milliseconds, out)
         });
         let connection = connection.map_err(|e| e.context(format!("the store at {address}")))?;

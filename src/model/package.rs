@@ -15,12 +15,12 @@ use super::output::{describe, pick};
 use super::script::Argument;
 use super::{shim, umbrella};
 use crate::error::{Error, ErrorKind, Result};
-use crate::ffi::{Handle, Object};
+use crate::ffi::{CppObject, Handle};
 
 const FOLDER: &str = "data/aotinductor/model/";
 
 pub(crate) struct Package {
-    loader: Object,
+    loader: CppObject,
     input_specs: InputSpecs,
     /// How its flat outputs nest, as PyTorch writes it.
     output_tree: Value,
@@ -51,7 +51,7 @@ impl Package {
         let index = if let Device::Cuda(index) = device { index as c_int } else { -1 };
         // SAFETY: `name` is a C string.
         let load = |out: &mut _| unsafe { shim::tch_feed_package_load(name.as_ptr(), index, out) };
-        let loader = Object::new(ErrorKind::Model, shim::tch_feed_package_free, load).map_err(|e| {
+        let loader = CppObject::new(ErrorKind::Model, shim::tch_feed_package_free, load).map_err(|e| {
             e.context("the package cannot be loaded")
                 .hint("compile it with the version of torch that this program has")
         })?;

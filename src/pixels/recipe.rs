@@ -4,7 +4,7 @@ use super::augment::{Augment, Changes, listed};
 use super::canvas::Rect;
 use super::canvas::motion::Motion;
 use super::canvas::resize::Filter;
-use super::decode::Header;
+use super::decode::ImageHeader;
 use super::geometry::Geometry;
 use super::orientation::Orientation;
 use super::trail::Trail;
@@ -102,7 +102,7 @@ impl Recipe {
     /// The order of the draws is part of every released stream.
     pub(crate) fn draw(
         &self,
-        header: Header,
+        header: ImageHeader,
         Chance { mut rng, quarter_turns }: Chance,
     ) -> Result<Draws<'_>> {
         let views = if self.has_views() {
@@ -155,7 +155,7 @@ mod tests {
         ];
         let draws = recipe
             .draw(
-                Header { size: (45, 90), can_shrink: true, orientation: Orientation::default() },
+                ImageHeader { size: (45, 90), can_shrink: true, orientation: Orientation::default() },
                 Rng::new(0).into(),
             )
             .unwrap();

@@ -15,7 +15,7 @@ use crate::cure::{Message, Setting, message};
 use crate::error::{Error, Result};
 use crate::loader::Cancel;
 use crate::order::Phase;
-use crate::storage::{self, Input};
+use crate::storage::{self, ByteStream};
 
 const MOST_QUERIES: usize = i64::MAX as usize;
 const BLOCK: usize = 128 << 10;
@@ -101,7 +101,7 @@ impl Libsvm {
         let mut reader =
             ProviderReader::with_opener(std::mem::take(&mut self.files), phase, self.specs(), |scales| {
                 let parser = Parser { slots: Arc::new(self), scales };
-                Arc::new(move |path| Ok(Box::new((Blocks::open(path)?, parser.clone()))))
+                Arc::new(move |path| Ok(Box::new((LineBlocks::open(path)?, parser.clone()))))
             });
         reader.variant = variant;
         reader.labels = Some(1);
@@ -113,7 +113,7 @@ impl Libsvm {
         let mut dim = 1;
         let mut row = LibsvmRow::default();
         for path in &self.files {
-            let mut blocks = Blocks::open(path)?;
+            let mut blocks = LineBlocks::open(path)?;
             while let Some((_, block)) = blocks.next().map_err(|e| e.at(path))? {
                 for line in lines(&block) {
                     if let Ok(true) = parse(line, self.first_column, &mut row) {
@@ -150,14 +150,14 @@ impl Schema<LibsvmRow> for Libsvm {
 }
 
 /// A file in blocks of whole lines.
-struct Blocks {
-    file: Input,
+struct LineBlocks {
+    file: ByteStream,
     /// The start of a line whose end is not read yet.
     rest: Vec<u8>,
     line: u64,
 }
 
-impl Blocks {
+impl LineBlocks {
     fn open(path: &Path) -> Result<Self> {
         Ok(Self { file: storage::open_decompressed(path)?, rest: Vec::new(), line: 1 })
     }
@@ -230,7 +230,7 @@ impl Parser {
     }
 }
 
-impl Pieces for (Blocks, Parser) {
+impl Pieces for (LineBlocks, Parser) {
     fn next(&mut self, mut builder: ChunkBuilder, _: &Cancel) -> (Piece, bool) {
         match self.0.next() {
             Ok(Some((line, block))) => {

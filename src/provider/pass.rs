@@ -27,7 +27,7 @@ pub(super) struct Sample {
 
 /// A place in one file.
 #[derive(Default)]
-struct Reading {
+struct FileCursor {
     file: usize,
     /// `None` when the pass cache has the file.
     lane: Option<Lane>,
@@ -46,7 +46,7 @@ pub(super) struct Pass {
     rng: Rng,
     unopened: std::vec::IntoIter<usize>,
     /// The files being drawn from, and then those being read ahead.
-    open: VecDeque<Reading>,
+    open: VecDeque<FileCursor>,
     /// Each file's chunks so far and their total bytes, while the pass may still be cached.
     recording: Option<(Vec<Vec<Arc<Chunk>>>, usize)>,
     replay: bool,
@@ -114,7 +114,7 @@ impl Pass {
             counter.fetch_add(1, Relaxed);
             let lane =
                 (!self.replay).then(|| Lane::start(self.provider.clone(), file, depth, self.cancel.clone()));
-            self.open.push_back(Reading { file, lane, ..Reading::default() });
+            self.open.push_back(FileCursor { file, lane, ..FileCursor::default() });
         }
     }
 

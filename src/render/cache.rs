@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use crate::loader::Settings;
 use crate::pixels::cache::{Cache, OVERHEAD};
 use crate::pixels::canvas::{Canvas, Pixel, Rect};
-use crate::pixels::decode::{Header, Opened};
+use crate::pixels::decode::{ImageHeader, Opened};
 use crate::pixels::jpeg::entry_points::EntryPoints;
 use crate::pixels::{Draws, Recipe};
 use crate::stats::Stats;
@@ -19,7 +19,7 @@ const SHRINKS: [usize; 4] = [1, 2, 4, 8];
 /// What is known of an image before its first random draw: its pixels after a fixed geometry, or
 /// the whole decoded image before a random one.
 pub(crate) struct Kept {
-    pub header: Header,
+    pub header: ImageHeader,
     pub pixels: Canvas,
 }
 

@@ -15,7 +15,7 @@ use crate::pixels::canvas::motion::Motion;
 use crate::pixels::canvas::scratch::Scratch;
 use crate::pixels::data::ImageData;
 use crate::pixels::decode::depth::ValueRange;
-use crate::pixels::decode::{Decoding, Header, Opened};
+use crate::pixels::decode::{Decoding, ImageHeader, Opened};
 use crate::pixels::trail::Trail;
 use crate::pixels::views::{Deliver, change_all, crop_all};
 use crate::pixels::{Chance, Draws, Packing, Recipe};
@@ -244,7 +244,7 @@ impl Pipeline {
 
 /// Whether a file is far smaller than any photo of its many pixels. Each worker could meet one at once, so
 /// they take turns.
-fn swells(data: &ImageData, header: Header) -> bool {
+fn swells(data: &ImageData, header: ImageHeader) -> bool {
     const MANY_PIXELS: usize = 1 << 25;
     const PIXELS_A_BYTE: usize = 32;
     let pixels = header.size.0 * header.size.1;

@@ -20,7 +20,7 @@ use crate::packer::Packer;
 use crate::pixels::canvas::crop::Decoded;
 use crate::pixels::canvas::pixel;
 use crate::pixels::canvas::scratch::Scratch;
-use crate::pixels::decode::Header;
+use crate::pixels::decode::ImageHeader;
 use crate::pixels::trail::{SlideArea, Trail};
 use crate::pixels::views::{Deliver, ViewGroups, change_all, crop_all};
 use crate::pixels::{Geometry, Views};
@@ -135,7 +135,7 @@ impl PatchSamples {
     fn render(&self, rng: Rng, scratch: &mut Scratch, deliver: Deliver) -> Result<Trail> {
         let recipe = &self.reader.recipe;
         let header =
-            Header { size: self.resolved.output, can_shrink: false, orientation: Default::default() };
+            ImageHeader { size: self.resolved.output, can_shrink: false, orientation: Default::default() };
         let draws = recipe.draw(header, rng.into())?;
         if !recipe.has_views() {
             // The patch has its final size already, so there is nothing to crop.

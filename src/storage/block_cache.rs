@@ -10,7 +10,7 @@ use crate::sync::lock;
 /// However large they are, there is room for the blocks of two windows of the fewest lanes.
 const FEWEST_BLOCKS: usize = 16;
 
-struct Entry<V> {
+struct CachedBlock<V> {
     /// The first thread to want it reads it, while any others wait.
     block: Arc<OnceLock<Result<V>>>,
     samples_left: usize,
@@ -20,7 +20,7 @@ struct Entry<V> {
 pub(crate) struct BlockCache<V> {
     budget: u64,
     /// The entries by block, and the sum of their bytes.
-    state: Mutex<(LruCache<usize, Entry<V>>, u64)>,
+    state: Mutex<(LruCache<usize, CachedBlock<V>>, u64)>,
 }
 
 impl<V> BlockCache<V> {
@@ -55,7 +55,7 @@ impl<V> BlockCache<V> {
         let (entries, held) = &mut *lock(&self.state);
         let entry = entries.get_or_insert_mut(number, || {
             *held += bytes;
-            Entry { block: Arc::default(), samples_left: samples, bytes }
+            CachedBlock { block: Arc::default(), samples_left: samples, bytes }
         });
         let block = entry.block.clone();
         entry.samples_left -= 1;

@@ -74,14 +74,14 @@ enum Stage<S: Store> {
 
 /// Bytes that count against the budget until it is dropped.
 struct Reservation<S: Store> {
-    shared: Arc<Shared<S>>,
+    shared: Arc<FetchState<S>>,
     bytes: usize,
 }
 
 /// Joins its threads when it is dropped.
-pub(crate) struct Fetcher<S: Store>(Arc<Shared<S>>);
+pub(crate) struct Fetcher<S: Store>(Arc<FetchState<S>>);
 
-struct Shared<S: Store> {
+struct FetchState<S: Store> {
     store: S,
     limits: FetchLimits,
     /// A running mean of the microseconds that a read has to wait.
@@ -109,7 +109,7 @@ impl<S: Store> Fetcher<S> {
             threads: Vec::new(),
             is_closed: false,
         };
-        Self(Arc::new(Shared {
+        Self(Arc::new(FetchState {
             store,
             limits: FetchLimits { threads: limits.threads.min(descriptor_share()), ..limits },
             usual_wait: AtomicU64::new(0),
@@ -168,7 +168,7 @@ impl<S: Store> Drop for Fetcher<S> {
     }
 }
 
-impl<S: Store> Shared<S> {
+impl<S: Store> FetchState<S> {
     fn is_slow(&self) -> bool {
         self.store.reads_in_bursts() || Duration::from_micros(self.usual_wait.load(Relaxed)) > NOTABLE_WAIT
     }

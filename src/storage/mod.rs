@@ -41,5 +41,5 @@ pub(crate) use read::{check_spare_descriptors, descriptor_share, require_room_fo
 pub(crate) use read::{open, read};
 pub(crate) use signature::identify;
 pub(crate) use stamp::Basis;
-pub(crate) use text::{Input, TextFile, decompress, open_decompressed, read_text, text_of};
+pub(crate) use text::{ByteStream, TextFile, decompress, open_decompressed, read_text, text_of};
 pub(crate) use url::{is_url, require_on_disk};

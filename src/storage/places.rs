@@ -35,7 +35,7 @@ pub(crate) struct Storage {
     archives: Vec<Arc<Archive>>,
 }
 
-enum Place<'a> {
+enum Backend<'a> {
     Disk,
     Store(&'a Arc<Remote>),
     Archive(&'a Archive),
@@ -66,37 +66,37 @@ impl Storage {
         self.archives.iter().any(|archive| archive.path == path)
     }
 
-    fn place(&self, path: &Path) -> Place<'_> {
+    fn place(&self, path: &Path) -> Backend<'_> {
         if let Some(archive) = self.archives.iter().find(|archive| path.starts_with(&archive.path)) {
-            return Place::Archive(archive);
+            return Backend::Archive(archive);
         }
         let remote = Url::of(path).and_then(|url| self.remotes.iter().find(|(base, _)| *base == url.base()));
-        remote.map_or(Place::Disk, |(_, remote)| Place::Store(remote))
+        remote.map_or(Backend::Disk, |(_, remote)| Backend::Store(remote))
     }
 
     pub(crate) fn is_local(&self, path: &Path) -> bool {
-        matches!(self.place(path), Place::Disk)
+        matches!(self.place(path), Backend::Disk)
     }
 
     pub(crate) fn is_in_archive(&self, path: &Path) -> bool {
-        matches!(self.place(path), Place::Archive(_))
+        matches!(self.place(path), Backend::Archive(_))
     }
 
     pub(crate) fn contents(&self, folder: &Path) -> Result<Contents> {
         match self.place(folder) {
-            Place::Disk => Contents::of(folder),
-            Place::Store(remote) => remote.contents(folder),
-            Place::Archive(archive) => archive.contents(folder),
+            Backend::Disk => Contents::of(folder),
+            Backend::Store(remote) => remote.contents(folder),
+            Backend::Archive(archive) => archive.contents(folder),
         }
     }
 
     /// It fails only if a store cannot say.
     pub(crate) fn is_file(&self, path: &Path) -> Result<bool> {
         match self.place(path) {
-            Place::Disk => Ok(path.is_file()),
-            Place::Archive(archive) => Ok(archive.has_file(path)),
-            Place::Store(_) if Url::of(path).is_some_and(|url| url.key.is_empty()) => Ok(false),
-            Place::Store(remote) => match remote.stamp(path) {
+            Backend::Disk => Ok(path.is_file()),
+            Backend::Archive(archive) => Ok(archive.has_file(path)),
+            Backend::Store(_) if Url::of(path).is_some_and(|url| url.key.is_empty()) => Ok(false),
+            Backend::Store(remote) => match remote.stamp(path) {
                 Err(error) if error.is_skippable() => Ok(false),
                 outcome => outcome.map(|_| true),
             },
@@ -105,13 +105,13 @@ impl Storage {
 
     pub(crate) fn is_folder(&self, path: &Path) -> Result<bool> {
         match self.place(path) {
-            Place::Disk => Ok(path.is_dir()),
-            Place::Archive(archive) => Ok(archive.contents(path).is_ok()),
-            Place::Store(_) if self.is_file(path)? => Ok(false),
-            Place::Store(_) if Url::of(path).is_some_and(|url| url.is_http()) => {
+            Backend::Disk => Ok(path.is_dir()),
+            Backend::Archive(archive) => Ok(archive.contents(path).is_ok()),
+            Backend::Store(_) if self.is_file(path)? => Ok(false),
+            Backend::Store(_) if Url::of(path).is_some_and(|url| url.is_http()) => {
                 Ok(path.extension().is_none())
             }
-            Place::Store(remote) => {
+            Backend::Store(remote) => {
                 remote.contents(path).map(|contents| contents.files.len() + contents.folders.len() > 0)
             }
         }
@@ -121,17 +121,17 @@ impl Storage {
     #[cfg(feature = "numpy")]
     pub(crate) fn start_of_zipped(&self, path: &Path, len: u64) -> Result<Option<Bytes>> {
         match self.place(path) {
-            Place::Archive(archive) => archive.start_of_zipped(path, len),
-            Place::Disk | Place::Store(_) => Ok(None),
+            Backend::Archive(archive) => archive.start_of_zipped(path, len),
+            Backend::Disk | Backend::Store(_) => Ok(None),
         }
     }
 
     /// The file's bytes, unless there are more than `limit`.
     pub(crate) fn read(&self, path: &Path, limit: u64) -> Result<Bytes> {
         match self.place(path) {
-            Place::Disk => read(path, limit).map(Into::into),
-            Place::Store(remote) => remote.read(path, limit),
-            Place::Archive(archive) => archive.read(path, limit),
+            Backend::Disk => read(path, limit).map(Into::into),
+            Backend::Store(remote) => remote.read(path, limit),
+            Backend::Archive(archive) => archive.read(path, limit),
         }
     }
 
@@ -150,7 +150,7 @@ impl Storage {
 
     pub(crate) fn object(&self, path: &Path) -> Result<Object> {
         let (stamp, home) = match self.place(path) {
-            Place::Disk => {
+            Backend::Disk => {
                 let metadata = fs::metadata(path).map_err(|e| Error::io(path, e))?;
                 if !metadata.is_file() {
                     open(path)?;
@@ -158,8 +158,8 @@ impl Storage {
                 note_read(&metadata);
                 (Stamp::of_file(&metadata), Home::Local(self.files.clone()))
             }
-            Place::Store(remote) => (remote.stamp(path)?, Home::Remote(remote.clone())),
-            Place::Archive(_) => {
+            Backend::Store(remote) => (remote.stamp(path)?, Home::Remote(remote.clone())),
+            Backend::Archive(_) => {
                 return Err(Error::data("a container inside an archive cannot be read in place")
                     .at(path)
                     .hint("unpack the archive"));
@@ -175,7 +175,7 @@ impl Storage {
     /// When an object was last written, in seconds since 1970.
     pub(crate) fn modified(&self, path: &Path) -> Result<i64> {
         match self.place(path) {
-            Place::Store(remote) => Ok(remote.stamp(path)?.modified),
+            Backend::Store(remote) => Ok(remote.stamp(path)?.modified),
             _ => Ok(self.object(path)?.stamp.modified),
         }
     }

@@ -8,17 +8,17 @@ pub(super) const ZSTD: &[u8] = b"\x28\xB5\x2F\xFD";
 pub(super) const HEAD: u64 = 512;
 
 /// Where a signature lies, its bytes, and what such a file is.
-type Signature = (usize, &'static [u8], &'static str);
+type MagicNumber = (usize, &'static [u8], &'static str);
 
-const COMPRESSIONS: &[Signature] = &[
+const COMPRESSIONS: &[MagicNumber] = &[
     (0, GZIP, "compressed with gzip"),
     (4, b"1AY&SY", "compressed with bzip2"),
     (0, XZ, "compressed with xz"),
     (0, ZSTD, "compressed with zstd"),
 ];
-const TAR: Signature = (257, b"ustar", "a tar archive");
+const TAR: MagicNumber = (257, b"ustar", "a tar archive");
 /// What else is given by mistake.
-const OTHERS: &[Signature] = &[
+const OTHERS: &[MagicNumber] = &[
     (0, b"PK\x03\x04", "a zip archive, such as an .xlsx, .npz or .pt file"),
     (0, b"7z\xBC\xAF", "a 7z archive"),
     (0, b"Rar!\x1A", "a RAR archive"),
@@ -45,7 +45,7 @@ pub(crate) fn identify(head: &[u8]) -> Option<&'static str> {
     signatures.find(|signature| matches(head, signature)).map(|signature| signature.2)
 }
 
-fn matches(head: &[u8], &(offset, bytes, _): &Signature) -> bool {
+fn matches(head: &[u8], &(offset, bytes, _): &MagicNumber) -> bool {
     head.get(offset..).is_some_and(|rest| rest.starts_with(bytes))
 }
 

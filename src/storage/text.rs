@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 /// The most that an xz stream may ask for. `xz -9` asks for 65 MiB.
 const XZ_MEMORY_KIB: u32 = 256 << 10;
 
-pub(crate) type Input = Box<dyn Read + Send>;
+pub(crate) type ByteStream = Box<dyn Read + Send>;
 
 /// A text file that can be read more than once, wherever it is kept. It stands for its path.
 #[derive(Clone)]
@@ -33,7 +33,7 @@ impl TextFile {
     }
 
     /// The text as UTF-8, which its parser must still check.
-    pub(crate) fn open(&self) -> Result<Input> {
+    pub(crate) fn open(&self) -> Result<ByteStream> {
         match &self.contents {
             Some(contents) => Ok(Box::new(as_utf8(Cursor::new(contents.clone())))),
             None => Ok(Box::new(as_utf8(open(&self.path)?.0))),
@@ -77,7 +77,7 @@ pub(super) fn text_of_file(path: &Path, bytes: &[u8]) -> Result<String> {
 }
 
 /// A text file as UTF-8, decompressed if it is gzip, bzip2, xz or zstd.
-pub(crate) fn open_decompressed(path: &Path) -> Result<Input> {
+pub(crate) fn open_decompressed(path: &Path) -> Result<ByteStream> {
     let failed = |e| Error::reading(e).at(path);
     let (file, _) = open(path)?;
     let (head, input) = peek(decompress(Box::new(file)).map_err(failed)?).map_err(failed)?;
@@ -88,13 +88,13 @@ pub(crate) fn open_decompressed(path: &Path) -> Result<Input> {
 }
 
 /// The first bytes, and the input from its start.
-fn peek(mut input: Input) -> io::Result<(Vec<u8>, Input)> {
+fn peek(mut input: ByteStream) -> io::Result<(Vec<u8>, ByteStream)> {
     let mut head = Vec::new();
     (&mut input).take(HEAD).read_to_end(&mut head)?;
     Ok((head.clone(), Box::new(Cursor::new(head).chain(input))))
 }
 
-pub(crate) fn decompress(input: Input) -> io::Result<Input> {
+pub(crate) fn decompress(input: ByteStream) -> io::Result<ByteStream> {
     let (head, input) = peek(input)?;
     Ok(if head.starts_with(GZIP) {
         Box::new(flate2::read::MultiGzDecoder::new(input))

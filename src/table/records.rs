@@ -5,7 +5,7 @@ use std::io::{self, Chain, Read};
 use csv::StringRecord;
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::storage::{Input, TextFile};
+use crate::storage::{ByteStream, TextFile};
 
 const LONGEST_LINE: usize = 1 << 20;
 const BUFFER: usize = 8 << 10;
@@ -22,7 +22,7 @@ pub(super) struct Records {
 
 /// The file's bytes, with every kind of line ending as `\n`.
 struct Lines {
-    input: Chain<Input, &'static [u8]>,
+    input: Chain<ByteStream, &'static [u8]>,
     after_return: bool,
     to_skip: u64,
     /// The bytes passed on since the last record.

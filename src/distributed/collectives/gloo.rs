@@ -11,18 +11,18 @@ use super::shim;
 use super::watchdog::{GLANCE, Watchdog};
 use crate::distributed::store::{TcpStore, c_string};
 use crate::error::{Error, ErrorKind::Distributed, Result};
-use crate::ffi::Object;
+use crate::ffi::CppObject;
 
 /// How long a rank waits for one that is alive but does not come. It is PyTorch's default.
 const LONGEST_WAIT: Duration = Duration::from_secs(30 * 60);
 
-pub(super) struct Gloo(Object);
+pub(super) struct Gloo(CppObject);
 
 // SAFETY: a `ProcessGroupGloo` may be used from any thread.
 unsafe impl Send for Gloo {}
 
 /// An operation under way.
-pub(super) struct Work(Object);
+pub(super) struct Work(CppObject);
 
 impl Gloo {
     pub(super) fn connect(watch: &Watchdog) -> Result<Self> {
@@ -40,7 +40,7 @@ impl Gloo {
             let host = host.as_ref().map_or(null(), |host| host.as_ptr());
             let group = store.lend(|store| {
                 // SAFETY: the store is alive, `prefix` is a C string, and `host` is one or null.
-                Object::new(Distributed, shim::tch_feed_gloo_free, |out| unsafe {
+                CppObject::new(Distributed, shim::tch_feed_gloo_free, |out| unsafe {
                     shim::tch_feed_gloo_new(
                         store,
                         prefix.as_ptr(),
@@ -73,7 +73,7 @@ impl Gloo {
         };
         // SAFETY: the group and the tensor are alive.
         let start = |out: &mut _| unsafe { call(group, tensor, detail, out) };
-        Object::new(Distributed, shim::tch_feed_work_free, start).map(Work)
+        CppObject::new(Distributed, shim::tch_feed_work_free, start).map(Work)
     }
 }
 

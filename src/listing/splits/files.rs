@@ -47,14 +47,14 @@ pub(crate) fn role_in_name(path: &Path) -> Option<Role> {
 }
 
 /// A file, and the split that its name or a folder above it puts it in.
-struct Named<'a> {
+struct SplitFile<'a> {
     file: &'a PathBuf,
     /// In lower case, and without the number of a shard. It is empty if the path names no split.
     split: String,
     role: Option<Role>,
 }
 
-impl<'a> Named<'a> {
+impl<'a> SplitFile<'a> {
     fn new(root: &Path, file: &'a PathBuf) -> Self {
         let parts = names(root, file);
         // Hugging Face names the files of a split `NAME-00000-of-00014`.
@@ -83,7 +83,9 @@ fn without_numbers(name: &str) -> String {
 }
 
 /// The files of the one split among the candidates. It fails with their names if they are several.
-fn one_split<'a>(candidates: impl Iterator<Item = &'a Named<'a>>) -> Result<Vec<PathBuf>, BTreeSet<&'a str>> {
+fn one_split<'a>(
+    candidates: impl Iterator<Item = &'a SplitFile<'a>>,
+) -> Result<Vec<PathBuf>, BTreeSet<&'a str>> {
     let (files, splits): (Vec<_>, BTreeSet<_>) =
         candidates.map(|each| (each.file.clone(), each.split.as_str())).unzip();
     if splits.len() > 1 { Err(splits) } else { Ok(files) }
@@ -91,7 +93,7 @@ fn one_split<'a>(candidates: impl Iterator<Item = &'a Named<'a>>) -> Result<Vec<
 
 /// The files by whose classes other splits are numbered: those of `train`, or else all that are for training.
 pub(crate) fn training_among(root: &Path, files: &[PathBuf]) -> Vec<PathBuf> {
-    let mut training: Vec<_> = files.iter().map(|file| Named::new(root, file)).collect();
+    let mut training: Vec<_> = files.iter().map(|file| SplitFile::new(root, file)).collect();
     training.retain(|each| each.role == Some(Role::Train));
     let has_plain = training.iter().any(|each| each.split == "train");
     training
@@ -118,7 +120,7 @@ impl<'a> Wanted<'a> {
     }
 
     pub(crate) fn choose(self, root: &Path, files: Vec<PathBuf>) -> Result<Chosen> {
-        let named: Vec<_> = files.iter().map(|file| Named::new(root, file)).collect();
+        let named: Vec<_> = files.iter().map(|file| SplitFile::new(root, file)).collect();
         let has_splits = named.iter().any(|each| each.role.is_some());
         let is_one_split = one_split(named.iter()).is_ok();
         if self.split.is_none() && is_one_split {
@@ -126,16 +128,16 @@ impl<'a> Wanted<'a> {
         }
 
         let name = self.name().to_lowercase();
-        let is_exact = |each: &Named| each.split == name || each.split == name.replace('-', "_");
-        let has_role = |each: &Named| match self.role() {
+        let is_exact = |each: &SplitFile| each.split == name || each.split == name.replace('-', "_");
+        let has_role = |each: &SplitFile| match self.role() {
             Some(role) => each.role == Some(role),
             None => Vec::from_iter(names(root, each.file).iter().flat_map(|part| words(part)))
                 .join("_")
                 .contains(&name),
         };
         let may_stand_in = self.test_may_validate && self.role() == Some(Role::Validation);
-        let stands_in = |each: &Named| may_stand_in && each.role == Some(Role::Test);
-        for fits in [&is_exact as &dyn Fn(&Named) -> bool, &has_role, &stands_in] {
+        let stands_in = |each: &SplitFile| may_stand_in && each.role == Some(Role::Test);
+        for fits in [&is_exact as &dyn Fn(&SplitFile) -> bool, &has_role, &stands_in] {
             let chosen = one_split(named.iter().filter(|each| fits(each))).map_err(|splits| {
                 let splits = Vec::from_iter(splits);
                 Error::data(message!(

@@ -23,13 +23,13 @@ enum Form {
     FolderUnderData,
 }
 
-struct Entry {
+struct Candidate {
     form: Form,
     name: String,
     path: PathBuf,
 }
 
-impl Entry {
+impl Candidate {
     /// A split belongs to the set although the run reads another, so no output may replace a file of it.
     fn note_as_input(&self) {
         let is_split = role_of(&self.name).is_some();
@@ -49,7 +49,7 @@ impl Entry {
 /// Whatever in a folder could be a split.
 pub(crate) struct Splits {
     root: PathBuf,
-    entries: Vec<Entry>,
+    entries: Vec<Candidate>,
     is_cub: bool,
 }
 
@@ -66,22 +66,22 @@ impl Splits {
             {
                 let parts = name.split_at_checked(name.len().saturating_sub(ending.len()));
                 if let Some((name, _)) = parts.filter(|(_, end)| end.eq_ignore_ascii_case(ending)) {
-                    entries.push(Entry { form, name: name.into(), path: path.clone() });
+                    entries.push(Candidate { form, name: name.into(), path: path.clone() });
                 }
             }
         }
         for path in folders {
             if path.ends_with("data") {
                 let below = storage.contents(&path)?.folders.into_iter();
-                entries.extend(below.map(|path| Entry {
+                entries.extend(below.map(|path| Candidate {
                     form: Form::FolderUnderData,
                     name: name_of(&path),
                     path,
                 }));
             }
-            entries.push(Entry { form: Form::Folder, name: name_of(&path), path });
+            entries.push(Candidate { form: Form::Folder, name: name_of(&path), path });
         }
-        entries.iter().for_each(Entry::note_as_input);
+        entries.iter().for_each(Candidate::note_as_input);
         Ok(Self { root: root.into(), entries, is_cub })
     }
 
@@ -113,9 +113,9 @@ impl Splits {
         self.names(&[Form::Folder]).any(|name| name == folder)
     }
 
-    fn find(&self, wanted: &str) -> Result<Option<&Entry>> {
+    fn find(&self, wanted: &str) -> Result<Option<&Candidate>> {
         let wanted_role = role_of(wanted);
-        let rank = |entry: &Entry| {
+        let rank = |entry: &Candidate| {
             let role = role_and_rank(&entry.name).filter(|&(role, _)| Some(role) == wanted_role);
             let is_other_name = !entry.name.eq_ignore_ascii_case(wanted);
             if is_other_name && role.is_none() {
@@ -144,7 +144,7 @@ impl Splits {
         if self.is_cub && matches!(role, Some(Role::Train | Role::Validation | Role::Test)) {
             return conventions::read_cub(&self.root, Some(role == Some(Role::Train)), tables);
         }
-        let Entry { form, path, .. } = self.find(name)?.ok_or_else(|| self.not_found(name))?;
+        let Candidate { form, path, .. } = self.find(name)?.ok_or_else(|| self.not_found(name))?;
         let class_list = self.root.join("label_list.txt");
         let is_training = role == Some(Role::Train);
         let set = match form {
@@ -197,7 +197,7 @@ impl Splits {
 
     /// Where the training split is, and its class names.
     fn training_classes(&self, tables: &TableSettings) -> Result<Option<Training>> {
-        let Some(Entry { form, path, .. }) = self.find("train")? else { return Ok(None) };
+        let Some(Candidate { form, path, .. }) = self.find("train")? else { return Ok(None) };
         let names = match form {
             Form::Folder | Form::FolderUnderData => {
                 let Contents { files, folders, .. } = tables.storage.contents(path)?;

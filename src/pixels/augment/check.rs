@@ -1,8 +1,8 @@
 //! What an augmentation's numbers must be.
 
 use super::change::Change;
-use super::operation::{Augment, Grouping, Operation};
 use super::torchvision::{LARGEST_MAGNITUDE, Policy};
+use super::transform::{Augment, Grouping, Transform};
 use crate::error::{Result, require};
 use crate::pixels::canvas::resize::Filter;
 use crate::pixels::canvas::tone::Tone;
@@ -17,38 +17,38 @@ impl Augment {
             Ok(())
         };
         let (width, height) = size;
-        match &self.operation {
-            Operation::QuarterTurns => {
+        match &self.transform {
+            Transform::QuarterTurns => {
                 require!(
                     width == height,
                     "quarter turns need a square, but the images are {width} x {height}"
                 );
             }
-            Operation::Rotate(range) => within(range, -360.0, 360.0)?,
-            Operation::Ranged { range, limits: [low, high], .. } => within(range, *low, *high)?,
-            Operation::Affine(affine) => {
+            Transform::Rotate(range) => within(range, -360.0, 360.0)?,
+            Transform::Ranged { range, limits: [low, high], .. } => within(range, *low, *high)?,
+            Transform::Affine(affine) => {
                 affine.limits().into_iter().try_for_each(|(range, [low, high])| within(range, low, high))?
             }
-            Operation::Fixed(_, Change::Tone(Tone::Posterize { bits })) => {
+            Transform::Fixed(_, Change::Tone(Tone::Posterize { bits })) => {
                 require!(*bits <= 8, "{self:?}: the bits must be from 0 to 8");
             }
-            Operation::Blur { kernel, sigma } => {
+            Transform::Blur { kernel, sigma } => {
                 require!(
                     kernel.is_none_or(|kernel| kernel % 2 == 1 && kernel < 256),
                     "{self:?}: the kernel must be odd, and at most 255"
                 );
                 within(sigma, 0.001, 1000.0)?;
             }
-            Operation::Stain(strength) => {
+            Transform::Stain(strength) => {
                 require!((0.0..=1.0).contains(strength), "{self:?}: the strength must be from 0 to 1");
             }
-            Operation::Policy(Policy::Rand { operations, magnitude }) => {
+            Transform::Policy(Policy::Rand { operations, magnitude }) => {
                 require!(
                     *operations <= 100 && *magnitude <= LARGEST_MAGNITUDE,
                     "{self:?}: there may be 100 operations, with a magnitude of at most {LARGEST_MAGNITUDE}"
                 );
             }
-            Operation::Group(how, members) => {
+            Transform::Group(how, members) => {
                 require!(
                     !(members.is_empty() && matches!(how, Grouping::OneOf)),
                     "one_of needs at least one choice"
@@ -62,17 +62,17 @@ impl Augment {
 
     /// Whether it may move pixels in a way that only a user's closure knows.
     pub(crate) fn hides_motion(&self) -> bool {
-        match &self.operation {
-            Operation::Custom { may_move, .. } => *may_move,
-            Operation::Group(_, members) => members.iter().any(Self::hides_motion),
+        match &self.transform {
+            Transform::Custom { may_move, .. } => *may_move,
+            Transform::Group(_, members) => members.iter().any(Self::hides_motion),
             _ => false,
         }
     }
 
     fn check_warping(&self) -> Result<()> {
         let warps = matches!(
-            self.operation,
-            Operation::Rotate(_) | Operation::Affine(_) | Operation::Policy(_) | Operation::Timm(_)
+            self.transform,
+            Transform::Rotate(_) | Transform::Affine(_) | Transform::Policy(_) | Transform::Timm(_)
         );
         require!(
             warps || (self.filter.is_none() && self.fill.is_none()),

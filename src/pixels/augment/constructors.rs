@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use super::affine::Affine;
 use super::change::Change;
-use super::operation::{Augment, Grouping, Operation};
 use super::timm::TimmPolicy;
 use super::torchvision::Policy;
+use super::transform::{Augment, Grouping, Transform};
 use crate::error::Result;
 use crate::pixels::canvas::motion::Motion;
 use crate::pixels::canvas::resize::Filter;
@@ -16,16 +16,16 @@ use crate::pixels::picture::Picture;
 use crate::random::Rng;
 
 impl Augment {
-    fn new(operation: Operation) -> Self {
-        Self { operation, probability: 1.0, filter: None, fill: None }
+    fn new(transform: Transform) -> Self {
+        Self { transform, probability: 1.0, filter: None, fill: None }
     }
 
     fn fixed(text: impl Into<String>, change: Change) -> Self {
-        Self::new(Operation::Fixed(text.into(), change))
+        Self::new(Transform::Fixed(text.into(), change))
     }
 
     fn blend(name: &'static str, change: fn(f32) -> Change, range: RangeInclusive<f64>) -> Self {
-        Self::new(Operation::Ranged { name, change, range, limits: [0.0, 255.0] })
+        Self::new(Transform::Ranged { name, change, range, limits: [0.0, 255.0] })
     }
 
     /// Mirrors left and right, with the given probability.
@@ -40,17 +40,17 @@ impl Augment {
 
     /// Turns a square image by 0, 1, 2 or 3 right angles.
     pub fn quarter_turns() -> Self {
-        Self::new(Operation::QuarterTurns)
+        Self::new(Transform::QuarterTurns)
     }
 
     /// Turns anticlockwise on the same canvas, by default with nearest pixels and black corners.
     pub fn rotate(degrees: RangeInclusive<f64>) -> Self {
-        Self::new(Operation::Rotate(degrees))
+        Self::new(Transform::Rotate(degrees))
     }
 
     /// torchvision's `RandomAffine`, by default with nearest pixels on black.
     pub fn affine(affine: Affine) -> Self {
-        Self::new(Operation::Affine(affine))
+        Self::new(Transform::Affine(affine))
     }
 
     /// Blends with black: a factor of 0 gives black, 1 the image, and more a brighter one.
@@ -70,7 +70,7 @@ impl Augment {
 
     /// Shifts hues by a share of the colour circle, from -0.5 to 0.5.
     pub fn hue(shift: RangeInclusive<f64>) -> Self {
-        Self::new(Operation::Ranged { name: "hue", change: Change::Hue, range: shift, limits: [-0.5, 0.5] })
+        Self::new(Transform::Ranged { name: "hue", change: Change::Hue, range: shift, limits: [-0.5, 0.5] })
     }
 
     /// torchvision's `ColorJitter`: the four changes in a random order. Each factor is within its
@@ -84,7 +84,7 @@ impl Augment {
             (hue, Self::hue(-hue..=hue)),
         ];
         let used = all.into_iter().filter(|(strength, _)| *strength != 0.0).map(|(_, augment)| augment);
-        Self::new(Operation::Group(Grouping::RandomOrder, used.collect()))
+        Self::new(Transform::Group(Grouping::RandomOrder, used.collect()))
     }
 
     /// Blends with a smoothed image. A factor of 1 changes nothing, and more sharpens.
@@ -94,7 +94,7 @@ impl Augment {
 
     /// torchvision's `GaussianBlur`, with an odd `kernel` of at most 255 pixels.
     pub fn gaussian_blur(kernel: usize, sigma: RangeInclusive<f64>) -> Self {
-        Self::new(Operation::Blur { kernel: Some(kernel), sigma })
+        Self::new(Transform::Blur { kernel: Some(kernel), sigma })
     }
 
     /// Gives all three channels the grey level.
@@ -131,36 +131,36 @@ impl Augment {
     /// Paints over a box of 2% to 33% of the area, in proportions from 0.3 to 3.3. torchvision
     /// erases to the mean colour, which for ImageNet is `[124, 116, 104]`.
     pub fn erase(probability: f64, colour: [u8; 3]) -> Self {
-        Self::new(Operation::Erase(Some(colour))).with_probability(probability)
+        Self::new(Transform::Erase(Some(colour))).with_probability(probability)
     }
 
     /// As [`erase`](Self::erase), with noise that is standard normal under ImageNet's mean and std, apart
     /// from being clipped to black and white. It is timm's `pixel` mode.
     pub fn erase_with_noise(probability: f64) -> Self {
-        Self::new(Operation::Erase(None)).with_probability(probability)
+        Self::new(Transform::Erase(None)).with_probability(probability)
     }
 
     /// Stain jitter in HED space: scales the amounts of haematoxylin, eosin and DAB each by
     /// `1 ± strength`, and shifts each by `± strength`. 0.05 is light and 0.2 strong.
     pub fn stain(strength: f64) -> Self {
-        Self::new(Operation::Stain(strength))
+        Self::new(Transform::Stain(strength))
     }
 
     /// torchvision's `RandAugment`: so many of its 14 operations, at a magnitude from 0 to 30. Its
     /// defaults are 2 and 9, with nearest pixels on black.
     pub fn rand_augment(operations: usize, magnitude: usize) -> Self {
-        Self::new(Operation::Policy(Policy::Rand { operations, magnitude }))
+        Self::new(Transform::Policy(Policy::Rand { operations, magnitude }))
     }
 
     /// torchvision's `TrivialAugmentWide`: one of 14 operations, at any magnitude.
     pub fn trivial_augment_wide() -> Self {
-        Self::new(Operation::Policy(Policy::TrivialWide))
+        Self::new(Transform::Policy(Policy::TrivialWide))
     }
 
     /// timm's RandAugment, from its `--aa` text, such as `rand-m9-mstd0.5-inc1`. The keys are `m`, `n`, `p`,
     /// `mstd`, `mmax` and `inc`. By default each warp is bilinear or bicubic at random, on ImageNet's mean colour.
     pub fn timm_rand_augment(config: &str) -> Result<Self> {
-        Ok(Self::new(Operation::Timm(TimmPolicy::parse(config)?)))
+        Ok(Self::new(Transform::Timm(TimmPolicy::parse(config)?)))
     }
 
     /// SimCLR's changes of colour: jitter 80% of the time, grey 20%, and half of the time a blur whose kernel is a
@@ -169,18 +169,18 @@ impl Augment {
         Self::sequence([
             Self::color_jitter(0.8, 0.8, 0.8, 0.2).with_probability(0.8),
             Self::grey().with_probability(0.2),
-            Self::new(Operation::Blur { kernel: None, sigma: 0.1..=2.0 }).with_probability(0.5),
+            Self::new(Transform::Blur { kernel: None, sigma: 0.1..=2.0 }).with_probability(0.5),
         ])
     }
 
     /// Applies exactly one of the choices, drawn uniformly.
     pub fn one_of(choices: impl IntoIterator<Item = Augment>) -> Self {
-        Self::new(Operation::Group(Grouping::OneOf, choices.into_iter().collect()))
+        Self::new(Transform::Group(Grouping::OneOf, choices.into_iter().collect()))
     }
 
     /// Applies all of them in order, as one augmentation with one probability.
     pub fn sequence(steps: impl IntoIterator<Item = Augment>) -> Self {
-        Self::new(Operation::Group(Grouping::Sequence, steps.into_iter().collect()))
+        Self::new(Transform::Group(Grouping::Sequence, steps.into_iter().collect()))
     }
 
     /// Your own change, run on the workers. It must keep the size, and take any randomness from the
@@ -188,14 +188,14 @@ impl Augment {
     pub fn custom(
         change: impl Fn(&mut Picture, &mut Rng) -> anyhow::Result<()> + Send + Sync + 'static,
     ) -> Self {
-        Self::new(Operation::Custom { closure: Arc::new(change), may_move: true })
+        Self::new(Transform::Custom { closure: Arc::new(change), may_move: true })
     }
 
     /// As [`custom`](Self::custom), for a change that moves nothing, so that masks and boxes stay true.
     pub fn custom_color(
         change: impl Fn(&mut Picture, &mut Rng) -> anyhow::Result<()> + Send + Sync + 'static,
     ) -> Self {
-        Self::new(Operation::Custom { closure: Arc::new(change), may_move: false })
+        Self::new(Transform::Custom { closure: Arc::new(change), may_move: false })
     }
 
     /// Applies it only with this probability.

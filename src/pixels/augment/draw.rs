@@ -3,7 +3,7 @@
 use std::{array, fmt};
 
 use super::change::{self, Change};
-use super::operation::{Augment, Closure, Grouping, Operation};
+use super::transform::{Augment, Closure, Grouping, Transform};
 use crate::error::{Error, Result, bad_data};
 use crate::pixels::canvas::motion::{Motion, Warping};
 use crate::pixels::canvas::resize::Filter;
@@ -45,21 +45,21 @@ impl<'a> Changes<'a> {
             if !rng.chance(augment.probability) {
                 continue;
             }
-            match &augment.operation {
-                Operation::Group(Grouping::OneOf, choices) => {
+            match &augment.transform {
+                Transform::Group(Grouping::OneOf, choices) => {
                     pending.push(&choices[rng.below(choices.len())])
                 }
-                Operation::Group(Grouping::Sequence, steps) => pending.extend(steps.iter().rev()),
-                Operation::Group(Grouping::RandomOrder, steps) => {
+                Transform::Group(Grouping::Sequence, steps) => pending.extend(steps.iter().rev()),
+                Transform::Group(Grouping::RandomOrder, steps) => {
                     let first = pending.len();
                     pending.extend(steps);
                     rng.shuffle(&mut pending[first..]);
                 }
-                Operation::Policy(policy) => policy.draw(size, augment.warping(), &mut rng, &mut drawn),
-                Operation::Timm(policy) => {
+                Transform::Policy(policy) => policy.draw(size, augment.warping(), &mut rng, &mut drawn),
+                Transform::Timm(policy) => {
                     policy.draw(size, augment.filter, augment.fill, &mut rng, &mut drawn)
                 }
-                Operation::Custom { closure, .. } => {
+                Transform::Custom { closure, .. } => {
                     return Self { drawn, then: Some(Custom { closure: &**closure, rng, later: pending }) };
                 }
                 _ => drawn.extend(augment.draw_single(size, &mut rng)),
@@ -110,33 +110,33 @@ impl Augment {
     /// For an operation that makes at most one change.
     fn draw_single(&self, size: (usize, usize), rng: &mut Rng) -> Option<Change> {
         let warped = |warp| Change::Motion(Motion::Warp(warp, self.warping()));
-        Some(match &self.operation {
-            Operation::Fixed(_, change) => *change,
-            Operation::Ranged { change, range, .. } => {
+        Some(match &self.transform {
+            Transform::Fixed(_, change) => *change,
+            Transform::Ranged { change, range, .. } => {
                 change(rng.uniform(*range.start(), *range.end()) as f32)
             }
-            Operation::QuarterTurns => Change::Motion(Motion::quarter_turns(rng.below(4), size)?),
-            Operation::Rotate(range) => {
+            Transform::QuarterTurns => Change::Motion(Motion::quarter_turns(rng.below(4), size)?),
+            Transform::Rotate(range) => {
                 warped(Warp::rotation(rng.uniform(*range.start(), *range.end()), size))
             }
-            Operation::Affine(affine) => warped(affine.draw(size, rng)),
-            Operation::Blur { kernel, sigma } => Change::Blur {
+            Transform::Affine(affine) => warped(affine.draw(size, rng)),
+            Transform::Blur { kernel, sigma } => Change::Blur {
                 kernel: kernel.unwrap_or((size.0.min(size.1) / 10) | 1),
                 sigma: rng.uniform(*sigma.start(), *sigma.end()),
             },
-            Operation::Erase(colour) => {
+            Transform::Erase(colour) => {
                 let area = random_box(size, &(0.02..=0.33), &(0.3..=3.3), rng)?;
                 colour.map_or_else(
                     || Change::Noise { area, seed: rng.bits() },
                     |colour| Change::Paint(area, colour),
                 )
             }
-            Operation::Stain(strength) => {
+            Transform::Stain(strength) => {
                 let mut around =
                     |centre: f64| array::from_fn(|_| rng.uniform(centre - strength, centre + strength));
                 Change::Stain { gain: around(1.0), shift: around(0.0) }
             }
-            Operation::Policy(_) | Operation::Timm(_) | Operation::Group(..) | Operation::Custom { .. } => {
+            Transform::Policy(_) | Transform::Timm(_) | Transform::Group(..) | Transform::Custom { .. } => {
                 unreachable!("{self:?} may make several changes")
             }
         })

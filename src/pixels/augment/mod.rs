@@ -5,11 +5,11 @@ mod change;
 mod check;
 mod constructors;
 mod draw;
-mod operation;
 mod timm;
 mod torchvision;
+mod transform;
 
 pub use affine::Affine;
 pub(crate) use draw::Changes;
-pub use operation::Augment;
-pub(crate) use operation::listed;
+pub use transform::Augment;
+pub(crate) use transform::listed;

@@ -24,16 +24,16 @@ pub(crate) enum Tone {
     Equalize,
 }
 
-type Table = [u8; 256];
+type LookupTable = [u8; 256];
 type Histogram = [u32; 256];
 
-fn table(level: impl Fn(u8) -> u8) -> Table {
+fn table(level: impl Fn(u8) -> u8) -> LookupTable {
     array::from_fn(|value| level(value as u8))
 }
 
 impl Tone {
     /// Its table for one channel, as Pillow makes it.
-    fn table(self, histogram: impl FnOnce() -> Histogram) -> Table {
+    fn table(self, histogram: impl FnOnce() -> Histogram) -> LookupTable {
         match self {
             Self::Blend { grey, factor } => table(|value| plain_blend(grey, value, factor)),
             Self::Posterize { bits } => table(|value| value & (0xFF00u16 >> bits) as u8),
@@ -50,7 +50,7 @@ impl Tone {
     }
 }
 
-fn stretching(histogram: &Histogram) -> Table {
+fn stretching(histogram: &Histogram) -> LookupTable {
     let darkest = histogram.iter().position(|&count| count > 0).unwrap_or(0);
     let brightest = histogram.iter().rposition(|&count| count > 0).unwrap_or(0);
     if darkest == brightest {
@@ -60,7 +60,7 @@ fn stretching(histogram: &Histogram) -> Table {
     table(|value| (f64::from(value) * scale - darkest as f64 * scale) as u8)
 }
 
-fn equalizing(histogram: &Histogram) -> Table {
+fn equalizing(histogram: &Histogram) -> LookupTable {
     let at_brightest = histogram.iter().rfind(|&&count| count > 0).unwrap_or(&0);
     let step = (histogram.iter().sum::<u32>() - at_brightest) / 255;
     if step == 0 {
@@ -76,7 +76,7 @@ fn equalizing(histogram: &Histogram) -> Table {
 
 /// The tones that an image is still owed, as a table for each channel.
 #[derive(Default)]
-pub(crate) struct Curves(Option<[Table; 3]>);
+pub(crate) struct Curves(Option<[LookupTable; 3]>);
 
 impl Curves {
     pub(crate) fn add(&mut self, tone: Tone, pixels: &[Pixel]) {

@@ -68,7 +68,7 @@ enum Decoder<'a> {
 
 /// All that an image's random draws depend on.
 #[derive(Clone, Copy)]
-pub(crate) struct Header {
+pub(crate) struct ImageHeader {
     /// The width and height once it is turned upright.
     pub size: (usize, usize),
     /// Whether [`Opened::decode`] takes a `shrink` above 1.
@@ -87,7 +87,7 @@ pub(crate) struct Opened<'a> {
     /// The value that the file says is white, if it has more than 8 bits and says so.
     stated_white: Option<f64>,
     choose_range: Option<ChooseRange<'a>>,
-    pub header: Header,
+    pub header: ImageHeader,
 }
 
 /// The format by the file's first bytes. `image` can read a BigTIFF, but does not recognise one.
@@ -170,8 +170,11 @@ impl Decoding {
         self.check_size(width, height)?;
         let tag = orientation.filter(|_| self.exif_orientation).unwrap_or(ExifTag::NoTransforms);
         let orientation = Orientation::from(tag);
-        let header =
-            Header { size: orientation.size((width, height)), can_shrink: decoder.can_shrink(), orientation };
+        let header = ImageHeader {
+            size: orientation.size((width, height)),
+            can_shrink: decoder.can_shrink(),
+            orientation,
+        };
         Ok(Opened {
             decoder,
             tag,

@@ -14,7 +14,7 @@ const BLOCK: u64 = 512;
 /// How far from a member the bytes that are checked with it may lie.
 const MOST_BLOCKS_AROUND: u64 = 32;
 
-pub(crate) struct Member {
+pub(crate) struct TarMember {
     /// A folder's ends in `/`.
     pub name: Vec<u8>,
     pub bytes: Range<u64>,
@@ -25,7 +25,7 @@ pub(crate) struct Member {
 /// Passes over the headers, and lets `visit` read near each member while that is cheap.
 pub(crate) fn for_each_member(
     object: &Object,
-    mut visit: impl FnMut(Member, &mut ObjectReader) -> Result<()>,
+    mut visit: impl FnMut(TarMember, &mut ObjectReader) -> Result<()>,
 ) -> Result<ObjectReader> {
     let refuse = |message: String| Error::data(message).at(&object.path);
     let len = object.stamp.len;
@@ -38,7 +38,7 @@ pub(crate) fn for_each_member(
         return Err(refuse(format!("the file is {what}, not a tar archive")));
     }
     let reader = std::cell::RefCell::new(reader);
-    let mut archive = Archive::new(Shared(&reader));
+    let mut archive = Archive::new(SharedReader(&reader));
     let mut files = HashMap::<Vec<u8>, Range<u64>>::new();
     let mut end = 0;
     let damaged = |end: u64, error| {
@@ -74,7 +74,7 @@ pub(crate) fn for_each_member(
             EntryType::Symlink | EntryType::GNUSparse => is_indirect = true,
             _ => continue,
         }
-        visit(Member { name, bytes, is_indirect }, &mut reader.borrow_mut())?;
+        visit(TarMember { name, bytes, is_indirect }, &mut reader.borrow_mut())?;
     }
     let mut reader = reader.into_inner();
     check_end(end, len, &mut reader).map_err(|e| e.at(&object.path))?;
@@ -118,15 +118,15 @@ pub(crate) fn compressed(path: &std::path::Path) -> Error {
 }
 
 /// Lets the parser and the visitor take turns at one reader, and so share its chunk.
-struct Shared<'a>(&'a std::cell::RefCell<ObjectReader>);
+struct SharedReader<'a>(&'a std::cell::RefCell<ObjectReader>);
 
-impl std::io::Read for Shared<'_> {
+impl std::io::Read for SharedReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
         self.0.borrow_mut().read(buffer)
     }
 }
 
-impl std::io::Seek for Shared<'_> {
+impl std::io::Seek for SharedReader<'_> {
     fn seek(&mut self, to: std::io::SeekFrom) -> std::io::Result<u64> {
         self.0.borrow_mut().seek(to)
     }

@@ -16,7 +16,7 @@ use crate::storage::listing::names::Names;
 use crate::storage::object::Object;
 
 #[derive(Clone, Copy)]
-enum Member {
+enum TreeNode {
     Folder,
     Zip(ZipMember),
     Tar { object: u32, span: Span },
@@ -27,7 +27,7 @@ pub(crate) struct Archive {
     objects: Vec<Object>,
     /// Sorted by their bytes. A folder's ends in `/`.
     names: Names,
-    members: Vec<Member>,
+    members: Vec<TreeNode>,
 }
 
 /// Without `.`, `..`, and slashes at its ends or in a row.
@@ -39,7 +39,7 @@ fn tidy(name: &[u8]) -> Vec<u8> {
 
 impl Archive {
     pub(crate) fn of_zip(object: Object) -> Result<Self> {
-        let members = zip::members(&object)?.into_iter().map(|(name, member)| (name, Member::Zip(member)));
+        let members = zip::members(&object)?.into_iter().map(|(name, member)| (name, TreeNode::Zip(member)));
         Ok(Self::new(object.path.clone(), members.collect(), vec![object]))
     }
 
@@ -49,18 +49,18 @@ impl Archive {
         objects: Vec<Object>,
         members: impl Iterator<Item = (&'a [u8], usize, Span)>,
     ) -> Self {
-        let members =
-            members.map(|(name, object, span)| (name.to_vec(), Member::Tar { object: object as u32, span }));
+        let members = members
+            .map(|(name, object, span)| (name.to_vec(), TreeNode::Tar { object: object as u32, span }));
         Self::new(path.into(), members.collect(), objects)
     }
 
-    fn new(path: PathBuf, mut entries: Vec<(Vec<u8>, Member)>, objects: Vec<Object>) -> Self {
+    fn new(path: PathBuf, mut entries: Vec<(Vec<u8>, TreeNode)>, objects: Vec<Object>) -> Self {
         for (name, member) in &mut entries {
             let is_folder = name.ends_with(b"/");
             *name = tidy(name);
             if is_folder {
                 name.push(b'/');
-                *member = Member::Folder;
+                *member = TreeNode::Folder;
             }
         }
         // Of two with one name the later counts, as when the archive is unpacked.
@@ -93,7 +93,7 @@ impl Archive {
         inner.into_os_string().into_encoded_bytes()
     }
 
-    fn find(&self, path: &Path) -> Option<Member> {
+    fn find(&self, path: &Path) -> Option<TreeNode> {
         let name = self.inner(path);
         let index = self.first_from(&name);
         self.members.get(index).copied().filter(|_| self.name(index) == name)
@@ -133,7 +133,7 @@ impl Archive {
 
     #[cfg(feature = "numpy")]
     pub(crate) fn start_of_zipped(&self, path: &Path, len: u64) -> Result<Option<Bytes>> {
-        let Some(Member::Zip(member)) = self.find(path) else { return Ok(None) };
+        let Some(TreeNode::Zip(member)) = self.find(path) else { return Ok(None) };
         member.start(&self.objects[0], len).map(Some)
     }
 
@@ -141,11 +141,11 @@ impl Archive {
         let too_large =
             |len| Error::data(format!("the file has {len} bytes, over the limit of {limit}")).at(path);
         let bytes = match self.find(path) {
-            None | Some(Member::Folder) => Err(missing(path)),
-            Some(Member::Zip(member)) if member.len > limit => Err(too_large(member.len)),
-            Some(Member::Tar { span, .. }) if span.len() > limit => Err(too_large(span.len())),
-            Some(Member::Zip(member)) => member.read(&self.objects[0]),
-            Some(Member::Tar { object, span }) => span.read(&self.objects[object as usize]),
+            None | Some(TreeNode::Folder) => Err(missing(path)),
+            Some(TreeNode::Zip(member)) if member.len > limit => Err(too_large(member.len)),
+            Some(TreeNode::Tar { span, .. }) if span.len() > limit => Err(too_large(span.len())),
+            Some(TreeNode::Zip(member)) => member.read(&self.objects[0]),
+            Some(TreeNode::Tar { object, span }) => span.read(&self.objects[object as usize]),
         };
         bytes.map_err(|e| e.at(path))
     }

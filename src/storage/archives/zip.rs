@@ -15,7 +15,7 @@ const LOCAL_HEADER: usize = 30;
 const LONGEST_HEADER: u64 = LOCAL_HEADER as u64 + 2 * u16::MAX as u64;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Packing {
+enum Method {
     Stored,
     Deflated,
     Encrypted,
@@ -30,7 +30,7 @@ pub(crate) struct ZipMember {
     packed_len: u64,
     pub len: u64,
     pub checksum: u32,
-    packing: Packing,
+    packing: Method,
 }
 
 /// Each member with its name, in the order in which they lie in the file.
@@ -53,10 +53,10 @@ pub(crate) fn members(object: &Object) -> Result<Vec<(Vec<u8>, ZipMember)>> {
     for index in 0..archive.len() {
         let entry = archive.by_index_data(index).map_err(failed)?;
         let packing = match entry.compression() {
-            _ if entry.encrypted() => Packing::Encrypted,
-            CompressionMethod::Stored => Packing::Stored,
-            CompressionMethod::Deflated => Packing::Deflated,
-            _ => Packing::Other,
+            _ if entry.encrypted() => Method::Encrypted,
+            CompressionMethod::Stored => Method::Stored,
+            CompressionMethod::Deflated => Method::Deflated,
+            _ => Method::Other,
         };
         // Some tools on Windows write its own separator.
         let name = entry.name_raw().iter().map(|&byte| if byte == b'\\' { b'/' } else { byte }).collect();
@@ -93,9 +93,9 @@ impl ZipMember {
     /// The first `packed_len` bytes that the file has for it.
     fn packed(&self, object: &Object, packed_len: u64) -> Result<Bytes> {
         match self.packing {
-            Packing::Encrypted => bad_data!("the member is encrypted"),
-            Packing::Other => bad_data!("the member is neither stored nor deflated, so it cannot be read"),
-            Packing::Stored | Packing::Deflated => {}
+            Method::Encrypted => bad_data!("the member is encrypted"),
+            Method::Other => bad_data!("the member is neither stored nor deflated, so it cannot be read"),
+            Method::Stored | Method::Deflated => {}
         }
         // Deflating never adds much.
         if self.packed_len / 2 > self.len + 1024 {
@@ -117,12 +117,12 @@ impl ZipMember {
     #[cfg(feature = "numpy")]
     pub(crate) fn start(&self, object: &Object, len: u64) -> Result<Bytes> {
         let packed = self.packed(object, self.packed_len.min(2 * len))?;
-        if self.packing == Packing::Stored { Ok(packed) } else { inflate(&packed, len) }
+        if self.packing == Method::Stored { Ok(packed) } else { inflate(&packed, len) }
     }
 
     pub(crate) fn read(&self, object: &Object) -> Result<Bytes> {
         let packed = self.packed(object, self.packed_len)?;
-        let contents = if self.packing == Packing::Stored { packed } else { inflate(&packed, self.len)? };
+        let contents = if self.packing == Method::Stored { packed } else { inflate(&packed, self.len)? };
         if contents.len() as u64 != self.len {
             return Err(wrong_size());
         }

@@ -5,7 +5,7 @@ use std::io::ErrorKind::NotFound;
 use std::path::{self, Path, PathBuf};
 
 use super::atomic::{remove_leftovers, require_local_output};
-use super::guard::{self, Watch};
+use super::guard::{self, OutputWatch};
 use crate::error::{Error, Result};
 use crate::storage::listing::contents::{Contents, has_extension, parent_of};
 
@@ -30,7 +30,7 @@ use crate::storage::listing::contents::{Contents, has_extension, parent_of};
 pub struct Destination {
     /// It is `None` for a folder.
     file: Option<PathBuf>,
-    _watches: Vec<Watch>,
+    _watches: Vec<OutputWatch>,
 }
 
 impl Destination {
@@ -50,7 +50,7 @@ impl Destination {
         }
         try_writing_in(&parent_of(path)).map_err(|e| e.at(path))?;
         remove_leftovers([path]);
-        Ok(Self { file: Some(path.into()), _watches: Vec::from_iter(Watch::start(path)) })
+        Ok(Self { file: Some(path.into()), _watches: Vec::from_iter(OutputWatch::start(path)) })
     }
 
     /// A folder, in which the run may replace files that have one of these extensions.
@@ -61,7 +61,7 @@ impl Destination {
         let mut files = if path.exists() { Contents::of(path)?.files } else { Vec::new() };
         files.retain(|file| has_extension(file, extensions));
         remove_leftovers(&files);
-        Ok(Self { file: None, _watches: files.iter().filter_map(|file| Watch::start(file)).collect() })
+        Ok(Self { file: None, _watches: files.iter().filter_map(|file| OutputWatch::start(file)).collect() })
     }
 
     /// Names an input that this crate does not read, or has not read yet.

@@ -18,13 +18,13 @@ use crate::sync::lock;
 /// A device and an inode, which are the same under any link and any spelling of a path.
 type FileId = (u64, u64);
 
-struct Watched {
+struct WatchedFile {
     /// With its links resolved.
     path: PathBuf,
     is_input: bool,
 }
 
-static WATCHED: Mutex<BTreeMap<FileId, Watched>> = Mutex::new(BTreeMap::new());
+static WATCHED: Mutex<BTreeMap<FileId, WatchedFile>> = Mutex::new(BTreeMap::new());
 /// Spares the workers the lock in the usual run, which replaces nothing.
 static IS_WATCHING: AtomicBool = AtomicBool::new(false);
 
@@ -34,21 +34,21 @@ fn id_of(metadata: &Metadata) -> FileId {
 
 /// Watches one file until it is dropped.
 #[derive(Debug)]
-pub(crate) struct Watch(FileId);
+pub(crate) struct OutputWatch(FileId);
 
-impl Watch {
+impl OutputWatch {
     /// It is `None` if there is no such file yet.
     pub(crate) fn start(output: &Path) -> Option<Self> {
         let path = output.canonicalize().ok()?;
         let id = id_of(&path.metadata().ok()?);
         let mut watched = lock(&WATCHED);
-        watched.entry(id).or_insert(Watched { path, is_input: false });
+        watched.entry(id).or_insert(WatchedFile { path, is_input: false });
         IS_WATCHING.store(true, Relaxed);
         Some(Self(id))
     }
 }
 
-impl Drop for Watch {
+impl Drop for OutputWatch {
     fn drop(&mut self) {
         let mut watched = lock(&WATCHED);
         watched.remove(&self.0);

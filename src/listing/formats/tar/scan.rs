@@ -13,7 +13,7 @@ use super::selection::Selection;
 use crate::cure::{Setting, message};
 use crate::error::{Error, Result};
 use crate::set::store::EXTENSIONS;
-use crate::storage::tar::{self, Member, Span};
+use crate::storage::tar::{self, Span, TarMember};
 use crate::storage::{self, Object, ObjectReader};
 
 const LABEL_FILES: [&str; 3] = ["cls", "txt", "json"];
@@ -228,7 +228,7 @@ fn image_of<'a>(sample: &[&'a Scanned], selection: &Selection) -> Result<Option<
 fn members(object: &Object, selection: &Selection) -> Result<Vec<Scanned>> {
     let mut scanned = Vec::new();
     // The last members, which share a key.
-    let mut run = Vec::<Member>::new();
+    let mut run = Vec::<TarMember>::new();
     let mut reader = tar::for_each_member(object, |member, reader| {
         if member.is_indirect && is_image(&member.name) && !is_clutter(&member.name) {
             let message = format!(
@@ -254,8 +254,8 @@ fn members(object: &Object, selection: &Selection) -> Result<Vec<Scanned>> {
     Ok(scanned)
 }
 
-fn scan_run(run: Vec<Member>, selection: &Selection, reader: &mut ObjectReader) -> Result<Vec<Scanned>> {
-    let holds_label = |member: &Member| {
+fn scan_run(run: Vec<TarMember>, selection: &Selection, reader: &mut ObjectReader) -> Result<Vec<Scanned>> {
+    let holds_label = |member: &TarMember| {
         let is_small = member.bytes.end - member.bytes.start <= LARGEST_LABEL_FILE;
         !selection.is_tree && is_small && storage::has_extension(path(&member.name), &LABEL_FILES)
     };

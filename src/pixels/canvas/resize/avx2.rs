@@ -10,9 +10,9 @@ const BAND: usize = 8;
 
 /// The sums of eight pixels' channels.
 #[derive(Clone, Copy)]
-struct Sums([__m256i; 4]);
+struct Accumulators([__m256i; 4]);
 
-impl Sums {
+impl Accumulators {
     #[inline]
     #[target_feature(enable = "avx2")]
     fn new(kernel: &Kernel) -> Self {
@@ -103,7 +103,7 @@ fn across_bands<const PAIRS: usize>(kernel: &Kernel, source: &[Pixel], width: us
     // Runs are taken whole, and their weights of zero may lie past the source.
     let mut columns = vec![_mm256_setzero_si256(); span + taps];
     let mut blended = vec![_mm256_setzero_si256(); out_width];
-    let half = Sums::new(kernel);
+    let half = Accumulators::new(kernel);
     let bits = kernel.bits;
     for y in blocks(source.len() / width) {
         let from = &source[y * width + left..][..7 * width + span];
@@ -165,7 +165,7 @@ fn down_to_row<const PAIRS: usize>(kernel: &Kernel, y: usize, source: &[Pixel], 
     let weights = &kernel.weights[y * kernel.taps..].as_chunks().0[..pairs];
     let rows = &source[start * width..][..counted.len() * width];
     let last = counted.len().checked_sub(1).expect("a run has a weight");
-    let half = Sums::new(kernel);
+    let half = Accumulators::new(kernel);
     let bits = kernel.bits;
     for x in blocks(width) {
         // SAFETY: the row is at most the last and `x + 8 <= width`, so the 8 pixels are within `rows`.

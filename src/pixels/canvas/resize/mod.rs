@@ -83,8 +83,8 @@ impl Resizer {
         source: &Canvas,
         held: Rect,
         out: &mut Canvas,
-        across: Pass,
-        down: Pass,
+        across: AxisPass,
+        down: AxisPass,
     ) {
         let needs = how.needs();
         self.across.prepare(&how.across, how.filter, held.x);
@@ -103,10 +103,10 @@ impl Resizer {
 }
 
 /// Takes the weights, the source's pixels and width, and the output.
-type Pass = fn(&Kernel, &[Pixel], usize, &mut [Pixel]);
+type AxisPass = fn(&Kernel, &[Pixel], usize, &mut [Pixel]);
 
 /// The one across, and the one down.
-fn fastest_passes() -> [Pass; 2] {
+fn fastest_passes() -> [AxisPass; 2] {
     #[cfg(target_arch = "x86_64")]
     if is_x86_feature_detected!("avx2") {
         // SAFETY: the processor has AVX2.

@@ -9,7 +9,7 @@ use crate::pixels::canvas::Pixel;
 const LANES: usize = 4;
 
 /// For each of four pixels, the sums of its channels.
-type Sums = [int32x4_t; LANES];
+type Accumulators = [int32x4_t; LANES];
 
 /// The channels of two pixels.
 #[inline]
@@ -20,7 +20,7 @@ fn widen(pixels: [Pixel; 2]) -> int16x8_t {
 
 #[inline]
 #[target_feature(enable = "neon")]
-fn round(kernel: &Kernel, sums: Sums) -> [Pixel; LANES] {
+fn round(kernel: &Kernel, sums: Accumulators) -> [Pixel; LANES] {
     let shift = vdupq_n_s32(-(kernel.bits as i32));
     let narrow = |sum| vqmovn_s32(vshlq_s32(sum, shift));
     let first = vqmovun_s16(vcombine_s16(narrow(sums[0]), narrow(sums[1])));

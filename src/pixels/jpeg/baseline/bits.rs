@@ -35,7 +35,7 @@ pub(super) struct BitReader<'a> {
 }
 
 /// A reader within one block, small enough to stay in registers.
-struct Window<'a> {
+struct BlockBits<'a> {
     bytes: &'a [u8; BLOCK_BYTES],
     /// Below 256.
     next: usize,
@@ -45,7 +45,7 @@ struct Window<'a> {
     counts: u32,
 }
 
-impl Window<'_> {
+impl BlockBits<'_> {
     /// Makes at least 56 bits valid, which is enough for three look-ups or two symbols of any length.
     #[inline(always)]
     fn refill(&mut self) {
@@ -169,7 +169,7 @@ impl<'a> BitReader<'a> {
         block: Option<&mut Block>,
     ) -> Option<i16> {
         let bytes = self.data.get(self.next..)?.first_chunk()?;
-        let mut window = Window { bytes, next: 0, bits: self.window, counts: self.valid.into() };
+        let mut window = BlockBits { bytes, next: 0, bits: self.window, counts: self.valid.into() };
         let difference = window.begin(dc)?;
         match block {
             Some(block) => window.coefficients(ac, block)?,

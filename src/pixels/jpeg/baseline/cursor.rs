@@ -1,7 +1,7 @@
 //! A place in the scan, which moves on MCU by MCU.
 
 use super::bits::BitReader;
-use super::frame::{Component, Frame};
+use super::frame::{Frame, FrameComponent};
 use super::huffman::{CodeTable, Tables};
 use super::plane::Plane;
 use super::scan::Scan;
@@ -18,7 +18,7 @@ struct Part<'a> {
 }
 
 /// What a cursor moves through.
-pub(super) struct Stream<'a> {
+pub(super) struct McuStream<'a> {
     scan: &'a Scan,
     parts: Vec<Part<'a>>,
     mcus: usize,
@@ -26,8 +26,8 @@ pub(super) struct Stream<'a> {
     interval: usize,
 }
 
-pub(super) struct Cursor<'a> {
-    stream: &'a Stream<'a>,
+pub(super) struct McuCursor<'a> {
+    stream: &'a McuStream<'a>,
     reader: BitReader<'a>,
     predictions: [i16; 3],
     /// The number of the next MCU.
@@ -36,10 +36,10 @@ pub(super) struct Cursor<'a> {
     restart: usize,
 }
 
-impl<'a> Stream<'a> {
+impl<'a> McuStream<'a> {
     pub(super) fn new(frame: &Frame, tables: &'a Tables, scan: &'a Scan) -> Option<Self> {
         let mut parts = Vec::new();
-        for (component, Component { sampling, tables: ids, .. }) in frame.components.iter().enumerate() {
+        for (component, FrameComponent { sampling, tables: ids, .. }) in frame.components.iter().enumerate() {
             let &(across, down) = sampling;
             for number in 0..across * down {
                 let place = (number % across, number / across);
@@ -53,13 +53,13 @@ impl<'a> Stream<'a> {
     }
 
     /// A cursor at the start of the restart interval that has this MCU.
-    pub(super) fn cursor_before(&self, mcu: usize) -> Option<Cursor<'_>> {
+    pub(super) fn cursor_before(&self, mcu: usize) -> Option<McuCursor<'_>> {
         self.cursor_at(mcu - mcu % self.interval, EntryPoint::default())
     }
 
-    pub(super) fn cursor_at(&self, mcu: usize, point: EntryPoint) -> Option<Cursor<'_>> {
+    pub(super) fn cursor_at(&self, mcu: usize, point: EntryPoint) -> Option<McuCursor<'_>> {
         let interval = mcu / self.interval;
-        Some(Cursor {
+        Some(McuCursor {
             stream: self,
             reader: self.scan.reader(interval, point.bit as usize)?,
             predictions: point.predictions,
@@ -69,7 +69,7 @@ impl<'a> Stream<'a> {
     }
 }
 
-impl Cursor<'_> {
+impl McuCursor<'_> {
     #[inline(always)]
     pub(super) fn entry_point(&mut self) -> Option<EntryPoint> {
         self.cross_restart()?;

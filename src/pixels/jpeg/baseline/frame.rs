@@ -13,7 +13,7 @@ const FIRST_APPLICATION: u8 = 0xE0;
 const LAST_APPLICATION: u8 = 0xEF;
 const COMMENT: u8 = 0xFE;
 
-pub(super) struct Component {
+pub(super) struct FrameComponent {
     /// Its blocks across and down an MCU.
     pub sampling: (usize, usize),
     /// Its DC and AC tables.
@@ -26,7 +26,7 @@ pub(super) struct Frame {
     pub height: usize,
     /// The first component's. Any others have one block an MCU.
     pub sampling: (usize, usize),
-    pub components: Vec<Component>,
+    pub components: Vec<FrameComponent>,
     pub restart_interval: usize,
     /// Where the scan data begins.
     pub scan: usize,
@@ -119,7 +119,7 @@ impl Declared<'_> {
                 return None;
             }
             let quantisation = (*self.quantisation.get(usize::from(steps))?)?;
-            components.push(Component { sampling: nibbles(sampling), tables: (dc, ac), quantisation });
+            components.push(FrameComponent { sampling: nibbles(sampling), tables: (dc, ac), quantisation });
         }
         if components.len() != usize::from(count) {
             return None;

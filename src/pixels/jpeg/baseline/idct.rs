@@ -5,7 +5,7 @@ use std::arch::x86_64::*;
 use super::Plane;
 use super::huffman::Block;
 
-type Rows = [__m256i; 8];
+type BlockRows = [__m256i; 8];
 
 /// Turns one row of MCUs, `down` blocks high, into samples, and clears its blocks.
 ///
@@ -101,7 +101,7 @@ fn eight_by_eight([left, right]: &[Block; 2], steps: &Block, out: &mut [u8], str
 /// The transform down each column. libjpeg's butterflies are multiplied out, which is exact.
 #[inline]
 #[target_feature(enable = "avx2")]
-fn pass<const SHIFT: i32>(r: Rows) -> Rows {
+fn pass<const SHIFT: i32>(r: BlockRows) -> BlockRows {
     let dot = |pairs, weights: [i16; 2]| _mm256_madd_epi16(pairs, _mm256_set1_epi32(bytemuck::cast(weights)));
     let half = |[r04, r26, r13, r57]: [__m256i; 4]| {
         let rounding = _mm256_set1_epi32(1 << (SHIFT - 1));
@@ -134,7 +134,7 @@ fn pass<const SHIFT: i32>(r: Rows) -> Rows {
 
 #[inline]
 #[target_feature(enable = "avx2")]
-fn transpose(mut rows: Rows) -> Rows {
+fn transpose(mut rows: BlockRows) -> BlockRows {
     // Three perfect shuffles of 64 values swap the row and column bits of their places.
     for _ in 0..3 {
         let before = rows;

@@ -19,7 +19,7 @@ mod scan;
 use std::cell::RefCell;
 use std::ops::Range;
 
-use cursor::Stream;
+use cursor::McuStream;
 use frame::Frame;
 use huffman::Tables;
 use plane::Plane;
@@ -45,7 +45,7 @@ pub(crate) fn is_supported() -> bool {
 
 /// What is to be decoded.
 #[derive(Clone, Copy)]
-pub(crate) struct Request<'a> {
+pub(crate) struct DecodeOptions<'a> {
     /// False for RGB and grey streams.
     pub ycbcr: bool,
     /// The image is decoded at `1 / shrink` of its size.
@@ -57,7 +57,7 @@ pub(crate) struct Request<'a> {
 }
 
 /// Decodes at least the wanted area, and returns the area that `out` holds.
-pub(crate) fn decode(bytes: &[u8], request: Request, out: &mut Canvas) -> Option<Rect> {
+pub(crate) fn decode(bytes: &[u8], request: DecodeOptions, out: &mut Canvas) -> Option<Rect> {
     if !matches!(request.shrink, 1 | 8) {
         return None;
     }
@@ -94,7 +94,7 @@ impl Memory {
         let frame = Frame::parse(bytes, &mut self.tables)?;
         self.scan.load(&bytes[frame.scan..])?;
         let (across, down) = frame.mcus();
-        let stream = Stream::new(&frame, &self.tables, &self.scan)?;
+        let stream = McuStream::new(&frame, &self.tables, &self.scan)?;
         let mut cursor = stream.cursor_before(0)?;
         let points = EntryPoints::gather(bytes, (across, down), budget, |mcu| {
             cursor.pass_to(mcu)?;
@@ -105,8 +105,8 @@ impl Memory {
     }
 
     #[target_feature(enable = "avx2,bmi1,bmi2,movbe")]
-    fn decode(&mut self, bytes: &[u8], request: Request, out: &mut Canvas) -> Option<Rect> {
-        let Request { ycbcr, shrink, wanted, entry_points, checks_all } = request;
+    fn decode(&mut self, bytes: &[u8], request: DecodeOptions, out: &mut Canvas) -> Option<Rect> {
+        let DecodeOptions { ycbcr, shrink, wanted, entry_points, checks_all } = request;
         let frame = Frame::parse(bytes, &mut self.tables)?;
         let (h, v) = frame.sampling;
         // Smooth upsampling of chroma reads one sample beyond each edge.
@@ -170,7 +170,7 @@ impl Memory {
         entry_points: Option<&EntryPoints>,
         checks_all: bool,
     ) -> Option<()> {
-        let stream = Stream::new(frame, &self.tables, &self.scan)?;
+        let stream = McuStream::new(frame, &self.tables, &self.scan)?;
         let (across, down) = frame.mcus();
         let passed_rows = if checks_all { 0..down } else { rows.clone() };
         let mut cursor = stream.cursor_before(passed_rows.start * across)?;

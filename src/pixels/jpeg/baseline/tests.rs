@@ -49,7 +49,7 @@ fn agrees(bytes: &[u8], crop: bool, rng: &mut Rng) -> bool {
     let (y, height) = span(turbo.height);
     let (mut ours, mut plain) = <(Canvas, Canvas)>::default();
     let points = entry_points(bytes, rng.below(1500)).filter(|_| rng.chance(0.5));
-    let request = Request {
+    let request = DecodeOptions {
         ycbcr: turbo.is_ycbcr() == Some(true),
         shrink,
         wanted: Rect { x, y, width, height },
@@ -97,7 +97,11 @@ fn damaged_streams_are_declined_or_decoded_alike() {
 /// What the decoder makes of a crop, if it takes the stream.
 fn cropped(bytes: &[u8], wanted: Rect, entry_points: Option<&EntryPoints>) -> Option<Vec<u32>> {
     let mut out = Canvas::default();
-    decode(bytes, Request { ycbcr: true, shrink: 1, wanted, entry_points, checks_all: false }, &mut out)?;
+    decode(
+        bytes,
+        DecodeOptions { ycbcr: true, shrink: 1, wanted, entry_points, checks_all: false },
+        &mut out,
+    )?;
     Some(out.pixels().to_vec())
 }
 

@@ -133,7 +133,7 @@ impl<'a> Turbo<'a> {
         let whole = Rect::sized(self.width.div_ceil(shrink), self.height.div_ceil(shrink));
         #[cfg(target_arch = "x86_64")]
         if choice == JpegDecoder::Own {
-            let request = super::baseline::Request {
+            let request = super::baseline::DecodeOptions {
                 ycbcr: self.is_ycbcr() == Some(true),
                 shrink,
                 wanted: wanted.unwrap_or(whole),

@@ -32,14 +32,14 @@ pub(super) type Closure = dyn Fn(&mut Picture, &mut Rng) -> anyhow::Result<()> +
 #[derive(Clone)]
 #[must_use]
 pub struct Augment {
-    pub(super) operation: Operation,
+    pub(super) transform: Transform,
     pub(super) probability: f64,
     pub(super) filter: Option<Filter>,
     pub(super) fill: Option<[u8; 3]>,
 }
 
 #[derive(Clone)]
-pub(super) enum Operation {
+pub(super) enum Transform {
     /// A change that draws no number, after its text in a fingerprint.
     Fixed(String, Change),
     /// A change by one number from the range, which must lie within the limits.
@@ -79,28 +79,28 @@ pub(super) enum Grouping {
 // Saved positions hold this text.
 impl fmt::Debug for Augment {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.operation {
-            Operation::Fixed(text, _) => f.write_str(text),
-            Operation::Ranged { name, range, .. } => write!(f, "{name}({}..={})", range.start(), range.end()),
-            Operation::QuarterTurns => write!(f, "quarter_turns"),
-            Operation::Rotate(range) => write!(f, "rotate({}..={})", range.start(), range.end()),
-            Operation::Affine(affine) => write!(f, "affine({})", affine.describe()),
-            Operation::Blur { kernel, sigma } => {
+        match &self.transform {
+            Transform::Fixed(text, _) => f.write_str(text),
+            Transform::Ranged { name, range, .. } => write!(f, "{name}({}..={})", range.start(), range.end()),
+            Transform::QuarterTurns => write!(f, "quarter_turns"),
+            Transform::Rotate(range) => write!(f, "rotate({}..={})", range.start(), range.end()),
+            Transform::Affine(affine) => write!(f, "affine({})", affine.describe()),
+            Transform::Blur { kernel, sigma } => {
                 let kernel = kernel.map_or("tenth".into(), |kernel| kernel.to_string());
                 write!(f, "gaussian_blur({kernel} {}..={})", sigma.start(), sigma.end())
             }
-            Operation::Erase(Some([r, g, b])) => write!(f, "erase({r} {g} {b})"),
-            Operation::Erase(None) => write!(f, "erase_with_noise"),
-            Operation::Stain(strength) => write!(f, "stain({strength})"),
-            Operation::Policy(Policy::Rand { operations, magnitude }) => {
+            Transform::Erase(Some([r, g, b])) => write!(f, "erase({r} {g} {b})"),
+            Transform::Erase(None) => write!(f, "erase_with_noise"),
+            Transform::Stain(strength) => write!(f, "stain({strength})"),
+            Transform::Policy(Policy::Rand { operations, magnitude }) => {
                 write!(f, "rand_augment({operations} {magnitude})")
             }
-            Operation::Policy(Policy::TrivialWide) => write!(f, "trivial_augment_wide"),
-            Operation::Timm(policy) => write!(f, "timm({policy})"),
-            Operation::Group(how, members) => {
+            Transform::Policy(Policy::TrivialWide) => write!(f, "trivial_augment_wide"),
+            Transform::Timm(policy) => write!(f, "timm({policy})"),
+            Transform::Group(how, members) => {
                 write!(f, "{}({})", ["one_of", "sequence", "random_order"][*how as usize], listed(members))
             }
-            Operation::Custom { .. } => write!(f, "custom"),
+            Transform::Custom { .. } => write!(f, "custom"),
         }?;
         if let Some(filter) = self.filter {
             write!(f, " {filter}")?;
