@@ -54,6 +54,7 @@ settings! {
     MaskIgnore => "Masks::ignore",
     MaskRemap => "Masks::remap",
     MaskSuffix => "Masks::suffix",
+    MasksInColumn => "Masks::in_column",
     MasksFromOne => "Masks::count_from_one",
     MaxBatchBytes => "max_batch_bytes",
     MaxPixels => "max_pixels",

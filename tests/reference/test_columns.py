@@ -171,6 +171,17 @@ def test_strings_and_decimals_of_parquet_are_not_taken_for_numbers(feed):
     feed.refuses("dump", "images", "a.parquet", "--columns", "fee", naming=["a.parquet", "fee"])
 
 
+def test_a_class_label_column_is_joined_by_its_names(feed):
+    for name, places in {"a": ["land", "water"], "b": ["water", "land"]}.items():
+        features = {"image": datasets.Value("binary"), "place": datasets.ClassLabel(names=places)}
+        rows = {"image": [grey(0)] * 2, "place": ["land", "water"]}
+        datasets.Dataset.from_dict(rows, datasets.Features(features)).to_parquet(
+            feed.folder / f"{name}.parquet"
+        )
+    assert dump(feed, "a.parquet", "b.parquet", "--columns", "place")["place"].tolist() == [0, 1, 0, 1]
+    assert bytes(dump(feed, "b.parquet", "--text", "place")["place.bytes"]) == b"landwater"
+
+
 @pytest.mark.parametrize("value", [3, 0.5, True, [0.5]], ids=str)
 def test_a_null_among_numbers_is_named_by_its_row(feed, value):
     write_parquet(feed.folder / "d/0.parquet", image=[grey(0)] * 9, weight=[value] * 9)

@@ -34,7 +34,7 @@ impl Wording for Flags {
             Setting::ImportedSlide => "--slide",
             Setting::LabelColumn => "--label-column",
             Setting::LabelColumns => "--label-column A,B",
-            Setting::MaskColumn => "--mask-column",
+            Setting::MaskColumn | Setting::MasksInColumn => "--mask-column",
             Setting::MaskIgnore => "--mask-ignore",
             Setting::MaskRemap => "--mask-remap",
             Setting::MaskSuffix => "--mask-suffix",

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::chunks::read_footer;
 use super::files::{ParquetColumn, row_groups};
-use super::schema::leaf_named;
+use super::schema::{class_names, leaf_named};
 use crate::error::{Error, Result};
 use crate::listing::cells;
 use crate::parallel;
@@ -40,6 +40,22 @@ impl ParquetColumns {
         })?;
         Ok(ParquetColumn::new(files).with_empty_nulls())
     }
+
+    /// The column's class numbers with their names, if the files give it any. Every split has the same.
+    fn classes(&self, name: &str, column: &ParquetColumn) -> Result<Option<(Vec<i64>, Vec<String>)>> {
+        let names = class_names(&read_footer(&self.storage.object(&self.paths[0])?)?, column.descriptor());
+        if names.is_empty() {
+            return Ok(None);
+        }
+        let mut numbers = Vec::new();
+        column.for_each(|_, cell| {
+            numbers.push(cell.and_then(|cell| str::from_utf8(&cell).ok()?.parse().ok()).unwrap_or(-1))
+        })?;
+        match numbers.iter().position(|number| !(0..names.len() as i64).contains(number)) {
+            Some(row) => Err(Error::data(format!("{name} is missing")).at(&column.path(row))),
+            None => Ok(Some((numbers, names))),
+        }
+    }
 }
 
 impl UnreadColumns for ParquetColumns {
@@ -51,6 +67,9 @@ impl UnreadColumns for ParquetColumns {
         let column = self.open(name)?;
         if column.descriptor().max_rep_level() > 0 {
             return Err(Error::data(format!("{name} holds several values, but a sample has one text")));
+        }
+        if let Some((numbers, names)) = self.classes(name, &column)? {
+            return Ok(Column::text(numbers.into_iter().map(|number| &names[number as usize])));
         }
         let len = column.len();
         Ok(Column::text_in(Arc::new(column), len))
@@ -67,6 +86,9 @@ impl UnreadColumns for ParquetColumns {
             return Err(Error::data(format!(
                 "{name} holds lists of lists, but a sample has at most one list"
             )));
+        }
+        if let Some((numbers, names)) = self.classes(name, &column)? {
+            return Column::classes(numbers, &Vec::from_iter(names.iter().map(String::as_str)));
         }
         let mut cells = LabelColumn::default();
         column.for_each(|row, cell| {

@@ -125,8 +125,9 @@ pub(crate) fn choose_columns(footer: &ParquetMetaData, tables: &TableSettings) -
             _ => {
                 let paths: Vec<_> = leaves.iter().map(|&leaf| columns[leaf].path().string()).collect();
                 bad_data!(message!(
-                    "each of the columns {paths:?} could be the label; name its column with {}",
-                    Setting::LabelColumn
+                    "each of the columns {paths:?} could be the label; name its column with {}, or if they are masks, with {}",
+                    Setting::LabelColumn,
+                    Setting::MasksInColumn
                 ))
             }
         }
@@ -140,6 +141,11 @@ pub(crate) fn choose_columns(footer: &ParquetMetaData, tables: &TableSettings) -
     let chosen = names(&[&[image], &labels[..]].concat());
     let others = all.into_iter().filter(|name| !chosen.contains(name)).map(Into::into).collect();
     Ok(ChosenColumns { image, labels, classes: classes.unwrap_or_default(), others })
+}
+
+/// The names that `datasets` gives the numbers in a column, if it is a `ClassLabel`.
+pub(super) fn class_names(footer: &ParquetMetaData, leaf: &ColumnDescriptor) -> Vec<String> {
+    serde_json::from_value(features(footer)[top_name(leaf)]["names"].clone()).unwrap_or_default()
 }
 
 /// What `datasets` says of each column.

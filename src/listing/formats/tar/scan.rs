@@ -218,7 +218,7 @@ fn image_of<'a>(sample: &[&'a Scanned], selection: &Selection) -> Result<Option<
             .hint(message!(
                 "choose one kind with {}, or name the masks with {}",
                 Setting::Extension,
-                Setting::MaskColumn
+                Setting::MasksInColumn
             )))
         }
         _ => Ok(images.pop()),
