@@ -241,6 +241,19 @@ impl TableRow<'_> {
         Err(self.error(format!("{} is a URL, which a row cannot name", url.display())))
     }
 
+    /// Fails if an open quote has swallowed the rows below, one of whose fields is then a path.
+    pub(crate) fn require_no_swallowed_row(&self, is_path: impl Fn(&str) -> bool) -> Result<()> {
+        let Some(separator) = self.table.separator.filter(|_| self.record.as_slice().contains('\n')) else {
+            return Ok(());
+        };
+        let later_lines = self.record.iter().flat_map(|field| field.lines().skip(1));
+        let mut rows = later_lines.filter(|line| line.contains(char::from(separator)));
+        if rows.any(|line| line.split(char::from(separator)).map(tidy).any(&is_path)) {
+            return Err(self.error("a field runs on over the rows below; close its quote, or double it"));
+        }
+        Ok(())
+    }
+
     pub(crate) fn error(&self, message: impl Into<Message>) -> Error {
         Error::data(message).at(&self.table.path).on_line(self.line)
     }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::further::{RowForm, TableColumns};
-use super::layout::TableSettings;
+use super::layout::{TableSettings, named_as_image};
 use super::whereabouts;
 use crate::cure::{Message, Setting, message};
 use crate::error::{Error, Result};
@@ -52,6 +52,7 @@ impl<'a> ListedRows<'a> {
         if self.is_labelled.is_none() {
             self.first_line = row.line;
         }
+        row.require_no_swallowed_row(named_as_image)?;
         self.splits.push(row);
         let has_label = !labels.is_empty() && self.settings.wants_labels();
         if *self.is_labelled.get_or_insert(has_label) != has_label {
