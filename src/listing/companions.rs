@@ -67,7 +67,11 @@ impl Companions {
             return Ok(in_json);
         }
         let ending = name.trim_start_matches('.');
-        if self.have(ending)? { Ok(self.store(ending, None)) } else { Err(no_column(name, &self.names())) }
+        if self.have(ending)? {
+            Ok(self.store(ending, None))
+        } else {
+            Err(no_column(name, &self.names()).hint("if a table has it, give that table as the path"))
+        }
     }
 }
 

@@ -58,7 +58,8 @@ pub(crate) fn read(root: &Path, empty: EmptyClass, tables: &TableSettings) -> Re
         _ => None,
     };
     let mut unusable_table = None;
-    if let Some(table) = label_table.filter(|_| folders.is_empty() || wrapper.is_some()) {
+    let wants_columns = !tables.text_columns.is_empty() || !tables.number_columns.is_empty();
+    if let Some(table) = label_table.filter(|_| folders.is_empty() || wrapper.is_some() || wants_columns) {
         match conventions::read_table(&table, tables) {
             Ok(set) => return Ok(set),
             // The images can still be read without it, as for training that needs no labels.
@@ -262,6 +263,14 @@ fn advise_table(folder: &Path, storage: &Storage) -> Message {
             || file.file_stem().is_some_and(|stem| own_name.starts_with(&*stem.to_string_lossy()))
     };
     let mut tables = files_in(folder);
+    let first_image = tables.iter().find(|file| storage::has_extension(file, &EXTENSIONS));
+    if first_image.is_some_and(|image| tables.contains(&image.with_extension(TXT))) {
+        return message!(
+            "if the .txt files beside them are captions, {}, or else read it without labels, with {}",
+            Setting::Text.set_to(TXT),
+            Setting::Unlabelled
+        );
+    }
     tables.extend(files_in(&storage::parent_of(folder)).into_iter().filter(is_about_it));
     tables.retain(|file| storage::has_extension(file, TABLES));
     tables.sort();

@@ -51,6 +51,8 @@ pub(crate) struct Splits {
     root: PathBuf,
     entries: Vec<Candidate>,
     is_cub: bool,
+    /// Whether it holds just one split with a table of its own, as many of Hugging Face's image folders do.
+    is_lone_split: bool,
 }
 
 impl Splits {
@@ -58,6 +60,12 @@ impl Splits {
         let Contents { folders, files, .. } = storage.contents(root)?;
         let is_cub =
             files.iter().any(|file| file.ends_with("images.txt")) && conventions::is_cub(root, storage);
+        let is_lone_split = match &folders[..] {
+            [lone] if role_of(&name_of(lone)).is_some() && conventions::label_table(&files).is_none() => {
+                conventions::label_table(&storage.contents(lone)?.files).is_some()
+            }
+            _ => false,
+        };
         let mut entries = Vec::new();
         for path in files {
             let name = name_of(&path);
@@ -82,7 +90,7 @@ impl Splits {
             entries.push(Candidate { form: Form::Folder, name: name_of(&path), path });
         }
         entries.iter().for_each(Candidate::note_as_input);
-        Ok(Self { root: root.into(), entries, is_cub })
+        Ok(Self { root: root.into(), entries, is_cub, is_lone_split })
     }
 
     fn names(&self, forms: &[Form]) -> impl Iterator<Item = &str> {
@@ -103,6 +111,7 @@ impl Splits {
             || (!has_classes && are_splits(self.names(&[Form::FolderUnderData])))
             || (!has_classes && are_splits(self.entries.iter().map(|entry| entry.name.as_str())))
             || self.is_cub
+            || self.is_lone_split
     }
 
     pub(crate) fn has(&self, name: &str) -> bool {
