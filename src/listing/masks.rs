@@ -67,6 +67,12 @@ impl Masks {
         self.column.as_deref().filter(|_| matches!(self.source, MaskSource::WithImages))
     }
 
+    pub(super) fn only_names_packed_ones(&self) -> bool {
+        let is_packed =
+            self.own_column().is_some_and(|name| [MASKS, MaskColumn::PACKED_ENDING].contains(&name));
+        is_packed && self.ignore.is_none() && self.remapped.is_empty()
+    }
+
     fn of(source: MaskSource) -> Self {
         Self {
             source,

@@ -18,7 +18,7 @@ use crate::cure::{Setting, message};
 use crate::error::{Result, require};
 use crate::order::Phase;
 use crate::set::ImageSet;
-use crate::set::columns::{LABELS, TXT};
+use crate::set::columns::{LABELS, MASKS, TXT};
 use crate::storage::{self, Storage};
 use crate::table::Targets;
 
@@ -59,6 +59,10 @@ impl Listing {
     }
 
     fn add_masks(&self, set: ImageSet, masks: &Masks) -> Result<ImageSet> {
+        // Naming the masks that shards were packed with must not undo their ignored id and their remapping.
+        if set.columns.get(MASKS).is_some() && masks.only_names_packed_ones() {
+            return Ok(set);
+        }
         if let (Some(name), Some(unread)) = (masks.own_column(), &set.unread)
             && let Some(store) = unread.files(name).map_err(|e| e.at(&set.origin))?
         {

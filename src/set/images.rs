@@ -121,6 +121,17 @@ impl ImageSet {
         self.with(name, text.tokenized(pad, tokenize)?)
     }
 
+    /// The names of its columns other than `labels`, such as `masks`.
+    pub fn column_names(&self) -> impl Iterator<Item = &str> {
+        self.columns.further().iter().map(|(name, _)| name.as_str())
+    }
+
+    /// Gives a column another name, as that of another set that it is to be joined with.
+    pub fn with_column_renamed(mut self, from: &str, to: &str) -> Result<Self> {
+        self.columns.rename(from, to).map_err(|e| e.at(&self.origin))?;
+        Ok(self)
+    }
+
     /// The names of the classes in a further column, by number. It is empty unless that holds classes with names.
     pub fn classes_of(&self, column: &str) -> &[String] {
         self.columns.get(column).and_then(Column::of_kind::<Labels>).map_or(&[], Labels::names)

@@ -7,7 +7,7 @@ use super::columns::Labels;
 use crate::cure::{Message, Setting, message};
 use crate::error::{Error, Result, require};
 use crate::loader::ClassFacts;
-use crate::table::{LARGEST_LABEL, Ragged};
+use crate::table::{LARGEST_LABEL, Ragged, Targets};
 
 impl ImageSet {
     /// The class of a sample, or -1 if the set has no labels or has [vectors](Self::label_vector).
@@ -25,6 +25,11 @@ impl ImageSet {
     /// out of range.
     pub fn label_vector(&self, id: usize) -> Option<Vec<f32>> {
         self.columns.labels.vector(id)
+    }
+
+    /// What its labels are. A set that has none gives [`Targets::Class`].
+    pub fn targets(&self) -> Targets {
+        self.columns.labels.targets()
     }
 
     /// The names of the classes, by number. It is empty if the labels were plain numbers.

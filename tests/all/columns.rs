@@ -391,3 +391,51 @@ fn a_dump_has_text_as_bytes_and_offsets() {
     assert_eq!(Vec::from_iter(texts), captions());
     assert_eq!(floats(&arrays["similarity"])[..3], [0.0, 0.25, 0.5]);
 }
+
+#[test]
+fn a_folders_table_gives_its_text_wherever_the_images_lie() {
+    let folder = Folder::pictures("lone/train/0.png nested/a/0.png nested/b/0.png beside/0.png");
+    folder.write("lone/train/metadata.csv", "file_name,text\n0.png,one\n");
+    folder.write("nested/metadata.csv", "file_name,text\na/0.png,one\nb/0.png,two\n");
+    folder.write("beside/0.txt", "one");
+    let read = |path, phase| folder.listing(path).phase(phase).text("text").read();
+    assert_eq!(whole(read("lone", Phase::Train).unwrap()).text("text").unwrap(), ["one"]);
+    refused(read("lone", Phase::Eval), &["\"train\""]);
+    refused(folder.listing("beside").read(), &["Listing::text to txt"]);
+
+    let beside =
+        folder.listing("beside").text("txt").read().unwrap().with_column_renamed("txt", "text").unwrap();
+    let nested = read("nested", Phase::Eval).unwrap();
+    refused(nested.clone().with_column_renamed("txt", "text"), &["no column \"txt\""]);
+    assert_eq!(
+        whole(ImageSet::concat([nested, beside]).unwrap()).text("text").unwrap(),
+        ["one", "two", "one"]
+    );
+}
+
+#[test]
+fn a_stray_quote_in_a_caption_loses_no_rows() {
+    let folder = Folder::pictures("a.png");
+    folder.write("t.tsv", "image\ttitle\na.png\t\"a start\na.png\tplain\na.png\tan end\"\n");
+    refused(folder.listing("t.tsv").text("title").read(), &["t.tsv", "line 2", "quote"]);
+}
+
+#[test]
+#[cfg(feature = "cli")]
+fn the_command_takes_packed_masks_as_it_takes_their_source() {
+    use crate::command::{dump, json, run, save_traced};
+    let folder = Folder::new();
+    let [image, mask] = [90, 2].map(|level| encode(&RgbImage::from_pixel(8, 4, Rgb([level; 3])), "png"));
+    folder.write("s.tar", tar(&[("0.png".into(), image), ("0.ids.png".into(), mask)]));
+    save_traced(&folder, &[1, 3, 8, 8], |images| images * 2.0);
+    let source = "images s.tar --mask-column ids.png --masks-from-one";
+    run(&folder, "", &format!("pack {source} --out p"));
+    let masks = |set: &str| ints(&dump(&folder, &format!("{set} --size 8"))["masks"].flatten(0, -1));
+    let score = |set: &str| {
+        json(&folder, "", &format!("eval {set} --size 8 --model m.pt"))["miou"].as_f64().unwrap()
+    };
+    assert_eq!(masks(source), [[255; 16], [1; 16], [1; 16], [255; 16]].concat());
+    for packed in ["images p", "images p --mask-column mask.png"] {
+        assert_eq!((masks(packed), score(packed)), (masks(source), score(source)), "{packed}");
+    }
+}

@@ -21,33 +21,37 @@ enum ImageTask {
     Segment,
 }
 
-fn image_task(reader: &Reader) -> Result<ImageTask> {
+/// What a set holds decides its task, since packed shards bring their targets with no flag.
+fn open(context: &Context, reader: &Reader) -> Result<(Any, ImageTask)> {
     const VIEWS: &str = "eval scores one view of each sample, so it takes no --views or --concentric";
-    Ok(match reader {
+    let images = match reader {
         #[cfg(feature = "slides")]
         Reader::Slides(slides) if slides.recipe.has_views() || !slides.concentric.is_empty() => bail!(VIEWS),
-        Reader::Images(images) if images.recipe.has_views() => bail!(VIEWS),
-        Reader::Images(images) if images.places.boxes.is_some() => bail!("eval has no metrics for --boxes"),
-        Reader::Images(images) if images.places.has_masks() => ImageTask::Segment,
         #[cfg(feature = "slides")]
-        Reader::Slides(slides) if slides.labelling.annotation_masks => ImageTask::Segment,
-        Reader::Images(images) if images.set.targets == Some(Targets::MultiLabel) => ImageTask::MultiLabel,
-        Reader::Images(images) if images.set.targets == Some(Targets::Values) => ImageTask::Regress,
+        Reader::Slides(slides) if slides.labelling.annotation_masks => {
+            return Ok((context.open(reader)?, ImageTask::Segment));
+        }
+        Reader::Images(images) if images.recipe.has_views() => bail!(VIEWS),
+        Reader::Images(images) => images,
+        _ => return Ok((context.open(reader)?, ImageTask::Classify)),
+    };
+    let set = context.image_set(images, context.phase())?;
+    let has = |column| set.column_names().any(|name| name == column);
+    let task = match set.targets() {
+        _ if has("boxes") => bail!("eval has no metrics for --boxes"),
+        _ if has("masks") => ImageTask::Segment,
+        Targets::MultiLabel => ImageTask::MultiLabel,
+        Targets::Values => ImageTask::Regress,
         _ => ImageTask::Classify,
-    })
+    };
+    Ok((Any::Images(context.build(context.images_of(set, images)?.loader())?), task))
 }
 
 pub fn run(context: &Context, reader: &Reader, flags: &Eval) -> Result<()> {
-    let task = image_task(reader)?;
     let has_episodes = matches!(reader, Reader::Episodes(_) | Reader::Omniglot(_));
     ensure!(
         !flags.details || !has_episodes,
         "--details is not for episodes, whose classes differ from one to the next"
-    );
-    let segments = matches!(task, ImageTask::Segment);
-    ensure!(
-        !segments || flags.predictions.is_none(),
-        "--predictions has a row for each sample, so it cannot hold masks"
     );
     // A share that `--shard` picked is reported by itself.
     let merges = context.flags.shard.is_none();
@@ -84,7 +88,13 @@ pub fn run(context: &Context, reader: &Reader, flags: &Eval) -> Result<()> {
             })
         };
     }
-    match context.open(reader)? {
+    let (loader, task) = open(context, reader)?;
+    let segments = matches!(task, ImageTask::Segment);
+    ensure!(
+        !segments || flags.predictions.is_none(),
+        "--predictions has a row for each sample, so it cannot hold masks"
+    );
+    match loader {
         Any::Images(loader) => match task {
             ImageTask::Classify => deliver!(model.classify(&loader), loader),
             ImageTask::MultiLabel => deliver!(model.multi_label(&loader), loader),

@@ -51,8 +51,8 @@ impl Set {
 }
 
 /// That of an evaluation, as `ImageReader::eval` has it, for sizes that need not be square.
-fn usual_geometry(flags: &Images) -> Geometry {
-    let has_places = flags.places.has_masks() || flags.places.boxes.is_some();
+fn usual_geometry(flags: &Images, set: &ImageSet) -> Geometry {
+    let has_places = set.column_names().any(|name| ["masks", "boxes"].contains(&name));
     if has_places && flags.resize.is_none() && flags.crop_mode.is_none() {
         return letterbox(flags);
     }
@@ -125,7 +125,10 @@ impl Context {
     }
 
     pub fn images(&self, flags: &Images) -> Result<ImageReader> {
-        let set = self.image_set(flags, self.phase())?;
+        self.images_of(self.image_set(flags, self.phase())?, flags)
+    }
+
+    pub fn images_of(&self, set: ImageSet, flags: &Images) -> Result<ImageReader> {
         let [width, height] = flags.size;
         let takes_it_whole = flags.paddlehub || flags.stretch || flags.letterbox;
         ensure!(
@@ -135,7 +138,7 @@ impl Context {
         let reader = match self.phase() {
             phase if flags.paddlehub => ImageReader::paddlehub(set, phase, width, height),
             Phase::Train => ImageReader::train(set, width),
-            _ => ImageReader::eval(set, width).geometry(usual_geometry(flags)),
+            phase => ImageReader::new(set.clone(), phase, usual_geometry(flags, &set)),
         };
         if flags.resize.is_some() && self.flags.train {
             log::warn!("--resize has no effect with --train, which crops at random");

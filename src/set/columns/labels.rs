@@ -13,7 +13,7 @@ use crate::cure::{Setting, message};
 use crate::error::{Error, Result, require};
 use crate::loader::{ClassFacts, Field, Job};
 use crate::order::Digest;
-use crate::table::{self, LARGEST_LABEL, Ragged, Vectors};
+use crate::table::{self, LARGEST_LABEL, Ragged, Targets, Vectors};
 
 pub(super) const KIND: &str = "labels";
 const NO_LABEL: i32 = -1;
@@ -202,9 +202,17 @@ impl Labels {
         matches!(self.rows, Rows::Classes(_))
     }
 
+    pub(crate) fn targets(&self) -> Targets {
+        match self.rows {
+            Rows::None(_) | Rows::Classes(_) => Targets::Class,
+            Rows::ClassLists(_) => Targets::MultiLabel,
+            Rows::Values(..) => Targets::Values,
+        }
+    }
+
     /// Whether each sample has several classes or values, which a batch gives as f32.
     pub(crate) fn are_vectors(&self) -> bool {
-        matches!(self.rows, Rows::ClassLists(_) | Rows::Values(..))
+        self.targets() != Targets::Class
     }
 
     /// It is -1 unless they [are classes](Self::are_classes).

@@ -26,8 +26,6 @@ use crate::pixels::trail::{Trail, UNCOVERED};
 use crate::set::store::SampleStore;
 
 pub(super) const KIND: &str = "masks";
-/// The dot in it tells a reader of shards that this is not the sample's image.
-const ENDING: &str = "mask.png";
 
 pub(crate) struct MaskColumn {
     pub store: Arc<dyn SampleStore>,
@@ -86,12 +84,12 @@ impl ColumnKind for MaskColumn {
     fn packed_as(&self, name: &str) -> Option<PackedColumn> {
         let Self { ignore, is_ignore_meant, .. } = *self;
         let settings = PackedMasks { ignore, is_ignore_meant, new_ids: self.new_ids.clone() };
-        Some(PackedColumn::new(name, KIND, PackedIn::Member(ENDING.into()), settings))
+        Some(PackedColumn::new(name, KIND, PackedIn::Member(Self::PACKED_ENDING.into()), settings))
     }
 
     fn pack(&self, _: &str, row: usize) -> Result<Cell> {
         let png = self.read(row, false).and_then(as_png).map_err(|error| self.blame(row, error))?;
-        Ok(Cell::Member(ENDING.into(), png))
+        Ok(Cell::Member(Self::PACKED_ENDING.into(), png))
     }
 
     fn describe(&self, rows: Digest) -> String {
@@ -152,6 +150,9 @@ impl ColumnKind for MaskColumn {
 }
 
 impl MaskColumn {
+    /// The dot in it tells a reader of shards that this is not the sample's image.
+    pub(crate) const PACKED_ENDING: &str = "mask.png";
+
     fn missing(&self) -> Error {
         Error::data(format!("the image has no mask in {}", self.origin.display()))
     }

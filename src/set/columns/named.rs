@@ -42,6 +42,17 @@ impl Columns {
         self.check_items()
     }
 
+    pub(crate) fn rename(&mut self, from: &str, to: &str) -> Result<()> {
+        require!(self.get(from).is_some(), "it has no column {from:?}");
+        require!(to != LABELS && self.get(to).is_none(), "it has a column {to:?} already");
+        for (name, column) in &mut self.further {
+            for own in column.items_of.iter_mut().chain([name]).filter(|own| *own == from) {
+                *own = to.into();
+            }
+        }
+        Ok(())
+    }
+
     /// Fails unless each column that goes with another's items comes after it, and has as many in each row.
     fn check_items(&self) -> Result<()> {
         for (position, (name, column)) in self.further.iter().enumerate() {

@@ -116,10 +116,6 @@ fn new_id(text: &str) -> Result<(u16, i32), &'static str> {
 }
 
 impl Places {
-    pub fn has_masks(&self) -> bool {
-        self.masks.is_some() || self.mask_column.is_some()
-    }
-
     pub fn add_to(&self, listing: Listing) -> Listing {
         let source = self.masks.as_ref().map(Masks::new).or(self.mask_column.as_ref().map(Masks::in_column));
         let masks = |masks: Masks| {
