@@ -166,7 +166,7 @@ impl Indexed for EpisodeSampler {
         fields
     }
 
-    fn parts(&self) -> usize {
+    fn jobs_in_a_row(&self) -> usize {
         self.shape.ways
     }
 
@@ -187,7 +187,7 @@ impl Indexed for EpisodeSampler {
 
     fn fill(&self, _: usize, rng: &mut Rng, requests: &Self::Requests, job: &mut Job) -> Result<()> {
         let Shape { ways, shots, queries, .. } = self.shape;
-        let way = job.part;
+        let way = job.in_row;
         let key = rng.bits();
         let class = rng.distinct(self.classes.len() * self.turns).nth(way).unwrap_or(0);
         let quarter_turns = class % self.turns;

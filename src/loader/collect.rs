@@ -35,7 +35,7 @@ impl Written {
 
     /// Whether each row is one sample, and every one of them failed.
     pub(super) fn has_failed_throughout(&self) -> bool {
-        self.plan.parts == 1
+        self.plan.jobs_in_a_row == 1
             && self.notes.iter().filter(|note| note.error.is_some()).count() == self.plan.rows
     }
 
@@ -47,7 +47,7 @@ impl Written {
             if let Some(error) = note.error.take() {
                 return Err(error);
             }
-            let row = note.job / self.plan.parts;
+            let row = note.job / self.plan.jobs_in_a_row;
             if dropped.last() != Some(&row) {
                 self.plan.skips.append(&mut note.remarks.skips);
                 dropped.extend(note.remarks.is_dropped.then_some(row));
@@ -99,7 +99,8 @@ impl Written {
     fn items(&self, position: usize, dropped: &[usize]) -> Vec<Vec<&[u8]>> {
         let mut rows = vec![Vec::new(); self.plan.rows];
         for note in &self.notes {
-            rows[note.job / self.plan.parts].extend(note.remarks.items.get(position).map(Vec::as_slice));
+            rows[note.job / self.plan.jobs_in_a_row]
+                .extend(note.remarks.items.get(position).map(Vec::as_slice));
         }
         let is_kept = |(row, _): &(usize, _)| dropped.binary_search(row).is_err();
         rows.into_iter().enumerate().filter(is_kept).map(|(_, pieces)| pieces).collect()

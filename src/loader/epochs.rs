@@ -145,7 +145,7 @@ impl<D: Indexed> Epochs<D> {
                     job.drop_row(error);
                     return Ok(());
                 }
-                Err(error) if settings.skips(error) && self.data.parts() == 1 => job.skip(error),
+                Err(error) if settings.skips(error) && self.data.jobs_in_a_row() == 1 => job.skip(error),
                 _ => return outcome,
             }
             let mut rng = Rng::keyed(Purpose::Substitute, &[settings.seed, epoch, position, attempt]);
@@ -225,7 +225,7 @@ impl<D: Indexed> Planner for EpochPlanner<D> {
         Ok(Some(Plan {
             fields: epochs.fields.clone(),
             rows: step.rows,
-            parts: epochs.data.parts(),
+            jobs_in_a_row: epochs.data.jobs_in_a_row(),
             size: BatchSize { samples: step.rows, ..BatchSize::default() },
             skips: Vec::new(),
             key: [epoch, step.from + epochs.settings.shard.rank() as u64],

@@ -79,7 +79,8 @@ impl Jobs {
             }
             // SAFETY: the counter gives each index once, and `wait` leaves the buffers alone until
             // every task has ended.
-            let mut job = unsafe { Job::new(&plan.fields, &self.buffers, [plan.rows, plan.parts], index) };
+            let mut job =
+                unsafe { Job::new(&plan.fields, &self.buffers, [plan.rows, plan.jobs_in_a_row], index) };
             let error = catch_panic(|| (plan.fill)(&mut job)).err();
             let remarks = job.remarks;
             if error.is_some() || !remarks.skips.is_empty() || !remarks.items.is_empty() {

@@ -18,8 +18,8 @@ pub(crate) trait Indexed: Reader {
     fn fields(&self) -> Vec<Field>;
 
     /// The jobs that one sample is cut into. Each gets a copy of the sample's generator, and a
-    /// sample of several parts finds its own substitutes.
-    fn parts(&self) -> usize {
+    /// sample of several jobs finds its own substitutes.
+    fn jobs_in_a_row(&self) -> usize {
         1
     }
 

@@ -7,12 +7,13 @@ use crate::device::Buffer;
 use crate::error::Error;
 use crate::stats::Skip;
 
-/// One part of one row, with sole access to its cells in the batch's buffers.
+/// The writing of a row, or of a share of it such as one way of an episode, with sole access to its cells in the batch's buffers.
 ///
 /// A reader asks only for fields that it declared, so any other name panics.
 pub(crate) struct Job<'a> {
     pub row: usize,
-    pub part: usize,
+    /// Which of its row's jobs it is.
+    pub in_row: usize,
     pub(super) remarks: Remarks,
     fields: &'a [Field],
     buffers: &'a [Buffer],
@@ -39,17 +40,17 @@ impl<'a> Job<'a> {
     pub(super) unsafe fn new(
         fields: &'a [Field],
         buffers: &'a [Buffer],
-        [rows, parts]: [usize; 2],
+        [rows, jobs_in_a_row]: [usize; 2],
         index: usize,
     ) -> Self {
         let job = Self {
-            row: index / parts,
-            part: index % parts,
+            row: index / jobs_in_a_row,
+            in_row: index % jobs_in_a_row,
             remarks: Remarks::default(),
             fields,
             buffers,
             index,
-            jobs: rows * parts,
+            jobs: rows * jobs_in_a_row,
         };
         for (field, buffer) in buffers.iter().enumerate() {
             for step in 0..fields[field].steps() {

@@ -35,7 +35,7 @@ pub(crate) struct Plan {
     pub fields: Arc<[Field]>,
     pub rows: usize,
     /// The jobs that each row is cut into.
-    pub parts: usize,
+    pub jobs_in_a_row: usize,
     pub fill: Fill,
     pub size: BatchSize,
     /// Samples that planning itself passed over.
@@ -48,7 +48,7 @@ pub(crate) struct Plan {
 
 impl Plan {
     pub(super) fn jobs(&self) -> usize {
-        self.rows * self.parts
+        self.rows * self.jobs_in_a_row
     }
 }
 

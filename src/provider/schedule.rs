@@ -195,7 +195,7 @@ impl Planner for Rounds {
         Ok(Some(Plan {
             fields: [Field::new::<i64>("ids", &[samples.len()])].into_iter().chain(fields).collect(),
             rows: 1,
-            parts: 1,
+            jobs_in_a_row: 1,
             size: BatchSize { samples: samples.len(), cost: cost(&samples), longest },
             skips,
             key: [self.from.epoch, if provider.divides_files { place_among_all } else { position }],

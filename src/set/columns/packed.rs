@@ -57,7 +57,7 @@ pub(crate) struct PackedRows<'a> {
     pub column: &'a PackedColumn,
     pub origin: &'a Path,
     pub len: usize,
-    /// For [`Place::JsonNumbers`], an array for each shard.
+    /// For [`PackedIn::JsonNumbers`], an array for each shard.
     pub numbers: Vec<&'a RawValue>,
     /// For the places that are read with their sample.
     pub store: Option<Arc<dyn SampleStore>>,
