@@ -431,9 +431,8 @@ fn the_command_takes_packed_masks_as_it_takes_their_source() {
     let source = "images s.tar --mask-column ids.png --masks-from-one";
     run(&folder, "", &format!("pack {source} --out p"));
     let masks = |set: &str| ints(&dump(&folder, &format!("{set} --size 8"))["masks"].flatten(0, -1));
-    let score = |set: &str| {
-        json(&folder, "", &format!("eval {set} --size 8 --model m.pt"))["miou"].as_f64().unwrap()
-    };
+    let score =
+        |set: &str| json(&folder, "", &format!("eval {set} --size 8 --model m.pt"))["miou"].as_f64().unwrap();
     assert_eq!(masks(source), [[255; 16], [1; 16], [1; 16], [255; 16]].concat());
     for packed in ["images p", "images p --mask-column mask.png"] {
         assert_eq!((masks(packed), score(packed)), (masks(source), score(source)), "{packed}");
