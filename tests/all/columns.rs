@@ -262,7 +262,7 @@ fn tokens_arrive_padded_beside_their_text() {
 
 #[test]
 #[ignore = "needs a GPU, or the simulated one"]
-fn cuda_columns_equal_the_cpu_and_text_never_waits() {
+fn cuda_columns_equal_the_cpu_with_no_wait_for_each_batch() {
     on_each_device(|device| {
         let part = tokenized(&["a big dog", "", "cats"])
             .with("weight", Column::values([1.0, 2.0, 3.0]).unwrap())
@@ -270,17 +270,21 @@ fn cuda_columns_equal_the_cpu_and_text_never_waits() {
             .and_then(|set| set.with("tags", Column::lists([vec![1.0], vec![], vec![2.0, 3.0]])))
             .unwrap();
         let set = ImageSet::mixture([(part.clone(), 2.0), (part, 1.0)]).unwrap();
-        let batch_on = |device| {
+        let batches_on = |device| {
             let loader =
-                reader(set.clone(), Phase::Train).loader().batch_size(6).device(device).build().unwrap();
-            waiting_at_most(0, || loader.epoch(0).next().unwrap().unwrap())
+                reader(set.clone(), Phase::Train).loader().batch_size(2).device(device).build().unwrap();
+            // A run waits once, at its end.
+            waiting_at_most(1, || epoch(&loader, 0))
         };
-        let [own, plain] = [device, Device::Cpu].map(batch_on);
-        assert_eq!(own.text("caption").unwrap(), plain.text("caption").unwrap());
-        assert_eq!(own.columns.tensors().count(), 7);
-        for (name, tensor) in own.columns.tensors() {
-            assert_eq!(tensor.device(), device);
-            assert!(tensor.to_device(Device::Cpu).equal(&plain[name]), "{name}");
+        let [own, plain] = [device, Device::Cpu].map(batches_on);
+        assert_eq!(own.len(), 3);
+        for (own, plain) in own.iter().zip(plain) {
+            assert_eq!(own.text("caption").unwrap(), plain.text("caption").unwrap());
+            assert_eq!(own.columns.tensors().count(), 7);
+            for (name, tensor) in own.columns.tensors() {
+                assert_eq!(tensor.device(), device);
+                assert!(tensor.to_device(Device::Cpu).equal(&plain[name]), "{name}");
+            }
         }
     });
 }
