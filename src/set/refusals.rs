@@ -37,6 +37,16 @@ impl ImageSet {
         self.findings.not_classes.clone().map_or(Ok(()), |why| Err(Error::data(why)))
     }
 
+    /// Fails if its annotations name images that are not there, unless errors are skipped.
+    pub(crate) fn require_no_absent_images(&self, on_error: OnError) -> Result<()> {
+        match &self.findings.absent_images {
+            Some(absent) if on_error != OnError::Skip => {
+                Err(Error::data(absent).hint(message!("{} to go on without them", Setting::SkipErrors.set())))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Fails if a loader with these settings would deliver something else than the user takes it for.
     pub(crate) fn check_use(&self, has_views: bool, settings: &Settings) -> Result<()> {
         if settings.phase == Phase::Eval && self.findings.is_training_by_default {
@@ -45,12 +55,8 @@ impl ImageSet {
                 .at(&self.origin)
                 .hint(message!("name the one that is meant with {}", Setting::Split)));
         }
+        self.require_no_absent_images(settings.on_error)?;
         if let Some(absent) = &self.findings.absent_images {
-            if settings.on_error != OnError::Skip {
-                return Err(
-                    Error::data(absent).hint(message!("{} to go on without them", Setting::SkipErrors.set()))
-                );
-            }
             warning!("skipped {absent}");
         }
         // Views, masks and boxes are targets of their own.

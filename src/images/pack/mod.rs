@@ -8,7 +8,6 @@ mod shard;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use crate::cure::{Setting, message};
 use crate::error::{Error, Result, require};
 use crate::listing::formats::tar::manifest::{Manifest, VERSION};
 use crate::loader::OnError;
@@ -175,11 +174,7 @@ impl Pack {
         let Self { set, .. } = self;
         require!(!set.columns.is_mixture(), "shards hold each sample once, so the shares would be lost");
         set.decoding(Decoding::default())?;
-        if let Some(absent) = set.findings.absent_images.as_ref().filter(|_| self.on_error != OnError::Skip) {
-            return Err(
-                Error::data(absent).hint(message!("{} to go on without them", Setting::SkipErrors.set()))
-            );
-        }
+        set.require_no_absent_images(self.on_error)?;
         if !set.columns.any_moves_with_pixels() {
             return set.require_true_classes();
         }
