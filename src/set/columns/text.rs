@@ -57,6 +57,13 @@ pub(crate) fn text_in(name: &str, data: &ImageData) -> Result<String> {
     text.ok_or_else(|| Error::data(format!("its {name} is no text in UTF-8")))
 }
 
+/// Reads a sample's text into the batch, and gives it.
+pub(super) fn write_text(name: &str, sample: &RenderedSample, job: &mut Job) -> Result<String> {
+    let text = text_in(name, &(sample.read)()?)?;
+    job.push(&format!("{name}{TEXT_ENDING}"), text.as_bytes());
+    Ok(text)
+}
+
 impl ColumnKind for TextColumn {
     fn len(&self) -> usize {
         match self {
@@ -70,9 +77,7 @@ impl ColumnKind for TextColumn {
     }
 
     fn write(&self, name: &str, _: usize, sample: &mut RenderedSample, job: &mut Job) -> Result<()> {
-        let text = text_in(name, &(sample.read)()?)?;
-        job.push(&format!("{name}{TEXT_ENDING}"), text.as_bytes());
-        Ok(())
+        write_text(name, sample, job).map(drop)
     }
 
     /// As with images, a saved position does not know the contents.

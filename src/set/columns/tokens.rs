@@ -5,7 +5,7 @@ use tch::Kind;
 use super::column::{Column, ColumnKind, RenderedSample};
 use super::packed::{Cell, PackedColumn};
 use super::reader_facts::ReaderFacts;
-use super::text::{TEXT_ENDING, TextColumn, text_in};
+use super::text::{TextColumn, write_text};
 use crate::error::{Error, Result, require};
 use crate::loader::{Field, Job, NamedTensors};
 use crate::order::Digest;
@@ -48,9 +48,8 @@ impl ColumnKind for Tokens {
     }
 
     fn write(&self, name: &str, _: usize, sample: &mut RenderedSample, job: &mut Job) -> Result<()> {
-        let text = text_in(name, &(sample.read)()?)?;
+        let text = write_text(name, sample, job)?;
         let ids = (self.tokenize)(&text).map_err(Error::callback)?;
-        job.push(&format!("{name}{TEXT_ENDING}"), text.as_bytes());
         job.push(name, &ids);
         job.push(&format!("{name}.mask"), &vec![1u8; ids.len()]);
         Ok(())
