@@ -66,9 +66,18 @@ pub(super) fn cell_text(value: &Value) -> String {
 /// As [`cell_text`], for a column of text, in which a list of captions must not pass for one.
 pub(super) fn single_text(name: &str, value: &Value) -> Result<String> {
     if value.is_array() || value.is_object() {
-        return Err(Error::data(format!("{name} holds several values, but a sample has one text")));
+        return Err(several_texts(name));
     }
     Ok(cell_text(value))
+}
+
+pub(super) fn several_texts(name: &str) -> Error {
+    Error::data(format!("{name} holds several values, but a sample has one text"))
+}
+
+/// The value of a key in a sample's JSON. Users may write the key with `json.` before it.
+pub(super) fn value_of_key<'a>(json: &'a Value, key: &str) -> Option<&'a Value> {
+    json.get(key).or_else(|| json.get(key.strip_prefix("json.")?))
 }
 
 pub(super) fn no_column(name: &str, others: &[String]) -> Error {

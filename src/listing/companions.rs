@@ -145,7 +145,7 @@ impl CompanionStore {
     fn value(&self, index: usize, in_block: bool) -> Result<Value> {
         let Some(key) = &self.key else { return self.text(index, in_block).map(Value::String) };
         let json = self.json(index, in_block)?;
-        let value = json.get(key).or_else(|| json.get(key.strip_prefix("json.")?));
+        let value = cells::value_of_key(&json, key);
         value.cloned().ok_or_else(|| Error::data(format!("its .json has no {key:?}")))
     }
 

@@ -66,7 +66,7 @@ impl UnreadColumns for ParquetColumns {
     fn text(&self, name: &str) -> Result<Column> {
         let column = self.open(name)?;
         if column.descriptor().max_rep_level() > 0 {
-            return Err(Error::data(format!("{name} holds several values, but a sample has one text")));
+            return Err(cells::several_texts(name));
         }
         if let Some((numbers, names)) = self.classes(name, &column)? {
             return Ok(Column::text(numbers.into_iter().map(|number| &names[number as usize])));

@@ -12,6 +12,7 @@ use super::index::{FarLabel, Index};
 use super::selection::Selection;
 use crate::cure::{Setting, message};
 use crate::error::{Error, Result};
+use crate::listing::cells;
 use crate::set::store::EXTENSIONS;
 use crate::storage::tar::{self, Span, TarMember};
 use crate::storage::{self, Object, ObjectReader};
@@ -298,11 +299,7 @@ fn label_in(name: &[u8], contents: &[u8], selection: &Selection) -> Option<Strin
     let label = if storage::has_extension(path(name), &["json"]) {
         let object: Value = serde_json::from_str(text).ok()?;
         let key = selection.label.as_deref().unwrap_or("label");
-        match object.get(key).or_else(|| object.get(key.strip_prefix("json.")?))? {
-            Value::Null => return None,
-            Value::String(text) => text.clone(),
-            other => other.to_string(),
-        }
+        cells::cell_text(cells::value_of_key(&object, key)?)
     } else {
         text.into()
     };
