@@ -442,3 +442,22 @@ fn the_command_takes_packed_masks_as_it_takes_their_source() {
         assert_eq!((masks(packed), score(packed)), (masks(source), score(source)), "{packed}");
     }
 }
+
+#[test]
+#[ignore = "needs a GPU, or the simulated one"]
+fn cuda_mixed_columns_equal_the_cpus_and_never_wait() {
+    on_each_device(|device| {
+        let set = flats(2)
+            .with("coarse", Column::classes([0, 1], &[]).unwrap())
+            .and_then(|set| set.with("weight", Column::values([1.0, 0.0])?))
+            .unwrap();
+        let [own, plain] = [device, Device::Cpu].map(|device| {
+            let batch = first(ImageReader::eval(set.clone(), 4).loader().device(device));
+            waiting_at_most(0, || batch.mix(Mix::new().mixup(9.0), &mut Rng::new(1)).unwrap())
+        });
+        for name in ["coarse", "weight"] {
+            assert_eq!(own[name].device(), device);
+            assert!(gap(&own[name], &plain[name]) < 1e-6, "{name}");
+        }
+    });
+}
