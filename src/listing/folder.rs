@@ -59,8 +59,17 @@ pub(crate) fn read(root: &Path, empty: EmptyClass, tables: &TableSettings) -> Re
     };
     let mut unusable_table = None;
     let wants_columns = !tables.text_columns.is_empty() || !tables.number_columns.is_empty();
-    if let Some(table) = label_table.filter(|_| folders.is_empty() || wrapper.is_some() || wants_columns) {
+    let has_class_folders = !folders.is_empty() && wrapper.is_none();
+    let has_labels = |set: &ImageSet| set.is_labelled() || set.columns.labels.are_vectors();
+    if let Some(table) = label_table.filter(|_| !has_class_folders || wants_columns) {
         match conventions::read_table(&table, tables) {
+            Ok(set) if has_class_folders && tables.wants_labels() && !has_labels(&set) => {
+                let error =
+                    Error::data("it has no labels, so the classes of the folders beside it would be lost");
+                return Err(error
+                    .at(&table)
+                    .hint("give it a column label, or to read no labels give this table as the path"));
+            }
             Ok(set) => return Ok(set),
             // The images can still be read without it, as for training that needs no labels.
             Err(error) if wrapper.is_some() && !tables.is_explicit() => unusable_table = Some(error),

@@ -409,7 +409,11 @@ fn a_folders_table_gives_its_text_wherever_the_images_lie() {
 
     let beside =
         folder.listing("beside").text("txt").read().unwrap().with_column_renamed("txt", "text").unwrap();
-    let nested = read("nested", Phase::Eval).unwrap();
+    refused(
+        read("nested", Phase::Eval),
+        &["nested/metadata.csv", "classes of the folders", "this table as the path"],
+    );
+    let nested = read("nested/metadata.csv", Phase::Eval).unwrap();
     refused(nested.clone().with_column_renamed("txt", "text"), &["no column \"txt\""]);
     assert_eq!(
         whole(ImageSet::concat([nested, beside]).unwrap()).text("text").unwrap(),
