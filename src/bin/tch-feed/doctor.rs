@@ -13,10 +13,6 @@ pub fn report() -> String {
         .lines()
         .filter(|line| line.ends_with("/libtorch_cpu.so"))
         .find_map(|line| line.get(line.find('/')?..));
-    #[cfg(target_arch = "x86_64")]
-    let simd = is_x86_feature_detected!("avx2");
-    #[cfg(not(target_arch = "x86_64"))]
-    let simd = false;
     #[cfg(feature = "slides")]
     let slides = format!(
         "OpenSlide {}; direct JPEG and JPEG 2000 (OpenJPEG) tiles",
@@ -36,7 +32,7 @@ pub fn report() -> String {
             built_with("Parquet", cfg!(feature = "parquet")),
             built_with("object stores", cfg!(feature = "object-store"))
         ),
-        format!("resize    {}", if simd { "AVX2" } else { "plain" }),
+        format!("resize    {}", tch_feed::pixels::instruction_set()),
         format!("slides    {slides}"),
     ]
     .join("\n")
