@@ -1,7 +1,12 @@
-"""The ImageNet recipes in FFCV and SPDL. Each function gives what runs one epoch and counts its samples."""
+"""The ImageNet recipes in FFCV, SPDL and TurboLoader.
 
+Each function gives what runs one epoch and counts its samples.
+"""
+
+import itertools
 import math
 import random
+import tarfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -74,5 +79,39 @@ def spdl(job: str, folder: Path, batch: int, cores: int) -> Callable[[], int]:
         pipeline = decoded.aggregate(batch).pipe(collate).add_sink(2).build(num_threads=cores + 1)
         with pipeline.auto_stop():
             return sum(len(images) for images in pipeline)
+
+    return epoch
+
+
+def turboloader(job: str, folder: Path, batch: int) -> Callable[[], int]:
+    """TurboLoader reads only a tar file, into which the photos are first copied. That is not timed.
+
+    Its fused path has no centre crop, so in evaluation it resizes the whole photo, which spares it a step.
+    That path takes no thread count, and starts a thread for each core.
+    """
+    import turboloader
+
+    file = folder.with_suffix(".tar")
+    if not file.exists():
+        partial = folder.with_suffix(".tar.partial")
+        with tarfile.open(partial, "w", format=tarfile.USTAR_FORMAT, dereference=True) as archive:
+            for photo in sorted(folder.glob("*/*")):
+                archive.add(photo, photo.name)
+        partial.rename(file)
+    loader = turboloader.DataLoader(
+        str(file),
+        batch_size=batch,
+        image_size=224,
+        output_format="pytorch",
+        transform=turboloader.ImageNetNormalize(),
+        shuffle=job == "train",
+        train_aug=job == "train",
+        antialias=True,
+    )
+    epochs = itertools.count()
+
+    def epoch() -> int:
+        loader.set_epoch(next(epochs))
+        return sum(len(images) for images, _ in loader)
 
     return epoch

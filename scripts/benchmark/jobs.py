@@ -15,9 +15,25 @@ class Job:
     # Arguments of the floors program.
     floor: str = ""
 
+    def contenders(self) -> set[str]:
+        """The peers as peers.py names them, and the floor."""
+        return {arguments.split()[0] for arguments in self.peers.values()} | {"floor"}
+
+    def beside(self, chosen: list[str]) -> "Job":
+        """The same job with only these of its contenders."""
+        peers = {name: arguments for name, arguments in self.peers.items() if arguments.split()[0] in chosen}
+        return replace(self, peers=peers, floor=self.floor if "floor" in chosen else "")
+
 
 def image_peers(job: str, folder: str) -> dict[str, str]:
-    names = {"DALI": "dali", "FFCV": "ffcv", "SPDL": "spdl", "torchvision v2": "v2", "Pillow": "pillow"}
+    names = {
+        "DALI": "dali",
+        "FFCV": "ffcv",
+        "SPDL": "spdl",
+        "TurboLoader": "turboloader",
+        "torchvision v2": "v2",
+        "Pillow": "pillow",
+    }
     return {name: f"{peer} {job} @/{folder}" for name, peer in names.items()}
 
 

@@ -248,6 +248,7 @@ def main() -> None:
         "dali": lambda: dali(job, path),
         "ffcv": lambda: image_libraries.ffcv(job, path, batch_size(job), CORES),
         "spdl": lambda: image_libraries.spdl(job, path, batch_size(job), CORES),
+        "turboloader": lambda: image_libraries.turboloader(job, path, batch_size(job)),
         "webdataset": lambda: streamed(peer, path),
         "litdata": lambda: streamed(peer, path),
         "torchvision": lambda: recipe_loader(peer, job, path),
