@@ -1,6 +1,6 @@
 """What is timed. In each command, @ stands for the folder of inputs."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 
 @dataclass

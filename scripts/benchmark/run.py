@@ -150,10 +150,14 @@ class Bench:
 
 def main() -> None:
     names = [job.name for job in JOBS] + EXTRAS
+    contenders = sorted({name for job in JOBS for name in job.contenders()})
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("only", nargs="*", help=f"some of: {', '.join(names)}")
     parser.add_argument(
         "--data", type=Path, default=os.environ.get("TCH_FEED_TEST_DATA"), help="see docs/development.md"
+    )
+    parser.add_argument(
+        "--peers", nargs="*", choices=contenders, default=contenders, help="time only these beside us"
     )
     parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"], help="where our batches go")
@@ -166,7 +170,7 @@ def main() -> None:
         parser.error(f"give --data or set TCH_FEED_TEST_DATA, and name only some of: {', '.join(names)}")
 
     bench, wanted = Bench(args), args.only or names
-    jobs = [job for job in JOBS if job.name in wanted]
+    jobs = [job.beside(args.peers) for job in JOBS if job.name in wanted]
     if args.against:
         bench.compare(jobs)
         return
