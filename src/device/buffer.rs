@@ -16,6 +16,7 @@ use crate::sync::lock;
 const ALIGNMENT: usize = 64;
 /// Below this size `malloc` recycles memory itself. Above it, each fresh page costs a fault.
 const RECYCLED_FROM: usize = 64 << 10;
+/// The blocks that are kept for reuse, apart from those of a `Reserve`.
 const MOST_SPARE: usize = 8;
 
 /// Asks Linux to back a large allocation with 2 MiB pages, which saves faults and TLB misses.
@@ -50,12 +51,46 @@ impl Allocation {
     }
 }
 
-type Spare = Mutex<VecDeque<Allocation>>;
+/// The blocks that no tensor has, the most recently used first.
+#[derive(Default)]
+struct Spare {
+    blocks: VecDeque<Allocation>,
+    reserved_bytes: usize,
+}
+
+impl Spare {
+    fn trim(&mut self) {
+        let mut bytes: usize = self.blocks.iter().skip(MOST_SPARE).map(Allocation::capacity).sum();
+        while bytes > self.reserved_bytes {
+            bytes -= self.blocks.pop_back().map_or(bytes, |block| block.capacity());
+        }
+    }
+}
+
+/// While it lives, so many more bytes of spare blocks are kept. Dropping it frees up to as many.
+pub(crate) struct Reserve {
+    bytes: usize,
+    home: Arc<Mutex<Spare>>,
+}
+
+impl Drop for Reserve {
+    fn drop(&mut self) {
+        let mut spare = lock(&self.home);
+        spare.reserved_bytes -= self.bytes;
+        while let Some(bytes) =
+            spare.blocks.back().map(Allocation::capacity).filter(|&bytes| bytes <= self.bytes)
+        {
+            spare.blocks.pop_back();
+            self.bytes -= bytes;
+        }
+        spare.trim();
+    }
+}
 
 /// A block on loan to a tensor.
 struct Loan {
     block: Allocation,
-    home: Weak<Spare>,
+    home: Weak<Mutex<Spare>>,
 }
 
 /// Runs when a tensor's last view is dropped, so a batch that is still held is never reused.
@@ -64,20 +99,25 @@ unsafe extern "C" fn give_back(loan: Handle) {
     let Loan { block, home } = *unsafe { Box::from_raw(loan.cast::<Loan>()) };
     if let Some(home) = home.upgrade().filter(|_| block.capacity() >= RECYCLED_FROM) {
         let mut spare = lock(&home);
-        spare.push_front(block);
-        spare.truncate(MOST_SPARE);
+        spare.blocks.push_front(block);
+        spare.trim();
     }
 }
 
 /// Hands out the host buffers of one loader.
 pub(crate) struct Buffers {
     device: Device,
-    spare: Arc<Spare>,
+    spare: Arc<Mutex<Spare>>,
 }
 
 impl Buffers {
     pub(crate) fn new(device: Device) -> Self {
         Self { device, spare: Arc::default() }
+    }
+
+    pub(crate) fn reserve(&self, bytes: usize) -> Reserve {
+        lock(&self.spare).reserved_bytes += bytes;
+        Reserve { bytes, home: self.spare.clone() }
     }
 
     /// A contiguous buffer with unspecified contents. The caller has checked its size.
@@ -108,7 +148,7 @@ impl Buffers {
     }
 
     fn block(&self, len: usize) -> Result<Allocation> {
-        let mut spare = lock(&self.spare);
+        let spare = &mut lock(&self.spare).blocks;
         let fits = spare.iter().position(|block| (len..=2 * len).contains(&block.capacity()));
         let block = fits.and_then(|i| spare.remove(i)).or_else(|| Allocation::new(len));
         block.ok_or_else(|| {
@@ -209,6 +249,21 @@ mod tests {
         assert_eq!(take().data_ptr(), address);
         drop(buffers);
         assert_eq!(second.sum(Kind::Float).double_value(&[]), 0.0);
+    }
+
+    #[test]
+    fn a_reserve_keeps_more_blocks_until_it_is_dropped() {
+        let buffers = Buffers::new(Device::Cpu);
+        let spare = || lock(&buffers.spare).blocks.len();
+        let take = |_| buffers.take(&[RECYCLED_FROM as i64], Kind::Uint8).unwrap();
+        drop(Vec::from_iter((0..30).map(take)));
+        assert_eq!(spare(), MOST_SPARE);
+        let reserve = buffers.reserve(12 * RECYCLED_FROM);
+        drop(Vec::from_iter((0..30).map(take)));
+        assert_eq!(spare(), MOST_SPARE + 12);
+        let held = Vec::from_iter((0..6).map(take));
+        drop(reserve);
+        assert_eq!(spare(), MOST_SPARE - held.len());
     }
 
     #[test]

@@ -7,7 +7,7 @@ mod shim;
 mod stream;
 mod upload;
 
-pub(crate) use buffer::{Buffer, Buffers, prefer_huge_pages};
+pub(crate) use buffer::{Buffer, Buffers, Reserve, prefer_huge_pages};
 pub(crate) use cuda::check;
 pub use cuda::{TORCH_VERSION, cuda_devices};
 pub(crate) use download::Downloads;

@@ -166,9 +166,9 @@ impl<B: 'static> LoaderBuilder<B> {
         self
     }
 
-    /// The number of workers, up to 1,024. The default is one for each core; use fewer when ranks
-    /// share a machine, and more for a [`Dataset`](crate::dataset::Dataset) that waits. It never
-    /// changes the batches.
+    /// The number of workers, up to 1,024. The default is one for each core, or under torchrun or srun
+    /// for each of this rank's share of them. Use more for a [`Dataset`](crate::dataset::Dataset) that
+    /// waits. It never changes the batches.
     pub fn threads(mut self, threads: usize) -> Self {
         self.threads = Some(threads);
         self
@@ -190,8 +190,9 @@ impl<B: 'static> LoaderBuilder<B> {
     }
 
     /// Works at most this many batches ahead of you. More evens out slow samples and costs one batch
-    /// of memory each. The default is 3, or as many as keep every worker busy. It never changes the
-    /// batches.
+    /// of memory each. The default is 3, or as many as keep every worker busy: it grows when you wait
+    /// for a slow sample, within [`prefetch_bytes`](Self::prefetch_bytes), and shrinks again. A number
+    /// that you set never grows. It never changes the batches.
     pub fn prefetch(mut self, batches: usize) -> Self {
         self.settings.prefetch = Some(batches);
         self

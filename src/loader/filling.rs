@@ -10,6 +10,7 @@ use super::collect::{Note, Written};
 use super::engine::Engine;
 use super::field::Field;
 use super::job::Job;
+use super::lookahead::Lookahead;
 use super::schedule::Plan;
 use crate::device::Buffer;
 use crate::error::{Result, catch_panic};
@@ -25,13 +26,23 @@ struct Jobs {
     plan: Plan,
     buffers: Vec<Buffer>,
     next: AtomicUsize,
+    tasks_left: AtomicUsize,
+    /// The batch's number in `lookahead`.
+    number: usize,
+    lookahead: Arc<Lookahead>,
     notes: Mutex<Vec<Note>>,
 }
 
 impl Filling {
     /// Starts a few tasks that claim jobs one at a time. A task with none left to claim ends, and
     /// its worker goes on to the next batch, so one slow file holds up only one worker.
-    pub(super) fn start(plan: Plan, engine: &Engine, cancel: &Cancel) -> Result<Self> {
+    pub(super) fn start(
+        plan: Plan,
+        number: usize,
+        lookahead: &Arc<Lookahead>,
+        engine: &Engine,
+        cancel: &Cancel,
+    ) -> Result<Self> {
         let buffer = |field: &Field| {
             let rows = if field.is_ragged() { 0 } else { plan.rows };
             engine.buffers.take(&field.batch_shape(rows), field.kind)
@@ -39,7 +50,15 @@ impl Filling {
         let buffers = plan.fields.iter().map(buffer).collect::<Result<_>>()?;
         let workers = &engine.settings.workers;
         let tasks = workers.count().min(plan.jobs());
-        let jobs = Arc::new(Jobs { plan, buffers, next: 0.into(), notes: Mutex::default() });
+        let jobs = Arc::new(Jobs {
+            plan,
+            buffers,
+            next: 0.into(),
+            tasks_left: tasks.into(),
+            number,
+            lookahead: lookahead.clone(),
+            notes: Mutex::default(),
+        });
         let (running, tasks_ended) = mpsc::channel();
         for _ in 0..tasks {
             let jobs = jobs.clone();
@@ -48,6 +67,9 @@ impl Filling {
             let clock = engine.clock.clone();
             workers.spawn(move || {
                 clock.fill.time(|| jobs.work(&cancel));
+                if jobs.tasks_left.fetch_sub(1, Relaxed) == 1 {
+                    jobs.lookahead.note_filled(number);
+                }
                 // In this order, so that no worker is the last owner of a tensor.
                 drop(jobs);
                 drop(running);
@@ -56,10 +78,14 @@ impl Filling {
         Ok(Self { jobs, tasks_ended })
     }
 
+    pub(super) fn number(&self) -> usize {
+        self.jobs.number
+    }
+
     /// Waits for the workers. It gives `None` if they were cancelled before the last job.
     pub(super) fn wait(self) -> Option<Written> {
         let Err(mpsc::RecvError) = self.tasks_ended.recv();
-        let Jobs { plan, buffers, next, notes } = Arc::into_inner(self.jobs)?;
+        let Jobs { plan, buffers, next, notes, .. } = Arc::into_inner(self.jobs)?;
         if next.into_inner() < plan.jobs() {
             return None;
         }
@@ -77,12 +103,18 @@ impl Jobs {
             if index >= plan.jobs() {
                 return;
             }
+            if index == 0 {
+                self.lookahead.note_begun(self.number);
+            }
             // SAFETY: the counter gives each index once, and `wait` leaves the buffers alone until
             // every task has ended.
             let mut job =
                 unsafe { Job::new(&plan.fields, &self.buffers, [plan.rows, plan.jobs_in_a_row], index) };
             let error = catch_panic(|| (plan.fill)(&mut job)).err();
             let remarks = job.remarks;
+            if !remarks.items.is_empty() {
+                self.lookahead.note_grown(self.number, remarks.items.iter().map(Vec::len).sum());
+            }
             if error.is_some() || !remarks.skips.is_empty() || !remarks.items.is_empty() {
                 lock(&self.notes).push(Note { job: index, error, remarks });
             }

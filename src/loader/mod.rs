@@ -5,6 +5,7 @@ mod builder;
 mod cancel;
 mod clock;
 mod collect;
+mod cores;
 mod engine;
 mod epochs;
 mod field;

@@ -10,7 +10,7 @@ use super::collect::Written;
 use super::engine::Engine;
 use super::field::{batch_bytes, check_batch_bytes};
 use super::filling::Filling;
-use super::lookahead::{Load, Lookahead};
+use super::lookahead::Lookahead;
 use super::named::{NamedTensors, NamedTexts};
 use super::schedule::{BatchSize, Plan, Planner};
 use crate::device::Staged;
@@ -65,7 +65,7 @@ impl Run {
     /// Starts at `from`, and goes on into later epochs if `is_endless`.
     pub(super) fn start(thread: TensorThread, engine: Arc<Engine>, from: Cursor, is_endless: bool) -> Self {
         let (out, deliveries) = mpsc::channel();
-        let lookahead = Arc::new(Lookahead::default());
+        let lookahead = Arc::new(Lookahead::new(&engine.settings));
         let cancel = Cancel::default();
         let consumer = Consumer { deliveries, lookahead: lookahead.clone(), cancel: cancel.clone() };
         let producer = Producer { engine, from, is_endless, lookahead, cancel, out };
@@ -76,6 +76,7 @@ impl Run {
 
     pub(super) fn next(&self) -> Delivery {
         let gone = |_| Delivery::Stopped(Error::new(ErrorKind::Panic, "the loader's thread has stopped"));
+        self.consumer.lookahead.note_waiting();
         let delivery = self.consumer.deliveries.recv().unwrap_or_else(gone);
         self.consumer.lookahead.pop();
         delivery
@@ -99,7 +100,7 @@ impl Drop for Consumer {
     /// Returns once no worker is inside a job of this run.
     fn drop(&mut self) {
         self.cancel.set();
-        self.lookahead.pop();
+        self.lookahead.wake();
         self.deliveries.iter().for_each(drop);
     }
 }
@@ -152,12 +153,12 @@ impl Producer {
         let planner_from = |cursor| self.engine.schedule.clone().planner(cursor, &self.cancel);
         let mut from = self.from;
         let mut planner = planner_from(from);
-        while self.lookahead.wait_for_room(&self.engine.settings, &self.cancel) {
+        while self.lookahead.wait_for_room(&self.engine.buffers, &self.cancel) {
             if let Some(filling) = self.engine.clock.plan.time(|| self.start_batch(&mut *planner))? {
                 let _ = out.send(Ok(Some(filling)));
                 continue;
             }
-            self.lookahead.push(Load::default());
+            self.lookahead.push(0, 0);
             let _ = out.send(Ok(None));
             if !self.is_endless {
                 break;
@@ -172,14 +173,15 @@ impl Producer {
         let Some(plan) = planner.plan()? else { return Ok(None) };
         let bytes = batch_bytes(&plan.fields, plan.rows);
         check_batch_bytes(bytes, self.engine.settings.max_batch_bytes)?;
-        self.lookahead.push(Load { bytes, jobs: plan.jobs() });
-        Filling::start(plan, &self.engine, &self.cancel).map(Some)
+        let number = self.lookahead.push(bytes, plan.jobs());
+        Filling::start(plan, number, &self.lookahead, &self.engine, &self.cancel).map(Some)
     }
 
     /// Waits for the workers, even after the run is cancelled.
     fn delivery(&self, planned: Planned) -> Option<Delivery> {
         match planned {
             Ok(Some(filling)) => {
+                self.lookahead.wait_for_turn(filling.number(), &self.cancel);
                 let written = filling.wait().filter(|_| !self.cancel.is_set())?;
                 let is_every_sample = written.has_failed_throughout();
                 let finished = self.engine.clock.finish.time(|| catch_panic(|| self.finish(written)));

@@ -7,8 +7,8 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Condvar, Mutex};
 use std::thread::{self, JoinHandle};
 
+use super::cores::own_cores;
 use crate::error::{Error, Result, require};
-use crate::parallel;
 use crate::sync::{lock, wait};
 
 const MOST_THREADS: usize = 1024;
@@ -63,9 +63,9 @@ pub(super) struct WorkerThreads {
 }
 
 impl WorkerThreads {
-    /// One thread for each core, unless a count is given.
+    /// One thread for each of the process's own cores, unless a count is given.
     pub(super) fn start(count: Option<usize>) -> Result<Self> {
-        let count = count.unwrap_or_else(|| parallel::cores().min(MOST_THREADS));
+        let count = count.unwrap_or_else(|| own_cores().min(MOST_THREADS));
         require!(
             (1..=MOST_THREADS).contains(&count),
             "the thread count is {count}, but must be from 1 to {MOST_THREADS}"
