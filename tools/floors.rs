@@ -95,7 +95,8 @@ fn decode_floor(mode: &str, folder: &str) -> Result<impl FnMut() -> Result<usize
     })
 }
 
-struct Idle(usize, Duration);
+/// Samples that hold nothing, and sleep for as long as the function gives for their index.
+struct Idle(usize, fn(usize) -> Duration);
 
 impl Dataset for Idle {
     fn len(&self) -> usize {
@@ -106,9 +107,10 @@ impl Dataset for Idle {
         Vec::new()
     }
 
-    fn read(&self, _: usize, _: &mut Rng, _: &mut Row) -> Result<()> {
-        if !self.1.is_zero() {
-            std::thread::sleep(self.1);
+    fn read(&self, index: usize, _: &mut Rng, _: &mut Row) -> Result<()> {
+        let cost = self.1(index);
+        if !cost.is_zero() {
+            std::thread::sleep(cost);
         }
         Ok(())
     }
@@ -144,11 +146,12 @@ fn main() -> Result<()> {
             };
             Box::new(move || Ok(text.par_lines().map(line).count()))
         }
-        "empty" | "sleeping" => {
-            let (data, threads) = if mode == "empty" {
-                (Idle(2_000_000, Duration::ZERO), rayon::current_num_threads())
-            } else {
-                (Idle(12_800, Duration::from_millis(10)), 64)
+        "empty" | "sleeping" | "uneven" => {
+            let uneven = |index| Duration::from_millis(if index % 500 == 0 { 200 } else { 5 });
+            let (data, threads) = match mode {
+                "empty" => (Idle(2_000_000, |_| Duration::ZERO), rayon::current_num_threads()),
+                "sleeping" => (Idle(12_800, |_| Duration::from_millis(10)), 64),
+                _ => (Idle(40_000, uneven), 64),
             };
             let len = data.0;
             let loader = DatasetReader::train(data).loader().batch_size(64).threads(threads).build()?;

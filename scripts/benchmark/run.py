@@ -122,12 +122,18 @@ class Bench:
         print(f"\nAll of Omniglot loads in {seconds:.2f} s; Pillow takes {theirs:.2f} s.")
 
     def engine(self) -> None:
-        empty, sleeping = Runs(), Runs()
+        empty, sleeping, uneven = Runs(), Runs(), Runs()
         for _ in range(self.args.rounds):
             measure(self.command("floor", "empty"), empty)
             measure(self.command("floor", "sleeping"), sleeping)
+            measure(self.command("floor", "uneven"), uneven)
         print(f"\nThe engine alone: {empty} empty samples a second.")
         print(f"64 workers that sleep 10 ms a sample: {sleeping}, of at most 6,400.")
+        mean_seconds = (499 * 0.005 + 0.2) / 500
+        busy = uneven.median * mean_seconds / 64
+        print(
+            f"64 workers that sleep 5 ms a sample, and 200 ms for one in 500: {uneven}, or {busy:.0%} busy."
+        )
 
     def chart(self, jobs: list[Job], path: Path) -> None:
         import matplotlib.pyplot as plt
