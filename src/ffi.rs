@@ -35,6 +35,7 @@ pub(crate) fn create(kind: ErrorKind, call: impl FnOnce(&mut Handle) -> Status) 
 }
 
 /// An owned C++ object.
+#[derive(Debug)]
 pub(crate) struct CppObject {
     handle: Handle,
     free: unsafe extern "C" fn(Handle),

@@ -14,7 +14,7 @@ use super::validation::Validation;
 #[cfg(feature = "slides")]
 use crate::bags::BagBatch;
 use crate::episodes::EpisodeBatch;
-use crate::error::{ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::loader::Loader;
 use crate::model::{FirstAxis, Program, Script};
 use crate::omniglot::OmniglotBatch;
@@ -45,8 +45,8 @@ impl Model {
     /// compiled for one batch size takes any: batches are cut to that, or filled up.
     pub fn load(path: impl AsRef<Path>, device: Device) -> Result<Self> {
         let path = path.as_ref();
-        let program = Program::load(path, device)?;
-        Ok(Self { path: Some(path.into()), file_digest: Program::digest_of_file(path), ..Self::of(program) })
+        let (program, file_digest) = Program::load(path, device)?;
+        Ok(Self { path: Some(path.into()), file_digest, ..Self::of(program) })
     }
 
     /// A module that is already loaded.
@@ -82,35 +82,27 @@ impl Model {
     /// Runs the model once.
     pub fn forward(&mut self, inputs: &[&Tensor]) -> Result<Tensor> {
         let _no_grad = tch::no_grad_guard();
-        self.evaluate(|model| model.call(&tensors(inputs)))
+        self.evaluate(|model| model.call(inputs).map_err(Error::callback))
     }
 
     /// As [`Validation::classify`].
     pub fn classify<B: Classifiable>(&mut self, loader: &Loader<B>) -> Result<Report> {
-        self.validate(loader, |model| {
-            model.validation.classify(loader, |input| Ok(model.call(&tensors(&[input]))?))
-        })
+        self.validate(loader, |model| model.validation.classify(loader, |input| model.call(&[input])))
     }
 
     /// As [`Validation::multi_label`].
     pub fn multi_label<B: Classifiable>(&mut self, loader: &Loader<B>) -> Result<MultiLabelReport> {
-        self.validate(loader, |model| {
-            model.validation.multi_label(loader, |input| Ok(model.call(&tensors(&[input]))?))
-        })
+        self.validate(loader, |model| model.validation.multi_label(loader, |input| model.call(&[input])))
     }
 
     /// As [`Validation::regress`].
     pub fn regress<B: Classifiable>(&mut self, loader: &Loader<B>) -> Result<RegressionReport> {
-        self.validate(loader, |model| {
-            model.validation.regress(loader, |input| Ok(model.call(&tensors(&[input]))?))
-        })
+        self.validate(loader, |model| model.validation.regress(loader, |input| model.call(&[input])))
     }
 
     /// As [`Validation::segment`].
     pub fn segment<B: Segmentable>(&mut self, loader: &Loader<B>) -> Result<SegmentationReport> {
-        self.validate(loader, |model| {
-            model.validation.segment(loader, |input| Ok(model.call(&tensors(&[input]))?))
-        })
+        self.validate(loader, |model| model.validation.segment(loader, |input| model.call(&[input])))
     }
 
     /// As [`Validation::bags`]. A `forward` whose second argument is called `mask` or `offsets` gets the batch's. Any
@@ -131,7 +123,7 @@ impl Model {
                      argument, called mask for padded bags or offsets for others"
                 );
                 let inputs: Vec<&Tensor> = [&batch.features].into_iter().chain(extents).collect();
-                Ok(model.call_whole(&tensors(&inputs))?)
+                model.call_whole(&tensors(&inputs))
             })
         })
     }
@@ -139,9 +131,7 @@ impl Model {
     /// As [`Validation::episodes`].
     pub fn episodes(&mut self, loader: &Loader<EpisodeBatch>) -> Result<EpisodeReport> {
         self.validate(loader, |model| {
-            model.validation.episodes(loader, |support, labels, query| {
-                Ok(model.call(&tensors(&[support, labels, query]))?)
-            })
+            model.validation.episodes(loader, |support, labels, query| model.call(&[support, labels, query]))
         })
     }
 
@@ -160,14 +150,10 @@ impl Model {
                     if paired { vec![IValue::Tuple(tensors(&[x, y]))] } else { tensors(&[x, y]) };
                 if let Some(position) = position {
                     inputs.resize_with(position.max(inputs.len()), || IValue::None);
-                    let as_tensor = || IValue::Tensor(at.into());
-                    inputs.push(if is_int(&arguments[position].annotation) {
-                        IValue::Int(at)
-                    } else {
-                        as_tensor()
-                    });
+                    let takes_int = is_int(&arguments[position].annotation);
+                    inputs.push(if takes_int { IValue::Int(at) } else { IValue::Tensor(at.into()) });
                 }
-                Ok(model.call_whole(&inputs)?)
+                model.call_whole(&inputs)
             })
         })
     }
@@ -181,7 +167,7 @@ impl Model {
     ) -> Result<Report> {
         self.validate(loader, |model| {
             model.validation.provider(loader, label, |batch| {
-                Ok(model.call_whole(&inputs(batch)?.into_iter().map(IValue::Tensor).collect::<Vec<_>>())?)
+                model.call_whole(&inputs(batch)?.into_iter().map(IValue::Tensor).collect::<Vec<_>>())
             })
         })
     }
@@ -193,27 +179,24 @@ impl Model {
             None if is_compared => self.program.digest_of_weights()?,
             known => known,
         };
+        self.validation.is_exported = !self.program.is_live();
         self.evaluate(work)
     }
 
     fn evaluate<T>(&mut self, work: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
-        let outcome = self.program.in_eval_mode().and_then(|program| {
-            let mut validation = self.validation;
-            validation.is_exported = !self.program.is_live();
-            work(&Self { program, path: None, file_digest: None, output: self.output.clone(), validation })
-        });
+        let outcome = self.program.enter_eval_mode().and_then(|()| work(self));
         outcome.map_err(|error| match &self.path {
             Some(path) if error.kind() == ErrorKind::Model => error.at(path),
             _ => error,
         })
     }
 
-    fn call(&self, inputs: &[IValue]) -> Result<Tensor> {
-        self.program.call(inputs, self.output.as_deref(), FirstAxis::Samples)
+    fn call(&self, inputs: &[&Tensor]) -> anyhow::Result<Tensor> {
+        Ok(self.program.call(&tensors(inputs), self.output.as_deref(), FirstAxis::Samples)?)
     }
 
-    fn call_whole(&self, inputs: &[IValue]) -> Result<Tensor> {
-        self.program.call(inputs, self.output.as_deref(), FirstAxis::Other)
+    fn call_whole(&self, inputs: &[IValue]) -> anyhow::Result<Tensor> {
+        Ok(self.program.call(inputs, self.output.as_deref(), FirstAxis::Other)?)
     }
 }
 

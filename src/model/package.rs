@@ -1,7 +1,6 @@
 //! An AOTInductor package: a model that is compiled for one kind of device.
 
 use std::ffi::{CStr, CString, c_char, c_int};
-use std::fmt;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
@@ -11,7 +10,7 @@ use tch::{Device, IValue, Kind, Tensor};
 use super::faults::device_name;
 use super::file::ModelFile;
 use super::input_specs::{FirstAxis, InputSpecs};
-use super::output::{describe, pick};
+use super::output::describe;
 use super::script::Argument;
 use super::{shim, umbrella};
 use crate::error::{Error, ErrorKind, Result};
@@ -19,6 +18,7 @@ use crate::ffi::{CppObject, Handle};
 
 const FOLDER: &str = "data/aotinductor/model/";
 
+#[derive(Debug)]
 pub(crate) struct Package {
     loader: CppObject,
     input_specs: InputSpecs,
@@ -76,8 +76,7 @@ impl Package {
             .collect()
     }
 
-    /// As [`Script::call`](super::script::Script::call).
-    pub(super) fn call(&self, inputs: &[IValue], key: Option<&str>, first_axis: FirstAxis) -> Result<Tensor> {
+    pub(super) fn call(&self, inputs: &[IValue], first_axis: FirstAxis) -> Result<IValue> {
         let tensor = |input: &IValue| match input {
             IValue::Tensor(tensor) if tensor.device() == self.device => Ok(tensor.shallow_clone()),
             other => Err(Error::model(format!(
@@ -86,12 +85,9 @@ impl Package {
                 describe(other)
             ))),
         };
-        let outputs = self.input_specs.in_batches(
-            &inputs.iter().map(tensor).collect::<Result<Vec<_>>>()?,
-            first_axis,
-            |batch| self.run(batch),
-        )?;
-        pick(nested(&self.output_tree, &mut outputs.into_iter()), key)
+        let inputs = inputs.iter().map(tensor).collect::<Result<Vec<_>>>()?;
+        let outputs = self.input_specs.in_batches(&inputs, first_axis, |batch| self.run(batch))?;
+        Ok(nested(&self.output_tree, &mut outputs.into_iter()))
     }
 
     fn run(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
@@ -149,11 +145,5 @@ fn nested(tree: &Value, leaves: &mut impl Iterator<Item = Tensor>) -> IValue {
             IValue::GenericDict(keys.into_iter().map(IValue::String).zip(parts).collect())
         }
         _ => IValue::Tuple(parts),
-    }
-}
-
-impl fmt::Debug for Package {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Package({:?})", self.input_specs)
     }
 }

@@ -1,12 +1,12 @@
 //! A model in either format.
 
 use std::path::Path;
-use std::sync::Arc;
 
 use tch::{Device, IValue, Tensor};
 
 use super::file::ModelFile;
 use super::input_specs::FirstAxis;
+use super::output::pick;
 use super::package::Package;
 use super::script::{Argument, Script};
 use crate::error::{Error, Result};
@@ -15,31 +15,27 @@ use crate::{device, storage};
 #[derive(Debug)]
 pub(crate) enum Program {
     Script(Script),
-    Package(Arc<Package>),
+    Package(Package),
 }
 
 impl Program {
-    /// The format is told by content.
-    pub(crate) fn load(path: &Path, device: Device) -> Result<Self> {
+    /// The format is told by content. The number tells the file from that of another model, whatever it is called and
+    /// whenever it was saved.
+    pub(crate) fn load(path: &Path, device: Device) -> Result<(Self, Option<u64>)> {
         device::check(device)?;
         storage::open(path)?;
-        match ModelFile::open(path) {
-            Some(file) if file.is_package() => {
-                Package::load(path, file, device).map(Arc::new).map(Self::Package)
-            }
+        let file = ModelFile::open(path);
+        let digest = file.as_ref().map(ModelFile::digest);
+        let program = match file {
+            Some(file) if file.is_package() => Package::load(path, file, device).map(Self::Package),
             Some(file) if file.is_exported_program() => {
                 let error =
                     Error::model("this is a program from torch.export.save, which only Python can run");
                 Err(error.hint("compile it with torch._inductor.aoti_compile_and_package"))
             }
             _ => Script::load(path, device).map(Self::Script),
-        }
-        .map_err(|e| e.at(path))
-    }
-
-    /// What tells a model's file from that of another model, whatever it is called and whenever it was saved.
-    pub(crate) fn digest_of_file(path: &Path) -> Option<u64> {
-        Some(ModelFile::open(path)?.digest())
+        };
+        Ok((program.map_err(|e| e.at(path))?, digest))
     }
 
     pub(crate) fn digest_of_weights(&self) -> Result<Option<u64>> {
@@ -51,15 +47,12 @@ impl Program {
 
     /// Whether the user is training it in this process.
     pub(crate) fn is_live(&self) -> bool {
-        matches!(self, Self::Script(script) if script.is_live)
+        matches!(self, Self::Script(script) if script.trained.is_some())
     }
 
     /// A package keeps the mode that it was exported in.
-    pub(crate) fn in_eval_mode(&mut self) -> Result<Self> {
-        match self {
-            Self::Script(script) => script.in_eval_mode().map(Self::Script),
-            Self::Package(package) => Ok(Self::Package(package.clone())),
-        }
+    pub(crate) fn enter_eval_mode(&mut self) -> Result<()> {
+        if let Self::Script(script) = self { script.enter_eval_mode() } else { Ok(()) }
     }
 
     pub(crate) fn arguments(&self) -> Result<Vec<Argument>> {
@@ -69,10 +62,12 @@ impl Program {
         }
     }
 
+    /// Runs it, and takes the part of its output that `key` names, or else the usual one.
     pub(crate) fn call(&self, inputs: &[IValue], key: Option<&str>, first_axis: FirstAxis) -> Result<Tensor> {
-        match self {
-            Self::Script(script) => script.call(inputs, key),
-            Self::Package(package) => package.call(inputs, key, first_axis),
-        }
+        let output = match self {
+            Self::Script(script) => script.call(inputs)?,
+            Self::Package(package) => package.call(inputs, first_axis)?,
+        };
+        pick(output, key)
     }
 }

@@ -4,10 +4,10 @@ use std::ffi::{CStr, c_char};
 use std::mem::{size_of, transmute, transmute_copy};
 use std::path::{Path, PathBuf};
 
-use tch::{CModule, Device, IValue, Tensor, TrainableCModule};
+use tch::{CModule, Device, IValue, TrainableCModule};
 
 use super::faults::{built_in_device, wrong_kind};
-use super::output::{describe, pick};
+use super::output::describe;
 use super::shim;
 use super::training::buffers_of;
 use crate::error::{Error, ErrorKind, Result, torch_message};
@@ -49,14 +49,14 @@ pub(crate) struct Argument {
 #[derive(Debug)]
 pub(crate) struct Script {
     module: CModule,
-    /// Whether the user is training the same module, so that its mode is not ours to change.
-    pub(super) is_live: bool,
+    /// A module that the user is training, so that its mode is not ours to change. `module` is then its twin.
+    pub(super) trained: Option<CModule>,
     file: Option<PathBuf>,
 }
 
 impl Script {
     pub(crate) fn new(module: CModule) -> Self {
-        Self { module, is_live: false, file: None }
+        Self { module, trained: None, file: None }
     }
 
     pub(crate) fn load(path: &Path, device: Device) -> Result<Self> {
@@ -72,27 +72,27 @@ impl Script {
 
     pub(crate) fn live(module: &TrainableCModule) -> Result<Self> {
         // SAFETY: a `TrainableCModule` is one pointer to a live module.
-        let module = new_module(|out| unsafe { shim::tch_feed_module_share(transmute_copy(module), out) })?;
-        Ok(Self { module, is_live: true, file: None })
+        let share = || new_module(|out| unsafe { shim::tch_feed_module_share(transmute_copy(module), out) });
+        Ok(Self { trained: Some(share()?), ..Self::new(share()?) })
     }
 
-    /// The module as it is now, in eval mode. Of a live one it is a twin that shares only the
-    /// tensors, so the training goes on in its own mode.
-    pub(crate) fn in_eval_mode(&mut self) -> Result<Self> {
-        let copy = if self.is_live { shim::tch_feed_module_twin } else { shim::tch_feed_module_share };
-        // SAFETY: the module is alive.
-        let module = new_module(|out| unsafe { copy(handle(&self.module), out) })?;
+    /// Of a live module it makes a fresh twin that shares only the tensors, so the training goes on in its own mode.
+    pub(super) fn enter_eval_mode(&mut self) -> Result<()> {
+        if let Some(trained) = &self.trained {
+            // SAFETY: the module is alive.
+            self.module = new_module(|out| unsafe { shim::tch_feed_module_twin(handle(trained), out) })?;
+        }
         // SAFETY: the module is alive, and `&mut self` keeps other threads from running it.
-        unsafe { shim::tch_feed_module_eval(handle(&module)) }.check(ErrorKind::Model)?;
-        Ok(Self { file: self.file.clone(), ..Self::new(module) })
+        unsafe { shim::tch_feed_module_eval(handle(&self.module)) }.check(ErrorKind::Model)
     }
 
     /// Of its parameters and buffers as they are now.
     pub(super) fn digest_of_weights(&self) -> Result<u64> {
+        let module = self.trained.as_ref().unwrap_or(&self.module);
         // SAFETY: the module is alive.
-        let buffers = unsafe { buffers_of(handle(&self.module)) }?;
+        let buffers = unsafe { buffers_of(handle(module)) }?;
         let mut digest = Digest::default();
-        for (_, tensor) in self.module.named_parameters()?.into_iter().chain(buffers) {
+        for (_, tensor) in module.named_parameters()?.into_iter().chain(buffers) {
             let mut bytes = vec![0; tensor.numel() * tensor.f_kind()?.elt_size_in_bytes()];
             tensor.f_to_device(Device::Cpu)?.f_copy_data_u8(&mut bytes, tensor.numel())?;
             digest = digest.number(digest_of(&bytes));
@@ -117,15 +117,13 @@ impl Script {
         Ok(list)
     }
 
-    /// Runs `forward`, and takes the part of its output that `key` names, or else the usual one.
-    pub(crate) fn call(&self, inputs: &[IValue], key: Option<&str>) -> Result<Tensor> {
-        let output = self.module.forward_is(inputs).map_err(|error| {
+    pub(super) fn call(&self, inputs: &[IValue]) -> Result<IValue> {
+        self.module.forward_is(inputs).map_err(|error| {
             let cause = torch_message(&error);
             let shapes = inputs.iter().map(describe).collect::<Vec<_>>().join(", ");
             self.usual_fault(&cause, inputs)
                 .unwrap_or_else(|| Error::model(format!("the model failed on the input {shapes}: {cause}")))
-        })?;
-        pick(output, key)
+        })
     }
 
     fn usual_fault(&self, cause: &str, inputs: &[IValue]) -> Option<Error> {

@@ -2,6 +2,7 @@
 
 use std::ffi::{CStr, c_char};
 use std::mem::transmute_copy;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use tch::{Tensor, TrainableCModule, nn};
 
@@ -54,22 +55,13 @@ pub(super) unsafe fn buffers_of(module: Handle) -> Result<Vec<(String, Tensor)>>
 /// Runs `work`, and gives the sign of training mode that it showed on this thread, if any. Statistics that a batch
 /// norm has updated are put back as they were.
 pub(crate) fn watching_for_training<T>(work: impl FnOnce() -> T) -> Result<(T, Option<&'static str>)> {
-    struct Observer<'a>(u64, &'a mut Option<&'static str>);
-    impl Drop for Observer<'_> {
-        fn drop(&mut self) {
-            let mut has_dropped_out = false;
-            if shim::tch_feed_watch_stop(self.0, &mut has_dropped_out) {
-                *self.1 = Some("batch norm updates its statistics");
-            } else if has_dropped_out {
-                *self.1 = Some("dropout is on");
-            }
-        }
-    }
-    let mut handle = 0;
-    let mut sign = None;
-    shim::tch_feed_watch_start(&mut handle).check(ErrorKind::Model)?;
-    let watch = Observer(handle, &mut sign);
-    let result = work();
-    drop(watch);
-    Ok((result, sign))
+    let mut watch = 0;
+    shim::tch_feed_watch_start(&mut watch).check(ErrorKind::Model)?;
+    // The watch has to stop after a panic too.
+    let outcome = catch_unwind(AssertUnwindSafe(work));
+    let mut has_dropped_out = false;
+    let has_updated = shim::tch_feed_watch_stop(watch, &mut has_dropped_out);
+    let result = outcome.unwrap_or_else(|panic| resume_unwind(panic));
+    let sign = has_updated.then_some("batch norm updates its statistics");
+    Ok((result, sign.or(has_dropped_out.then_some("dropout is on"))))
 }
