@@ -7,6 +7,7 @@ mod number;
 mod ragged;
 mod records;
 mod targets;
+mod writing;
 
 use std::path::{Path, PathBuf};
 
@@ -22,6 +23,7 @@ pub(crate) use ragged::Ragged;
 use records::Records;
 pub use targets::Targets;
 pub(crate) use targets::{ParsedLabels, Vectors, labels_of};
+pub(crate) use writing::NewTable;
 
 use crate::cure::Message;
 use crate::error::{Error, Result};

@@ -1,20 +1,18 @@
 //! Writing a patch table that reads back the same.
 
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{self, Path, PathBuf};
 
 use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
 
-use super::set::{Patch, PatchSet};
+use super::set::PatchSet;
 use super::table::{CLASS_NAMES, CLASS_NUMBER, ESCAPED_SLIDE, VALUE};
 use crate::error::{Error, Result, require};
-use crate::storage;
-use crate::table::{self, LabelColumn};
+use crate::set::columns::Labels;
+use crate::table::{self, LabelColumn, NewTable};
 
 const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'%').add(b'\\');
-
-/// A column's name, and its cell for each patch.
-type SavedColumn<'a> = (&'static str, Box<dyn Fn(usize) -> Option<String> + 'a>);
 
 impl PatchSet {
     /// Writes a [`table`](Self::table), atomically, that reads back to the same patches and labels.
@@ -22,24 +20,23 @@ impl PatchSet {
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
         require!(!self.columns.is_mixture(), "a table holds each patch once, so the shares would be lost");
-        let mut columns = vec![self.slide_column(path)?];
-        columns.extend(self.place_columns());
-        columns.extend(self.label_columns()?);
-        columns.push(("slide_mpp", Box::new(|id| Some(self.details[self.slide_of(id)].mpp?.to_string()))));
-        let optional = columns.split_off(3);
-        columns.extend(optional.into_iter().filter(|(_, cell)| (0..self.len()).any(|id| cell(id).is_some())));
-
-        storage::write(path, |out| {
-            let mut writer = csv::Writer::from_writer(out);
-            writer.write_record(columns.iter().map(|(name, _)| name))?;
-            for id in 0..self.len() {
-                writer.write_record(columns.iter().map(|(_, cell)| cell(id).unwrap_or_default()))?;
-            }
-            writer.flush()
-        })
+        let (slide_column, slides) = self.slide_cells(path)?;
+        let patch = |id: usize| self.entries[id].patch();
+        let mut table = NewTable::new(0..self.len());
+        table.add(slide_column, |id| &slides[patch(id).slide]);
+        table.add("x", |id| patch(id).x);
+        table.add("y", |id| patch(id).y);
+        table.add_optional("level", |id| patch(id).level);
+        table.add_optional("size", |id| Some(patch(id).size?[0]));
+        table.add_optional("size_y", |id| Some(patch(id).size.filter(|size| size[0] != size[1])?[1]));
+        table.add_optional("resize", |id| patch(id).resize);
+        add_labels(&mut table, &self.columns.labels)?;
+        table.add_optional("slide_mpp", |id| self.details[patch(id).slide].mpp);
+        table.save(path)
     }
 
-    fn slide_column(&self, table: &Path) -> Result<SavedColumn<'_>> {
+    /// The name of the column of slides, and each slide's cell in it.
+    fn slide_cells(&self, table: &Path) -> Result<(&'static str, Vec<String>)> {
         let absolute = |path: &Path| path::absolute(path).map_err(|e| Error::io(path, e));
         let folder = absolute(table)?.with_file_name("");
         let mut paths = Vec::new();
@@ -53,60 +50,33 @@ impl PatchSet {
         let escaped = |path: &PathBuf| {
             table::as_text(&percent_encode(path.as_os_str().as_bytes(), ESCAPED).to_string())
         };
-        let (name, cells) = match paths.iter().map(plain).collect::<Option<Vec<_>>>() {
+        Ok(match paths.iter().map(plain).collect::<Option<Vec<_>>>() {
             Some(cells) => ("slide", cells),
             None => (ESCAPED_SLIDE, paths.iter().map(escaped).collect()),
-        };
-        Ok((name, Box::new(move |id| Some(cells[self.entries[id].patch().slide].clone()))))
+        })
     }
+}
 
-    fn place_columns(&self) -> [SavedColumn<'_>; 6] {
-        let column = |name, number: fn(Patch) -> Option<usize>| -> SavedColumn<'_> {
-            (name, Box::new(move |id| Some(number(self.entries[id].patch())?.to_string())))
-        };
-        [
-            column("x", |patch| Some(patch.x)),
-            column("y", |patch| Some(patch.y)),
-            column("level", |patch| patch.level),
-            column("size", |patch| Some(patch.size?[0])),
-            column("size_y", |patch| {
-                patch.size.filter(|[width, height]| width != height).map(|size| size[1])
-            }),
-            column("resize", |patch| patch.resize),
-        ]
-    }
-
-    fn label_columns(&self) -> Result<Vec<SavedColumn<'_>>> {
-        let labels = &self.columns.labels;
-        if let Some(shape) = labels.value_shape() {
-            require!(shape.is_empty(), "a table holds only one label a patch");
-            require!(
-                (0..self.len()).all(|id| labels.values(id)[0].is_finite()),
-                "some labels are not finite, so the table could not be read back"
-            );
-            return Ok(vec![(VALUE, Box::new(|id| Some(format!("{:?}", labels.values(id)[0]))))]);
-        }
-        if !labels.are_classes() {
-            return Ok(Vec::new());
-        }
-        let names = labels.names();
-        let number = |id: usize| Some(labels.class(id).to_string());
-        if names.is_empty() {
-            return Ok(vec![("label", Box::new(number))]);
-        }
-        let name = |id: usize| {
-            Some(table::as_text(&names[labels.class(id) as usize].replace(char::is_control, " ")))
-        };
-        let mut columns: Vec<SavedColumn> = vec![("label", Box::new(name))];
+fn add_labels<'a>(table: &mut NewTable<'a, Range<usize>>, labels: &'a Labels) -> Result<()> {
+    let names = labels.names();
+    if let Some(shape) = labels.value_shape() {
+        require!(shape.is_empty(), "a table holds only one label a patch");
+        require!(
+            (0..labels.len()).all(|id| labels.values(id)[0].is_finite()),
+            "some labels are not finite, so the table could not be read back"
+        );
+        table.add_optional(VALUE, |id| Some(format!("{:?}", labels.values(id)[0])));
+    } else if labels.are_classes() && names.is_empty() {
+        table.add_optional("label", |id| Some(labels.class(id)));
+    } else if labels.are_classes() {
+        let name = |id| table::as_text(&names[labels.class(id) as usize].replace(char::is_control, " "));
+        table.add_optional("label", move |id| Some(name(id)));
         if !names_give_back(labels.class_numbers(), names) {
-            columns.push((CLASS_NUMBER, Box::new(number)));
-            columns.push((
-                CLASS_NAMES,
-                Box::new(move |id| (id == 0).then(|| serde_json::json!(names).to_string())),
-            ));
+            table.add_optional(CLASS_NUMBER, |id| Some(labels.class(id)));
+            table.add_optional(CLASS_NAMES, move |id| (id == 0).then(|| serde_json::json!(names)));
         }
-        Ok(columns)
     }
+    Ok(())
 }
 
 /// Whether a column of the labels' names is read as these labels and names.

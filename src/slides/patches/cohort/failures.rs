@@ -5,8 +5,7 @@ use std::path::Path;
 use crate::error::Result;
 use crate::slides::patches::set::PatchSet;
 use crate::stats::Skip;
-use crate::storage;
-use crate::table::as_text;
+use crate::table::{NewTable, as_text};
 
 pub(crate) const FAILURES_HEADER: [&str; 2] = ["slide", "cause"];
 
@@ -23,13 +22,9 @@ impl PatchSet {
 }
 
 pub(crate) fn save_failures(failures: &[Skip], path: &Path) -> Result<()> {
-    storage::write(path, |out| {
-        let mut writer = csv::Writer::from_writer(out);
-        writer.write_record(FAILURES_HEADER)?;
-        for failure in failures {
-            let slide = failure.path.clone().unwrap_or_default();
-            writer.write_record([as_text(&slide.to_string_lossy()), as_text(&failure.message)])?;
-        }
-        writer.flush()
-    })
+    let [slide, cause] = FAILURES_HEADER;
+    let mut table = NewTable::new(failures.iter());
+    table.add(slide, |failure| as_text(&failure.path.clone().unwrap_or_default().to_string_lossy()));
+    table.add(cause, |failure| as_text(&failure.message));
+    table.save(path)
 }
