@@ -6,7 +6,11 @@ use super::shim;
 use crate::error::{ErrorKind::Device, Result};
 use crate::ffi::CppObject;
 
-pub(crate) struct Stream(CppObject);
+pub(crate) struct Stream {
+    cpp: CppObject,
+    /// The number of its GPU.
+    pub(super) device: usize,
+}
 
 /// A point in a stream's work.
 pub(super) struct Event(CppObject);
@@ -19,26 +23,23 @@ unsafe impl Sync for Stream {}
 unsafe impl Send for Event {}
 
 impl Stream {
-    /// A stream that does not wait for the default one.
-    pub(crate) fn side(device: usize) -> Result<Self> {
-        CppObject::new(Device, shim::tch_feed_stream_free, |out| {
-            shim::tch_feed_stream_from_pool(device as _, out)
-        })
-        .map(Self)
+    /// A stream that does not wait for the default one. The CPU has none.
+    pub(crate) fn side(device: tch::Device) -> Result<Option<Self>> {
+        let tch::Device::Cuda(device) = device else { return Ok(None) };
+        let take = |out: &mut _| shim::tch_feed_stream_from_pool(device as _, out);
+        Ok(Some(Self { cpp: CppObject::new(Device, shim::tch_feed_stream_free, take)?, device }))
     }
 
     /// The stream that this thread's operations on the device go to.
     pub(crate) fn current(device: usize) -> Result<Self> {
-        CppObject::new(Device, shim::tch_feed_stream_free, |out| {
-            shim::tch_feed_stream_current(device as _, out)
-        })
-        .map(Self)
+        let take = |out: &mut _| shim::tch_feed_stream_current(device as _, out);
+        Ok(Self { cpp: CppObject::new(Device, shim::tch_feed_stream_free, take)?, device })
     }
 
     /// Runs `work` with this stream current.
     pub(crate) fn run<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         // SAFETY: the stream is alive.
-        let enter = |out: &mut _| unsafe { shim::tch_feed_stream_enter(self.0.handle(), out) };
+        let enter = |out: &mut _| unsafe { shim::tch_feed_stream_enter(self.cpp.handle(), out) };
         let _current = CppObject::new(Device, shim::tch_feed_stream_leave, enter)?;
         work()
     }
@@ -46,7 +47,7 @@ impl Stream {
     /// The point after the work that is queued so far.
     pub(super) fn record(&self) -> Result<Event> {
         // SAFETY: the stream is alive.
-        let record = |out: &mut _| unsafe { shim::tch_feed_event_record(self.0.handle(), out) };
+        let record = |out: &mut _| unsafe { shim::tch_feed_event_record(self.cpp.handle(), out) };
         CppObject::new(Device, shim::tch_feed_event_free, record).map(Event)
     }
 
@@ -54,10 +55,11 @@ impl Stream {
     /// Later work here waits for them, and their memory is not reused while it may still read them.
     pub(super) fn take_over(&self, tensors: &[Tensor], ready: &Event) -> Result<()> {
         // SAFETY: the stream and the event are alive.
-        unsafe { shim::tch_feed_stream_wait_for(self.0.handle(), ready.0.handle()) }.check(Device)?;
+        unsafe { shim::tch_feed_stream_wait_for(self.cpp.handle(), ready.0.handle()) }.check(Device)?;
         for tensor in tensors.iter().filter(|tensor| tensor.device().is_cuda()) {
             // SAFETY: the stream and the tensor are alive.
-            unsafe { shim::tch_feed_stream_claim(self.0.handle(), tensor.as_ptr().cast()) }.check(Device)?;
+            unsafe { shim::tch_feed_stream_claim(self.cpp.handle(), tensor.as_ptr().cast()) }
+                .check(Device)?;
         }
         Ok(())
     }
@@ -66,13 +68,13 @@ impl Stream {
     #[cfg(feature = "collectives")]
     pub(crate) fn native(&self) -> Result<crate::ffi::Handle> {
         // SAFETY: the stream is alive.
-        crate::ffi::create(Device, |out| unsafe { shim::tch_feed_stream_native(self.0.handle(), out) })
+        crate::ffi::create(Device, |out| unsafe { shim::tch_feed_stream_native(self.cpp.handle(), out) })
     }
 
     /// Blocks the host until the stream is idle.
     pub(crate) fn synchronize(&self) -> Result<()> {
         // SAFETY: the stream is alive.
-        unsafe { shim::tch_feed_stream_synchronize(self.0.handle()) }.check(Device)
+        unsafe { shim::tch_feed_stream_synchronize(self.cpp.handle()) }.check(Device)
     }
 }
 

@@ -16,13 +16,8 @@ pub(crate) struct Staged {
     ready: Option<Event>,
 }
 
-/// Moves batches to the device. On the CPU there is no stream and no copy.
-pub(crate) struct Uploader(Option<Gpu>);
-
-struct Gpu {
-    index: usize,
-    side: Stream,
-}
+/// Moves batches to the device, on a side stream. On the CPU there is no stream and no copy.
+pub(crate) struct Uploader(Option<Stream>);
 
 /// The caching host allocator keeps the pinned block until this copy has run.
 fn copy_pinned(pinned: &Tensor, device: Device) -> Result<Tensor> {
@@ -31,14 +26,13 @@ fn copy_pinned(pinned: &Tensor, device: Device) -> Result<Tensor> {
 
 impl Uploader {
     pub(crate) fn new(device: Device) -> Result<Self> {
-        let Device::Cuda(index) = device else { return Ok(Self(None)) };
-        Ok(Self(Some(Gpu { index, side: Stream::side(index)? })))
+        Stream::side(device).map(Self)
     }
 
     /// Makes the device this thread's own, so that nothing on it falls to GPU 0.
     pub(crate) fn bind_thread(&self) -> Result<()> {
-        let Some(gpu) = &self.0 else { return Ok(()) };
-        shim::tch_feed_set_device(gpu.index as _).check(ErrorKind::Device)
+        let Some(side) = &self.0 else { return Ok(()) };
+        shim::tch_feed_set_device(side.device as _).check(ErrorKind::Device)
     }
 
     /// On the loader's tensor thread: queues the copies and `finish`, without waiting for either.
@@ -47,25 +41,25 @@ impl Uploader {
         host: Vec<Tensor>,
         finish: impl FnOnce(Vec<Tensor>) -> Result<Vec<Tensor>>,
     ) -> Result<Staged> {
-        let Some(gpu) = &self.0 else { return Ok(Staged { tensors: finish(host)?, ready: None }) };
-        let tensors = gpu.side.run(|| {
-            let copies = host.iter().map(|tensor| copy_pinned(tensor, Device::Cuda(gpu.index)));
+        let Some(side) = &self.0 else { return Ok(Staged { tensors: finish(host)?, ready: None }) };
+        let tensors = side.run(|| {
+            let copies = host.iter().map(|tensor| copy_pinned(tensor, Device::Cuda(side.device)));
             finish(copies.collect::<Result<_>>()?)
         })?;
-        Ok(Staged { tensors, ready: Some(gpu.side.record()?) })
+        Ok(Staged { tensors, ready: Some(side.record()?) })
     }
 
     /// On the consumer's thread: orders its stream after the batch, without blocking the host.
     pub(crate) fn hand_over(&self, staged: Staged) -> Result<Vec<Tensor>> {
-        if let (Some(gpu), Some(ready)) = (&self.0, &staged.ready) {
-            Stream::current(gpu.index)?.take_over(&staged.tensors, ready)?;
+        if let (Some(side), Some(ready)) = (&self.0, &staged.ready) {
+            Stream::current(side.device)?.take_over(&staged.tensors, ready)?;
         }
         Ok(staged.tensors)
     }
 
     /// Waits for the side stream, so that resident tensors can be freed.
     pub(crate) fn drain(&self) -> Result<()> {
-        self.0.as_ref().map_or(Ok(()), |gpu| gpu.side.synchronize())
+        self.0.as_ref().map_or(Ok(()), Stream::synchronize)
     }
 }
 

@@ -1,12 +1,10 @@
-//! What a validation needs of a batch.
+//! What a validation needs of a batch, and the model's answers to one.
 
 use anyhow::Context;
 use tch::{Kind, Tensor};
 
-use super::scored::{Scored, wrong_shape};
-use super::validation::Lend;
 use crate::cure::{Setting, message};
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::images::ImageBatch;
 use crate::kinds;
 use crate::set::columns::MASKS;
@@ -60,6 +58,23 @@ impl Classifiable for crate::dataset::DatasetBatch {
     fn ids(&self) -> anyhow::Result<&Tensor> {
         Ok(&self.ids)
     }
+}
+
+/// How an input is handed to the model.
+pub(super) type Lend = fn(&Tensor) -> Result<Tensor>;
+
+/// A model's answers to one batch. The shapes are those of classification. Other tasks have their own.
+pub(super) struct Scored {
+    /// `[samples * queries, classes]`.
+    pub logits: Tensor,
+    /// `[samples, queries]`. Outside episodes a sample is one query.
+    pub labels: Tensor,
+    /// `[samples * queries]`.
+    pub ids: Tensor,
+}
+
+pub(super) fn wrong_shape(output: &Tensor, expected: String) -> Error {
+    Error::model(format!("the model's output has the shape {:?}, but should have {expected}", output.size()))
 }
 
 /// A model's outputs beside labels of the same shape, both `[n, k]` and f32.

@@ -13,9 +13,11 @@ pub struct ClassCount {
 }
 
 impl ClassCount {
-    pub(super) fn of_each(samples: &[u64], correct: &[u64], predicted: &[u64]) -> Vec<Self> {
-        (0..samples.len())
-            .map(|c| Self { samples: samples[c], correct: correct[c], predicted: predicted[c] })
+    /// `sums` has every class's samples, then those of each that were found, and then each one's predictions.
+    pub(super) fn of_each(sums: &[u64]) -> Vec<Self> {
+        let len = sums.len() / 3;
+        (0..len)
+            .map(|c| Self { samples: sums[c], correct: sums[len + c], predicted: sums[2 * len + c] })
             .collect()
     }
 

@@ -2,24 +2,21 @@
 
 use tch::{Kind, Tensor};
 
-use super::batches::Classifiable;
-use super::checks::{FirstOutput, check_classes};
-use super::counts::Counts;
+use super::batches::{Classifiable, Lend, Scored, wrong_shape};
 use super::episode_report::EpisodeReport;
-use super::outcome::Outcome;
-use super::outputs::OutputReading;
+use super::outputs::{FirstOutput, OutputReading};
 use super::report::Report;
-use super::scored::{Scored, wrong_shape};
-use super::tally::Tally;
-use super::validation::{Lend, Validation};
+use super::tally::ClassTally;
+use super::validation::Validation;
 #[cfg(feature = "slides")]
 use crate::bags::BagBatch;
 use crate::episodes::EpisodeBatch;
 use crate::error::{Error, Result, require};
 use crate::kinds;
-use crate::loader::Loader;
+use crate::loader::{ClassFacts, Loader};
 use crate::omniglot::OmniglotBatch;
 use crate::provider::ProviderBatch;
+use crate::table::count_from_one;
 
 impl Validation {
     /// Scores a classifier, which maps a batch of `n` inputs to `[n, classes]`. With two classes, one
@@ -29,16 +26,9 @@ impl Validation {
         loader: &Loader<B>,
         mut model: impl FnMut(&Tensor) -> anyhow::Result<Tensor>,
     ) -> Result<Report> {
-        self.run(loader, true, |batch, lend| {
-            let mut score = || {
-                let labels = batch.labels()?;
-                let logits = model(&lend(batch.input()?)?)?;
-                let logits = in_rows(logits, labels.numel())?;
-                anyhow::Ok(classified(logits, labels, batch.ids()?)?)
-            };
-            score().map_err(Error::callback)
+        self.run(loader, |batch, lend| {
+            Ok(classified(model(&lend(batch.input()?)?)?, batch.labels()?, batch.ids()?)?)
         })
-        .map(Report)
     }
 
     /// Scores a classifier of bags, which returns `[n, classes]`, or one logit a bag for two classes.
@@ -48,15 +38,13 @@ impl Validation {
         loader: &Loader<BagBatch>,
         mut model: impl FnMut(&BagBatch) -> anyhow::Result<Tensor>,
     ) -> Result<Report> {
-        self.run(loader, true, |batch, lend| {
-            let mut logits = model(&batch.map(lend)?).map_err(Error::callback)?;
-            let bags = batch.ids.numel();
-            if bags == 1 && logits.dim() == 1 {
+        self.run(loader, |batch, lend| {
+            let mut logits = model(&batch.map(lend)?)?;
+            if batch.ids.numel() == 1 && logits.dim() == 1 {
                 logits = logits.f_unsqueeze(0)?;
             }
-            classified(in_rows(logits, bags)?, &batch.labels, &batch.ids)
+            Ok(classified(logits, &batch.labels, &batch.ids)?)
         })
-        .map(Report)
     }
 
     /// Scores a classifier on a provider's batches. The slot named `label` holds each sample's class:
@@ -68,13 +56,11 @@ impl Validation {
         label: &str,
         mut model: impl FnMut(&ProviderBatch) -> anyhow::Result<Tensor>,
     ) -> Result<Report> {
-        self.run(loader, true, |batch, lend| {
-            let logits = model(&batch.map_slots(lend)?).map_err(Error::callback)?;
-            let logits = in_rows(logits, batch.samples)?;
-            let labels = batch.classes(label, matches!(logits.size().last(), Some(1 | 2)))?;
-            classified(logits, &labels, &batch.ids)
+        self.run(loader, |batch, lend| {
+            let logits = model(&batch.map_slots(lend)?)?;
+            let has_two_classes = logits.numel() <= 2 * batch.samples;
+            Ok(classified(logits, &batch.classes(label, has_two_classes)?, &batch.ids)?)
         })
-        .map(Report)
     }
 
     /// Scores a model of (support, support labels, query), in the shapes of an [`EpisodeBatch`]. It
@@ -84,9 +70,8 @@ impl Validation {
         loader: &Loader<EpisodeBatch>,
         mut model: impl FnMut(&Tensor, &Tensor, &Tensor) -> anyhow::Result<Tensor>,
     ) -> Result<EpisodeReport> {
-        let outcome = self.run(loader, false, |batch, lend| {
-            let logits = model(&lend(&batch.support)?, &lend(&batch.support_labels)?, &lend(&batch.query)?)
-                .map_err(Error::callback)?;
+        self.run_episodes(loader, |batch, lend| {
+            let logits = model(&lend(&batch.support)?, &lend(&batch.support_labels)?, &lend(&batch.query)?)?;
             let labels = batch.query_labels.f_flatten(1, -1)?;
             let (episodes, queries) = labels.size2()?;
             let ways = batch.ways as i64;
@@ -96,15 +81,14 @@ impl Validation {
                 &[episodes * queries, ways],
             ];
             if !shapes.contains(&&logits.size()[..]) {
-                return Err(wrong_shape(&logits, format!("{:?} or {:?}", shapes[0], shapes[1])));
+                return Err(wrong_shape(&logits, format!("{:?} or {:?}", shapes[0], shapes[1])).into());
             }
             Ok(Scored {
                 logits: logits.f_reshape([-1, ways])?,
                 labels,
                 ids: batch.query_ids.f_flatten(0, -1)?,
             })
-        });
-        outcome.map(EpisodeReport::new)
+        })
     }
 
     /// Scores a model of (x, y, single_eval_pos), where the position is S - 1. It returns
@@ -114,15 +98,13 @@ impl Validation {
         loader: &Loader<OmniglotBatch>,
         mut model: impl FnMut(&Tensor, &Tensor, i64) -> anyhow::Result<Tensor>,
     ) -> Result<EpisodeReport> {
-        let outcome = self.run(loader, false, |batch, lend| {
+        self.run_episodes(loader, |batch, lend| {
             let (steps, episodes) = batch.y.size2()?;
             let ways = batch.ways as i64;
-            let logits = model(&lend(&batch.x)?, &lend(&batch.y)?, steps - 1).map_err(Error::callback)?;
+            let logits = model(&lend(&batch.x)?, &lend(&batch.y)?, steps - 1)?;
             if ![[1, episodes, ways], [steps, episodes, ways]].iter().any(|shape| logits.size() == shape) {
-                return Err(wrong_shape(
-                    &logits,
-                    format!("[1, {episodes}, {ways}] or [{steps}, {episodes}, {ways}]"),
-                ));
+                let expected = format!("[1, {episodes}, {ways}] or [{steps}, {episodes}, {ways}]");
+                return Err(wrong_shape(&logits, expected).into());
             }
             let last = |rows: &Tensor| rows.f_select(0, -1);
             Ok(Scored {
@@ -130,51 +112,81 @@ impl Validation {
                 labels: last(&batch.target)?.f_unsqueeze(1)?,
                 ids: last(&batch.ids)?,
             })
-        });
-        outcome.map(EpisodeReport::new)
+        })
     }
 
-    /// `ranks` is whether to keep the scores, for AUROC.
+    /// Episodes have no AUROC and no details, since their classes differ from one to the next.
+    fn run_episodes<B>(
+        &self,
+        loader: &Loader<B>,
+        score: impl FnMut(&B, Lend) -> anyhow::Result<Scored>,
+    ) -> Result<EpisodeReport> {
+        let settings = self.predictions(self.keeps_predictions()).details(false);
+        let start = |first: &Scored, output: &FirstOutput| {
+            // One output is that of an episode of one way, and not one logit for two classes.
+            ClassTally::new(first, OutputReading::new(output, false, self.outputs)?, &settings, 0)
+        };
+        let mut outcome = self.run_epoch(loader, score, start)?;
+        if let Some(origin) = &mut outcome.origin {
+            origin.seed_makes_samples = true;
+        }
+        Ok(EpisodeReport(outcome))
+    }
+
     fn run<B>(
         &self,
         loader: &Loader<B>,
-        ranks: bool,
-        score: impl FnMut(&B, Lend) -> Result<Scored>,
-    ) -> Result<Outcome<Counts>> {
+        score: impl FnMut(&B, Lend) -> anyhow::Result<Scored>,
+    ) -> Result<Report> {
         let facts = loader.classes().unwrap_or_default();
         if let Some(why) = facts.text_order.clone().filter(|_| self.is_exported) {
             return Err(Error::data(why));
         }
         let start = |first: &Scored, output: &FirstOutput| {
-            // An episode of one way has one output too.
-            let reading = OutputReading::new(output, ranks && output.has_one_channel(), self.outputs)?;
+            let reading = OutputReading::new(output, output.has_one_channel(), self.outputs)?;
             check_classes(reading.classes(first.logits.size2()?.1) as usize, &facts)?;
-            let most_scores =
-                if ranks && self.has_room_for_scores(loader, first) { self.max_scores } else { 0 };
-            Tally::new(first, reading, self.keeps_predictions(), self.details && ranks, most_scores)
+            let has_room = Self::scores_in(loader, first) <= self.max_scores;
+            ClassTally::new(first, reading, self, if has_room { self.max_scores } else { 0 })
         };
-        let mut outcome = self.run_epoch(loader, score, start, Tally::add, Tally::finish)?;
+        let mut outcome = self.run_epoch(loader, score, start)?;
         let predicted: Vec<i64> = outcome.counts.predictions().map(|prediction| prediction.id).collect();
         outcome.counts.patch_hashes = loader.reader().patch_hashes(&predicted)?;
-        Ok(outcome)
+        Ok(Report(outcome))
     }
 }
 
-/// Makes one output for each sample `[samples, 1]`.
-fn in_rows(logits: Tensor, samples: usize) -> Result<Tensor> {
-    if logits.dim() > 2 || logits.numel() != samples {
-        return Ok(logits);
+/// Holds the number of classes that a model scores against the data's.
+fn check_classes(scored: usize, facts: &ClassFacts) -> Result<()> {
+    let count = facts.count;
+    if count > scored {
+        let error = Error::model(format!("the model scores {scored} classes, but the data has {count}"));
+        return Err(if facts.may_count_from_one && count == scored + 1 {
+            error.hint(count_from_one())
+        } else {
+            error
+        });
     }
-    Ok(logits.f_reshape([-1, 1])?)
+    if let Some(advice) = facts.sorted_advice.clone().filter(|_| scored > count) {
+        let message = format!(
+            "the model scores {scored} classes, but the data's {count} are numbered by sorting their names, so the \
+             numbers may not be the model's"
+        );
+        return Err(Error::model(message).hint(advice));
+    }
+    Ok(())
 }
 
-fn classified(logits: Tensor, labels: &Tensor, ids: &Tensor) -> Result<Scored> {
+fn classified(mut logits: Tensor, labels: &Tensor, ids: &Tensor) -> Result<Scored> {
     let kind = labels.f_kind()?;
     let size = labels.size();
     require!(
         kinds::is_integer(kind) && size.len() == 1,
         "classification needs one class number a sample, but the labels are {kind:?} of shape {size:?}"
     );
+    let is_one_each = logits.dim() <= 2 && logits.numel() == labels.numel();
+    if is_one_each {
+        logits = logits.f_reshape([-1, 1])?;
+    }
     if !matches!(logits.size()[..], [rows, classes] if rows == size[0] && classes > 0) {
         return Err(wrong_shape(&logits, format!("[{}, classes]", size[0])));
     }

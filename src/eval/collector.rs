@@ -1,63 +1,85 @@
-//! A few numbers for each sample, brought to the host in large groups without holding it up.
+//! The way from a model's outputs to a task's sums, on which the host never waits for the device.
 
-use tch::{Device, Tensor};
+use tch::Tensor;
 
+use super::batches::Scored;
+use super::outcome::Outcome;
 use crate::device::Downloads;
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::packer::on_host;
 
 /// The batches whose rows come down together.
 pub(super) const GROUP: usize = 256;
 
-pub(super) struct Collector {
-    /// For each batch that is still on the device, the two halves of its rows.
-    whole_numbers: Vec<Tensor>,
-    floats: Vec<Tensor>,
+/// A task's running sums.
+pub(super) trait Tally {
+    type Counts: Default;
+
+    /// Works on the device. It gives the rows that the host has to count, if any, as an i64 half and an f32 half.
+    fn reduce(&mut self, scored: Scored) -> Result<Option<(Tensor, Tensor)>>;
+
+    /// Takes the two halves of one row, once it has come down.
+    fn count(&mut self, whole_numbers: &[i64], floats: &[f32]);
+
+    fn finish(self) -> Result<Outcome<Self::Counts>>;
+}
+
+/// Gives each batch to a tally, and brings the rows to the host in large groups.
+pub(super) struct Collector<T> {
+    tally: T,
+    /// The classes or values that the model scored in the first batch.
+    width: i64,
+    samples: u64,
+    /// The rows of the batches that are still on the device.
+    waiting: Vec<(Tensor, Tensor)>,
     downloads: Downloads,
 }
 
-/// Takes the two halves of one row.
-type Count<'a> = &'a mut dyn FnMut(&[i64], &[f32]);
-
-impl Collector {
-    pub(super) fn new(device: Device) -> Result<Self> {
-        Ok(Self { whole_numbers: Vec::new(), floats: Vec::new(), downloads: Downloads::new(device)? })
+impl<T: Tally> Collector<T> {
+    pub(super) fn new(tally: T, first: &Scored) -> Result<Self> {
+        let downloads = Downloads::new(first.labels.device())?;
+        Ok(Self { tally, width: first.logits.size()[1], samples: 0, waiting: Vec::new(), downloads })
     }
 
-    /// Takes a batch's rows, and counts those that have arrived meanwhile.
-    pub(super) fn push(&mut self, whole_numbers: Tensor, floats: Tensor, count: Count) -> Result<()> {
-        self.whole_numbers.push(whole_numbers);
-        self.floats.push(floats);
-        if self.floats.len() == GROUP {
+    /// Takes a batch, and counts the rows that have arrived meanwhile.
+    pub(super) fn add(&mut self, scored: Scored) -> Result<()> {
+        let (before, width) = (self.width, scored.logits.size()[1]);
+        if width != before {
+            let message = format!("the model scored {before} classes in one batch and {width} in another");
+            return Err(Error::model(message));
+        }
+        self.samples += scored.labels.size()[0] as u64;
+        self.waiting.extend(self.tally.reduce(scored)?);
+        if self.waiting.len() == GROUP {
             self.send_down()?;
         }
         while let Some(group) = self.downloads.poll()? {
-            count_rows(&group, count)?;
+            self.count_rows(group)?;
         }
         Ok(())
     }
 
-    pub(super) fn finish(mut self, count: Count) -> Result<()> {
-        if !self.floats.is_empty() {
+    pub(super) fn finish(mut self) -> Result<Outcome<T::Counts>> {
+        if !self.waiting.is_empty() {
             self.send_down()?;
         }
         while let Some(group) = self.downloads.wait()? {
-            count_rows(&group, count)?;
+            self.count_rows(group)?;
         }
-        Ok(())
+        Ok(Outcome { samples: self.samples, ..self.tally.finish()? })
     }
 
     fn send_down(&mut self) -> Result<()> {
-        let whole_numbers = Tensor::f_cat(&std::mem::take(&mut self.whole_numbers), 0)?;
-        let floats = Tensor::f_cat(&std::mem::take(&mut self.floats), 0)?;
-        self.downloads.start(vec![whole_numbers, floats])
+        let (whole_numbers, floats): (Vec<_>, Vec<_>) = self.waiting.drain(..).unzip();
+        self.downloads.start([Tensor::f_cat(&whole_numbers, 0)?, Tensor::f_cat(&floats, 0)?])
     }
-}
 
-fn count_rows(group: &[Tensor], count: Count) -> Result<()> {
-    let whole_numbers = Vec::<i64>::try_from(group[0].f_view([-1])?)?;
-    let floats = Vec::<f32>::try_from(group[1].f_view([-1])?)?;
-    let rows =
-        whole_numbers.chunks(group[0].size2()?.1 as usize).zip(floats.chunks(group[1].size2()?.1 as usize));
-    rows.for_each(|(whole_numbers, floats)| count(whole_numbers, floats));
-    Ok(())
+    fn count_rows(&mut self, [whole_numbers, floats]: [Tensor; 2]) -> Result<()> {
+        let widths = [&whole_numbers, &floats].map(|half| half.size()[1] as usize);
+        let (whole_numbers, floats) = (on_host(&whole_numbers)?, on_host(&floats)?);
+        for (whole_numbers, floats) in whole_numbers.chunks(widths[0]).zip(floats.chunks(widths[1])) {
+            self.tally.count(whole_numbers, floats);
+        }
+        Ok(())
+    }
 }

@@ -1,13 +1,14 @@
 //! What is kept of a classifier's answers, to samples or to the queries of episodes.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::outcome::{Mergeable, joined};
-use super::prediction_table::{NO_PREDICTIONS, PredictionTable};
+use super::outcome::{Mergeable, NO_PREDICTIONS, add_names, joined};
 use crate::error::{Result, require};
-use crate::table::as_text;
+use crate::loader::Reader;
+use crate::table::{NewTable, as_text};
 
 /// One sample's result.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -67,43 +68,34 @@ impl Counts {
         }
     }
 
-    pub(super) fn predictions(&self) -> impl Iterator<Item = Prediction> + '_ {
+    pub(super) fn predictions(&self) -> impl Iterator<Item = Prediction> + Clone {
         let kept = self.predictions.iter().flatten();
         kept.map(|&(id, label, prediction, probability)| Prediction { id, label, prediction, probability })
     }
 
-    /// With `details`, which are the names of the classes if they have any, it has those and every class's probability.
-    pub(super) fn table<'a>(&'a self, details: Option<&'a [String]>) -> Result<PredictionTable<'a>> {
+    /// Writes the predictions. With a `reader` they have the details, which take in any `names` of the classes.
+    pub(super) fn save(&self, path: &Path, reader: Option<&dyn Reader>, names: &[String]) -> Result<()> {
         // Where there was no sample, there is nothing that could have been kept.
         require!(self.predictions.is_some() || self.labels.is_empty(), NO_PREDICTIONS);
-        let names = details.filter(|names| !names.is_empty());
-        let probabilities = details.and(self.probabilities.as_ref());
-        let has_patches = !self.patch_hashes.is_empty();
-        let mut header = ["id", "label", "prediction", "probability"].map(String::from).to_vec();
-        if names.is_some() {
-            header.extend(["label_name", "prediction_name"].map(String::from));
+        let name = |class: i64| names.get(class as usize).map_or(String::new(), |name| as_text(name));
+        let mut table = NewTable::new(self.predictions());
+        table.add("id", |row| row.id);
+        table.add("label", |row| if row.label < 0 { String::new() } else { row.label.to_string() });
+        table.add("prediction", |row| row.prediction);
+        table.add("probability", |row| format!("{:.6}", row.probability));
+        add_names(&mut table, reader, |row| row.id);
+        if !names.is_empty() {
+            table.add("label_name", |row| name(row.label));
+            table.add("prediction_name", |row| name(row.prediction));
         }
-        if probabilities.is_some() {
-            header.extend((0..self.labels.len()).map(|class| format!("probability_{class}")));
+        if let Some(kept) = reader.and(self.probabilities.as_ref()) {
+            let probability = |id: i64, class: usize| format!("{:.6}", kept[&id][class]);
+            for class in 0..self.labels.len() {
+                table.add(format!("probability_{class}"), move |row| probability(row.id, class));
+            }
         }
-        header.extend(has_patches.then(|| "patch_hash".into()));
-        let row = move |Prediction { id, label, prediction, probability }| {
-            let shown_label = if label < 0 { String::new() } else { label.to_string() };
-            let mut cells =
-                vec![id.to_string(), shown_label, prediction.to_string(), format!("{probability:.6}")];
-            if let Some(names) = names {
-                let name = |class| names.get(class as usize).map_or(String::new(), |name| as_text(name));
-                cells.extend([name(label), name(prediction)]);
-            }
-            if let Some(of_each_class) = probabilities.and_then(|kept| kept.get(&id)) {
-                cells.extend(of_each_class.iter().map(|each| format!("{each:.6}")));
-            }
-            if has_patches {
-                cells.push(self.patch_hashes.get(&id).map_or(String::new(), u32::to_string));
-            }
-            (id, cells)
-        };
-        Ok(PredictionTable { header, rows: Box::new(self.predictions().map(row)) })
+        table.add_optional("patch_hash", |row| self.patch_hashes.get(&row.id));
+        table.save(path)
     }
 }
 

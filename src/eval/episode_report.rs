@@ -11,18 +11,11 @@ use crate::error::Result;
 
 /// The result of validating on episodes. Printing it gives a summary.
 #[derive(Clone, PartialEq)]
-pub struct EpisodeReport(Outcome<Counts>);
+pub struct EpisodeReport(pub(super) Outcome<Counts>);
 
 report_methods!(EpisodeReport, episodes);
 
 impl EpisodeReport {
-    pub(super) fn new(mut outcome: Outcome<Counts>) -> Self {
-        if let Some(origin) = &mut outcome.origin {
-            origin.seed_makes_samples = true;
-        }
-        Self(outcome)
-    }
-
     /// The mean over episodes of the fraction of queries answered correctly.
     pub fn accuracy(&self) -> f64 {
         self.0.counts.top_k(1)
@@ -49,7 +42,7 @@ impl EpisodeReport {
 
     /// As [`Report::save_predictions`](super::Report::save_predictions).
     pub fn save_predictions(&self, path: impl AsRef<Path>) -> Result<()> {
-        self.0.counts.table(None)?.save(path)
+        self.0.counts.save(path.as_ref(), None, &[])
     }
 
     /// One line of JSON with `episodes`, `skipped`, `accuracy`, `ci95`, `loss` and `random`.

@@ -21,7 +21,6 @@
 //! ```
 
 mod batches;
-mod checks;
 mod class_count;
 mod classify;
 mod collector;
@@ -35,11 +34,9 @@ mod multi_label;
 mod origin;
 mod outcome;
 mod outputs;
-mod prediction_table;
 mod ranking;
 mod regression;
 mod report;
-mod scored;
 mod segmentation;
 mod tally;
 mod totals;

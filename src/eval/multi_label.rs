@@ -6,15 +6,14 @@ use std::path::Path;
 use serde_json::json;
 use tch::{Kind, Reduction, Tensor};
 
-use super::batches::{Classifiable, score_vectors};
+use super::batches::{Classifiable, Scored, score_vectors};
 use super::class_count::ClassCount;
 use super::exact;
 use super::outcome::{Outcome, percent, report_methods};
 use super::ranking::{Scores, macro_average};
-use super::scored::Scored;
 use super::totals::{Task, Totals};
 use super::validation::Validation;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::loader::Loader;
 
 impl Validation {
@@ -25,10 +24,7 @@ impl Validation {
         mut model: impl FnMut(&Tensor) -> anyhow::Result<Tensor>,
     ) -> Result<MultiLabelReport> {
         let task = Task { sums: &sums, are_yes_or_no: |_| true, ranks: true };
-        self.total(loader, task, |batch, lend| {
-            score_vectors(batch, lend, &mut model).map_err(Error::callback)
-        })
-        .map(MultiLabelReport)
+        self.total(loader, task, |batch, lend| score_vectors(batch, lend, &mut model)).map(MultiLabelReport)
     }
 }
 
@@ -69,10 +65,7 @@ impl MultiLabelReport {
 
     /// Each class's counts, where a probability above one half is a prediction.
     pub fn per_class(&self) -> Vec<ClassCount> {
-        let counts = self.0.counts.sums.get(exact::BINS..).unwrap_or_default();
-        let [samples, correct, predicted] =
-            [0, 1, 2].map(|part| &counts[part * self.0.counts.width..][..self.0.counts.width]);
-        ClassCount::of_each(samples, correct, predicted)
+        ClassCount::of_each(self.0.counts.sums.get(exact::BINS..).unwrap_or_default())
     }
 
     /// The mean F1 of the classes that have samples or predictions.
@@ -87,12 +80,12 @@ impl MultiLabelReport {
 
     /// Writes `id,label_0,…,probability_0,…` as CSV, atomically, if [`Validation::predictions`] kept them.
     pub fn save_predictions(&self, path: impl AsRef<Path>) -> Result<()> {
-        self.0.counts.table("probability", sigmoid)?.save(path)
+        self.0.counts.save(path.as_ref(), None, "probability", sigmoid)
     }
 
     /// As [`save_predictions`](Self::save_predictions), with each sample's name from the loader of the validation.
     pub fn save_details<B>(&self, path: impl AsRef<Path>, loader: &Loader<B>) -> Result<()> {
-        self.0.counts.table("probability", sigmoid)?.with_names(1, loader).save(path)
+        self.0.counts.save(path.as_ref(), Some(loader.reader()), "probability", sigmoid)
     }
 
     /// One line of JSON with `samples`, `skipped`, `map`, `auroc`, `f1`, `loss` and `random`. NaN is `null`.

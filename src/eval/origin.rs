@@ -1,10 +1,8 @@
 //! What a report was made from, so that ranks do not merge reports of different things.
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::distributed::Group;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::loader::Loader;
 use crate::order::Fingerprint;
 
@@ -66,32 +64,16 @@ impl Origin {
     }
 }
 
-/// Every rank's part of a report, once they are known to be shares of one whole.
-pub(super) fn gather<T: Serialize + DeserializeOwned>(
-    own: T,
-    origin: Option<Origin>,
-    group: &mut Group,
-) -> Result<Vec<T>> {
-    let garbled = |e| Error::new(ErrorKind::Distributed, format!("a rank's report is unreadable: {e}"));
-    let mut parts = Vec::new();
-    let mut origins = Vec::new();
-    for message in group.all_gather(serde_json::to_vec(&(own, origin)).map_err(garbled)?)? {
-        let (part, origin): (T, Option<Origin>) = serde_json::from_slice(&message).map_err(garbled)?;
-        parts.push(part);
-        origins.push(origin);
-    }
-    compare(&origins.iter().map(Option::as_ref).collect::<Vec<_>>())?;
-    Ok(parts)
-}
-
 /// Checks that the ranks' reports are shares of one whole. A rank whose report is itself a merge has
 /// no origin, and is taken on trust.
-fn compare(origins: &[Option<&Origin>]) -> Result<()> {
-    let known: Vec<(usize, &Origin)> =
-        (0..).zip(origins).filter_map(|(rank, own)| Some((rank, (*own)?))).collect();
+pub(super) fn require_one_whole<'a>(
+    origins: impl ExactSizeIterator<Item = Option<&'a Origin>>,
+) -> Result<()> {
+    let ranks = origins.len();
+    let known: Vec<_> = origins.enumerate().filter_map(|(rank, own)| Some((rank, own?))).collect();
     let Some(&(first_rank, first)) = known.first() else { return Ok(()) };
     for (position, &(rank, origin)) in known.iter().enumerate().skip(1) {
-        let are_shards = first.world == origins.len() || origin.world == origins.len();
+        let are_shards = first.world == ranks || origin.world == ranks;
         if let Some((name, [theirs, own])) = first.difference(origin, are_shards) {
             let message = format!("rank {rank} has other {name} ({own}) than rank {first_rank} ({theirs})");
             return Err(

@@ -6,10 +6,14 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::origin::{Origin, gather};
+use super::origin::{Origin, require_one_whole};
 use super::ranking::Scores;
 use crate::distributed::Group;
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
+use crate::loader::Reader;
+use crate::table::{NewTable, as_text};
+
+pub(super) const NO_PREDICTIONS: &str = "no predictions were kept; set Validation::predictions(true)";
 
 /// The sums that a task's metrics follow from. They are exact, so merging them loses nothing.
 pub(super) trait Mergeable: Default + Serialize + DeserializeOwned {
@@ -25,7 +29,6 @@ pub(super) struct Outcome<T> {
     pub counts: T,
     pub scores: Option<Scores>,
     /// `None` for a merge.
-    #[serde(skip)]
     pub origin: Option<Origin>,
 }
 
@@ -51,12 +54,14 @@ impl<T: Mergeable> Outcome<T> {
         Ok(sum)
     }
 
-    pub(super) fn merge_across(mut self, group: &mut Group) -> Result<Self> {
-        let origin = self.origin.take();
-        let merge = |parts: Vec<Self>| parts.into_iter().try_fold(Self::default(), Self::merge);
-        gather(self, origin, group)
-            .and_then(merge)
-            .map_err(|e| e.context("the ranks' reports were not merged"))
+    pub(super) fn merge_across(self, group: &mut Group) -> Result<Self> {
+        let garbled = |e| Error::new(ErrorKind::Distributed, format!("a rank's report is unreadable: {e}"));
+        let mut parts = Vec::<Self>::new();
+        for message in group.all_gather(serde_json::to_vec(&self).map_err(garbled)?)? {
+            parts.push(serde_json::from_slice(&message).map_err(garbled)?);
+        }
+        require_one_whole(parts.iter().map(|part| part.origin.as_ref()))?;
+        parts.into_iter().try_fold(Self::default(), Self::merge)
     }
 
     /// The object of `metrics`, with the entries that every report has. `unit` is what it calls its samples.
@@ -82,6 +87,20 @@ pub(super) fn joined<C: IntoIterator + Extend<C::Item>>(first: Option<C>, second
     let (mut first, second) = first.zip(second)?;
     first.extend(second);
     Some(first)
+}
+
+/// Adds the columns that tell what the reader calls each row's sample.
+pub(super) fn add_names<'a, Rows: Iterator<Item: Copy + 'a> + Clone>(
+    table: &mut NewTable<'a, Rows>,
+    reader: Option<&'a dyn Reader>,
+    id_of: fn(Rows::Item) -> i64,
+) {
+    let Some(reader) = reader else { return };
+    for (column, (name, _)) in reader.identify(0).into_iter().enumerate() {
+        table.add(name, move |row| {
+            reader.identify(id_of(row) as usize).get(column).map_or(String::new(), |(_, cell)| as_text(cell))
+        });
+    }
 }
 
 pub(super) fn percent(share: f64) -> String {
@@ -117,7 +136,10 @@ macro_rules! report_methods {
             /// It fails if the ranks' loaders are shards of different data or settings, if two have the same samples, or
             /// if their [`Model`](crate::eval::Model)s differ.
             pub fn merge_across(self, group: &mut $crate::distributed::Group) -> $crate::Result<Self> {
-                self.0.merge_across(group).map(Self)
+                self.0
+                    .merge_across(group)
+                    .map(Self)
+                    .map_err(|e| e.context("the ranks' reports were not merged"))
             }
         }
 

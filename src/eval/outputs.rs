@@ -3,9 +3,8 @@
 use std::f32::consts::LN_2;
 use std::str::FromStr;
 
-use tch::{Kind, Tensor};
+use tch::{Device, Kind, Tensor};
 
-use super::checks::FirstOutput;
 use crate::cure::Setting;
 use crate::error::{Error, Result};
 
@@ -36,25 +35,62 @@ impl FromStr for Outputs {
     }
 }
 
+/// A model's first logits, on the host.
+pub(super) struct FirstOutput {
+    values: Tensor,
+    /// What kernels and the JIT's optimiser can explain, as a share of the largest value.
+    tolerance: f64,
+    pub lies_from_0_to_1: bool,
+    pub is_all_zeros: bool,
+    pub rows_sum_to_1: bool,
+}
+
+impl FirstOutput {
+    pub(super) fn of(logits: &Tensor) -> Result<Self> {
+        let tolerance = if matches!(logits.f_kind()?, Kind::Half | Kind::BFloat16) { 2e-2 } else { 1e-3 };
+        // One image's scores for each pixel are evidence enough.
+        let logits = if logits.dim() > 2 { logits.f_narrow(0, 0, 1)? } else { logits.shallow_clone() };
+        // What is not finite is no probability either.
+        let values =
+            logits.f_to_device(Device::Cpu)?.f_to_kind(Kind::Float)?.f_nan_to_num(-1.0, -1.0, -1.0)?;
+        let sums = values.f_sum_dim_intlist(1, false, Kind::Float)?;
+        Ok(Self {
+            tolerance,
+            lies_from_0_to_1: values.f_min()?.f_double_value(&[])? >= 0.0 && largest(&values)? <= 1.0,
+            is_all_zeros: largest(&values)? == 0.0,
+            rows_sum_to_1: largest(&sums.f_sub_scalar(1.0)?)? < tolerance,
+            values,
+        })
+    }
+
+    pub(super) fn differs_from(&self, other: &Self) -> Result<bool> {
+        Ok(largest(&self.values.f_sub(&other.values)?)? > self.tolerance * largest(&self.values)?)
+    }
+
+    pub(super) fn has_one_channel(&self) -> bool {
+        self.values.size()[1] == 1
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.values.numel()
+    }
+}
+
+fn largest(values: &Tensor) -> Result<f64> {
+    Ok(values.f_abs()?.f_max()?.f_double_value(&[])?)
+}
+
 fn undecided() -> Error {
     Error::model("the model's outputs all lie from 0 to 1, so they could be logits or probabilities")
         .hint(Setting::Outputs.set_to_one_of(&["logits", "probabilities"]))
 }
 
-fn require_probabilities(first: &FirstOutput) -> Result<()> {
-    if first.lies_from_0_to_1()? {
-        return Ok(());
-    }
-    Err(Error::model("the model's outputs are given as probabilities, but do not lie from 0 to 1"))
-}
-
 /// For outputs that each stand for a yes or a no: whether they have been through a sigmoid.
 pub(super) fn are_sigmoids(first: &FirstOutput, given: Option<Outputs>) -> Result<bool> {
-    match given {
-        Some(Outputs::Probabilities) => require_probabilities(first).map(|()| true),
-        None if first.lies_from_0_to_1()? => Err(undecided()),
-        _ => Ok(false),
+    if given.is_none() && first.lies_from_0_to_1 {
+        return Err(undecided());
     }
+    Ok(OutputReading::new(first, true, given)?.are_probabilities)
 }
 
 /// A probability that has rounded to 0 gets a finite logarithm, so that one sample cannot make the loss infinite.
@@ -93,15 +129,17 @@ impl OutputReading {
     pub(super) fn new(first: &FirstOutput, is_single: bool, given: Option<Outputs>) -> Result<Self> {
         let mut reading = Self { is_single, is_guessed: given.is_none(), ..Self::default() };
         match given {
+            Some(Outputs::Probabilities) if first.lies_from_0_to_1 => reading.are_probabilities = true,
             Some(Outputs::Probabilities) => {
-                reading.are_probabilities = require_probabilities(first).map(|()| true)?
+                let message = "the model's outputs are given as probabilities, but do not lie from 0 to 1";
+                return Err(Error::model(message));
             }
             Some(Outputs::Logits) => {}
-            None if !first.lies_from_0_to_1()? => {}
+            None if !first.lies_from_0_to_1 => {}
             None if first.has_one_channel() && !is_single => {}
-            None if !is_single && first.rows_sum_to_1()? => reading.are_probabilities = true,
+            None if !is_single && first.rows_sum_to_1 => reading.are_probabilities = true,
             // A layer that starts at zero gives these, and no sigmoid does.
-            None if !is_single && first.is_all_zeros()? => {}
+            None if !is_single && first.is_all_zeros => {}
             None if first.len() >= MANY_OUTPUTS => return Err(undecided()),
             None => reading.doubt = Doubt::MayBeSigmoids,
         }

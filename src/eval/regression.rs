@@ -6,13 +6,12 @@ use std::path::Path;
 use serde_json::json;
 use tch::Tensor;
 
-use super::batches::{Classifiable, score_vectors};
+use super::batches::{Classifiable, Scored, score_vectors};
 use super::exact;
 use super::outcome::{Outcome, report_methods};
-use super::scored::Scored;
 use super::totals::{Task, Totals};
 use super::validation::Validation;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::loader::Loader;
 
 impl Validation {
@@ -23,10 +22,7 @@ impl Validation {
         mut model: impl FnMut(&Tensor) -> anyhow::Result<Tensor>,
     ) -> Result<RegressionReport> {
         let task = Task { sums: &sums, are_yes_or_no: |_| false, ranks: false };
-        self.total(loader, task, |batch, lend| {
-            score_vectors(batch, lend, &mut model).map_err(Error::callback)
-        })
-        .map(RegressionReport)
+        self.total(loader, task, |batch, lend| score_vectors(batch, lend, &mut model)).map(RegressionReport)
     }
 }
 
@@ -71,12 +67,12 @@ impl RegressionReport {
 
     /// Writes `id,label_0,…,prediction_0,…` as CSV, atomically, if [`Validation::predictions`] kept them.
     pub fn save_predictions(&self, path: impl AsRef<Path>) -> Result<()> {
-        self.0.counts.table("prediction", |output| output)?.save(path)
+        self.0.counts.save(path.as_ref(), None, "prediction", |output| output)
     }
 
     /// As [`save_predictions`](Self::save_predictions), with each sample's name from the loader of the validation.
     pub fn save_details<B>(&self, path: impl AsRef<Path>, loader: &Loader<B>) -> Result<()> {
-        self.0.counts.table("prediction", |output| output)?.with_names(1, loader).save(path)
+        self.0.counts.save(path.as_ref(), Some(loader.reader()), "prediction", |output| output)
     }
 
     /// One line of JSON with `samples`, `skipped`, `mae`, `rmse` and `random`. NaN is `null`.

@@ -40,7 +40,7 @@ impl Report {
     /// The counts of each class that the model scores.
     pub fn per_class(&self) -> Vec<ClassCount> {
         let Counts { labels, correct, predicted, .. } = &self.0.counts;
-        ClassCount::of_each(labels, correct, predicted)
+        ClassCount::of_each(&[&labels[..], correct, predicted].concat())
     }
 
     /// The mean recall of the classes that have samples.
@@ -89,7 +89,7 @@ impl Report {
     /// Writes the predictions as CSV, atomically: `id,label,prediction,probability`, with an empty
     /// label where there is none. For patches a last column, `patch_hash`, ties each row to its slide.
     pub fn save_predictions(&self, path: impl AsRef<Path>) -> Result<()> {
-        self.0.counts.table(None)?.save(path)
+        self.0.counts.save(path.as_ref(), None, &[])
     }
 
     /// As [`save_predictions`](Self::save_predictions), with more columns: the sample's `name`, or its `slide`, `x` and `y`;
@@ -99,7 +99,7 @@ impl Report {
         let are_kept = self.0.counts.probabilities.is_some() || self.samples() == 0;
         require!(are_kept, "no details were kept; set Validation::details(true)");
         let names = loader.classes().unwrap_or_default().names;
-        self.0.counts.table(Some(&names))?.with_names(4, loader).save(path)
+        self.0.counts.save(path.as_ref(), Some(loader.reader()), &names)
     }
 
     /// One line of JSON with `samples`, `skipped`, `top1`, `top5`, `loss`, `balanced_accuracy`, `f1`,

@@ -6,12 +6,11 @@ use std::fmt;
 use serde_json::json;
 use tch::{Kind, Tensor};
 
-use super::batches::Segmentable;
-use super::checks::FirstOutput;
+use super::batches::{Scored, Segmentable, wrong_shape};
 use super::class_count::ClassCount;
 use super::outcome::{Outcome, percent, report_methods};
+use super::outputs::FirstOutput;
 use super::ranking::macro_average;
-use super::scored::{Scored, wrong_shape};
 use super::totals::{Task, Totals};
 use super::validation::Validation;
 use crate::cure::{Setting, message};
@@ -39,8 +38,8 @@ impl Validation {
         };
         let totals = self.predictions(false).total(loader, task, |batch, lend| {
             ignored.set(batch.ignored_id());
-            let (images, masks) = batch.images_and_masks().map_err(Error::callback)?;
-            scored(model(&lend(images)?).map_err(Error::callback)?, masks)
+            let (images, masks) = batch.images_and_masks()?;
+            Ok(scored(model(&lend(images)?)?, masks)?)
         })?;
         let report = SegmentationReport(totals);
         report.check()?;
@@ -100,14 +99,8 @@ pub struct SegmentationReport(Outcome<Totals>);
 report_methods!(SegmentationReport, samples);
 
 impl SegmentationReport {
-    fn bins(&self) -> Vec<ClassCount> {
-        let len = self.0.counts.sums.len() / 3;
-        let [pixels, correct, predicted] = [0, 1, 2].map(|part| &self.0.counts.sums[part * len..][..len]);
-        ClassCount::of_each(pixels, correct, predicted)
-    }
-
     fn check(&self) -> Result<()> {
-        let bins = self.bins();
+        let bins = ClassCount::of_each(&self.0.counts.sums);
         let [classes @ .., strange, _uncounted] = &bins[..] else { return Ok(()) };
         if strange.samples > 0 {
             let message = format!(
@@ -131,7 +124,7 @@ impl SegmentationReport {
 
     /// Each class's pixels.
     pub fn per_class(&self) -> Vec<ClassCount> {
-        let mut bins = self.bins();
+        let mut bins = ClassCount::of_each(&self.0.counts.sums);
         bins.truncate(bins.len().saturating_sub(EXTRA_BINS));
         bins
     }

@@ -6,12 +6,13 @@ use std::collections::BTreeMap;
 
 use tch::{Kind, Tensor};
 
-use super::collector::Collector;
+use super::batches::Scored;
+use super::collector::Tally;
 use super::counts::Counts;
 use super::outcome::Outcome;
 use super::outputs::OutputReading;
 use super::ranking::Scores;
-use super::scored::Scored;
+use super::validation::Validation;
 use crate::error::{Error, Result, require};
 use crate::logging::warning;
 use crate::table::count_from_one;
@@ -19,9 +20,10 @@ use crate::table::count_from_one;
 /// Above this many classes the confusion matrix is not kept: it would take more than 128 MiB.
 const LARGEST_CONFUSION: usize = 4096;
 const MOST_PROBABILITIES: usize = 1 << 28;
-/// Each loss is rounded to a multiple of 2^-20. HostTally of those are exact, so they do not depend on
+/// Each loss is rounded to a multiple of 2^-20. Sums of those are exact, so they do not depend on
 /// how the samples were cut into batches and ranks.
 const LOSS_UNITS: f64 = (1 << 20) as f64;
+
 /// All that the metrics need of one query.
 struct Answer<'a> {
     id: i64,
@@ -37,70 +39,35 @@ struct Answer<'a> {
     log_probabilities: &'a [f32],
 }
 
-impl<'a> Answer<'a> {
-    fn of(whole_numbers: &[i64], floats: &'a [f32]) -> Self {
-        Self {
-            id: whole_numbers[0],
-            label: whole_numbers[1],
-            predicted: whole_numbers[2] as usize,
-            place: whole_numbers[3] as usize,
-            top_logit: floats[0],
-            log_probability_of_label: floats[1],
-            log_probability_of_predicted: floats[2],
-            log_probabilities: &floats[3..],
-        }
-    }
-}
-
-pub(super) struct Tally {
+#[derive(Default)]
+pub(super) struct ClassTally {
     /// `[classes]`: 0, 1, 2 and so on.
     class_numbers: Tensor,
-    sends_scores: bool,
-    collector: Collector,
-    host: HostTally,
+    reading: OutputReading,
+    counts: Counts,
+    /// They are kept until they are more than `most_scores`.
+    scores: Option<Scores>,
+    most_scores: usize,
+    answers: u64,
+    correct_in_sample: u64,
+    /// In [`LOSS_UNITS`].
+    loss: f64,
+    not_a_number: u64,
+    largest_label: i64,
 }
 
-impl Tally {
-    /// It keeps the scores until they are more than `most_scores`.
-    pub(super) fn new(
-        first: &Scored,
-        reading: OutputReading,
-        predictions: bool,
-        details: bool,
-        most_scores: usize,
-    ) -> Result<Self> {
-        let classes = reading.classes(first.logits.size2()?.1);
-        let device = first.labels.device();
-        let mut host = HostTally {
-            scores: (most_scores > 0).then(|| Scores::new(classes as usize)),
-            most_scores,
-            reading,
-            ..HostTally::new(classes as usize, first.labels.size2()?.1 as u64, predictions)
-        };
-        host.counts.probabilities = details.then(BTreeMap::new);
-        Ok(Self {
-            class_numbers: Tensor::f_arange(classes, (Kind::Int64, device))?,
-            sends_scores: most_scores > 0 || details,
-            collector: Collector::new(device)?,
-            host,
-        })
-    }
+impl Tally for ClassTally {
+    type Counts = Counts;
 
-    pub(super) fn add(&mut self, scored: Scored) -> Result<()> {
-        let classes = self.host.reading.classes(scored.logits.size2()?.1);
-        let before = self.class_numbers.size1()?;
-        if classes != before {
-            return Err(Error::model(format!(
-                "the model scored {before} classes in one batch and {classes} in another"
-            )));
-        }
-        let kept = self.host.counts.probabilities.as_ref().map_or(0, BTreeMap::len) * classes as usize;
+    fn reduce(&mut self, scored: Scored) -> Result<Option<(Tensor, Tensor)>> {
+        let classes = self.class_numbers.size1()?;
+        let kept = self.counts.probabilities.as_ref().map_or(0, BTreeMap::len) * classes as usize;
         require!(
             kept <= MOST_PROBABILITIES,
             "the details are over the limit of {MOST_PROBABILITIES} probabilities"
         );
         let device = self.class_numbers.device();
-        let logits = self.host.reading.logits(&scored.logits.f_to_device(device)?)?;
+        let logits = self.reading.logits(&scored.logits.f_to_device(device)?)?;
         let labels = scored.labels.f_reshape([-1, 1])?;
         let ids = scored.ids.f_to_device(device)?.f_reshape([-1, 1])?;
         // An index out of range would poison the CUDA context, so the host reports such a label.
@@ -118,49 +85,22 @@ impl Tally {
         let of_predicted = log_probabilities.f_gather(1, &predicted, false)?;
         let whole_numbers = Tensor::f_cat(&[ids, labels, predicted, place], 1)?;
         let mut floats = vec![top_logit, of_label, of_predicted];
-        floats.extend(self.sends_scores.then_some(log_probabilities));
-        self.collector.push(whole_numbers, Tensor::f_cat(&floats, 1)?, &mut |whole, floats| {
-            self.host.add(Answer::of(whole, floats))
-        })
+        let keeps_scores = self.most_scores > 0 || self.counts.probabilities.is_some();
+        floats.extend(keeps_scores.then_some(log_probabilities));
+        Ok(Some((whole_numbers, Tensor::f_cat(&floats, 1)?)))
     }
 
-    pub(super) fn finish(mut self) -> Result<Outcome<Counts>> {
-        self.collector.finish(&mut |whole, floats| self.host.add(Answer::of(whole, floats)))?;
-        self.host.finish()
-    }
-}
-
-/// The host's half.
-#[derive(Default)]
-struct HostTally {
-    counts: Counts,
-    scores: Option<Scores>,
-    most_scores: usize,
-    answers: u64,
-    correct_in_sample: u64,
-    /// In [`LOSS_UNITS`].
-    loss: f64,
-    not_a_number: u64,
-    largest_label: i64,
-    reading: OutputReading,
-}
-
-impl HostTally {
-    fn new(classes: usize, queries: u64, predictions: bool) -> Self {
-        let counts = Counts {
-            queries,
-            labels: vec![0; classes],
-            correct: vec![0; classes],
-            predicted: vec![0; classes],
-            ranks: vec![0; classes],
-            confusion: (classes <= LARGEST_CONFUSION).then(BTreeMap::new),
-            predictions: predictions.then(Vec::new),
-            ..Counts::default()
+    fn count(&mut self, whole_numbers: &[i64], floats: &[f32]) {
+        let answer = Answer {
+            id: whole_numbers[0],
+            label: whole_numbers[1],
+            predicted: whole_numbers[2] as usize,
+            place: whole_numbers[3] as usize,
+            top_logit: floats[0],
+            log_probability_of_label: floats[1],
+            log_probability_of_predicted: floats[2],
+            log_probabilities: &floats[3..],
         };
-        Self { counts, ..Self::default() }
-    }
-
-    fn add(&mut self, answer: Answer) {
         self.largest_label = self.largest_label.max(answer.label);
         self.reading.observe(answer.top_logit, answer.log_probability_of_predicted);
         self.not_a_number += u64::from(answer.top_logit.is_nan());
@@ -171,12 +111,8 @@ impl HostTally {
         }
         let probability = |logarithm: &f32| if logarithm.is_nan() { 0.0 } else { logarithm.exp() };
         if let Some(predictions) = &mut self.counts.predictions {
-            predictions.push((
-                answer.id,
-                answer.label,
-                answer.predicted as i64,
-                probability(&answer.log_probability_of_predicted),
-            ));
+            let own = probability(&answer.log_probability_of_predicted);
+            predictions.push((answer.id, answer.label, answer.predicted as i64, own));
         }
         if let Some(probabilities) = &mut self.counts.probabilities {
             probabilities.insert(answer.id, answer.log_probabilities.iter().map(probability).collect());
@@ -185,6 +121,57 @@ impl HostTally {
         if self.answers.is_multiple_of(self.counts.queries) {
             self.counts.squares += std::mem::take(&mut self.correct_in_sample).pow(2);
         }
+    }
+
+    fn finish(mut self) -> Result<Outcome<Counts>> {
+        self.reading.confirm()?;
+        let classes = self.counts.labels.len();
+        if self.largest_label >= classes as i64 {
+            let label = match self.largest_label {
+                i64::MAX => "that is negative or not whole".into(),
+                label => label.to_string(),
+            };
+            let error =
+                Error::model(format!("the model scores {classes} classes, but the data has a label {label}"));
+            let may_count_from_one = self.largest_label == classes as i64 && self.counts.labels[0] == 0;
+            return Err(if may_count_from_one { error.hint(count_from_one()) } else { error });
+        }
+        if self.not_a_number > 0 {
+            warning!("the model's output holds NaN for {} samples, which count as wrong", self.not_a_number);
+        }
+        self.counts.loss_bits = (self.loss / LOSS_UNITS).to_bits();
+        self.counts.sort_predictions();
+        Ok(Outcome { counts: self.counts, scores: self.scores, ..Outcome::default() })
+    }
+}
+
+impl ClassTally {
+    pub(super) fn new(
+        first: &Scored,
+        reading: OutputReading,
+        validation: &Validation,
+        most_scores: usize,
+    ) -> Result<Self> {
+        let classes = reading.classes(first.logits.size2()?.1) as usize;
+        let counts = Counts {
+            queries: first.labels.size2()?.1 as u64,
+            labels: vec![0; classes],
+            correct: vec![0; classes],
+            predicted: vec![0; classes],
+            ranks: vec![0; classes],
+            confusion: (classes <= LARGEST_CONFUSION).then(BTreeMap::new),
+            predictions: validation.keeps_predictions().then(Vec::new),
+            probabilities: validation.details.then(BTreeMap::new),
+            ..Counts::default()
+        };
+        Ok(Self {
+            class_numbers: Tensor::f_arange(classes as i64, (Kind::Int64, first.labels.device()))?,
+            reading,
+            counts,
+            scores: (most_scores > 0).then(|| Scores::new(classes)),
+            most_scores,
+            ..Self::default()
+        })
     }
 
     fn add_labelled(&mut self, answer: &Answer) {
@@ -217,26 +204,5 @@ impl HostTally {
             };
             scores.push(score, class as i64 == answer.label);
         }
-    }
-
-    fn finish(mut self) -> Result<Outcome<Counts>> {
-        self.reading.confirm()?;
-        let classes = self.counts.labels.len();
-        if self.largest_label >= classes as i64 {
-            let label = match self.largest_label {
-                i64::MAX => "that is negative or not whole".into(),
-                label => label.to_string(),
-            };
-            let error =
-                Error::model(format!("the model scores {classes} classes, but the data has a label {label}"));
-            let may_count_from_one = self.largest_label == classes as i64 && self.counts.labels[0] == 0;
-            return Err(if may_count_from_one { error.hint(count_from_one()) } else { error });
-        }
-        if self.not_a_number > 0 {
-            warning!("the model's output holds NaN for {} samples, which count as wrong", self.not_a_number);
-        }
-        self.counts.loss_bits = (self.loss / LOSS_UNITS).to_bits();
-        self.counts.sort_predictions();
-        Ok(Outcome { counts: self.counts, scores: self.scores, ..Outcome::default() })
     }
 }

@@ -1,20 +1,21 @@
 //! Whole numbers that are summed on the device, for the tasks other than classification.
 
+use std::path::Path;
+
 use serde::{Deserialize, Serialize};
-use tch::{Device, Tensor};
+use tch::Tensor;
 
-use super::checks::FirstOutput;
-use super::collector::Collector;
-use super::outcome::{Mergeable, Outcome, joined};
-use super::outputs;
-use super::prediction_table::{NO_PREDICTIONS, PredictionTable};
+use super::batches::{Lend, Scored};
+use super::collector::Tally;
+use super::outcome::{Mergeable, NO_PREDICTIONS, Outcome, add_names, joined};
+use super::outputs::{self, FirstOutput};
 use super::ranking::Scores;
-use super::scored::Scored;
-use super::validation::{Lend, Validation};
+use super::validation::Validation;
 use crate::cure::{Setting, message};
-
-use crate::error::{Error, Result, require};
-use crate::loader::Loader;
+use crate::error::{Result, require};
+use crate::loader::{Loader, Reader};
+use crate::packer::on_host;
+use crate::table::NewTable;
 
 /// What tells one task from another.
 pub(super) struct Task<'a> {
@@ -36,11 +37,12 @@ pub(super) struct Totals {
     rows: Option<Vec<(i64, Vec<u32>)>>,
 }
 
-struct Running {
+struct Running<'a> {
+    task: Task<'a>,
     are_sigmoids: bool,
     sums: Option<Tensor>,
-    collector: Collector,
-    outcome: Outcome<Totals>,
+    counts: Totals,
+    scores: Option<Scores>,
 }
 
 impl Validation {
@@ -48,83 +50,62 @@ impl Validation {
         &self,
         loader: &Loader<B>,
         task: Task,
-        score: impl FnMut(&B, Lend) -> Result<Scored>,
+        score: impl FnMut(&B, Lend) -> anyhow::Result<Scored>,
     ) -> Result<Outcome<Totals>> {
         let start = |first: &Scored, output: &FirstOutput| {
             let are_sigmoids = (task.are_yes_or_no)(output) && outputs::are_sigmoids(output, self.outputs)?;
             let width = first.logits.size()[1] as usize;
-            let ranks = task.ranks && self.has_room_for_scores(loader, first);
+            let all_scores = Self::scores_in(loader, first);
+            let ranks = task.ranks && all_scores <= self.max_scores;
             require!(
                 ranks || !task.ranks || self.max_scores == 0,
                 message!(
-                    "average precision ranks all scores, which would be {}, over the limit of {}; raise {}",
-                    Self::scores_in(loader, first),
+                    "average precision ranks all scores, which would be {all_scores}, over the limit of {}; raise {}",
                     self.max_scores,
                     Setting::MaxScores
                 )
             );
             let counts = Totals { width, sums: Vec::new(), rows: self.keeps_predictions().then(Vec::new) };
-            let outcome = Outcome { counts, scores: ranks.then(|| Scores::new(width)), ..Outcome::default() };
-            Ok(Running {
-                are_sigmoids,
-                sums: None,
-                collector: Collector::new(first.labels.device())?,
-                outcome,
-            })
+            Ok(Running { task, are_sigmoids, sums: None, counts, scores: ranks.then(|| Scores::new(width)) })
         };
-        let add = |running: &mut Running, mut scored: Scored| {
-            if running.are_sigmoids {
-                scored.logits = outputs::undo_sigmoid(&scored.logits)?;
-            }
-            running.add(&scored, (task.sums)(&scored)?)
-        };
-        self.run_epoch(loader, score, start, add, Running::finish)
+        self.run_epoch(loader, score, start)
     }
 }
 
-impl Running {
-    fn add(&mut self, scored: &Scored, sums: Tensor) -> Result<()> {
-        let Self { collector, outcome, .. } = self;
-        let before = outcome.counts.width;
-        let width = scored.logits.size()[1] as usize;
-        if width != before {
-            return Err(Error::model(format!(
-                "the model scored {before} classes in one batch and {width} in another"
-            )));
+impl Tally for Running<'_> {
+    type Counts = Totals;
+
+    fn reduce(&mut self, mut scored: Scored) -> Result<Option<(Tensor, Tensor)>> {
+        if self.are_sigmoids {
+            scored.logits = outputs::undo_sigmoid(&scored.logits)?;
         }
+        let sums = (self.task.sums)(&scored)?;
         self.sums = Some(match self.sums.take() {
             Some(so_far) => so_far.f_add(&sums)?,
             None => sums,
         });
-        if outcome.scores.is_none() && outcome.counts.rows.is_none() {
-            return Ok(());
+        if self.scores.is_none() && self.counts.rows.is_none() {
+            return Ok(None);
         }
         let ids = scored.ids.f_to_device(scored.labels.device())?.f_reshape([-1, 1])?;
-        collector.push(ids, Tensor::f_cat(&[&scored.logits, &scored.labels], 1)?, &mut |id, row| {
-            outcome.keep(id[0], row)
-        })
+        Ok(Some((ids, Tensor::f_cat(&[&scored.logits, &scored.labels], 1)?)))
     }
 
-    fn finish(self) -> Result<Outcome<Totals>> {
-        let Self { sums, collector, mut outcome, .. } = self;
-        collector.finish(&mut |id, row| outcome.keep(id[0], row))?;
-        if let Some(sums) = sums {
-            outcome.counts.sums =
-                bytemuck::cast_vec(Vec::<i64>::try_from(sums.f_to_device(Device::Cpu)?.f_reshape([-1])?)?);
-        }
-        Ok(outcome)
-    }
-}
-
-impl Outcome<Totals> {
-    fn keep(&mut self, id: i64, row: &[f32]) {
+    fn count(&mut self, id: &[i64], row: &[f32]) {
         if let Some(scores) = &mut self.scores {
             let (outputs, labels) = row.split_at(self.counts.width);
             outputs.iter().zip(labels).for_each(|(&output, &label)| scores.push(output, label >= 0.5));
         }
         if let Some(rows) = &mut self.counts.rows {
-            rows.push((id, bytemuck::cast_slice(row).to_vec()));
+            rows.push((id[0], bytemuck::cast_slice(row).to_vec()));
         }
+    }
+
+    fn finish(mut self) -> Result<Outcome<Totals>> {
+        if let Some(sums) = &self.sums {
+            self.counts.sums = bytemuck::cast_vec(on_host::<i64>(sums)?);
+        }
+        Ok(Outcome { counts: self.counts, scores: self.scores, ..Outcome::default() })
     }
 }
 
@@ -139,21 +120,28 @@ impl Mergeable for Totals {
 }
 
 impl Totals {
-    /// Each sample's id, its labels, and what `shown` makes of its outputs in columns called `name`.
-    pub(super) fn table(&self, name: &str, shown: fn(f32) -> f32) -> Result<PredictionTable<'_>> {
+    /// Writes each sample's id, its labels, and what `shown` makes of its outputs in columns called `name`. With a
+    /// `reader`, the sample's name follows its id.
+    pub(super) fn save(
+        &self,
+        path: &Path,
+        reader: Option<&dyn Reader>,
+        name: &str,
+        shown: fn(f32) -> f32,
+    ) -> Result<()> {
         // Where there was no sample, there is nothing that could have been kept.
         require!(self.rows.is_some() || self.sums.is_empty(), NO_PREDICTIONS);
-        let mut header = vec!["id".to_owned()];
-        for name in ["label", name] {
-            header.extend((0..self.width).map(|column| format!("{name}_{column}")));
-        }
         let mut rows: Vec<_> = self.rows.iter().flatten().collect();
         rows.sort();
-        let cells = move |(id, bits): &(i64, Vec<u32>)| {
-            let (outputs, labels) = bytemuck::cast_slice::<_, f32>(bits).split_at(self.width);
-            let values = labels.iter().copied().chain(outputs.iter().copied().map(shown));
-            (*id, [id.to_string()].into_iter().chain(values.map(|value| value.to_string())).collect())
-        };
-        Ok(PredictionTable { header, rows: Box::new(rows.into_iter().map(cells)) })
+        let mut table = NewTable::new(rows.iter());
+        table.add("id", |(id, _)| id);
+        add_names(&mut table, reader, |(id, _)| *id);
+        for column in 0..self.width {
+            table.add(format!("label_{column}"), move |(_, bits)| f32::from_bits(bits[self.width + column]));
+        }
+        for column in 0..self.width {
+            table.add(format!("{name}_{column}"), move |(_, bits)| shown(f32::from_bits(bits[column])));
+        }
+        table.save(path)
     }
 }

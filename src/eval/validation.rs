@@ -2,14 +2,13 @@
 
 use tch::Tensor;
 
-use super::checks::FirstOutput;
-use super::collector::GROUP;
+use super::batches::{Lend, Scored};
+use super::collector::{Collector, GROUP, Tally};
 use super::origin::Origin;
 use super::outcome::Outcome;
-use super::outputs::Outputs;
-use super::scored::Scored;
+use super::outputs::{FirstOutput, Outputs};
 use crate::cure::{Setting, message};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, bad_data};
 use crate::loader::Loader;
 use crate::logging::warning;
 use crate::model::watching_for_training;
@@ -111,11 +110,7 @@ impl Validation {
         self
     }
 
-    /// Where the steps are not known, whether a group of them fits.
-    pub(super) fn has_room_for_scores<B>(&self, loader: &Loader<B>, first: &Scored) -> bool {
-        Self::scores_in(loader, first) <= self.max_scores
-    }
-
+    /// The scores of all ranks. Where the steps are not known, it is those of one group of them.
     pub(super) fn scores_in<B>(loader: &Loader<B>, first: &Scored) -> usize {
         let batches = loader.steps().unwrap_or(GROUP).saturating_mul(loader.shard().world());
         first.logits.numel().saturating_mul(batches)
@@ -134,71 +129,54 @@ impl Validation {
     }
 
     /// Scores a batch, and fails if batch norm or dropout was in training mode meanwhile.
-    fn watching(&self, score: impl FnOnce() -> Result<Scored>) -> Result<Scored> {
-        if self.allows_training_mode {
-            return score();
-        }
-        let (scored, sign) = watching_for_training(score)?;
-        sign.map_or(scored, |sign| Err(self.in_training_mode(sign)))
+    fn watching(&self, score: impl FnOnce() -> anyhow::Result<Scored>) -> Result<Scored> {
+        let (scored, sign) =
+            if self.allows_training_mode { (score(), None) } else { watching_for_training(score)? };
+        sign.map_or(scored.map_err(Error::callback), |sign| Err(self.in_training_mode(sign)))
     }
 
     /// Runs epoch 0 through `score`, and adds each batch to the tally that `start` makes of the first.
-    pub(super) fn run_epoch<B, T, C: Default>(
+    pub(super) fn run_epoch<B, T: Tally>(
         &self,
         loader: &Loader<B>,
-        mut score: impl FnMut(&B, Lend) -> Result<Scored>,
-        mut start: impl FnMut(&Scored, &FirstOutput) -> Result<T>,
-        mut add: impl FnMut(&mut T, Scored) -> Result<()>,
-        finish: fn(T) -> Result<Outcome<C>>,
-    ) -> Result<Outcome<C>> {
+        mut score: impl FnMut(&B, Lend) -> anyhow::Result<Scored>,
+        start: impl FnOnce(&Scored, &FirstOutput) -> Result<T>,
+    ) -> Result<Outcome<T::Counts>> {
         let _no_grad = tch::no_grad_guard();
         if loader.settings().phase == Phase::Train {
             warning!("this validates on a training loader, which may augment, repeat or leave out samples");
         }
         let bar = progress::bar(self.progress, loader.steps(), "batches");
         let mut batches = loader.whole_epoch();
-        let mut tally = None;
-        let mut samples = 0;
-        let mut is_random = false;
+        let origin = Some(Origin::of(loader, self.model));
+        let Some(batch) = batches.next().transpose()? else {
+            let skipped = batches.skipped() as u64;
+            if loader.shard().world() == 1 {
+                bad_data!("there is no sample to validate on ({skipped} were skipped)");
+            }
+            return Ok(Outcome { skipped, origin, ..Outcome::default() });
+        };
 
+        let trial = || FirstOutput::of(&self.watching(|| score(&batch, copy))?.logits);
+        let trial = self.check_randomness.then(trial).transpose()?;
+        let scored = self.watching(|| score(&batch, share))?;
+        let first = FirstOutput::of(&scored.logits)?;
+        let is_random = trial.map_or(Ok(false), |trial| first.differs_from(&trial))?;
+        if is_random && !self.allows_training_mode {
+            return Err(self.in_training_mode("one batch gave two results"));
+        }
+        let mut collector = Collector::new(start(&scored, &first)?, &scored)?;
+        collector.add(scored)?;
+        drop(batch);
+        bar.inc(1);
         for batch in &mut batches {
-            let batch = batch?;
-            let is_first = tally.is_none();
-            let trial = if is_first && self.check_randomness {
-                Some(FirstOutput::of(&self.watching(|| score(&batch, copy))?.logits)?)
-            } else {
-                None
-            };
-            let scored =
-                if is_first { self.watching(|| score(&batch, share))? } else { score(&batch, share)? };
-            let tally = match &mut tally {
-                Some(tally) => tally,
-                none => {
-                    let first = FirstOutput::of(&scored.logits)?;
-                    is_random = trial.map_or(Ok(false), |trial| first.differs_from(&trial))?;
-                    if is_random && !self.allows_training_mode {
-                        return Err(self.in_training_mode("one batch gave two results"));
-                    }
-                    none.insert(start(&scored, &first)?)
-                }
-            };
-            samples += scored.labels.size()[0] as u64;
-            add(tally, scored)?;
+            collector.add(score(&batch?, share).map_err(Error::callback)?)?;
             bar.inc(1);
         }
         drop(bar);
-        let skipped = batches.skipped() as u64;
-        if tally.is_none() && loader.shard().world() == 1 {
-            return Err(Error::data(format!("there is no sample to validate on ({skipped} were skipped)")));
-        }
-        // A rank with no sample has no tally.
-        let outcome = tally.map(finish).transpose()?.unwrap_or_default();
-        Ok(Outcome { samples, skipped, is_random, origin: Some(Origin::of(loader, self.model)), ..outcome })
+        Ok(Outcome { skipped: batches.skipped() as u64, is_random, origin, ..collector.finish()? })
     }
 }
-
-/// How an input is handed to the model.
-pub(super) type Lend = fn(&Tensor) -> Result<Tensor>;
 
 fn share(input: &Tensor) -> Result<Tensor> {
     Ok(input.shallow_clone())

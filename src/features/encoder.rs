@@ -8,6 +8,7 @@ use crate::device::Downloads;
 use crate::error::{Error, Result};
 use crate::loader::Loader;
 use crate::model::watching_for_training;
+use crate::packer::on_host;
 use crate::progress;
 
 /// The user's closure, from a batch's images to their features or tokens.
@@ -32,10 +33,8 @@ pub(crate) struct Encoded {
 }
 
 impl Encoded {
-    fn of(downloaded: &[Tensor]) -> Result<Self> {
-        let (ids, features) = (&downloaded[0], &downloaded[1]);
-        let width = features.size2()?.1 as usize;
-        Ok(Self { ids: Vec::try_from(ids)?, features: Vec::try_from(features.f_reshape([-1])?)?, width })
+    fn of([ids, features]: [Tensor; 2]) -> Result<Self> {
+        Ok(Self { ids: on_host(&ids)?, features: on_host(&features)?, width: features.size2()?.1 as usize })
     }
 
     /// `name_of` gives what the error calls the sample with that id.
@@ -63,9 +62,9 @@ impl Encoder<'_> {
             let len = ids.size1()?;
             let features =
                 if step == 0 { self.first_features(&images, len)? } else { self.features(&images, len)? };
-            downloads.start(vec![ids, features])?;
+            downloads.start([ids, features])?;
             while let Some(tensors) = downloads.poll()? {
-                deliver(Encoded::of(&tensors)?)?;
+                deliver(Encoded::of(tensors)?)?;
             }
             bar.inc(1);
             Ok(())
@@ -73,7 +72,7 @@ impl Encoder<'_> {
         // The batches before a failure are delivered too, since they may complete a file.
         let mut drain = || {
             while let Some(tensors) = downloads.wait()? {
-                deliver(Encoded::of(&tensors)?)?;
+                deliver(Encoded::of(tensors)?)?;
             }
             Ok(())
         };

@@ -155,7 +155,7 @@ fn simulated_nccl_keeps_the_order_of_the_stream_and_never_waits() {
             assert_gradients_are_of_the_whole_batch(&store, 2);
             Ok(())
         };
-        Stream::side(rank).unwrap().run(work).unwrap();
+        Stream::side(Device::Cuda(rank)).unwrap().unwrap().run(work).unwrap();
         if rank == 0 {
             refused(group.barrier(), &["rank 1 has ended"]);
         }
