@@ -1,14 +1,16 @@
 //! The ranks of a job, connected.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 #[cfg(feature = "collectives")]
 use super::collectives::Collectives;
 use super::exchange;
-use super::presence::Presence;
+use super::presence::Rank;
 use super::store::Address;
 use crate::error::Result;
 use crate::order::Shard;
+use crate::sync::Background;
 
 /// The ranks of a job, connected so that they can merge validation reports, and with the feature `collectives`
 /// average gradients.
@@ -20,18 +22,19 @@ pub(super) struct Link {
     /// They start at their first use, and end before the signs of life do.
     #[cfg(feature = "collectives")]
     pub collectives: Option<Collectives>,
-    pub presence: Presence,
+    pub member: Arc<Rank>,
+    _heart: Background,
     exchanges: u64,
 }
 
 impl Group {
     pub(super) fn connect(address: &Address, shard: Shard, timeout: Duration) -> Result<Self> {
-        let presence = Presence::join(address, shard, timeout)?;
-
+        let (member, _heart) = Rank::join(address, shard, timeout)?;
         Ok(Self(Some(Link {
             #[cfg(feature = "collectives")]
             collectives: None,
-            presence,
+            member,
+            _heart,
             exchanges: 0,
         })))
     }
@@ -44,7 +47,7 @@ impl Group {
         if let Some(collectives) = &mut link.collectives {
             collectives.run(|others| others.agree_on("merge_across", Default::default(), false).map(drop))?;
         }
-        exchange::all_gather(&link.presence.member, &link.exchanges.to_string(), &message)
+        exchange::all_gather(&link.member, &link.exchanges.to_string(), &message)
     }
 }
 

@@ -57,6 +57,35 @@ pub(super) struct Rank {
 }
 
 impl Rank {
+    /// Waits for the store, but not for the other ranks. The thread gives the rank's signs of life.
+    pub(super) fn join(
+        address: &Address,
+        shard: Shard,
+        timeout: Duration,
+    ) -> Result<(Arc<Self>, Background)> {
+        let rank = shard.rank();
+        let store = TcpStore::connect(address, rank == 0 && !address.is_torchruns, timeout)?;
+        let prefix = format!("tch-feed/{}", count_connection(address, rank));
+        let mut member = Self {
+            store,
+            rank,
+            world: shard.world(),
+            timeout,
+            prefix,
+            generation: OnceLock::new(),
+            verdict: OnceLock::new(),
+        };
+        if rank == 0 {
+            member.generation = member.newest_generation(1)?.into();
+        }
+        let member = Arc::new(member);
+
+        let living = member.clone();
+        // A store that fails here fails the next merge too, which reports it.
+        let heart = Background::start("tch-feed-beat", move |stop| drop(living.live(&stop)));
+        Ok((member, heart.map_err(|e| Error::new(ErrorKind::Distributed, e))?))
+    }
+
     /// The verdict in the store, if a rank has posted one.
     pub(super) fn posted_verdict(&self, generation: i64) -> Result<Option<String>> {
         let is_posted = self.store.counter(&self.key(generation, "verdicts"))? > 0;
@@ -136,12 +165,6 @@ impl Rank {
     }
 }
 
-/// A member, with the thread that gives its signs of life.
-pub(super) struct Presence {
-    pub member: Arc<Rank>,
-    _heart: Background,
-}
-
 /// How many times this process has connected as that rank, this time included.
 fn count_connection(address: &Address, rank: usize) -> u64 {
     static CONNECTIONS: LazyLock<Mutex<HashMap<(Address, usize), u64>>> = LazyLock::new(Mutex::default);
@@ -149,31 +172,4 @@ fn count_connection(address: &Address, rank: usize) -> u64 {
     let count = connections.entry((address.clone(), rank)).or_default();
     *count += 1;
     *count
-}
-
-impl Presence {
-    /// Waits for the store, but not for the other ranks.
-    pub(super) fn join(address: &Address, shard: Shard, timeout: Duration) -> Result<Self> {
-        let rank = shard.rank();
-        let store = TcpStore::connect(address, rank == 0 && !address.is_torchruns, timeout)?;
-        let prefix = format!("tch-feed/{}", count_connection(address, rank));
-        let mut member = Rank {
-            store,
-            rank,
-            world: shard.world(),
-            timeout,
-            prefix,
-            generation: OnceLock::new(),
-            verdict: OnceLock::new(),
-        };
-        if rank == 0 {
-            member.generation = member.newest_generation(1)?.into();
-        }
-        let member = Arc::new(member);
-
-        let living = member.clone();
-        // A store that fails here fails the next merge too, which reports it.
-        let heart = Background::start("tch-feed-beat", move |stop| drop(living.live(&stop)));
-        Ok(Self { member, _heart: heart.map_err(|e| Error::new(ErrorKind::Distributed, e))? })
-    }
 }

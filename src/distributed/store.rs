@@ -46,6 +46,20 @@ impl Address {
         Ok(socket.local_addr()?.ip())
     }
 
+    /// A `TCPStore`, which listens here if it is to `serve`.
+    pub(super) fn connect(&self, serve: bool, timeout: Duration) -> Result<CppObject> {
+        if !serve {
+            self.wait_until_open(timeout)?;
+        }
+        let host = c_string(&self.host)?;
+        let milliseconds = timeout.as_millis().min(i32::MAX as u128) as i64;
+        // SAFETY: `host` is a C string.
+        let connection = CppObject::new(Distributed, shim::tch_feed_store_free, |out| unsafe {
+            shim::tch_feed_store_new(host.as_ptr(), self.port, serve, milliseconds, out)
+        });
+        connection.map_err(|e| e.context(format!("the store at {self}")))
+    }
+
     /// Waits until something listens. libtorch would wait twice as long as it is told to.
     fn wait_until_open(&self, timeout: Duration) -> Result<()> {
         let started = Instant::now();
@@ -87,28 +101,7 @@ pub(super) fn c_string(text: &str) -> Result<CString> {
 
 impl TcpStore {
     pub(super) fn connect(address: &Address, serve: bool, timeout: Duration) -> Result<Self> {
-        if !serve {
-            address.wait_until_open(timeout)?;
-        }
-        let host = c_string(&address.host)?;
-        let milliseconds = timeout.as_millis().min(i32::MAX as u128) as i64;
-        // SAFETY: `host` is a C string.
-        let connection = CppObject::new(Distributed, shim::tch_feed_store_free, |out| unsafe {
-            shim::tch_feed_store_new(host.as_ptr(), address.port, serve, milliseconds, out)
-        });
-        let connection = connection.map_err(|e| e.context(format!("the store at {address}")))?;
-        Ok(Self { address: address.clone(), connection: Mutex::new(Some(connection)) })
-    }
-
-    /// Lends the connection to another part of c10d.
-    #[cfg(feature = "collectives")]
-    pub(super) fn lend<T>(&self, borrow: impl FnOnce(Handle) -> Result<T>) -> Result<T> {
-        borrow(
-            lock(&self.connection)
-                .as_ref()
-                .ok_or_else(|| Error::new(Distributed, "the store was lost"))?
-                .handle(),
-        )
+        Ok(Self { address: address.clone(), connection: Mutex::new(Some(address.connect(serve, timeout)?)) })
     }
 
     /// Our calls are valid, so one that fails has lost its connection.

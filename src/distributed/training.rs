@@ -49,11 +49,7 @@ impl Group {
             tensor.f_kind()?
         );
         self.with_others(|others| {
-            others.agree_on(
-                &format!("all_reduce with {how:?}"),
-                describe(tensor, Digest::default())?,
-                false,
-            )?;
+            agree_on_tensor(others, &format!("all_reduce with {how:?}"), tensor)?;
             if how == Reduce::Mean {
                 let _ = tensor.f_div_scalar_(others.member().world as f64)?;
             }
@@ -63,14 +59,10 @@ impl Group {
 
     /// Gives every rank's tensor the values of that of the rank `from`. They have one shape and type.
     pub fn broadcast(&mut self, tensor: &mut Tensor, from: usize) -> Result<()> {
-        let world = self.0.as_ref().map_or(1, |link| link.presence.member.world);
+        let world = self.0.as_ref().map_or(1, |link| link.member.world);
         require!(from < world, "there is no rank {from} among {world}");
         self.with_others(|others| {
-            others.agree_on(
-                &format!("broadcast from rank {from}"),
-                describe(tensor, Digest::default())?,
-                false,
-            )?;
+            agree_on_tensor(others, &format!("broadcast from rank {from}"), tensor)?;
             in_place(others, tensor, Collective::Broadcast { from })
         })
     }
@@ -87,19 +79,23 @@ impl Group {
     /// Leaves the group, so that the other ranks' calls fail with this rank's number and this cause.
     pub fn fail(self, cause: impl Display) {
         let Some(link) = &self.0 else { return };
-        collectives::post_failure(&link.presence.member, cause);
+        collectives::post_failure(&link.member, cause);
     }
 
     fn with_others(&mut self, call: impl FnOnce(&mut Collectives) -> Result<()>) -> Result<()> {
         let Some(link) = &mut self.0 else { return Ok(()) };
-        link.presence.member.check()?;
+        link.member.check()?;
         let _no_grad = tch::no_grad_guard();
         let others = match &mut link.collectives {
             Some(connected) => connected,
-            none => none.insert(Collectives::connect(link.presence.member.clone())?),
+            none => none.insert(Collectives::connect(link.member.clone())?),
         };
         others.run(call)
     }
+}
+
+fn agree_on_tensor(others: &mut Collectives, call: &str, tensor: &Tensor) -> Result<()> {
+    others.agree_on(call, describe(tensor, Digest::default())?, false).map(drop)
 }
 
 fn in_place(others: &mut Collectives, tensor: &mut Tensor, operation: Collective) -> Result<()> {

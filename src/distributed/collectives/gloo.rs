@@ -9,7 +9,7 @@ use tch::Tensor;
 use super::collective::{Collective, Reduce};
 use super::shim;
 use super::watchdog::{GLANCE, Watchdog};
-use crate::distributed::store::{TcpStore, c_string};
+use crate::distributed::store::c_string;
 use crate::error::{Error, ErrorKind::Distributed, Result};
 use crate::ffi::CppObject;
 
@@ -27,30 +27,20 @@ pub(super) struct Work(CppObject);
 impl Gloo {
     pub(super) fn connect(watch: &Watchdog) -> Result<Self> {
         let member = watch.member();
-        let rank = member.rank;
-        let world = member.world;
-        let address = &member.store.address;
-        // A connection of its own, since Gloo's waiting would hold up our signs of life.
-        let store = TcpStore::connect(address, false, member.timeout)?;
+        let (rank, world) = (member.rank as c_int, member.world as c_int);
+        let (address, timeout) = (member.store.address.clone(), member.timeout);
         let prefix = c_string(&member.key(member.generation()?, "gloo"))?;
         // libtorch would go by the machine's name, which often stands for the loopback address.
         let own_end = || c_string(&address.own_end().map_err(|e| Error::new(Distributed, e))?.to_string());
         let host = std::env::var_os("GLOO_SOCKET_IFNAME").is_none().then(own_end).transpose()?;
         let connect = move || {
+            // A connection of its own, since Gloo's waiting would hold up our signs of life.
+            let store = address.connect(false, timeout)?;
             let host = host.as_ref().map_or(null(), |host| host.as_ptr());
-            let group = store.lend(|store| {
-                // SAFETY: the store is alive, `prefix` is a C string, and `host` is one or null.
-                CppObject::new(Distributed, shim::tch_feed_gloo_free, |out| unsafe {
-                    shim::tch_feed_gloo_new(
-                        store,
-                        prefix.as_ptr(),
-                        host,
-                        rank as c_int,
-                        world as c_int,
-                        LONGEST_WAIT.as_millis() as i64,
-                        out,
-                    )
-                })
+            let patience = LONGEST_WAIT.as_millis() as i64;
+            // SAFETY: the store is alive, `prefix` is a C string, and `host` is one or null.
+            let group = CppObject::new(Distributed, shim::tch_feed_gloo_free, |out| unsafe {
+                shim::tch_feed_gloo_new(store.handle(), prefix.as_ptr(), host, rank, world, patience, out)
             });
             group.map(Self).map_err(|e| {
                 e.context("Gloo cannot connect")
