@@ -1,5 +1,6 @@
 //! A provider's batch, and its conversions to what torch's layers take. None reads the device.
 
+use std::collections::BTreeMap;
 use std::ops;
 
 use tch::{Kind, Tensor};
@@ -27,10 +28,7 @@ impl ProviderBatch {
     pub(super) fn new(specs: &[Spec], mut tensors: NamedTensors, size: BatchSize) -> Self {
         let mut slots = Vec::new();
         for (slot, spec) in specs.iter().enumerate() {
-            let mut lists = <[Option<Tensor>; 6]>::default();
-            for list in List::of(spec) {
-                lists[list as usize] = Some(tensors.take(&list.field_name(slot)));
-            }
+            let lists = List::of(spec).map(|list| (list, tensors.take(&list.field_name(slot)))).collect();
             slots.push(SlotBatch { spec: spec.clone(), lists, longest: size.longest[slot] });
         }
         Self { slots, ids: tensors.take("ids"), samples: size.samples, cost: size.cost }
@@ -40,9 +38,9 @@ impl ProviderBatch {
     pub(crate) fn map_slots(&self, change: impl Fn(&Tensor) -> Result<Tensor>) -> Result<Self> {
         let mut slots = Vec::new();
         for slot in &self.slots {
-            let mut lists = <[Option<Tensor>; 6]>::default();
-            for (to, from) in lists.iter_mut().zip(&slot.lists) {
-                *to = from.as_ref().map(&change).transpose()?;
+            let mut lists = BTreeMap::new();
+            for (&list, tensor) in &slot.lists {
+                lists.insert(list, change(tensor)?);
             }
             slots.push(SlotBatch { spec: slot.spec.clone(), lists, longest: slot.longest });
         }
@@ -93,7 +91,7 @@ impl ops::Index<usize> for ProviderBatch {
 #[derive(Debug)]
 pub struct SlotBatch {
     spec: Spec,
-    lists: [Option<Tensor>; 6],
+    lists: BTreeMap<List, Tensor>,
     longest: [usize; 2],
 }
 
@@ -148,7 +146,7 @@ impl SlotBatch {
     }
 
     fn list(&self, list: List, allowed: bool, name: &str) -> Result<&Tensor> {
-        let found = self.lists[list as usize].as_ref().filter(|_| allowed);
+        let found = self.lists.get(&list).filter(|_| allowed);
         found.ok_or_else(|| Error::settings(format!("the slot {} has no {name}", self.spec)))
     }
 
@@ -189,19 +187,14 @@ impl SlotBatch {
         let [parts, steps] = self.longest;
         let rows = if self.spec.is_sparse() { self.to_dense()? } else { self.data()?.shallow_clone() };
         let firsts = |starts: &Tensor| starts.f_slice(0, 0, -1, 1);
-        let Some(part_starts) = &self.lists[List::PartStarts as usize] else {
+        let Some(part_starts) = self.lists.get(&List::PartStarts) else {
             return pad(&rows, &firsts(starts)?, lengths(starts)?, steps, fill);
         };
         let by_sample = |of_parts: &Tensor| {
             pad(of_parts, &firsts(part_starts)?, lengths(part_starts)?, parts, 0.0).map(|p| p.data)
         };
-        pad(
-            &rows,
-            &by_sample(&firsts(self.sub_starts()?)?)?,
-            by_sample(&lengths(self.sub_starts()?)?)?,
-            steps,
-            fill,
-        )
+        let sub_starts = self.sub_starts()?;
+        pad(&rows, &by_sample(&firsts(sub_starts)?)?, by_sample(&lengths(sub_starts)?)?, steps, fill)
     }
 
     /// An index or sparse slot as the arguments of `embedding_bag`.

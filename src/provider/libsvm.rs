@@ -9,7 +9,6 @@ use super::chunk::{ChunkBuilder, Parsed, Piece, Pieces, Weight};
 use super::decimal;
 use super::reader::{Scales, paths};
 use super::schema::{Fault, sealed::Schema};
-use super::slot::sealed::Slot as _;
 use super::{Dense, Index, ProviderReader, Slot, Sparse};
 use crate::cure::{Message, Setting, message};
 use crate::error::{Error, Result};

@@ -5,7 +5,7 @@ use super::pass::Sample;
 use crate::loader::{Field, Job};
 
 /// One of a slot's tensors.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum List {
     Values,
     Indices,

@@ -180,20 +180,18 @@ impl Planner for Rounds {
             return Ok(None);
         }
 
-        let fields = provider
-            .lists()
-            .map(|(slot, list)| Slice { samples: &samples, slot }.field(&provider.specs[slot], list));
-        let longest = provider
-            .specs
-            .iter()
-            .enumerate()
-            .map(|(slot, spec)| Slice { samples: &samples, slot }.longest(spec))
-            .collect();
+        let mut fields = vec![Field::new::<i64>("ids", &[samples.len()])];
+        let mut longest = Vec::new();
+        for (slot, spec) in provider.specs.iter().enumerate() {
+            let slice = Slice { samples: &samples, slot };
+            fields.extend(List::of(spec).map(|list| slice.field(spec, list)));
+            longest.push(slice.longest(spec));
+        }
         let place_among_all =
             position * provider.settings.shard.world() as u64 + provider.settings.shard.rank() as u64;
         let after = Cursor { delivered: self.drawn, ..self.from };
         Ok(Some(Plan {
-            fields: [Field::new::<i64>("ids", &[samples.len()])].into_iter().chain(fields).collect(),
+            fields: fields.into(),
             rows: 1,
             jobs_in_a_row: 1,
             size: BatchSize { samples: samples.len(), cost: cost(&samples), longest },

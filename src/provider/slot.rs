@@ -1,20 +1,11 @@
 //! The twelve slot types, and the Rust type of each one's value.
 
 use super::buffer::{Content, SlotBuffer, Spec};
-use sealed::Step;
+use sealed::{Item, Step};
 
-pub(super) mod sealed {
-    use super::{SlotBuffer, Spec};
-
-    pub trait Slot<V> {
-        fn spec(&self) -> Spec;
-
-        /// Appends a value's steps, or says what is wrong with it.
-        fn push(&self, value: &V, buffer: &mut SlotBuffer) -> Result<(), String>;
-    }
-
+mod sealed {
     /// A slot of one time step.
-    pub trait Step: super::Slot {}
+    pub trait Step: Item {}
 
     /// A slot that a `Seq` may hold.
     pub trait Item: super::Slot {}
@@ -24,7 +15,7 @@ pub(super) mod sealed {
 
 /// The type of one part of a sample: [`Dense`], [`Index`], [`Sparse`] or [`SparseBinary`], alone or
 /// in one or two [`Seq`]s.
-pub trait Slot: sealed::Slot<Self::Value> + Sized + Send + Sync + 'static {
+pub trait Slot: Sized + Send + Sync + 'static {
     /// What a sample gives for this slot.
     type Value: Value;
 
@@ -32,6 +23,14 @@ pub trait Slot: sealed::Slot<Self::Value> + Sized + Send + Sync + 'static {
     fn named(self, name: impl Into<String>) -> Named<Self> {
         Named { name: name.into(), slot: self }
     }
+
+    // Users cannot name the types in these two, so only this crate implements them.
+    #[doc(hidden)]
+    fn spec(&self) -> Spec;
+
+    /// Appends a value's steps, or says what is wrong with it.
+    #[doc(hidden)]
+    fn push(&self, value: &Self::Value, buffer: &mut SlotBuffer) -> Result<(), String>;
 }
 
 /// The value of some [`Slot`].
@@ -76,14 +75,12 @@ pub struct Named<S> {
 
 macro_rules! step {
     ($slot:ident, $value:ty, |$buffer:ident, $given:ident, $dim:ident| $push:expr) => {
+        impl Step for $slot {}
+        impl Item for $slot {}
+
         impl Slot for $slot {
             type Value = $value;
-        }
 
-        impl Step for $slot {}
-        impl sealed::Item for $slot {}
-
-        impl sealed::Slot<$value> for $slot {
             fn spec(&self) -> Spec {
                 Spec { name: String::new(), content: Content::$slot, dim: self.0, depth: 0 }
             }
@@ -108,13 +105,11 @@ step!(Sparse, Vec<(usize, f32)>, |buffer, entries, dim| {
     buffer.end_sparse(dim)
 });
 
-impl<S: Step> sealed::Item for Seq<S> where S: sealed::Item {}
+impl<S: Step> Item for Seq<S> {}
 
-impl<S: sealed::Item> Slot for Seq<S> {
+impl<S: Item> Slot for Seq<S> {
     type Value = Vec<S::Value>;
-}
 
-impl<S: sealed::Item> sealed::Slot<Vec<S::Value>> for Seq<S> {
     fn spec(&self) -> Spec {
         let inner = self.0.spec();
         Spec { depth: inner.depth + 1, ..inner }
@@ -134,9 +129,7 @@ impl<S: sealed::Item> sealed::Slot<Vec<S::Value>> for Seq<S> {
 
 impl<S: Slot> Slot for Named<S> {
     type Value = S::Value;
-}
 
-impl<S: Slot> sealed::Slot<S::Value> for Named<S> {
     fn spec(&self) -> Spec {
         Spec { name: self.name.clone(), ..self.slot.spec() }
     }
