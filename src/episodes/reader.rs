@@ -71,15 +71,9 @@ impl EpisodeReader {
         self
     }
 
-    /// As [`ImageReader::exif_orientation`].
-    pub fn exif_orientation(mut self, apply: bool) -> Self {
-        self.images = self.images.exif_orientation(apply);
-        self
-    }
-
-    /// As [`ImageReader::drop_bands`].
-    pub fn drop_bands(mut self, drop: bool) -> Self {
-        self.images = self.images.drop_bands(drop);
+    /// Changes any setting of the image reader, as in `.images(|images| images.drop_bands(true))`.
+    pub fn images(mut self, configure: impl FnOnce(ImageReader) -> ImageReader) -> Self {
+        self.images = configure(self.images);
         self
     }
 
@@ -136,27 +130,13 @@ impl EpisodeReader {
         self
     }
 
-    /// As [`ImageReader::filter`].
-    pub fn filter(mut self, filter: Filter) -> Self {
-        self.images = self.images.filter(filter);
-        self
-    }
-
     /// As [`ImageReader::augment`]. Each image gets its own draws.
-    pub fn augment(mut self, augment: Augment) -> Self {
-        self.images = self.images.augment(augment);
-        self
+    pub fn augment(self, augment: Augment) -> Self {
+        self.images(|images| images.augment(augment))
     }
 
     /// As [`ImageReader::format`].
-    pub fn format(mut self, format: PixelFormat) -> Self {
-        self.images = self.images.format(format);
-        self
-    }
-
-    /// As [`ImageReader::own_jpeg_decoder`].
-    pub fn own_jpeg_decoder(mut self, allow: bool) -> Self {
-        self.images = self.images.own_jpeg_decoder(allow);
-        self
+    pub fn format(self, format: PixelFormat) -> Self {
+        self.images(|images| images.format(format))
     }
 }

@@ -11,7 +11,7 @@ use tch_feed::pixels::{CropMode, Geometry};
 use tch_feed::provider::{self, ProviderBatch};
 use tch_feed::{Loader, LoaderBuilder, Phase};
 
-use crate::arguments::{CropModeFlag, Episodes, Images, Libsvm, Omniglot, Reader, Set};
+use crate::arguments::{CropModeFlag, Episodes, Images, Libsvm, Omniglot, Pixels, Reader, Set};
 use crate::context::Context;
 use crate::with::With;
 
@@ -48,6 +48,15 @@ impl Set {
             .with(self.cache_folder.as_ref(), Listing::cache_folder)
             .with(self.store_timeout.map(Duration::from_secs), Listing::store_timeout)
     }
+}
+
+/// The flags that images and episodes have in common.
+fn decoding(reader: ImageReader, set: &Set, pixels: &Pixels) -> ImageReader {
+    reader
+        .with(pixels.filter, ImageReader::filter)
+        .own_jpeg_decoder(!pixels.no_own_jpeg)
+        .exif_orientation(!set.no_exif_orientation)
+        .drop_bands(set.drop_bands)
 }
 
 /// That of an evaluation, as `ImageReader::eval` has it, for sizes that need not be square.
@@ -143,17 +152,13 @@ impl Context {
         if flags.resize.is_some() && self.flags.train {
             log::warn!("--resize has no effect with --train, which crops at random");
         }
-        Ok(reader
+        Ok(decoding(reader, &flags.set, &flags.pixels)
             .with(flags.stretch.then(|| Geometry::stretch(width, height)), ImageReader::geometry)
             .with(flags.letterbox.then(|| letterbox(flags)), ImageReader::geometry)
             .with(flags.recipe.augment(), ImageReader::augment)
             .views(flags.recipe.views()?)
-            .with(flags.pixels.filter, ImageReader::filter)
             .with(flags.max_pixels, ImageReader::max_pixels)
             .format(self.format(&flags.pixels)?)
-            .own_jpeg_decoder(!flags.pixels.no_own_jpeg)
-            .exif_orientation(!flags.set.no_exif_orientation)
-            .drop_bands(flags.set.drop_bands)
             .with(flags.places.drawn_on, ImageReader::targets_drawn_on)
             .dct_downscale(flags.dct_downscale))
     }
@@ -171,14 +176,11 @@ impl Context {
             .queries(flags.queries)
             .episodes(flags.episodes)
             .shuffle_queries(flags.shuffle_queries)
-            .own_jpeg_decoder(!flags.pixels.no_own_jpeg)
-            .exif_orientation(!flags.set.no_exif_orientation)
-            .drop_bands(flags.set.drop_bands)
             .rotations(flags.rotations)
             .on_device(flags.on_device)
             .allow_training_classes(flags.allow_training_classes)
             .skip_small_classes(flags.skip_small_classes)
-            .with(flags.pixels.filter, EpisodeReader::filter)
+            .images(|images| decoding(images, &flags.set, &flags.pixels))
             .format(self.format(&flags.pixels)?))
     }
 
