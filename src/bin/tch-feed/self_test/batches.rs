@@ -1,5 +1,7 @@
 //! The tensors of one small epoch, for each kind of batch.
 
+use std::path::Path;
+
 use anyhow::Result;
 use tch_feed::dataset::{DatasetReader, Tensors};
 use tch_feed::episodes::EpisodeReader;
@@ -10,9 +12,9 @@ use tch_feed::provider::Libsvm;
 use tch_feed::tch::{Kind, Tensor, kind};
 use tch_feed::{Device, LoaderBuilder, eval};
 
-use super::data::{CLASSES, Data};
+use super::data::CLASSES;
 
-type Make = fn(&Data, Device) -> Result<Vec<Tensor>>;
+type Make = fn(&Path, Device) -> Result<Vec<Tensor>>;
 
 pub const KINDS: &[(&str, Make)] = &[
     ("images", images),
@@ -39,8 +41,8 @@ fn epoch<B: 'static>(
     Ok(all)
 }
 
-fn images(data: &Data, device: Device) -> Result<Vec<Tensor>> {
-    let reader = ImageReader::train(ImageSet::folder(data.photos())?, 32);
+fn images(data: &Path, device: Device) -> Result<Vec<Tensor>> {
+    let reader = ImageReader::train(ImageSet::folder(data.join("photos"))?, 32);
     let mut all = Vec::new();
     for kind in [Kind::Uint8, Kind::Float, Kind::Half, Kind::BFloat16] {
         for layout in [Layout::Chw, Layout::ChannelsLast] {
@@ -51,43 +53,44 @@ fn images(data: &Data, device: Device) -> Result<Vec<Tensor>> {
     Ok(all)
 }
 
-fn mixing(data: &Data, device: Device) -> Result<Vec<Tensor>> {
-    let reader = ImageReader::train(ImageSet::folder(data.photos())?, 32);
+fn mixing(data: &Path, device: Device) -> Result<Vec<Tensor>> {
+    let reader = ImageReader::train(ImageSet::folder(data.join("photos"))?, 32);
     let builder = reader.loader().map(|batch, rng| Ok(batch.cutmix(1.0, rng)?.mixup(1.0, rng)?));
     epoch(builder, device, |batch| Ok(vec![batch.images, batch.labels]))
 }
 
 #[cfg(feature = "slides")]
-fn slides(data: &Data, device: Device) -> Result<Vec<Tensor>> {
+fn slides(data: &Path, device: Device) -> Result<Vec<Tensor>> {
     use tch_feed::slides::{Patch, PatchSet, SlideReader};
-    let set = PatchSet::new([data.slide()], (0..10).map(|i| Patch::new(0, 9 * i, 5 * i)))?;
+    let set = PatchSet::new([data.join("slide.tif")], (0..10).map(|i| Patch::new(0, 9 * i, 5 * i)))?;
     epoch(SlideReader::eval(set, 32).loader(), device, |batch| Ok(vec![batch.images, batch.coords]))
 }
 
-fn episodes(data: &Data, device: Device) -> Result<Vec<Tensor>> {
-    let reader = EpisodeReader::train(ImageSet::folder(data.photos())?, 16).ways(CLASSES).shots(2).queries(2);
+fn episodes(data: &Path, device: Device) -> Result<Vec<Tensor>> {
+    let reader =
+        EpisodeReader::train(ImageSet::folder(data.join("photos"))?, 16).ways(CLASSES).shots(2).queries(2);
     let builder = reader.episodes(8).shuffle_queries(true).on_device(true).loader();
     epoch(builder, device, |batch| Ok(vec![batch.support, batch.query, batch.query_labels]))
 }
 
-fn omniglot(data: &Data, device: Device) -> Result<Vec<Tensor>> {
-    let reader = OmniglotReader::train(OmniglotSet::folder(data.drawings())?, 12).shots(1).steps(2);
+fn omniglot(data: &Path, device: Device) -> Result<Vec<Tensor>> {
+    let reader = OmniglotReader::train(OmniglotSet::folder(data.join("drawings"))?, 12).shots(1).steps(2);
     epoch(reader.loader(), device, |batch| Ok(vec![batch.x, batch.y, batch.target]))
 }
 
-fn provider(data: &Data, device: Device) -> Result<Vec<Tensor>> {
-    let builder = Libsvm::new([data.rows()]).train()?.loader();
+fn provider(data: &Path, device: Device) -> Result<Vec<Tensor>> {
+    let builder = Libsvm::new([data.join("rows")]).train()?.loader();
     epoch(builder, device, |batch| Ok(vec![batch["features"].to_dense()?, batch.ids]))
 }
 
-fn dataset(_: &Data, device: Device) -> Result<Vec<Tensor>> {
+fn dataset(_: &Path, device: Device) -> Result<Vec<Tensor>> {
     let rows = Tensor::f_arange(60, kind::FLOAT_CPU)?.f_view([10, 6])?;
     epoch(DatasetReader::train(Tensors::new([("x", &rows)])?).loader(), device, |batch| Ok(batch.tensors))
 }
 
-fn validation(data: &Data, device: Device) -> Result<Vec<Tensor>> {
-    let reader =
-        ImageReader::eval(ImageSet::folder(data.photos())?, 32).format(PixelFormat::new().kind(Kind::Uint8));
+fn validation(data: &Path, device: Device) -> Result<Vec<Tensor>> {
+    let reader = ImageReader::eval(ImageSet::folder(data.join("photos"))?, 32)
+        .format(PixelFormat::new().kind(Kind::Uint8));
     let loader = reader.loader().batch_size(4).device(device).build()?;
     // The logits are the three colours of one pixel.
     let model = |images: &Tensor| Ok(images.f_select(2, 5)?.f_select(2, 5)?.f_div_scalar(64.0)?);

@@ -22,14 +22,16 @@ fn devices(flag: Option<DeviceFlag>) -> Result<Vec<Device>> {
 
 pub fn run(flag: Option<DeviceFlag>) -> Result<()> {
     let devices = devices(flag)?;
-    let data = data::Data::new()?;
+    let folder = tempfile::tempdir()?;
+    let data = folder.path();
+    data::write_all(data)?;
     let mut failures = 0;
     print("")?;
     for &device in &devices {
         let name = device_name(device);
         for (kind, make) in batches::KINDS {
             let outcome =
-                make(&data, Device::Cpu).and_then(|expected| compare(&make(&data, device)?, &expected));
+                make(data, Device::Cpu).and_then(|expected| compare(&make(data, device)?, &expected));
             failures += usize::from(outcome.is_err());
             let verdict = outcome.map_or_else(|error| format!("FAILED: {error:#}"), |()| "ok".into());
             print(format!("{name:<9} {kind:<11} {verdict}"))?;
