@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use anyhow::{Context as _, Result, bail};
+use anyhow::{Context as _, Result, bail, ensure};
 use serde_json::json;
 
 use tch_feed::tch::Cuda;
@@ -10,40 +10,37 @@ use tch_feed::{Device, Loader, Phase, images};
 
 use crate::arguments::{Action, Bench, Command, DeviceFlag, Pack, Preview, Reader};
 use crate::context::Context;
-use crate::destination::required;
+use crate::destination::{Output, is_png, required};
 use crate::output::print;
 use crate::readers::Any;
 use crate::with::With;
 use crate::{destination, doctor, dump, eval, extract, self_test};
 
 pub fn run(command: Command) -> Result<()> {
-    let destinations = destination::all_of(&command)?;
     match command {
         Command::Doctor(flags) => {
             print(doctor::report())?;
             if flags.test { self_test::run(flags.device) } else { Ok(()) }
         }
         Command::Eval(Action { reader, own, common }) => {
+            let output = own.predictions.as_deref().map(Output::File);
+            let destinations = destination::all_of(&reader, output, own.model.path.as_deref())?;
             eval::run(&Context::new(common, destinations)?, &reader, &own)
         }
         Command::Dump(Action { reader, own, common }) => {
             let out = required("out", &own.out)?;
+            let destinations = destination::all_of(&reader, Some(Output::File(out)), None)?;
             dump::save(&Context::new(common, destinations)?.open(&reader)?, &own, out)
         }
-        Command::Preview(Action { reader, own, mut common }) => {
-            common.prefetch.get_or_insert(1);
-            preview(&Context::new(common, destinations)?, &reader, &own)
-        }
-        Command::Pack(Action { reader, own, mut common }) => {
-            common.device.get_or_insert(DeviceFlag::Exactly(Device::Cpu));
-            pack(&Context::new(common, destinations)?, &reader, &own)
-        }
+        Command::Preview(action) => preview(action),
+        Command::Pack(action) => pack(action),
+        Command::Extract(action) => extract::run(action),
         Command::Index(set) => {
             let done = set.listing(&set.path).write_indexes()?;
             print(format!("{} shards with {} entries are indexed", done.shards, done.entries))
         }
         Command::Bench(Action { reader, own, common }) => {
-            let context = Context::new(common, destinations)?;
+            let context = Context::new(common, destination::all_of(&reader, None, None)?)?;
             let started = Instant::now();
             match context.open(&reader)? {
                 Any::Images(loader) => bench(&loader, &own, started),
@@ -56,15 +53,14 @@ pub fn run(command: Command) -> Result<()> {
                 Any::Libsvm(loader) => bench(&loader, &own, started),
             }
         }
-        Command::Extract(Action { reader, own, common }) => {
-            extract::run(&Context::new(common, destinations)?, &reader, &own)
-        }
     }
 }
 
-fn pack(context: &Context, reader: &Reader, flags: &Pack) -> Result<()> {
-    let Reader::Images(images) = reader else { bail!("pack is for images only") };
+fn pack(Action { reader, own: flags, mut common }: Action<Pack>) -> Result<()> {
     let out = required("out", &flags.out)?;
+    common.device.get_or_insert(DeviceFlag::Exactly(Device::Cpu));
+    let context = Context::new(common, destination::all_of(&reader, Some(Output::Folder(out, &[])), None)?)?;
+    let Reader::Images(images) = &reader else { bail!("pack is for images only") };
     let packed = images::Pack::new(context.image_set(images, Phase::Train)?, out)
         .seed(context.flags.seed)
         .keep_order(flags.keep_order)
@@ -76,16 +72,28 @@ fn pack(context: &Context, reader: &Reader, flags: &Pack) -> Result<()> {
     print(format!("{}: {packed}", out.display()))
 }
 
-fn preview(context: &Context, reader: &Reader, flags: &Preview) -> Result<()> {
+fn preview(Action { reader, own: flags, mut common }: Action<Preview>) -> Result<()> {
     fn first<B>(loader: &Loader<B>) -> Result<B> {
         Ok(loader.epoch(0).next().context("there is no batch to preview")??)
     }
     let out = required("out", &flags.out)?;
-    let picture = match reader {
+    let is_folder = flags.shows_slides() && (out.is_dir() || out.extension().is_none());
+    let output = if is_folder { Output::Folder(out, &["png"]) } else { Output::File(out) };
+    let destinations = destination::all_of(&reader, Some(output), flags.heat_map.as_deref())?;
+    ensure!(
+        is_folder || is_png(out),
+        "{}: pictures are saved as PNG, so the name must end in .png",
+        out.display()
+    );
+    common.prefetch.get_or_insert(1);
+    let context = Context::new(common, destinations)?;
+    let picture = match &reader {
         #[cfg(feature = "slides")]
-        Reader::Slides(slides) if flags.shows_slides() => return slides.save_overviews(context, flags, out),
+        Reader::Slides(slides) if flags.shows_slides() => {
+            return slides.save_overviews(&context, &flags, out);
+        }
         _ if flags.shows_slides() => bail!("--overview and --heat-map are for slides only"),
-        _ => match context.open(reader)? {
+        _ => match context.open(&reader)? {
             Any::Images(loader) => first(&loader)?.preview()?,
             #[cfg(feature = "slides")]
             Any::Slides(loader) => first(&loader)?.preview()?,

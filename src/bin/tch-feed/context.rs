@@ -4,9 +4,9 @@ use anyhow::{Result, bail};
 use tch_feed::distributed::Launch;
 use tch_feed::eval::Model;
 use tch_feed::pixels::PixelFormat;
-use tch_feed::{Destination, Device, Loader, LoaderBuilder, OnError, Phase};
+use tch_feed::{Destination, Device, Loader, LoaderBuilder, OnError, Phase, Shuffle};
 
-use crate::arguments::{Common, DeviceFlag, Exported, Pixels};
+use crate::arguments::{Common, DeviceFlag, Exported, Pixels, ShuffleFlag};
 use crate::destination::required;
 use crate::with::With;
 
@@ -63,13 +63,16 @@ impl Context {
 
     pub fn configure<B: 'static>(&self, builder: LoaderBuilder<B>) -> LoaderBuilder<B> {
         let flags = &self.flags;
-
+        let shuffle = flags.shuffle.map(|flag| match flag {
+            ShuffleFlag::Global => Shuffle::Global,
+            ShuffleFlag::Window => Shuffle::Window,
+        });
         builder
             .device(self.device)
             .shard(self.launch.shard())
             .seed(flags.seed)
             .on_error(self.on_error())
-            .with(flags.shuffle.map(Into::into), LoaderBuilder::shuffle_by)
+            .with(shuffle, LoaderBuilder::shuffle_by)
             .with(flags.repeats, LoaderBuilder::repeats)
             .with(flags.batch_size, LoaderBuilder::batch_size)
             .with(flags.threads, LoaderBuilder::threads)

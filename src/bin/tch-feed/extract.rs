@@ -4,15 +4,19 @@ use anyhow::{Result, bail, ensure};
 use tch_feed::eval::ImageExtraction;
 use tch_feed::features::{Extractor, Pooling};
 
-use crate::arguments::{Extract, Pool, Reader};
+use crate::arguments::{Action, Extract, Pool, Reader};
 use crate::context::Context;
-use crate::destination::required;
+use crate::destination::{self, Output, required};
 use crate::output::print;
 use crate::with::With;
 
-pub fn run(context: &Context, reader: &Reader, flags: &Extract) -> Result<()> {
+pub fn run(Action { reader, own: flags, common }: Action<Extract>) -> Result<()> {
     let out = required("out", &flags.out)?;
-    match reader {
+    let output =
+        if matches!(reader, Reader::Images(_)) { Output::File(out) } else { Output::Folder(out, &[]) };
+    let context =
+        Context::new(common, destination::all_of(&reader, Some(output), flags.model.path.as_deref())?)?;
+    match &reader {
         Reader::Images(images) => {
             ensure!(!images.recipe.has_views(), "an image has one row of features, so it cannot have views");
             let loader = context.build(context.images(images)?.loader())?;
@@ -22,7 +26,7 @@ pub fn run(context: &Context, reader: &Reader, flags: &Extract) -> Result<()> {
             print(format!("{}: {} images, {} skipped", done.path.display(), done.images, done.skipped))
         }
         #[cfg(feature = "slides")]
-        Reader::Slides(slides) => slides.extract(context, flags, context.model(&flags.model)?, out),
+        Reader::Slides(slides) => slides.extract(&context, &flags, context.model(&flags.model)?, out),
         _ => bail!("extract is for slides and images"),
     }
 }

@@ -15,7 +15,7 @@ pub use readers::{CropModeFlag, Episodes, Images, Libsvm, Omniglot, Reader, Set}
 pub use slides::{Bags, Labelling, Slides, StainMethod, Tiling};
 use tch_feed::eval::Outputs;
 use tch_feed::tch::Kind;
-use tch_feed::{Device, Shard, Shuffle};
+use tch_feed::{Device, Shard};
 
 /// Loads, inspects, times and validates on data for libtorch.
 #[derive(Parser)]
@@ -277,13 +277,4 @@ impl Dtype {
 pub enum ShuffleFlag {
     Global,
     Window,
-}
-
-impl From<ShuffleFlag> for Shuffle {
-    fn from(flag: ShuffleFlag) -> Self {
-        match flag {
-            ShuffleFlag::Global => Self::Global,
-            ShuffleFlag::Window => Self::Window,
-        }
-    }
 }
