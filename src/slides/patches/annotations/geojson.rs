@@ -16,21 +16,16 @@ pub(super) fn read(text: &str) -> Result<Drawn> {
 /// QuPath writes a measurement that it lacks as a bare `NaN` or `Infinity`, which JSON does not have.
 fn with_nulls(text: &str) -> String {
     let mut json = String::with_capacity(text.len());
-    let mut rest = text;
-    while !rest.is_empty() {
-        let (bare, quoted) = rest.split_at(rest.find('"').unwrap_or(rest.len()));
-        json += &["-Infinity", "Infinity", "NaN"]
-            .iter()
-            .fold(bare.to_owned(), |bare, word| bare.replace(word, "null"));
-        let mut is_escaped = false;
-        let closing = quoted.bytes().skip(1).position(|byte| {
-            let closes = byte == b'"' && !is_escaped;
-            is_escaped = byte == b'\\' && !is_escaped;
-            closes
-        });
-        let (string, after) = quoted.split_at(closing.map_or(quoted.len(), |at| at + 2));
-        json += string;
-        rest = after;
+    let mut is_in_string = false;
+    for piece in text.split_inclusive('"') {
+        if is_in_string {
+            json += piece;
+        } else {
+            json += &piece.replace("-Infinity", "null").replace("Infinity", "null").replace("NaN", "null");
+        }
+        // A quote after an odd number of backslashes belongs to its string.
+        let backslashes = piece.bytes().rev().skip(1).take_while(|&byte| byte == b'\\').count();
+        is_in_string = !is_in_string || backslashes % 2 == 1;
     }
     json
 }
