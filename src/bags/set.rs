@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 
 use crate::cure::{Setting, message};
 use crate::error::{Error, Result, require};
-use crate::loader::OnError;
 use crate::logging::warning;
 use crate::order::{Split, check_subset};
 use crate::set::columns::{Column, Columns, Labels};
@@ -71,7 +70,7 @@ impl BagSet {
         let mut absent = Vec::new();
         for (row, member) in rows.slides.iter().enumerate() {
             if let Some(fault) = &member.label_fault {
-                if cohort.on_error != OnError::Skip {
+                if !cohort.skips_errors {
                     return Err(fault
                         .duplicate()
                         .hint(message!("{} to go on without it", Setting::SkipErrors.set())));

@@ -18,11 +18,13 @@ pub(super) fn common_width(files: &[PathBuf], settings: &Settings) -> Result<usi
     let mut widths = Vec::new();
     let mut encoders = Vec::new();
     let mut preparations = Vec::new();
+    let mut standard = Standard::default();
     let mut empty = Vec::new();
     for (path, outcome) in files.iter().zip(parallel::map_waiting(settings.workers.count(), files, read)) {
         match outcome {
             Ok((None, ..)) => empty.push(path),
             Ok((Some(width), encoder, preparation)) => {
+                standard.add(path, &preparation);
                 preparations.push((path.as_path(), preparation));
                 widths.push((path.as_path(), width));
                 encoders.extend(encoder.map(|encoder| (path.as_path(), encoder)));
@@ -43,7 +45,6 @@ pub(super) fn common_width(files: &[PathBuf], settings: &Settings) -> Result<usi
         );
     }
     check_alike(&widths, "a width of")?;
-    let standard = Standard::among(preparations.iter().map(|(path, preparation)| (*path, preparation)));
     for (path, preparation) in &preparations {
         standard.check(preparation, format_args!("those of {}", path.display()))?;
     }

@@ -38,13 +38,24 @@ pub(super) struct Folder {
     path: PathBuf,
     /// A file that cannot be read matters only to the slide that it is for.
     files: BTreeMap<PathBuf, Result<FinishedFile>>,
+    /// What new files have to be like.
+    pub standard: Standard,
+    /// Where this shard lists its failures.
+    failures_file: PathBuf,
 }
 
 impl Folder {
-    pub(super) fn open(path: &Path) -> Result<Self> {
+    /// Fails if the user has a file with the name of the shard's table of failures.
+    pub(super) fn open(path: &Path, shard: Shard) -> Result<Self> {
         let failed = |e| Error::io(path, e);
         storage::require_local_output(path)?;
         fs::create_dir_all(path).map_err(failed)?;
+        let failures_file = path.join(match shard.world() {
+            1 => "failed-slides.csv".into(),
+            world => format!("failed-slides-{}-of-{world}.csv", shard.rank()),
+        });
+        storage::require_own(&failures_file, FAILURES_HEADER.join(",").as_bytes())?;
+        storage::remove_leftovers([&failures_file]);
         let present = fs::read_dir(path).map_err(failed)?.flatten().map(|entry| entry.path());
         let files: Vec<_> = present.filter(|file| storage::has_extension(file, &["h5"])).collect();
         let read = |file: &FeatureFile| {
@@ -59,10 +70,15 @@ impl Folder {
             })
         };
         let finished = parallel::map_waiting(parallel::cores(), &files, |file| FeatureFile::with(file, read));
-        Ok(Self { path: path.into(), files: files.into_iter().zip(finished).collect() })
+        let files: BTreeMap<_, _> = files.into_iter().zip(finished).collect();
+        let mut standard = Standard::default();
+        for (path, file) in &files {
+            file.iter().for_each(|file| standard.add(path, &file.preparation));
+        }
+        Ok(Self { path: path.into(), files, standard, failures_file })
     }
 
-    fn sound_files(&self) -> impl Iterator<Item = (&PathBuf, &FinishedFile)> + Clone {
+    fn sound_files(&self) -> impl Iterator<Item = (&PathBuf, &FinishedFile)> {
         self.files.iter().filter_map(|(path, file)| Some((path, file.as_ref().ok()?)))
     }
 
@@ -75,12 +91,6 @@ impl Folder {
             own.unwrap_or("not named")
         );
         Err(Error::settings(message).at(path).hint("give each encoder its own folder"))
-    }
-
-    /// What new files have to be like. `newer` is one that has been added since the folder was opened.
-    pub(super) fn standard<'a>(&'a self, newer: Option<&'a (PathBuf, Preparation)>) -> Standard<'a> {
-        let found = self.sound_files().map(|(path, file)| (path.as_path(), &file.preparation));
-        Standard::among(found.chain(newer.map(|(path, preparation)| (path.as_path(), preparation))))
     }
 
     /// Fails if a finished file was made from another slide than the one that now has its name. A slide that cannot
@@ -154,19 +164,9 @@ impl Folder {
             .transpose()
     }
 
-    /// Where a shard lists its failures. Fails if the user has a file of that name.
-    pub(super) fn failures_file(&self, shard: Shard) -> Result<PathBuf> {
-        let path = self.path.join(match shard.world() {
-            1 => "failed-slides.csv".into(),
-            world => format!("failed-slides-{}-of-{world}.csv", shard.rank()),
-        });
-        storage::require_own(&path, FAILURES_HEADER.join(",").as_bytes())?;
-        Ok(path)
-    }
-
     /// Writes the table of a shard's failures and gives its path, or removes an earlier one if there are none.
-    pub(super) fn note_failures(&self, failures: &[Skip], shard: Shard) -> Result<Option<PathBuf>> {
-        let path = self.failures_file(shard)?;
+    pub(super) fn note_failures(self, failures: &[Skip]) -> Result<Option<PathBuf>> {
+        let path = self.failures_file;
         if !failures.is_empty() {
             return save_failures(failures, &path).map(|()| Some(path));
         }

@@ -9,7 +9,7 @@ use super::provenance::Provenance;
 use super::run::{Extracted, FolderRun, OfSlides};
 use crate::error::Result;
 use crate::features::Extractor;
-use crate::loader::LoaderBuilder;
+use crate::loader::{LoaderBuilder, OnError};
 use crate::order::Digest;
 use crate::parallel;
 use crate::slides::batch::PatchBatch;
@@ -100,6 +100,7 @@ impl CohortExtraction {
         // Those in doubt come first, so that other settings are refused before anything is written.
         let groups: Vec<_> = in_doubt.chunks(SLIDES_AT_ONCE).chain(missing.chunks(SLIDES_AT_ONCE)).collect();
         let classes = if groups.is_empty() { Vec::new() } else { tiler.annotated_classes() };
+        let on_error = if cohort.skips_errors { OnError::Skip } else { OnError::Fail };
         for group in groups {
             let slides: Vec<_> = group.iter().map(|&(slide, _)| slide).collect();
             let mut reader = reader.clone();
@@ -108,7 +109,7 @@ impl CohortExtraction {
             let recipes: Vec<_> =
                 tiled.map(|(&(slide, recipe), details)| hash(slide, recipe, details.mpp)).collect();
             run.extract(reader, recipes.into_iter().enumerate(), |loader| {
-                configure(loader.on_error(cohort.on_error).max_skips(usize::MAX))
+                configure(loader.on_error(on_error).max_skips(usize::MAX))
             })?;
         }
         run.finish()

@@ -1,7 +1,7 @@
 //! How a file's patches were prepared for the encoder. Features can be compared only if that was alike.
 
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -130,18 +130,20 @@ impl Preparation {
 }
 
 /// The files of a folder that all others are held against: the first that states each kind of fact.
-pub(crate) struct Standard<'a>(Vec<(&'a Path, &'a Preparation)>);
+#[derive(Default)]
+pub(crate) struct Standard([Option<(PathBuf, Preparation)>; 3]);
 
-impl<'a> Standard<'a> {
-    pub(crate) fn among(files: impl Iterator<Item = (&'a Path, &'a Preparation)> + Clone) -> Self {
-        let kinds: [fn(&Preparation) -> bool; 3] =
-            [|each| each.side.is_some(), |each| each.mpp.is_some(), |each| each.settings.is_some()];
-        Self(kinds.into_iter().filter_map(|states| files.clone().find(|(_, each)| states(each))).collect())
+impl Standard {
+    pub(crate) fn add(&mut self, path: &Path, file: &Preparation) {
+        let stated = [file.side.is_some(), file.mpp.is_some(), file.settings.is_some()];
+        for (first, _) in self.0.iter_mut().zip(stated).filter(|&(_, is_stated)| is_stated) {
+            first.get_or_insert_with(|| (path.into(), file.clone()));
+        }
     }
 
     /// `subject` is what the message calls the one that is checked.
     pub(crate) fn check(&self, own: &Preparation, subject: impl std::fmt::Display) -> Result<()> {
-        for (path, standard) in &self.0 {
+        for (path, standard) in self.0.iter().flatten() {
             if let Some((name, [theirs, own])) = standard.difference(own) {
                 let message =
                     format!("its patches were encoded with another {name} ({theirs}) than {subject} ({own})");

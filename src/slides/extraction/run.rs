@@ -76,8 +76,6 @@ pub(super) struct FolderRun<'a> {
     /// What all files of the folder must have in common.
     pixel_settings: PixelSettings,
     encoder: Encoder<'a>,
-    /// The first file of this run that has an mpp. The files of the run's later loaders must be like it.
-    first: Option<(PathBuf, Preparation)>,
     shard: Shard,
     outcome: Extracted,
 }
@@ -113,14 +111,13 @@ impl<'a> FolderRun<'a> {
         let shard = extractor.input.shard;
         let own: Vec<usize> = (shard.rank()..slides.len()).step_by(shard.world()).collect();
         let mut encoder = extractor.encoder(encode)?;
-        let folder = Folder::open(&extractor.out)?;
+        let folder = Folder::open(&extractor.out, shard)?;
         encoder.width = folder.width();
         folder.check_encoder(encoder.name.as_deref())?;
-        storage::remove_leftovers([folder.failures_file(shard)?]);
         folder.check_names(&slides)?;
         folder.check_slides(own.iter().map(|&slide| slides[slide]))?;
         let outcome = Extracted::default();
-        Ok((Self { folder, settings, pixel_settings, encoder, first: None, shard, outcome }, own))
+        Ok((Self { folder, settings, pixel_settings, encoder, shard, outcome }, own))
     }
 
     pub(super) fn keep(&mut self, path: PathBuf, skipped: usize) {
@@ -150,7 +147,6 @@ impl<'a> FolderRun<'a> {
         let has_failed =
             |slide: &PathBuf| resolved.failures.iter().any(|skip| skip.path.as_ref() == Some(slide));
         files.retain(|file| !has_failed(&set.slides[file.slide]));
-        let standard = self.folder.standard(self.first.as_ref());
         let contents = content_ids(files.iter().map(|file| set.slides[file.slide].as_path()))?;
         for (file, content) in files.iter_mut().zip(contents) {
             let is_scale_meant = reader.is_scale_meant(file.slide);
@@ -158,11 +154,11 @@ impl<'a> FolderRun<'a> {
             file.provenance.slide = content;
             file.preparation = Preparation::of_patches(settings, &reader, &resolved, file.ids.clone());
             let slide = set.slides[file.slide].display();
-            standard.check(&file.preparation, format_args!("those of {slide} would be"))?;
+            self.folder.standard.check(&file.preparation, format_args!("those of {slide} would be"))?;
         }
-        if self.first.is_none() {
-            let first = files.iter().find(|file| file.preparation.mpp.is_some());
-            self.first = first.map(|file| (file.path.clone(), file.preparation.clone()));
+        // The files of the run's later loaders must be like these too.
+        if let Some(first) = files.iter().find(|file| file.preparation.mpp.is_some()) {
+            self.folder.standard.add(&first.path, &first.preparation);
         }
         let loader = builder.filter(|_| !resolved.slides.is_empty()).map(LoaderBuilder::build).transpose()?;
         // A loader warns of the slides that it skips. Without one, that is left to us.
@@ -242,7 +238,7 @@ impl<'a> FolderRun<'a> {
         if self.encoder.name.is_some() {
             self.folder.warn_of_unnamed_encoders();
         }
-        let failures_file = self.folder.note_failures(failed, self.shard)?;
+        let failures_file = self.folder.note_failures(failed)?;
         // One shard of several may by chance have only bad slides. If it failed, its launcher would stop the others.
         if let Some(first) =
             failed.first().filter(|_| written.is_empty() && kept.is_empty() && self.shard.world() == 1)

@@ -84,10 +84,8 @@ impl Cohort {
                 !NOT_AVAILABLE.iter().any(|word| word.eq_ignore_ascii_case(row.optional(column)))
             };
             let given = |column: Option<usize>| column.filter(is_filled);
-            let file = |column| {
-                given(column)
-                    .map(|column| parent_of(&self.path).join(slide_path(row.optional(column), false)))
-            };
+            let text = |column| given(column).map(|column| row.optional(column));
+            let file = |column| text(column).map(|cell| parent_of(&self.path).join(slide_path(cell, false)));
             for column in [Some(slide), annotations, tissue_mask].into_iter().flatten() {
                 row.require_no_url(row.optional(column))?;
             }
@@ -95,9 +93,7 @@ impl Cohort {
             if let Some(line) = lines.insert(path.clone(), row.line) {
                 return Err(row.error(format!("the slide {} is on line {line} too", path.display())));
             }
-            if let Some(name) =
-                given(patient).map(|column| row.optional(column)).filter(|_| !self.has_exact_patients)
-            {
+            if let Some(name) = text(patient).filter(|_| !self.has_exact_patients) {
                 let first = patients.entry(name.to_lowercase()).or_insert_with(|| name.to_owned());
                 if first != name {
                     let error =
@@ -115,7 +111,7 @@ impl Cohort {
                 name: name_of(&path).into(),
                 path,
                 mpp: given(mpp).map(|column| row.real(column)).transpose()?,
-                patient: given(patient).map(|column| row.optional(column).into()),
+                patient: text(patient).map(Into::into),
                 annotations: file(annotations),
                 tissue_mask: file(tissue_mask),
                 label: labelled,

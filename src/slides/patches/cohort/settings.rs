@@ -16,7 +16,7 @@ use crate::loader::OnError;
 /// let loader = SlideReader::train(patches.subset(&split.train)?, 256).random_positions(500).loader().build()?;
 /// # anyhow::Ok(())
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Cohort {
     pub(crate) path: PathBuf,
@@ -32,29 +32,14 @@ pub struct Cohort {
     pub(super) draws_masks: bool,
     pub(super) tissue_masks: Option<PathBuf>,
     pub(super) has_exact_patients: bool,
-    pub(crate) on_error: OnError,
+    pub(crate) skips_errors: bool,
 }
 
 impl Cohort {
     /// One slide, a folder of them, or a table with the column `slide`, and optionally `mpp`, `label`, `patient`,
     /// `annotations` and `tissue_mask`. A table's relative paths start at its folder.
     pub fn new(path: impl AsRef<Path>) -> Self {
-        Self {
-            path: path.as_ref().into(),
-            root: None,
-            label_column: None,
-            classes: None,
-            slide_mpp: None,
-            default_mpp: None,
-            annotations: None,
-            has_detections: false,
-            is_absolute: false,
-            outside: None,
-            draws_masks: false,
-            tissue_masks: None,
-            has_exact_patients: false,
-            on_error: OnError::Fail,
-        }
+        Self { path: path.as_ref().into(), ..Self::default() }
     }
 
     /// Whether patients whose names differ only in case, such as `P00` and `p00`, are different people. The default
@@ -135,7 +120,7 @@ impl Cohort {
 
     /// Under [`OnError::Skip`] a bad slide is named and the rest go on. The default is to fail.
     pub fn on_error(mut self, policy: OnError) -> Self {
-        self.on_error = policy;
+        self.skips_errors = policy == OnError::Skip;
         self
     }
 }

@@ -7,7 +7,6 @@ use super::members::{ListedSlide, SlideList};
 use super::settings::Cohort;
 use crate::cure::{Setting, message};
 use crate::error::{Error, ErrorKind, Result, bad_data, require};
-use crate::loader::OnError;
 use crate::logging::warning;
 use crate::order::Digest;
 use crate::set::columns::{Columns, Labels};
@@ -179,7 +178,7 @@ impl<'a> Tiler<'a> {
     /// such as a level that does not exist, is also this slide's fault.
     fn pass_over(&self, member: &ListedSlide, error: Error) -> Result<Tiled> {
         let is_the_slides = error.is_skippable() || error.kind() == ErrorKind::Settings;
-        if self.cohort.on_error != OnError::Skip || !is_the_slides {
+        if !self.cohort.skips_errors || !is_the_slides {
             return Err(error);
         }
         let failure = Skip { path: Some(member.path.clone()), ..Skip::new(&error) };
