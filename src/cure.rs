@@ -5,8 +5,9 @@ use std::sync::OnceLock;
 
 macro_rules! settings {
     ($($setting:ident => $method:literal,)*) => {
-        /// A setting that an error or a warning can name. Any release may add more, so end a `match` with `_`.
+        /// A setting that an error or a warning can name. Any release may add more.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
         pub enum Setting {
             $(#[doc = concat!("`", $method, "`")] $setting,)*
         }
@@ -114,7 +115,7 @@ pub struct Cure {
 /// How messages speak of settings. A program whose users give flags installs its own with [`set_wording`].
 pub trait Wording: Sync {
     /// The setting's name, as in "choose one with *Listing::path_column*".
-    fn name(&self, setting: Setting) -> &str;
+    fn name(&self, setting: Setting) -> String;
 
     /// The advice to change it, as in "there is a.jpg, so *set Listing::extension to jpg*".
     fn advice(&self, cure: &Cure) -> String;
@@ -123,8 +124,8 @@ pub trait Wording: Sync {
 struct Methods;
 
 impl Wording for Methods {
-    fn name(&self, setting: Setting) -> &str {
-        setting.method()
+    fn name(&self, setting: Setting) -> String {
+        setting.method().into()
     }
 
     fn advice(&self, cure: &Cure) -> String {
@@ -162,7 +163,7 @@ impl<T: Display> From<T> for Message {
 
 impl From<Setting> for Message {
     fn from(setting: Setting) -> Self {
-        Self { text: wording().name(setting).into(), cures: vec![setting.set()] }
+        Self { text: wording().name(setting), cures: vec![setting.set()] }
     }
 }
 
