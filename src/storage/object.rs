@@ -1,5 +1,6 @@
 //! A large file or object that is read in ranges, and must not change meanwhile.
 
+use std::cell::{Cell, RefCell};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
@@ -85,63 +86,61 @@ impl Object {
     }
 }
 
-/// An object as a stream, for libraries that parse one.
-pub(crate) struct ObjectReader {
-    object: Object,
-    position: u64,
-    /// The bytes from `start` on that were read last.
-    chunk: Bytes,
-    start: u64,
+/// An object as a stream, for libraries that parse one. As with a file, a shared reference reads and seeks, so that a
+/// parser and its caller can take turns at one chunk.
+pub(crate) struct ObjectReader<'a> {
+    pub object: &'a Object,
+    position: Cell<u64>,
+    /// The bytes that were read last, with where they begin.
+    chunk: RefCell<(u64, Bytes)>,
     chunk_len: u64,
 }
 
-impl ObjectReader {
+impl<'a> ObjectReader<'a> {
     /// `remote_chunk` is how much each request asks for.
-    pub(crate) fn new(object: &Object, remote_chunk: u64) -> Self {
+    pub(crate) fn new(object: &'a Object, remote_chunk: u64) -> Self {
         const LOCAL_CHUNK: u64 = 8 << 10;
         let chunk_len = if object.is_remote() { remote_chunk } else { LOCAL_CHUNK };
-        Self { object: object.clone(), position: 0, chunk: Bytes::new(), start: 0, chunk_len }
+        Self { object, position: Cell::default(), chunk: RefCell::default(), chunk_len }
     }
 
     /// The bytes in a range, from the last chunk if that has them.
-    pub(crate) fn range(&mut self, range: Range<u64>) -> Result<Bytes> {
-        if range.start < self.start || range.end > self.start + self.chunk.len() as u64 {
+    pub(crate) fn range(&self, range: Range<u64>) -> Result<Bytes> {
+        let (offset, chunk) = &mut *self.chunk.borrow_mut();
+        if range.start < *offset || range.end > *offset + chunk.len() as u64 {
             // A reader near the end goes on backwards, as in a zip file.
             let len = self.object.stamp.len;
             let start = range.start.min(len.saturating_sub(self.chunk_len));
-            self.chunk = self.object.read(start..range.end.max(len.min(start + self.chunk_len)))?;
-            self.start = start;
+            *chunk = self.object.read(start..range.end.max(len.min(start + self.chunk_len)))?;
+            *offset = start;
         }
-        Ok(self.chunk.slice((range.start - self.start) as usize..(range.end - self.start) as usize))
+        Ok(chunk.slice((range.start - *offset) as usize..(range.end - *offset) as usize))
     }
 }
 
-impl Read for ObjectReader {
+/// Its failure holds our own [`Error`], which `downcast` gives back.
+impl Read for &ObjectReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let end = self.object.stamp.len.min(self.position.saturating_add(buffer.len() as u64));
-        if end <= self.position {
+        let start = self.position.get();
+        let end = self.object.stamp.len.min(start.saturating_add(buffer.len() as u64));
+        if end <= start {
             return Ok(0);
         }
-        let bytes = self.range(self.position..end).map_err(io::Error::other)?;
+        let bytes = self.range(start..end).map_err(io::Error::other)?;
         buffer[..bytes.len()].copy_from_slice(&bytes);
-        self.position = end;
+        self.position.set(end);
         Ok(bytes.len())
     }
 }
 
-impl Seek for ObjectReader {
+impl Seek for &ObjectReader<'_> {
     fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
         let position = match to {
             SeekFrom::Start(position) => Some(position),
-            SeekFrom::Current(by) => self.position.checked_add_signed(by),
+            SeekFrom::Current(by) => self.position.get().checked_add_signed(by),
             SeekFrom::End(by) => self.object.stamp.len.checked_add_signed(by),
         };
-        self.position = position.ok_or(io::ErrorKind::InvalidInput)?;
-        Ok(self.position)
+        self.position.set(position.ok_or(io::ErrorKind::InvalidInput)?);
+        Ok(self.position.get())
     }
-}
-
-/// Our own error, if the stream's failure was one, or else `otherwise` of the parser's.
-pub(super) fn own_error(error: io::Error, otherwise: impl FnOnce(io::Error) -> Error) -> Error {
-    error.downcast().unwrap_or_else(otherwise)
 }

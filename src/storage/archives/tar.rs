@@ -7,7 +7,7 @@ use bytes::Bytes;
 use tar::{Archive, EntryType};
 
 use crate::error::{Error, Result, bad_data};
-use crate::storage::object::{Object, ObjectReader, own_error};
+use crate::storage::object::{Object, ObjectReader};
 use crate::storage::signature::{identify, is_compressed, is_tar};
 
 const BLOCK: u64 = 512;
@@ -22,14 +22,14 @@ pub(crate) struct TarMember {
     pub is_indirect: bool,
 }
 
-/// Passes over the headers, and lets `visit` read near each member while that is cheap.
+/// Passes over the headers. While `visit` runs, it is cheap to read near its member with the same reader.
 pub(crate) fn for_each_member(
-    object: &Object,
-    mut visit: impl FnMut(TarMember, &mut ObjectReader) -> Result<()>,
-) -> Result<ObjectReader> {
+    reader: &ObjectReader,
+    mut visit: impl FnMut(TarMember) -> Result<()>,
+) -> Result<()> {
+    let object = reader.object;
     let refuse = |message: String| Error::data(message).at(&object.path);
     let len = object.stamp.len;
-    let mut reader = ObjectReader::new(object, 4 << 20);
     let head = reader.range(0..len.min(BLOCK))?;
     if is_compressed(&head) {
         return Err(compressed(&object.path));
@@ -37,12 +37,13 @@ pub(crate) fn for_each_member(
     if let Some(what) = identify(&head).filter(|_| !is_tar(&head)) {
         return Err(refuse(format!("the file is {what}, not a tar archive")));
     }
-    let reader = std::cell::RefCell::new(reader);
-    let mut archive = Archive::new(SharedReader(&reader));
+    let mut archive = Archive::new(reader);
     let mut files = HashMap::<Vec<u8>, Range<u64>>::new();
     let mut end = 0;
-    let damaged = |end: u64, error| {
-        own_error(error, |_| refuse(format!("the tar file is cut short or damaged after byte {end}")))
+    let damaged = |end: u64, error: std::io::Error| {
+        error
+            .downcast()
+            .unwrap_or_else(|_| refuse(format!("the tar file is cut short or damaged after byte {end}")))
     };
     for entry in archive.entries_with_seek().map_err(|e| damaged(0, e))? {
         let entry = entry.map_err(|e| damaged(end, e))?;
@@ -74,16 +75,14 @@ pub(crate) fn for_each_member(
             EntryType::Symlink | EntryType::GNUSparse => is_indirect = true,
             _ => continue,
         }
-        visit(TarMember { name, bytes, is_indirect }, &mut reader.borrow_mut())?;
+        visit(TarMember { name, bytes, is_indirect })?;
     }
-    let mut reader = reader.into_inner();
-    check_end(end, len, &mut reader).map_err(|e| e.at(&object.path))?;
-    Ok(reader)
+    check_end(end, len, reader).map_err(|e| e.at(&object.path))
 }
 
 /// A parser stops at the first block of zeros. This makes sure that the block at `end` is the archive's end mark,
 /// and no gap in a download or the end of the first of several archives.
-fn check_end(end: u64, len: u64, reader: &mut ObjectReader) -> Result<()> {
+fn check_end(end: u64, len: u64, reader: &ObjectReader) -> Result<()> {
     const END_MARK: u64 = 2 * BLOCK;
     /// Writers pad an archive to a whole record, and `tar --concatenate` does so again after the last part's padding.
     const RECORD: u64 = 20 * BLOCK;
@@ -117,21 +116,6 @@ pub(crate) fn compressed(path: &std::path::Path) -> Error {
         .hint("decompress it to a plain .tar, as gunzip does, or unpack it")
 }
 
-/// Lets the parser and the visitor take turns at one reader, and so share its chunk.
-struct SharedReader<'a>(&'a std::cell::RefCell<ObjectReader>);
-
-impl std::io::Read for SharedReader<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
-        self.0.borrow_mut().read(buffer)
-    }
-}
-
-impl std::io::Seek for SharedReader<'_> {
-    fn seek(&mut self, to: std::io::SeekFrom) -> std::io::Result<u64> {
-        self.0.borrow_mut().seek(to)
-    }
-}
-
 /// Where a member lies, with a checksum of the blocks around it: its header, and its label if that is
 /// near. Every read checks it, so an index that does not belong to its tar file never gives a wrong sample.
 #[derive(Clone, Copy, Default)]
@@ -145,11 +129,7 @@ pub(crate) struct Span {
 
 impl Span {
     /// `near` is other bytes to check with it, if they are close enough.
-    pub(crate) fn new(
-        bytes: &Range<u64>,
-        near: Option<&Range<u64>>,
-        reader: &mut ObjectReader,
-    ) -> Result<Self> {
+    pub(crate) fn new(bytes: &Range<u64>, near: Option<&Range<u64>>, reader: &ObjectReader) -> Result<Self> {
         let (Ok(first_block), Ok(len)) =
             (u32::try_from(bytes.start / BLOCK), u32::try_from(bytes.end - bytes.start))
         else {

@@ -7,7 +7,7 @@ use zip::result::ZipError;
 use zip::{CompressionMethod, ZipArchive};
 
 use crate::error::{Error, Result, bad_data};
-use crate::storage::object::{Object, ObjectReader, own_error};
+use crate::storage::object::{Object, ObjectReader};
 
 /// The fixed part of the header before each member.
 const LOCAL_HEADER: usize = 30;
@@ -39,10 +39,11 @@ pub(crate) fn members(object: &Object) -> Result<Vec<(Vec<u8>, ZipMember)>> {
         Error::data(format!("this is no zip file, or it is cut short or damaged: {cause}")).at(&object.path)
     };
     let failed = |error| match error {
-        ZipError::Io(error) => own_error(error, |e| damaged(e.to_string())),
+        ZipError::Io(error) => error.downcast().unwrap_or_else(|e| damaged(e.to_string())),
         other => damaged(other.to_string()),
     };
-    let archive = ZipArchive::new(ObjectReader::new(object, 1 << 20)).map_err(failed)?;
+    let reader = ObjectReader::new(object, 1 << 20);
+    let archive = ZipArchive::new(&reader).map_err(failed)?;
     // Only the last directory of a file is found, so an archive that lies before it would go unseen.
     if archive.offset() > 0 && object.read(0..4)? == b"PK\x03\x04"[..] {
         return Err(Error::data("the zip file is several that were joined with cat")

@@ -230,7 +230,9 @@ fn members(object: &Object, selection: &Selection) -> Result<Vec<Scanned>> {
     let mut scanned = Vec::new();
     // The last members, which share a key.
     let mut run = Vec::<TarMember>::new();
-    let mut reader = tar::for_each_member(object, |member, reader| {
+    let reader = ObjectReader::new(object, 4 << 20);
+    let scan_run = |run| scan_run(run, selection, &reader).map_err(|e| e.at(&object.path));
+    tar::for_each_member(&reader, |member| {
         if member.is_indirect && is_image(&member.name) && !is_clutter(&member.name) {
             let message = format!(
                 "{} is a link or a sparse file, so its bytes are not there",
@@ -241,21 +243,19 @@ fn members(object: &Object, selection: &Selection) -> Result<Vec<Scanned>> {
                 .hint("make the archive with tar --dereference"));
         }
         if run.last().is_some_and(|last| split_key(&last.name).0 != split_key(&member.name).0) {
-            scanned.extend(
-                scan_run(std::mem::take(&mut run), selection, reader).map_err(|e| e.at(&object.path))?,
-            );
+            scanned.extend(scan_run(std::mem::take(&mut run))?);
         }
         run.extend(Some(member).filter(|member| !member.is_indirect && !is_clutter(&member.name)));
         Ok(())
     })?;
-    scanned.extend(scan_run(run, selection, &mut reader).map_err(|e| e.at(&object.path))?);
+    scanned.extend(scan_run(run)?);
     if have_dotted_keys(&scanned) {
         scanned.iter_mut().for_each(|member| member.key_len = without_extension(&member.name).len());
     }
     Ok(scanned)
 }
 
-fn scan_run(run: Vec<TarMember>, selection: &Selection, reader: &mut ObjectReader) -> Result<Vec<Scanned>> {
+fn scan_run(run: Vec<TarMember>, selection: &Selection, reader: &ObjectReader) -> Result<Vec<Scanned>> {
     let holds_label = |member: &TarMember| {
         let is_small = member.bytes.end - member.bytes.start <= LARGEST_LABEL_FILE;
         !selection.is_tree && is_small && storage::has_extension(path(&member.name), &LABEL_FILES)
