@@ -12,7 +12,6 @@ use super::tar::Span;
 use super::zip::{self, ZipMember};
 use crate::error::{Error, Result};
 use crate::storage::listing::contents::{Contents, is_clutter};
-use crate::storage::listing::names::Names;
 use crate::storage::object::Object;
 
 #[derive(Clone, Copy)]
@@ -25,16 +24,15 @@ enum TreeNode {
 pub(crate) struct Archive {
     pub(crate) path: PathBuf,
     objects: Vec<Object>,
-    /// Sorted by their bytes. A folder's ends in `/`.
-    names: Names,
-    members: Vec<TreeNode>,
+    /// Sorted by the bytes of their names. A folder's ends in `/`.
+    members: Vec<(Vec<u8>, TreeNode)>,
 }
 
 /// Without `.`, `..`, and slashes at its ends or in a row.
 fn tidy(name: &[u8]) -> Vec<u8> {
     let parts =
         Path::new(OsStr::from_bytes(name)).components().filter(|part| matches!(part, Component::Normal(_)));
-    parts.collect::<PathBuf>().into_os_string().into_encoded_bytes()
+    parts.collect::<PathBuf>().as_os_str().as_bytes().to_vec()
 }
 
 impl Archive {
@@ -68,23 +66,12 @@ impl Archive {
         entries.sort_by(|a, b| a.0.cmp(&b.0));
         entries.dedup_by(|a, b| a.0 == b.0);
         entries.retain(|(name, _)| !matches!(name[..], [] | [b'/']));
-        let mut names = Names::default();
-        names.extend(entries.iter().map(|(name, _)| OsStr::from_bytes(name)));
-        Self { path, objects, names, members: entries.into_iter().map(|(_, member)| member).collect() }
-    }
-
-    fn name(&self, index: usize) -> &[u8] {
-        self.names.get(index).as_os_str().as_bytes()
+        Self { path, objects, members: entries }
     }
 
     /// The first member whose name is not before `name`.
     fn first_from(&self, name: &[u8]) -> usize {
-        let mut range = 0..self.members.len();
-        while !range.is_empty() {
-            let middle = range.start.midpoint(range.end);
-            if self.name(middle) < name { range.start = middle + 1 } else { range.end = middle }
-        }
-        range.start
+        self.members.partition_point(|(own, _)| own[..] < *name)
     }
 
     /// A path under the archive's, as a member would be named.
@@ -95,8 +82,8 @@ impl Archive {
 
     fn find(&self, path: &Path) -> Option<TreeNode> {
         let name = self.inner(path);
-        let index = self.first_from(&name);
-        self.members.get(index).copied().filter(|_| self.name(index) == name)
+        let (own, member) = self.members.get(self.first_from(&name))?;
+        (*own == name).then_some(*member)
     }
 
     pub(crate) fn has_file(&self, path: &Path) -> bool {
@@ -111,8 +98,8 @@ impl Archive {
         let mut contents = Contents::default();
         let first = self.first_from(&prefix);
         let mut index = first;
-        while index < self.members.len()
-            && let Some(rest) = self.name(index).strip_prefix(&prefix[..])
+        while let Some((name, _)) = self.members.get(index)
+            && let Some(rest) = name.strip_prefix(&prefix[..])
         {
             let slash = memchr::memchr(b'/', rest);
             let name = &rest[..slash.unwrap_or(rest.len())];
