@@ -1,12 +1,12 @@
 //! How stores are reached, and where things are kept between runs.
 
-use std::fmt;
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+/// It is not `Debug`, so that its credentials cannot be printed.
 #[derive(Clone)]
 #[cfg_attr(not(feature = "object-store"), allow(dead_code))]
 pub(crate) struct Access {
@@ -58,10 +58,4 @@ pub(super) fn make_private_folder(folder: &Path) -> io::Result<()> {
 pub(crate) fn open_private(path: &Path) -> io::Result<File> {
     path.parent().map_or(Ok(()), make_private_folder)?;
     File::options().read(true).write(true).create(true).truncate(false).mode(PRIVATE_FILE).open(path)
-}
-
-impl fmt::Debug for Access {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Access").field("is_anonymous", &self.is_anonymous).finish_non_exhaustive()
-    }
 }

@@ -1,6 +1,5 @@
 //! One view of everywhere that files are kept: the disk, object stores, and archives on either.
 
-use std::fmt;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -184,10 +183,4 @@ impl Storage {
 /// Of a file on the disk.
 pub(crate) fn content_id(path: &Path) -> Result<ContentId> {
     Storage::default().object(path)?.content_id()
-}
-
-impl fmt::Debug for Storage {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.access.fmt(f)
-    }
 }

@@ -29,7 +29,7 @@ const INDEX: &[&str] = &["", "id", "index"];
 /// The column of ImageNet's solution files, in which each object is a class and a box of four numbers.
 const OBJECTS: &str = "PredictionString";
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub(crate) struct TableSettings {
     pub root: Option<PathBuf>,
     pub path_column: Option<String>,

@@ -200,7 +200,7 @@ impl Remote {
                 while let Some(piece) = pieces.try_next().await? {
                     buffer.bytes.extend_from_slice(&piece);
                 }
-                Ok((meta, Some(buffer.into())))
+                Ok((meta, Some(Bytes::from_owner(buffer))))
             }
         })?;
         let stamp = self.first_seen(&meta);

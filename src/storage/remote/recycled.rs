@@ -3,8 +3,6 @@
 
 use std::sync::{Arc, Mutex};
 
-use bytes::Bytes;
-
 use crate::sync::lock;
 
 /// Smaller buffers the allocator keeps by itself, and larger ones are rare.
@@ -36,12 +34,6 @@ impl Recycler {
 impl AsRef<[u8]> for Recycled {
     fn as_ref(&self) -> &[u8] {
         &self.bytes
-    }
-}
-
-impl From<Recycled> for Bytes {
-    fn from(buffer: Recycled) -> Self {
-        Self::from_owner(buffer)
     }
 }
 

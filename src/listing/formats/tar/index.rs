@@ -18,7 +18,7 @@ pub(crate) const FAMILY: &[u8] = b"tch-feed index ";
 const SIGNATURE: &[u8] = b"tch-feed index 1";
 const NO_LABEL: u32 = u32::MAX;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Header {
     /// The length and version of the tar file.
     pub len: u64,
@@ -43,7 +43,7 @@ pub(crate) struct Header {
 
 /// A label's member that lies too far from its image for the image's span to check it.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-#[serde(from = "(usize, u64, u32, u32)", into = "(usize, u64, u32, u32)")]
+#[serde(into = "(usize, u64, u32, u32)")]
 pub(crate) struct FarLabel {
     pub entry: usize,
     pub start: u64,
@@ -58,12 +58,7 @@ impl FarLabel {
     }
 }
 
-impl From<(usize, u64, u32, u32)> for FarLabel {
-    fn from((entry, start, len, checksum): (usize, u64, u32, u32)) -> Self {
-        Self { entry, start, len, checksum }
-    }
-}
-
+/// As an array it takes little room, and serde reads a struct from one by itself.
 impl From<FarLabel> for (usize, u64, u32, u32) {
     fn from(label: FarLabel) -> Self {
         (label.entry, label.start, label.len, label.checksum)
@@ -73,6 +68,7 @@ impl From<FarLabel> for (usize, u64, u32, u32) {
 /// A span in four words, the end of its name, and its label's position.
 type Entry = [u32; 6];
 
+#[derive(Default)]
 pub(crate) struct Index {
     pub header: Header,
     entries: Vec<Entry>,
@@ -87,15 +83,11 @@ impl Index {
             len: object.stamp.len,
             version: object.stamp.version,
             content: Some(object.content_id()?),
-            far_labels: Vec::new(),
             selection: selection.clone(),
             is_tree,
-            has_captions: false,
-            labels: String::new(),
-            label_ends: Vec::new(),
-            entries: 0,
+            ..Header::default()
         };
-        Ok(Self { header, entries: Vec::new(), names: Vec::new(), label_numbers: HashMap::new() })
+        Ok(Self { header, ..Self::default() })
     }
 
     pub(crate) fn push(&mut self, name: &[u8], span: Span, label: Option<&str>) -> Result<()> {
@@ -183,11 +175,6 @@ impl Index {
         let (entries, names) = rest.split_at_checked(header.entries.checked_mul(size_of::<Entry>())?)?;
         let entries: Vec<Entry> = bytemuck::pod_collect_to_vec(entries);
         let name_ends = entries.iter().map(|entry| entry[4] as usize).chain([names.len()]);
-        name_ends.is_sorted().then(|| Self {
-            header,
-            entries,
-            names: names.into(),
-            label_numbers: HashMap::new(),
-        })
+        name_ends.is_sorted().then(|| Self { header, entries, names: names.into(), ..Self::default() })
     }
 }
