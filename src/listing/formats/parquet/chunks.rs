@@ -1,7 +1,5 @@
 //! A Parquet file's footer, and the values of one column in one row group.
 
-use parquet::schema::types::ColumnDescriptor;
-use std::io::Cursor;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -10,8 +8,8 @@ use parquet::column::reader::{ColumnReader, ColumnReaderImpl, get_column_reader}
 use parquet::data_type::DataType;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader};
-use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::serialized_reader::SerializedPageReader;
+use parquet::schema::types::ColumnDescriptor;
 
 use crate::error::{Error, Result, bad_data, blaming_the_data};
 use crate::storage::Object;
@@ -70,33 +68,6 @@ fn is_joined(file: &Object, footer: &ParquetMetaData, footer_start: u64) -> Resu
     Ok(memchr::memmem::find(&around_seam, SEAM).is_some())
 }
 
-/// The bytes of one column chunk, at their place in the file.
-struct Fetched {
-    start: u64,
-    bytes: Bytes,
-}
-
-impl Length for Fetched {
-    fn len(&self) -> u64 {
-        self.start + self.bytes.len() as u64
-    }
-}
-
-impl ChunkReader for Fetched {
-    type T = Cursor<Bytes>;
-
-    fn get_read(&self, start: u64) -> Result<Self::T, ParquetError> {
-        self.get_bytes(start, self.len().saturating_sub(start) as usize).map(Cursor::new)
-    }
-
-    fn get_bytes(&self, start: u64, len: usize) -> Result<Bytes, ParquetError> {
-        self.bytes.get_bytes(
-            start.checked_sub(self.start).ok_or(ParquetError::EOF("before the chunk".into()))?,
-            len,
-        )
-    }
-}
-
 /// Each row's value, which is `None` for a null. Numbers come as text, and lists as JSON.
 pub(crate) fn read_chunk(
     file: &Object,
@@ -105,8 +76,11 @@ pub(crate) fn read_chunk(
 ) -> Result<Vec<Option<Bytes>>> {
     let values = blaming_the_data(|| {
         let (start, len) = chunk.byte_range();
-        let fetched = Fetched { start, bytes: file.read(start..start.saturating_add(len))? };
-        let pages = SerializedPageReader::new(Arc::new(fetched), chunk, rows, None).map_err(damaged)?;
+        let bytes = file.read(start..start.saturating_add(len))?;
+        // The pages are read in turn from the chunk's start, which in these bytes is 0.
+        let moved = chunk.clone().into_builder().set_dictionary_page_offset(None).set_data_page_offset(0);
+        let moved = moved.build().map_err(damaged)?;
+        let pages = SerializedPageReader::new(Arc::new(bytes), &moved, rows, None).map_err(damaged)?;
         let column = chunk.column_descr();
         // `Debug` gives a float its point even if it is whole, so that it is not taken for an integer.
         fn text(value: impl std::fmt::Debug) -> Bytes {
