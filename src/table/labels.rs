@@ -138,6 +138,7 @@ impl LabelColumn {
             self.texts.iter().map(|(text, _)| names.partition_point(|name| name < text) as i64).collect()
         };
         self.rows.iter_mut().for_each(|label| *label = classes[*label as usize] as i32);
+        self.rows.shrink_to_fit();
         Ok((self.rows, names))
     }
 }

@@ -22,7 +22,7 @@ pub(crate) use number::Number;
 pub(crate) use ragged::Ragged;
 use records::Records;
 pub use targets::Targets;
-pub(crate) use targets::{ParsedLabels, Vectors, labels_of};
+pub(crate) use targets::{LabelRows, labels_of};
 pub(crate) use writing::NewTable;
 
 use crate::cure::Message;

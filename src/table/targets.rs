@@ -46,19 +46,19 @@ impl fmt::Display for Targets {
     }
 }
 
-/// Labels of which a row has several.
+/// The label of each row.
 #[derive(Clone)]
-pub(crate) enum Vectors {
-    Classes(Ragged<i32>),
-    /// The rows are of one length.
-    Values(Ragged<f32>),
+pub(crate) enum LabelRows {
+    /// So many samples with no label.
+    None(usize),
+    Classes(Vec<i32>),
+    ClassLists(Ragged<i32>),
+    /// Each row has as many values as the shape takes.
+    Values(Ragged<f32>, Vec<usize>),
 }
 
-/// Each row's label, and the names of the classes if they have any.
-pub(crate) enum ParsedLabels {
-    Single(Vec<i32>, Vec<String>),
-    Several(Vectors, Vec<String>),
-}
+/// With the names of the classes, if they have any.
+type ParsedLabels = (LabelRows, Vec<String>);
 
 /// Each column comes with its name.
 pub(crate) fn labels_of(mut columns: Vec<(String, LabelColumn)>, targets: Targets) -> Result<ParsedLabels> {
@@ -70,7 +70,7 @@ pub(crate) fn labels_of(mut columns: Vec<(String, LabelColumn)>, targets: Target
     }
     let (_, column) = columns.remove(0);
     match targets {
-        Targets::Class => column.into_classes().map(|(numbers, names)| ParsedLabels::Single(numbers, names)),
+        Targets::Class => column.into_classes().map(|(numbers, names)| (LabelRows::Classes(numbers), names)),
         Targets::MultiLabel => lists(&column),
         Targets::Values => values_by_cell(&column),
     }
@@ -102,7 +102,7 @@ fn values_by_column(columns: &[(String, LabelColumn)]) -> Result<ParsedLabels> {
     };
     let parsed = columns.iter().map(parse).collect::<Result<Vec<_>>>()?;
     let rows = (0..parsed[0].len()).map(|row| parsed.iter().map(move |column| column[row]));
-    Ok(ParsedLabels::Several(Vectors::Values(rows.collect()), Vec::new()))
+    Ok((LabelRows::Values(rows.collect(), vec![columns.len()]), Vec::new()))
 }
 
 fn values_by_cell(column: &LabelColumn) -> Result<ParsedLabels> {
@@ -125,7 +125,7 @@ fn values_by_cell(column: &LabelColumn) -> Result<ParsedLabels> {
         }
         items.into_iter().map(|item| value("the label", item, line)).collect::<Result<Vec<_>>>()
     })?;
-    Ok(ParsedLabels::Several(Vectors::Values(rows.into_iter().collect()), Vec::new()))
+    Ok((LabelRows::Values(rows.into_iter().collect(), vec![width.unwrap_or(0)]), Vec::new()))
 }
 
 /// A column for each class.
@@ -152,7 +152,7 @@ fn flags(columns: Vec<(String, LabelColumn)>) -> Result<ParsedLabels> {
     let names: Vec<_> = columns.into_iter().map(|(name, _)| name).collect();
     let twice = names.iter().enumerate().find(|&(position, name)| names[..position].contains(name));
     require!(twice.is_none(), "the column {:?} is there twice", twice.map_or("", |(_, name)| name));
-    Ok(ParsedLabels::Several(Vectors::Classes(rows.collect()), names))
+    Ok((LabelRows::ClassLists(rows.collect()), names))
 }
 
 /// What separates the items of a column's lists. Names may hold spaces, and even commas, if something else does.
@@ -215,10 +215,7 @@ fn lists(column: &LabelColumn) -> Result<ParsedLabels> {
             (0..).zip(&numbers[span]).filter(|(_, flag)| **flag == 1).map(|(class, _)| class)
         };
         let names = (0..width.unwrap_or(0)).map(|class| class.to_string()).collect();
-        return Ok(ParsedLabels::Several(Vectors::Classes(spans.into_iter().map(classes).collect()), names));
+        return Ok((LabelRows::ClassLists(spans.into_iter().map(classes).collect()), names));
     }
-    Ok(ParsedLabels::Several(
-        Vectors::Classes(spans.into_iter().map(|span| numbers[span].to_vec()).collect()),
-        names,
-    ))
+    Ok((LabelRows::ClassLists(spans.into_iter().map(|span| numbers[span].to_vec()).collect()), names))
 }

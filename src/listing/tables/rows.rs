@@ -100,9 +100,8 @@ impl<'a> ListedRows<'a> {
         further: Option<(RowForm, Vec<String>)>,
     ) -> Result<ImageSet> {
         let labels = match self.is_labelled {
-            Some(true) => table::labels_of(std::mem::take(&mut self.columns), self.settings.targets)
-                .map_err(|e| e.at(list))?
-                .into(),
+            Some(true) => Labels::of_table(std::mem::take(&mut self.columns), self.settings.targets)
+                .map_err(|e| e.at(list))?,
             _ => Labels::none(self.paths.len()),
         };
         let root = self.find_root(list)?;

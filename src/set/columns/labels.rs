@@ -13,20 +13,10 @@ use crate::cure::{Setting, message};
 use crate::error::{Error, Result, require};
 use crate::loader::{ClassFacts, Field, Job};
 use crate::order::Digest;
-use crate::table::{self, LARGEST_LABEL, Ragged, Targets, Vectors};
+use crate::table::{self, LARGEST_LABEL, LabelColumn, LabelRows as Rows, Ragged, Targets};
 
 pub(super) const KIND: &str = "labels";
 const NO_LABEL: i32 = -1;
-
-#[derive(Clone)]
-enum Rows {
-    /// So many samples with no label.
-    None(usize),
-    Classes(Vec<i32>),
-    ClassLists(Ragged<i32>),
-    /// Each row has as many values as the shape takes.
-    Values(Ragged<f32>, Vec<usize>),
-}
 
 #[derive(Clone)]
 pub(crate) struct Labels {
@@ -83,21 +73,6 @@ impl Default for Labels {
     }
 }
 
-/// The names, if there are any, were numbered by sorting them.
-impl From<table::ParsedLabels> for Labels {
-    fn from(parsed: table::ParsedLabels) -> Self {
-        let (rows, names) = match parsed {
-            table::ParsedLabels::Single(numbers, names) => return Self::of_classes(numbers, names),
-            table::ParsedLabels::Several(Vectors::Classes(lists), names) => (Rows::ClassLists(lists), names),
-            table::ParsedLabels::Several(Vectors::Values(rows), names) => {
-                let width = rows.rows().next().map_or(0, <[f32]>::len);
-                (Rows::Values(rows, vec![width]), names)
-            }
-        };
-        Self::new(rows, names)
-    }
-}
-
 impl Labels {
     fn new(rows: Rows, names: Vec<String>) -> Self {
         let mut labels =
@@ -118,6 +93,11 @@ impl Labels {
         }
         numbers.shrink_to_fit();
         Self::new(Rows::Classes(numbers), sorted_names)
+    }
+
+    /// For columns of cells, each with its name. The names of classes, if there are any, are numbered by sorting them.
+    pub(crate) fn of_table(columns: Vec<(String, LabelColumn)>, targets: Targets) -> Result<Self> {
+        table::labels_of(columns, targets).map(|(rows, names)| Self::new(rows, names))
     }
 
     /// For a user's class numbers.
@@ -169,7 +149,7 @@ impl Labels {
 
     /// For a table's column, which holds values if any cell is fractional or negative, and else classes.
     #[cfg(feature = "slides")]
-    pub(crate) fn of_cells(cells: table::LabelColumn, are_values: bool) -> Result<Self> {
+    pub(crate) fn of_cells(cells: LabelColumn, are_values: bool) -> Result<Self> {
         if are_values || cells.are_reals() {
             let values = cells.into_reals()?;
             return Ok(Self::of_flat_values(&values, values.len(), &[]));

@@ -18,7 +18,7 @@ use crate::parallel;
 use crate::set::ImageSet;
 use crate::set::columns::Labels;
 use crate::set::store::SampleStore;
-use crate::table::{self, LabelColumn, Targets};
+use crate::table::{LabelColumn, Targets};
 use chunks::read_footer;
 use files::{ParquetColumn, row_groups};
 use further::ParquetColumns;
@@ -101,9 +101,7 @@ fn read_files(origin: &Path, paths: &[PathBuf], tables: &TableSettings) -> Resul
     }
     let has_labels = !label_columns.is_empty();
     let labels = if has_labels {
-        table::labels_of(label_columns, tables.targets)
-            .map_err(|error| images.blame(error).at(origin))?
-            .into()
+        Labels::of_table(label_columns, tables.targets).map_err(|error| images.blame(error).at(origin))?
     } else {
         Labels::none(images.len())
     };

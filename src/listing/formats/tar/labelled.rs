@@ -16,7 +16,7 @@ use crate::listing::tables::layout::TableSettings;
 use crate::set::ImageSet;
 use crate::set::columns::{LABELS, Labels, MASKS, TXT};
 use crate::storage::Object;
-use crate::table::{self, LabelColumn, Targets};
+use crate::table::{LabelColumn, Targets};
 
 /// `packed` says which columns packing wrote.
 pub(crate) fn read(
@@ -95,10 +95,10 @@ fn read_labels(shards: &[(Object, Index)], targets: Targets) -> Result<Labels> {
         };
         column.push(label, id);
     }
-    table::labels_of(vec![(String::new(), column)], targets).map(Labels::from).map_err(
-        |error| match samples().nth(error.line().unwrap_or(0) as usize) {
+    Labels::of_table(vec![(String::new(), column)], targets).map_err(|error| {
+        match samples().nth(error.line().unwrap_or(0) as usize) {
             Some((shard, index, entry)) => error.moved_to(&member_path(shard, index.name(entry))),
             None => error,
-        },
-    )
+        }
+    })
 }
