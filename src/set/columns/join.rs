@@ -1,12 +1,10 @@
 //! The columns of several sets, end to end.
 
 use std::path::Path;
-use std::sync::Arc;
 
 use super::column::Column;
 use super::labels::Labels;
 use super::named::{Columns, PARTS};
-use super::parts::Parts;
 use crate::error::{Error, Result, require};
 use crate::order::check_shares;
 
@@ -47,9 +45,9 @@ impl Columns {
                 Column::concat(pieces).map_err(|error: Error| error.context(format!("the sets' {name}")))?;
             joined.insert(name, column)?;
         }
-        let numbers =
-            (0..).zip(&labels).flat_map(|(part, labels)| std::iter::repeat_n(part, labels.len())).collect();
-        joined.parts = Some(Arc::new(Parts { numbers, shares }));
+        let parts = (0..).zip(&labels).flat_map(|(part, labels)| std::iter::repeat_n(part, labels.len()));
+        joined.parts = Some(parts.collect());
+        joined.shares = shares;
         Ok(joined)
     }
 

@@ -14,7 +14,6 @@ mod lists;
 mod masks;
 mod named;
 mod packed;
-mod parts;
 mod reader_facts;
 mod text;
 mod tokens;

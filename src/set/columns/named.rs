@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use super::column::Column;
 use super::labels::Labels;
-use super::parts::Parts;
 use crate::error::{Error, Result, require};
 use crate::order::{Fingerprint, MixturePart};
 
@@ -18,8 +17,10 @@ pub(super) const PARTS: &str = "parts";
 pub(crate) struct Columns {
     pub labels: Arc<Labels>,
     further: Vec<(String, Column)>,
-    /// If the set is several that were joined.
-    pub(super) parts: Option<Arc<Parts>>,
+    /// If the set is several that were joined, the one that each sample came from.
+    pub(super) parts: Option<Arc<[u32]>>,
+    /// For a mixture, the share of each part in the order.
+    pub(super) shares: Option<Vec<f64>>,
 }
 
 impl Columns {
@@ -97,7 +98,9 @@ impl Columns {
     pub(crate) fn all(&self) -> Vec<(String, Column)> {
         let mut all = vec![(LABELS.to_owned(), Column::shared(self.labels.clone()))];
         all.extend(self.further.iter().cloned());
-        all.extend(self.parts.clone().map(|parts| (PARTS.to_owned(), Column::shared(parts))));
+        if let Some(parts) = &self.parts {
+            all.push((PARTS.into(), Column::integers(parts.iter().map(|&part| part.into()))));
+        }
         all
     }
 
@@ -107,20 +110,19 @@ impl Columns {
 
     /// Which of the sets that were joined a sample is from. It is 0 if none were.
     pub(crate) fn part_of(&self, id: usize) -> usize {
-        self.parts.as_ref().map_or(0, |parts| parts.numbers[id] as usize)
+        self.parts.as_ref().map_or(0, |parts| parts[id] as usize)
     }
 
     pub(crate) fn is_mixture(&self) -> bool {
-        self.parts.as_ref().is_some_and(|parts| parts.shares.is_some())
+        self.shares.is_some()
     }
 
     /// For a mixture, each part with its share and its samples.
     pub(crate) fn mixture(&self) -> Option<Vec<MixturePart>> {
-        let Parts { numbers, shares } = &**self.parts.as_ref()?;
         let empty_part = |&share| MixturePart { share, ids: Vec::new(), blocks: None };
-        let mut parts: Vec<_> = shares.as_ref()?.iter().map(empty_part).collect();
-        for (id, &part) in numbers.iter().enumerate() {
-            parts[part as usize].ids.push(id);
+        let mut parts: Vec<_> = self.shares.as_ref()?.iter().map(empty_part).collect();
+        for id in 0..self.labels.len() {
+            parts[self.part_of(id)].ids.push(id);
         }
         Some(parts)
     }
@@ -128,7 +130,8 @@ impl Columns {
     pub(crate) fn subset(&self, ids: &[usize]) -> Self {
         Self {
             labels: Arc::new(self.labels.subset(ids)),
-            parts: self.parts.as_ref().map(|parts| Arc::new(parts.subset(ids))),
+            parts: self.parts.as_ref().map(|parts| ids.iter().map(|&id| parts[id]).collect()),
+            shares: self.shares.clone(),
             further: self.further.iter().map(|(name, column)| (name.clone(), column.subset(ids))).collect(),
         }
     }
