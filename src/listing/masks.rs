@@ -8,7 +8,7 @@ use super::by_name::ByName;
 use crate::cure::{Setting, message};
 use crate::error::{Error, Result, require};
 use crate::set::ImageSet;
-use crate::set::columns::{Column, MASKS, MaskColumn};
+use crate::set::columns::{Column, MASKS, MaskColumn, MaskIds};
 use crate::set::store::SampleStore;
 use crate::storage::{self, stem_of};
 
@@ -183,38 +183,27 @@ impl Masks {
             (0..files.len()).map(Some).collect()
         };
         let indices = ids.into_iter().map(|id| Some(files.index(id?))).collect();
-        let masks = self.column_of(files.store.clone(), &files.origin, indices)?;
+        let ImageSet { store, origin, .. } = files.clone();
+        let masks = MaskColumn { store, origin, indices, lie_with_images: false, ids: self.ids()? };
         images.with(MASKS, Column::new(masks))
     }
 
     /// For a store that has the mask of each image at the image's own index.
     pub(crate) fn pair_in_store(&self, images: ImageSet, store: Arc<dyn SampleStore>) -> Result<ImageSet> {
         let indices = (0..images.len()).map(|id| Some(images.index(id))).collect();
-        let masks = MaskColumn { lie_with_images: true, ..self.column_of(store, &images.origin, indices)? };
+        let origin = images.origin.clone();
+        let masks = MaskColumn { store, origin, indices, lie_with_images: true, ids: self.ids()? };
         images.with(MASKS, Column::new(masks))
     }
 
-    fn column_of(
-        &self,
-        store: Arc<dyn SampleStore>,
-        origin: &Path,
-        indices: Vec<Option<usize>>,
-    ) -> Result<MaskColumn> {
+    fn ids(&self) -> Result<MaskIds> {
         let ignore = self.ignore.unwrap_or(USUAL_IGNORE);
         self.check_remapping(ignore)?;
         let mut new_ids: Vec<i32> =
             (0..self.remapped.iter().map(|&(id, _)| i32::from(id) + 1).max().unwrap_or(0)).collect();
         self.remapped.iter().for_each(|&(id, new)| new_ids[usize::from(id)] = new);
         let is_ignore_meant = self.ignore.is_some() || self.remaps(ignore);
-        Ok(MaskColumn {
-            store,
-            origin: origin.into(),
-            indices,
-            lie_with_images: false,
-            ignore,
-            is_ignore_meant,
-            new_ids,
-        })
+        Ok(MaskIds { ignore, is_ignore_meant, new_ids })
     }
 
     fn remaps(&self, id: i32) -> bool {

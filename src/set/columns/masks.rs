@@ -35,19 +35,17 @@ pub(crate) struct MaskColumn {
     pub indices: Vec<Option<usize>>,
     /// Whether they lie in the same blocks as the images, and so are best read as those are.
     pub lie_with_images: bool,
+    pub ids: MaskIds,
+}
+
+/// What the ids in the masks stand for. Packed masks keep their ids, and `pack.json` holds this.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct MaskIds {
     pub ignore: i32,
     /// Whether the user has said what the ignored id is, or what becomes of it.
     pub is_ignore_meant: bool,
     /// What each id from 0 up becomes. Those past its end stay.
     pub new_ids: Vec<i32>,
-}
-
-/// What `pack.json` has of a [`MaskColumn`]. The masks themselves keep their ids.
-#[derive(Serialize, Deserialize)]
-struct PackedMasks {
-    ignore: i32,
-    is_ignore_meant: bool,
-    new_ids: Vec<i32>,
 }
 
 impl ColumnKind for MaskColumn {
@@ -82,9 +80,7 @@ impl ColumnKind for MaskColumn {
     }
 
     fn packed_as(&self, name: &str) -> Option<PackedColumn> {
-        let Self { ignore, is_ignore_meant, .. } = *self;
-        let settings = PackedMasks { ignore, is_ignore_meant, new_ids: self.new_ids.clone() };
-        Some(PackedColumn::new(name, KIND, PackedIn::Member(Self::PACKED_ENDING.into()), settings))
+        Some(PackedColumn::new(name, KIND, PackedIn::Member(Self::PACKED_ENDING.into()), &self.ids))
     }
 
     fn pack(&self, _: &str, row: usize) -> Result<Cell> {
@@ -93,7 +89,7 @@ impl ColumnKind for MaskColumn {
     }
 
     fn describe(&self, rows: Digest) -> String {
-        format!("{} ignore {}", rows.bytes(bytemuck::cast_slice(&self.new_ids)), self.ignore)
+        format!("{} ignore {}", rows.bytes(bytemuck::cast_slice(&self.ids.new_ids)), self.ids.ignore)
     }
 
     fn moves_with_pixels(&self) -> bool {
@@ -101,7 +97,7 @@ impl ColumnKind for MaskColumn {
     }
 
     fn padding(&self) -> Option<i64> {
-        Some(self.ignore.into())
+        Some(self.ids.ignore.into())
     }
 
     fn check(
@@ -120,7 +116,7 @@ impl ColumnKind for MaskColumn {
                 .of_sample(id)
                 .hint(message!("{} to go on without them", Setting::SkipErrors.set())));
         }
-        if self.is_ignore_meant {
+        if self.ids.is_ignore_meant {
             return Ok(());
         }
         self.require_a_class(&present, facts.decoding.max_pixels)
@@ -145,7 +141,7 @@ impl ColumnKind for MaskColumn {
 
     fn draw(&self, name: &str, find: &FindTensor, row: usize, picture: &mut Picture) -> Result<()> {
         let ids = on_host(&find(name)?.f_get(row as i64)?.f_to_kind(Kind::Int64)?)?;
-        picture.tint(&ids, self.ignore.into())
+        picture.tint(&ids, self.ids.ignore.into())
     }
 }
 
@@ -166,13 +162,13 @@ impl MaskColumn {
     }
 
     fn write_ids<T: From<i32>>(&self, ids: &[u32], out: &mut [T]) {
-        let covered = |id: u32| if id == UNCOVERED { self.ignore } else { id as i32 };
+        let covered = |id: u32| if id == UNCOVERED { self.ids.ignore } else { id as i32 };
         let pairs = out.iter_mut().zip(ids);
-        if self.new_ids.is_empty() {
+        if self.ids.new_ids.is_empty() {
             pairs.for_each(|(to, &id)| *to = covered(id).into());
         } else {
             pairs.for_each(|(to, &id)| {
-                *to = self.new_ids.get(id as usize).copied().unwrap_or(covered(id)).into()
+                *to = self.ids.new_ids.get(id as usize).copied().unwrap_or(covered(id)).into()
             });
         }
     }
@@ -191,7 +187,7 @@ impl MaskColumn {
                 Err(error) if error.is_skippable() => continue,
                 outcome => outcome?,
             };
-            if mask.ids.iter().any(|&id| id != 0 && i32::from(id) != self.ignore) {
+            if mask.ids.iter().any(|&id| id != 0 && i32::from(id) != self.ids.ignore) {
                 return Ok(());
             }
             with_ignored += usize::from(mask.ids.iter().any(|&id| id != 0));
@@ -202,7 +198,7 @@ impl MaskColumn {
         if with_ignored == 0 {
             return Ok(());
         }
-        let ignore = self.ignore;
+        let ignore = self.ids.ignore;
         let message = message!(
             "the masks hold only 0 and {ignore}, which is the id that is ignored; if it is a class, give it a number with {}, \
              such as {ignore}=1, and else name it with {}",
@@ -263,14 +259,11 @@ fn as_png(data: ImageData) -> Result<Bytes> {
 }
 
 pub(super) fn unpack(rows: &PackedRows) -> Result<Column> {
-    let PackedMasks { ignore, is_ignore_meant, new_ids } = rows.settings()?;
     Ok(Column::new(MaskColumn {
         store: rows.store()?,
         origin: rows.origin.into(),
         indices: (0..rows.len).map(Some).collect(),
         lie_with_images: true,
-        ignore,
-        is_ignore_meant,
-        new_ids,
+        ids: rows.settings()?,
     }))
 }

@@ -25,7 +25,7 @@ pub(crate) use column::RenderedSample;
 #[cfg(feature = "slides")]
 pub(crate) use column::{ColumnKind, FindTensor};
 pub(crate) use labels::Labels;
-pub(crate) use masks::MaskColumn;
+pub(crate) use masks::{MaskColumn, MaskIds};
 pub(crate) use named::{BOXES, Columns, LABELS, MASKS};
 pub(crate) use packed::{Cell, JSON, PackedColumn, PackedIn, PackedRows, TXT};
 pub use reader_facts::DrawnOn;
