@@ -148,22 +148,14 @@ impl CompanionStore {
         let value = cells::value_of_key(&json, key);
         value.cloned().ok_or_else(|| Error::data(format!("its .json has no {key:?}")))
     }
+}
 
-    fn contents(&self, index: usize, in_block: bool) -> Result<ImageData> {
+impl SampleStore for CompanionStore {
+    fn read(&self, index: usize, in_block: bool) -> Result<ImageData> {
         Ok(ImageData::Encoded(match &self.key {
             Some(key) => single_text(key, &self.value(index, in_block)?)?.into(),
             None => self.file(index, in_block)?,
         }))
-    }
-}
-
-impl SampleStore for CompanionStore {
-    fn read(&self, index: usize) -> Result<ImageData> {
-        self.contents(index, false)
-    }
-
-    fn read_in_block(&self, index: usize) -> Result<ImageData> {
-        self.contents(index, true)
     }
 
     fn path(&self, index: usize) -> PathBuf {

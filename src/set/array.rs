@@ -65,7 +65,7 @@ impl PixelArray {
 }
 
 impl SampleStore for PixelArray {
-    fn read(&self, index: usize) -> Result<ImageData> {
+    fn read(&self, index: usize, _: bool) -> Result<ImageData> {
         let ArrayShape { width, height, channels, is_planar, .. } = self.shape;
         Ok(ImageData::Raw(RawImage { bytes: self.image(index)?, width, height, channels, is_planar }))
     }

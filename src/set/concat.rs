@@ -155,14 +155,9 @@ impl UnreadColumns for JoinedStores {
 }
 
 impl SampleStore for JoinedStores {
-    fn read(&self, index: usize) -> Result<ImageData> {
+    fn read(&self, index: usize, in_block: bool) -> Result<ImageData> {
         let (store, index) = self.locate(index);
-        store.read(index)
-    }
-
-    fn read_in_block(&self, index: usize) -> Result<ImageData> {
-        let (store, index) = self.locate(index);
-        store.read_in_block(index)
+        store.read(index, in_block)
     }
 
     fn other_members(&self, index: usize, has_label: bool) -> Result<Vec<(String, Bytes)>> {

@@ -181,7 +181,7 @@ impl ImageSet {
     }
 
     pub(crate) fn read(&self, id: usize) -> Result<ImageData> {
-        self.store.read(self.index(id))
+        self.store.read(self.index(id), false)
     }
 
     pub(crate) fn unread_names(&self) -> Vec<String> {

@@ -34,8 +34,7 @@ impl Store for SetReads {
 
     fn read(&self, read: Read) -> Result<Self::Item> {
         match read {
-            Read::Image { id } if self.in_blocks => self.set.store.read_in_block(self.set.index(id)),
-            Read::Image { id } => self.set.read(id),
+            Read::Image { id } => self.set.store.read(self.set.index(id), self.in_blocks),
             Read::Column { id, position } => self.columns[position].read(id, self.in_blocks),
         }
     }

@@ -130,7 +130,7 @@ impl<F: Fn(usize) -> anyhow::Result<SourceImage> + Send + Sync + 'static> Source
 struct OwnStore<S>(S);
 
 impl<S: Source> SampleStore for OwnStore<S> {
-    fn read(&self, index: usize) -> Result<ImageData> {
+    fn read(&self, index: usize, _: bool) -> Result<ImageData> {
         self.0.read(index).map(|image| image.0).map_err(Error::callback)
     }
 

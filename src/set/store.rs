@@ -19,7 +19,8 @@ pub(crate) const EXTENSIONS: [&str; 19] = [
 ];
 
 pub(crate) trait SampleStore: Send + Sync {
-    fn read(&self, index: usize) -> Result<ImageData>;
+    /// With `in_block`, the rest of the image's block will be wanted soon.
+    fn read(&self, index: usize, in_block: bool) -> Result<ImageData>;
 
     /// The image's file, or what stands for it in messages.
     fn path(&self, index: usize) -> PathBuf;
@@ -42,13 +43,7 @@ pub(crate) trait SampleStore: Send + Sync {
         None
     }
 
-    /// As `read`, when the rest of the image's block will be wanted soon.
-    fn read_in_block(&self, index: usize) -> Result<ImageData> {
-        self.read(index)
-    }
-
-    /// The contents of the file that goes with an image and has this ending, if there is one. `in_block` is as for
-    /// [`read_in_block`](Self::read_in_block).
+    /// The contents of the file that goes with an image and has this ending, if there is one. `in_block` is as for `read`.
     fn companion(&self, _index: usize, _ending: &str, _in_block: bool) -> Result<Option<Bytes>> {
         Ok(None)
     }
@@ -128,7 +123,7 @@ impl Files {
 }
 
 impl SampleStore for Files {
-    fn read(&self, index: usize) -> Result<ImageData> {
+    fn read(&self, index: usize, _: bool) -> Result<ImageData> {
         Ok(ImageData::Encoded(self.storage.read(&self.path(index), LARGEST_FILE)?))
     }
 

@@ -124,11 +124,7 @@ impl ColumnKind for MaskColumn {
 
     fn read(&self, row: usize, in_blocks: bool) -> Result<ImageData> {
         let index = self.indices[row].ok_or_else(|| self.missing())?;
-        if in_blocks && self.lie_with_images {
-            self.store.read_in_block(index)
-        } else {
-            self.store.read(index)
-        }
+        self.store.read(index, in_blocks && self.lie_with_images)
     }
 
     fn may_wait(&self) -> bool {
@@ -182,11 +178,12 @@ impl MaskColumn {
         let spread = (0..stride).flat_map(|first| rows[first..].iter().step_by(stride));
         let mut with_ignored = 0;
         for index in spread.filter_map(|&(_, row)| self.indices[row]) {
-            let mask = match self.store.read(index).and_then(|data| Mask::decode_any(&data, max_pixels)) {
-                // A bad sample is named when its turn comes.
-                Err(error) if error.is_skippable() => continue,
-                outcome => outcome?,
-            };
+            let mask =
+                match self.store.read(index, false).and_then(|data| Mask::decode_any(&data, max_pixels)) {
+                    // A bad sample is named when its turn comes.
+                    Err(error) if error.is_skippable() => continue,
+                    outcome => outcome?,
+                };
             if mask.ids.iter().any(|&id| id != 0 && i32::from(id) != self.ids.ignore) {
                 return Ok(());
             }

@@ -97,8 +97,7 @@ impl ColumnKind for TextColumn {
     fn read(&self, row: usize, in_blocks: bool) -> Result<ImageData> {
         match self {
             Self::InMemory(texts) => Ok(ImageData::Encoded(Bytes::copy_from_slice(texts.row(row)))),
-            Self::Stored(store, _) if in_blocks => store.read_in_block(row),
-            Self::Stored(store, _) => store.read(row),
+            Self::Stored(store, _) => store.read(row, in_blocks),
             Self::Closure(read, _) => Ok(ImageData::Encoded(read(row).map_err(Error::callback)?.into())),
         }
     }

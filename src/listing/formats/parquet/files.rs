@@ -106,7 +106,7 @@ impl ParquetColumn {
 }
 
 impl SampleStore for ParquetColumn {
-    fn read(&self, index: usize) -> Result<ImageData> {
+    fn read(&self, index: usize, _: bool) -> Result<ImageData> {
         let block = self.blocks.block_of(index);
         let group = &self.groups[block];
         let pick = |values: &Vec<Option<Bytes>>| match &values[index - self.blocks.borders[block]] {

@@ -115,7 +115,9 @@ impl UnreadColumns for ParquetColumns {
         Ok(Box::new(move |index| {
             let cell = |(name, column): &(String, Option<ParquetColumn>)| {
                 let Some(column) = column else { return Ok((name.clone(), Cell::Lost)) };
-                let ImageData::Encoded(bytes) = column.read(index)? else { unreachable!("cells are bytes") };
+                let ImageData::Encoded(bytes) = column.read(index, true)? else {
+                    unreachable!("cells are bytes")
+                };
                 Ok((name.clone(), packed(name, column.descriptor(), bytes)))
             };
             columns.iter().map(cell).collect()

@@ -167,14 +167,12 @@ fn part_of(block: Option<&(u64, Bytes)>, range: &Range<u64>) -> Option<Bytes> {
 }
 
 impl SampleStore for Shards {
-    fn read(&self, sample: usize) -> Result<ImageData> {
+    fn read(&self, sample: usize, in_block: bool) -> Result<ImageData> {
         let (shard, span) = self.span(sample)?;
-        self.check_far_label(sample, None)?;
-        span.read(shard).map(ImageData::Encoded)
-    }
-
-    fn read_in_block(&self, sample: usize) -> Result<ImageData> {
-        let (shard, span) = self.span(sample)?;
+        if !in_block {
+            self.check_far_label(sample, None)?;
+            return span.read(shard).map(ImageData::Encoded);
+        }
         self.take_from_block(sample, |block| {
             self.check_far_label(sample, Some(block))?;
             let (offset, bytes) = block;
