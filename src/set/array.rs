@@ -1,6 +1,6 @@
 //! Images of one size, one after another.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 
@@ -48,15 +48,18 @@ pub(crate) struct PixelArray {
     pub name: PathBuf,
     pub bytes: ArrayBytes,
     pub shape: ArrayShape,
-    /// Where the first image begins, and how many other bytes lie between two.
+    /// Where the first image begins.
     pub start: usize,
-    pub gap: usize,
 }
 
 impl PixelArray {
+    pub(crate) fn in_memory(name: &Path, bytes: Vec<u8>, shape: ArrayShape) -> Self {
+        Self { name: name.into(), bytes: ArrayBytes::Memory(bytes.into()), shape, start: 0 }
+    }
+
     fn image(&self, index: usize) -> Result<Bytes> {
         let len = self.shape.image_bytes();
-        let start = self.start + index * (len + self.gap);
+        let start = self.start + index * len;
         match &self.bytes {
             ArrayBytes::Memory(bytes) => Ok(bytes.slice(start..start + len)),
             ArrayBytes::Stored(object) => object.read(start as u64..(start + len) as u64),

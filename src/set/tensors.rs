@@ -5,7 +5,7 @@ use std::path::Path;
 use tch::{Device, Kind, Tensor};
 
 use super::ImageSet;
-use super::array::{ArrayBytes, ArrayShape, PixelArray};
+use super::array::{ArrayShape, PixelArray};
 use super::columns::Labels;
 use crate::error::{Error, Result, require};
 use crate::kinds;
@@ -26,13 +26,8 @@ impl ImageSet {
         );
         let labels = Vec::<i64>::try_from(labels.f_to_device(Device::Cpu)?.f_to_kind(Kind::Int64)?)?;
         let array = copy_of(images, layout)?;
-        require!(
-            array.shape.len == labels.len(),
-            "there are {} images, but {} labels",
-            array.shape.len,
-            labels.len()
-        );
-        Self::of_store(Path::new(TENSOR), array, Labels::of_numbers(labels)?)
+        let unlabelled = Labels::none(array.shape.len);
+        Self::of_store(Path::new(TENSOR), array, unlabelled)?.with_labels(Labels::of_numbers(labels)?)
     }
 }
 
@@ -55,5 +50,5 @@ fn copy_of(images: &Tensor, layout: Layout) -> Result<PixelArray> {
     let mut bytes = vec![0; images.numel()];
     channels_last.f_copy_data_u8(&mut bytes, images.numel())?;
     let shape = ArrayShape { len, height, width, channels, is_planar: false };
-    Ok(PixelArray { name: TENSOR.into(), bytes: ArrayBytes::Memory(bytes.into()), shape, start: 0, gap: 0 })
+    Ok(PixelArray::in_memory(Path::new(TENSOR), bytes, shape))
 }

@@ -3,8 +3,6 @@
 use std::io::{Cursor, Read};
 use std::path::{Path, PathBuf};
 
-use bytes::Bytes;
-
 use super::format::{Content, Format, Found, Grouping, Refused};
 use crate::error::{Error, Result, require};
 use crate::listing::splits::files::Wanted;
@@ -13,7 +11,7 @@ use crate::listing::tables::layout::TableSettings;
 use crate::listing::tables::list::read_classes;
 use crate::memory;
 use crate::set::ImageSet;
-use crate::set::array::{ArrayBytes, ArrayShape, PixelArray, require_small_images};
+use crate::set::array::{ArrayShape, PixelArray, require_small_images};
 use crate::set::columns::Labels;
 use crate::storage::{self, Storage};
 
@@ -107,7 +105,8 @@ fn read_cifar(origin: &Path, files: &[PathBuf], tables: &TableSettings) -> Resul
         }
     };
     let record = label_bytes + 3 * CIFAR_SIDE * CIFAR_SIDE;
-    let mut bytes = Vec::<u8>::new();
+    let mut pixels = Vec::new();
+    let mut labels = Vec::new();
     for file in files {
         let part = storage.read(file, LARGEST_FILE)?;
         let has_classes = part.chunks_exact(record).all(|record| record[label_at] < classes);
@@ -121,18 +120,14 @@ fn read_cifar(origin: &Path, files: &[PathBuf], tables: &TableSettings) -> Resul
         if let Some(at) = part.chunks_exact(record).position(|record| record.iter().all(|&byte| byte == 0)) {
             return Err(Error::data(format!("record {at} is all zeros, so the file is damaged")).at(file));
         }
-        bytes.extend(&part);
+        for record in part.chunks_exact(record) {
+            labels.push(record[label_at].into());
+            pixels.extend(&record[label_bytes..]);
+        }
     }
-    let labels: Vec<i32> = bytes.chunks_exact(record).map(|record| record[label_at].into()).collect();
     let shape =
         ArrayShape { len: labels.len(), height: CIFAR_SIDE, width: CIFAR_SIDE, channels: 3, is_planar: true };
-    let array = PixelArray {
-        name: origin.into(),
-        bytes: ArrayBytes::Memory(bytes.into()),
-        shape,
-        start: label_bytes,
-        gap: label_bytes,
-    };
+    let array = PixelArray::in_memory(origin, pixels, shape);
     let set = ImageSet::of_store(origin, array, Labels::of_classes(labels, Vec::new()))?;
     let class_list = files[0].with_file_name(class_list);
     if storage.is_file(&class_list)? {
@@ -166,13 +161,11 @@ fn read_mnist(files: &[PathBuf], tables: &TableSettings) -> Result<ImageSet> {
         Labels::none(len)
     };
     let shape = ArrayShape { len, height, width, channels: 1, is_planar: false };
-    let array =
-        PixelArray { name: images.clone(), bytes: ArrayBytes::Memory(bytes), shape, start: 0, gap: 0 };
-    ImageSet::of_store(images, array, labels)
+    ImageSet::of_store(images, PixelArray::in_memory(images, bytes, shape), labels)
 }
 
 /// The sizes and values of an idx file of bytes with so many axes.
-fn read_idx<const AXES: usize>(path: &Path, storage: &Storage) -> Result<([usize; AXES], Bytes)> {
+fn read_idx<const AXES: usize>(path: &Path, storage: &Storage) -> Result<([usize; AXES], Vec<u8>)> {
     let failed = |e| Error::reading(e).context("it is cut short or damaged").at(path);
     let mut input =
         storage::decompress(Box::new(Cursor::new(storage.read(path, LARGEST_FILE)?))).map_err(failed)?;
@@ -195,5 +188,5 @@ fn read_idx<const AXES: usize>(path: &Path, storage: &Storage) -> Result<([usize
             Error::data(format!("it does not hold the {sizes:?} values that its header says")).at(path)
         );
     }
-    Ok((sizes, values.into()))
+    Ok((sizes, values))
 }

@@ -228,7 +228,7 @@ fn read_images(path: &Path, storage: &Storage) -> Result<PixelArray> {
             len - start
         );
     }
-    Ok(PixelArray { name: path.into(), bytes, shape, start, gap: 0 })
+    Ok(PixelArray { name: path.into(), bytes, shape, start })
 }
 
 /// The numbers row by row, and how many a row has.
