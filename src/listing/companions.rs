@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::cells::{self, cell_text, no_column, single_text};
 use crate::error::{Error, Result};
@@ -11,19 +12,20 @@ use crate::order::Digest;
 use crate::parallel;
 use crate::pixels::data::ImageData;
 use crate::set::ImageSet;
-use crate::set::columns::{Cell, Column, JSON, TXT};
+use crate::set::columns::{Cell, Column, JSON, JsonObject, TXT};
 use crate::set::store::SampleStore;
-use crate::set::unread::{ReadCells, UnreadColumns};
+use crate::set::unread::{ReadCells, UnreadColumns, no_cells};
 use crate::storage::{require_on_disk, text_of};
 use crate::table::LabelColumn;
 
 /// How many of the first samples are looked at to find a column.
 const PROBES: usize = 16;
 
-#[derive(Clone)]
 pub(super) struct Companions {
     images: Arc<dyn SampleStore>,
     len: usize,
+    /// For each shard, the columns of numbers that its index has gathered. It is empty for a folder.
+    pub indexed: Vec<JsonObject>,
 }
 
 /// One companion of each image, or one key in that.
@@ -36,7 +38,13 @@ pub(super) struct CompanionStore {
 impl Companions {
     /// The set has all the images of its store.
     pub(super) fn of(set: &ImageSet) -> Self {
-        Self { images: set.store.clone(), len: set.len() }
+        Self { images: set.store.clone(), len: set.len(), indexed: Vec::new() }
+    }
+
+    /// A column's array of cells from each shard, if the indexes of all have one.
+    pub(super) fn indexed_arrays(&self, name: &str) -> Option<Vec<&RawValue>> {
+        let arrays: Option<Vec<_>> = self.indexed.iter().map(|shard| Some(&**shard.get(name)?)).collect();
+        arrays.filter(|arrays| !arrays.is_empty())
     }
 
     pub(super) fn store(&self, ending: &str, key: Option<&str>) -> CompanionStore {
@@ -93,8 +101,17 @@ impl UnreadColumns for Companions {
         let read = |index| {
             store.value(index, false).map(|value| cell_text(&value)).map_err(|e| e.at(&store.path(index)))
         };
+        let mut texts = Vec::new();
+        if let Some(arrays) = self.indexed_arrays(name) {
+            for array in arrays {
+                let values: Vec<Value> = serde_json::from_str(array.get()).map_err(Error::data)?;
+                texts.extend(values.iter().map(cell_text));
+            }
+        } else {
+            texts = parallel::try_map(parallel::cores(), 0..self.len, read)?;
+        }
         let mut column = LabelColumn::default();
-        for (index, cell) in (0..).zip(parallel::try_map(parallel::cores(), 0..self.len, read)?) {
+        for (index, cell) in (0..).zip(texts) {
             column.push(cell.trim(), index);
         }
         cells::numbers(name, column).map_err(|error| store.blame(error))
@@ -105,6 +122,10 @@ impl UnreadColumns for Companions {
     }
 
     fn cells(&self) -> Result<ReadCells> {
+        // A shard gives all of them as its other members.
+        if !self.indexed.is_empty() {
+            return Ok(no_cells());
+        }
         // In a store each look costs a request, so there the first images decide what is looked for.
         let is_on_disk = require_on_disk(&self.images.path(0)).is_ok();
         let mut endings = Vec::new();

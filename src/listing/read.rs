@@ -50,6 +50,10 @@ impl Listing {
                 "a further column cannot be called {name:?}, since a batch has that already"
             );
             let is_text = text_columns.contains(name);
+            // Numbers that shards were packed with are in memory already, and their kind needs no guess.
+            if !is_text && set.columns.get(name).is_some_and(|packed| !packed.may_wait()) {
+                continue;
+            }
             let column = set
                 .read_column(name, |unread| if is_text { unread.text(name) } else { unread.numbers(name) })?;
             set.columns.insert(name, column)?;

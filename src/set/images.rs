@@ -39,20 +39,12 @@ pub struct ImageSet {
 impl ImageSet {
     /// The store has one image for each label.
     pub(crate) fn of_store(origin: &Path, store: impl SampleStore + 'static, labels: Labels) -> Result<Self> {
-        Self::of_shared_store(origin, Arc::new(store), labels)
-    }
-
-    pub(crate) fn of_shared_store(
-        origin: &Path,
-        store: Arc<dyn SampleStore>,
-        labels: Labels,
-    ) -> Result<Self> {
         if labels.len() == 0 {
             return Err(Error::data("there are no images").at(origin));
         }
         Ok(Self {
             origin: origin.into(),
-            store,
+            store: Arc::new(store),
             picks: None,
             columns: Columns::new(labels),
             unread: None,

@@ -330,20 +330,47 @@ pq.write_table(pa.table({
 }
 
 #[test]
-fn numbers_are_read_from_the_shard_if_the_file_beside_it_is_not_its_own() {
+fn numbers_are_read_from_the_shard_if_the_index_beside_it_is_not_its_own() {
     let folder = photos();
     let set = with_all_numbers(folder.listing("photos").read().unwrap());
     let shards = pack(&set, &folder, "p");
-    let file = folder.path("p/shard-000000.tar.numbers");
-    let own = std::fs::read_to_string(&file).unwrap();
-    let others = std::fs::read_to_string(folder.path("p/shard-000001.tar.numbers")).unwrap();
-    assert!(own.contains(",-7]"));
-    for wrong in [own.replace(",-7]", ",-8]"), others, String::new()] {
+    let file = folder.path("p/shard-000000.tar.index");
+    let own = std::fs::read(&file).unwrap();
+    let others = std::fs::read(folder.path("p/shard-000001.tar.index")).unwrap();
+    let mut damaged = own.clone();
+    damaged[own.windows(4).position(|bytes| bytes == b",-7]").unwrap() + 2] = b'8';
+    for wrong in [damaged, others, Vec::new()] {
         std::fs::write(&file, wrong).unwrap();
         assert_eq!(contents(&shards.read().unwrap()), contents(&set));
+        std::fs::remove_dir_all(folder.path(".cache")).unwrap();
     }
     let _ = pack(&set, &folder, "p");
-    assert_eq!(std::fs::read_to_string(&file).unwrap(), own);
+    assert_eq!(std::fs::read(&file).unwrap(), own);
+}
+
+#[test]
+fn a_column_that_pack_json_lists_and_the_samples_lack_is_refused() {
+    let folder = photos();
+    let shards = pack(&with_all_numbers(folder.listing("photos").read().unwrap()), &folder, "p");
+    let manifest = std::fs::read_to_string(folder.path("p/pack.json")).unwrap();
+    folder.write("p/pack.json", manifest.replace("\"weight\"", "\"height\""));
+    refused(shards.read(), &[".json has no \"height\"", "pack.json"]);
+}
+
+#[test]
+fn a_shard_whose_sample_lacks_a_number_names_that_sample() {
+    let folder = Folder::new();
+    let mut members = Vec::new();
+    for (key, json) in (0..).zip([r#"{"age": 3, "size": 1}"#, r#"{"age": 4}"#]) {
+        members.push((format!("{key}.png"), encode(&photo(16, 12, key), "png")));
+        members.push((format!("{key}.json"), json.into()));
+        members.push((format!("{key}.txt"), format!("{key}.5\n").into()));
+    }
+    folder.write("0.tar", tar(&members));
+    let listing = folder.listing("0.tar").unlabelled();
+    let found = contents(&listing.clone().columns(["age", "txt"]).read().unwrap());
+    assert_eq!([&found["age"], &found["txt"]], ["Int64 [2] [3, 4]", "Float [2] [0.5, 1.5]"]);
+    refused(listing.columns(["size"]).read(), &["0.tar/1.json", "has no \"size\""]);
 }
 
 #[test]

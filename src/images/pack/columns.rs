@@ -1,23 +1,20 @@
 //! The members that a sample's columns become: those of its set, and those of its files that nobody asked for.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Mutex;
 
 use bytes::Bytes;
-use serde_json::value::RawValue;
 
 use crate::error::{Error, Result};
 use crate::listing::formats::tar::manifest::Manifest;
 use crate::set::ImageSet;
-use crate::set::columns::{Cell, Column, JSON, LABELS, PackedColumn, PackedIn};
+use crate::set::columns::{Cell, Column, JSON, JsonObject, LABELS, PackedColumn, PackedIn};
 use crate::set::unread::{ReadCells, cells_of};
 use crate::storage::text_of;
 use crate::sync::lock;
 
 /// Each with what follows the key and its dot in its name.
 pub(crate) type Members = Vec<(String, Bytes)>;
-
-type JsonObject = BTreeMap<String, Box<RawValue>>;
 
 /// What `pack.json` says of a set's columns. One class for each sample is none of them, since `.cls` holds that.
 pub(crate) fn describe(set: &ImageSet) -> Result<Vec<PackedColumn>> {

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
 use crate::listing::formats::tar::index::FAMILY;
+use crate::listing::formats::tar::indexing;
 use crate::listing::formats::tar::manifest::{MANIFEST, Manifest, ShardRecord};
-use crate::listing::formats::tar::{indexing, packed_columns};
 use crate::storage::{self, Contents, Storage, Turn};
 
 pub(crate) struct PackFolder {
@@ -41,11 +41,7 @@ impl PackFolder {
         let shards = folder.shards();
         let indexes: Vec<_> = shards.iter().map(|shard| indexing::beside(shard)).collect();
         indexes.iter().try_for_each(|index| storage::require_own(index, FAMILY))?;
-        let numbers: Vec<_> = shards.iter().map(|shard| packed_columns::beside(shard)).collect();
-        numbers.iter().try_for_each(|file| storage::require_own(file, packed_columns::FAMILY.as_bytes()))?;
-        storage::remove_leftovers(
-            shards.iter().chain(&indexes).chain(&numbers).chain([&path.join(MANIFEST)]),
-        );
+        storage::remove_leftovers(shards.iter().chain(&indexes).chain([&path.join(MANIFEST)]));
         folder.save()?;
         Ok(folder)
     }
@@ -67,12 +63,6 @@ impl PackFolder {
     /// For a shard that is to be made again, so that a kill cannot leave the new one with the old one's record.
     pub(crate) fn forget(&mut self, number: usize) -> Result<()> {
         self.manifest.contents.remove(&number).map_or(Ok(()), |_| self.save())
-    }
-
-    /// Writes the files beside finished shards that spare a listing a pass over them.
-    pub(crate) fn index(&self, shards: &[PathBuf]) -> Result<()> {
-        indexing::write_all(shards, &self.manifest.selection(), &Storage::default())?;
-        packed_columns::write_numbers(shards, &self.manifest)
     }
 
     /// Those in the shards so far.

@@ -9,6 +9,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result, require};
+use crate::listing::formats::tar::indexing;
 use crate::listing::formats::tar::manifest::{Manifest, VERSION};
 use crate::loader::OnError;
 use crate::logging::warning;
@@ -16,7 +17,8 @@ use crate::order::{Order, Shuffle, Windows};
 use crate::pixels::check_size;
 use crate::pixels::decode::Decoding;
 use crate::set::ImageSet;
-use crate::{parallel, progress, storage};
+use crate::storage::{self, Storage};
+use crate::{parallel, progress};
 use columns::ColumnMembers;
 use folder::PackFolder;
 use sample::SamplesToPack;
@@ -231,13 +233,15 @@ impl Pack {
                 .hint("remove those to have them made again, or pack into another folder"));
         }
         let kept: Vec<_> = finished.into_iter().map(|(_, path)| path).collect();
-        folder.index(&kept)?;
+        let selection = folder.manifest.selection();
+        let index = |shards: &[PathBuf]| indexing::write_all(shards, &selection, &Storage::default());
+        index(&kept)?;
 
         let mut written = Vec::new();
         for (number, path) in missing {
             folder.forget(number)?;
             folder.note(number, writer.write(number, &path)?)?;
-            folder.index(std::slice::from_ref(&path))?;
+            index(std::slice::from_ref(&path))?;
             written.push(path);
             bar.inc(1);
         }

@@ -27,7 +27,7 @@ pub(crate) use column::{ColumnKind, FindTensor};
 pub(crate) use labels::Labels;
 pub(crate) use masks::{MaskColumn, MaskIds};
 pub(crate) use named::{BOXES, Columns, LABELS, MASKS};
-pub(crate) use packed::{Cell, JSON, PackedColumn, PackedIn, PackedRows, TXT};
+pub(crate) use packed::{Cell, JSON, JsonObject, PackedColumn, PackedIn, PackedRows, TXT};
 pub use reader_facts::DrawnOn;
 pub(crate) use reader_facts::ReaderFacts;
 pub(crate) use text::TEXT_ENDING;

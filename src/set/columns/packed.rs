@@ -1,5 +1,6 @@
 //! A column in shards: what `pack.json` says of it, and what it puts into each sample. Both are stored formats.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -15,6 +16,9 @@ use crate::set::store::SampleStore;
 /// The ending of a caption's file, and the name of its column.
 pub(crate) const TXT: &str = "txt";
 pub(crate) const JSON: &str = "json";
+
+/// Its values stay as they were written, so that no number is rounded.
+pub(crate) type JsonObject = BTreeMap<String, Box<RawValue>>;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct PackedColumn {

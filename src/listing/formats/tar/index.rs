@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::selection::Selection;
 use crate::error::{Error, Result};
+use crate::set::columns::JsonObject;
 use crate::storage::tar::Span;
 use crate::storage::{ContentId, Object};
 
@@ -35,6 +36,9 @@ pub(crate) struct Header {
     /// Whether the `.txt` members are the captions that img2dataset writes, and so no labels.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_captions: bool,
+    /// For each of the selection's columns of numbers that every sample has, an array with a cell for each entry.
+    #[serde(default, skip_serializing_if = "JsonObject::is_empty")]
+    pub numbers: JsonObject,
     /// The different labels end to end, and where each ends.
     pub labels: String,
     label_ends: Vec<u32>,

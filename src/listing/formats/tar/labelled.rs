@@ -4,17 +4,15 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::further::ShardColumns;
 use super::index::Index;
 use super::manifest::Manifest;
-use super::packed_columns;
 use super::shards::{Shards, member_path};
 use crate::cure::{Setting, message};
 use crate::error::{Error, Result, require};
 use crate::listing::companions::Companions;
 use crate::listing::tables::layout::TableSettings;
 use crate::set::ImageSet;
-use crate::set::columns::{LABELS, Labels, MASKS, TXT};
+use crate::set::columns::{Column, JSON, LABELS, Labels, MASKS, PackedColumn, PackedIn, PackedRows, TXT};
 use crate::storage::Object;
 use crate::table::{LabelColumn, Targets};
 
@@ -64,24 +62,40 @@ pub(crate) fn read(
     read_with_image.extend(tables.mask_column.as_ref().map(|_| MASKS));
     read_with_image
         .extend(packed.iter().filter(|column| column.is_read_with_sample()).map(|column| &*column.name));
-    let shards = Arc::new(Shards::new(shards, 1 + read_with_image.len()));
-    let mut set = ImageSet::of_shared_store(origin, shards.clone(), labels)?;
+    let numbers = shards.iter_mut().map(|(_, index)| std::mem::take(&mut index.header.numbers)).collect();
+    let mut set = ImageSet::of_store(origin, Shards::new(shards, 1 + read_with_image.len()), labels)?;
     set.findings.has_captions = has_captions;
 
-    let mut unpacked = packed_columns::read(&set, &shards.shards, packed, &tables.storage)?;
-    unpacked.retain(|(name, _)| name != LABELS || are_labels_a_column);
-    for (name, column) in &unpacked {
-        set.columns.insert(name, column.clone()).map_err(|e| e.at(origin))?;
+    let mut companions = Companions::of(&set);
+    companions.indexed = numbers;
+    for column in packed.iter().filter(|column| column.name != LABELS || are_labels_a_column) {
+        let unpacked = unpack(column, &set, &companions).map_err(|e| e.at(origin))?;
+        set.columns.insert(&column.name, unpacked).map_err(|e| e.at(origin))?;
     }
-    unpacked.retain(|(name, _)| packed.iter().any(|own| own.name == *name && !own.is_read_with_sample()));
-    set.unread = Some(Arc::new(ShardColumns {
-        companions: Companions::of(&set),
-        shards,
-        storage: tables.storage.clone(),
-        packed_numbers: unpacked,
-    }));
+    // The set has its own copy of the packed numbers now.
+    companions
+        .indexed
+        .iter_mut()
+        .for_each(|shard| shard.retain(|name, _| tables.number_columns.contains(name)));
+    set.unread = Some(Arc::new(companions));
     set.doubt_inferred_classes(tables.are_classes_meant);
     Ok(set)
+}
+
+fn unpack(column: &PackedColumn, set: &ImageSet, companions: &Companions) -> Result<Column> {
+    let name = &column.name;
+    let mut rows =
+        PackedRows { column, origin: &set.origin, len: set.len(), numbers: Vec::new(), store: None };
+    match &column.place {
+        PackedIn::JsonNumbers => {
+            let missing = || Error::data(format!("a sample's .json has no {name:?}, which pack.json lists"));
+            rows.numbers = companions.indexed_arrays(name).ok_or_else(missing)?;
+        }
+        PackedIn::JsonText => rows.store = Some(Arc::new(companions.store(JSON, Some(name)))),
+        PackedIn::Member(ending) => rows.store = Some(Arc::new(companions.store(ending, None))),
+        PackedIn::Nowhere => {}
+    }
+    Column::unpack(&rows)
 }
 
 fn read_labels(shards: &[(Object, Index)], targets: Targets) -> Result<Labels> {

@@ -81,7 +81,13 @@ impl Manifest {
     /// That of the indexes which packing writes. Asking for `.cls` where there is none keeps captions from being
     /// taken for labels.
     pub(crate) fn selection(&self) -> Selection {
-        Selection { label: (!self.has_cls_labels()).then(|| "cls".into()), ..Selection::default() }
+        let label = (!self.has_cls_labels()).then(|| "cls".into());
+        let numbers = self.columns().iter().filter(|column| column.place == PackedIn::JsonNumbers);
+        Selection {
+            label,
+            numbers: numbers.map(|column| column.name.clone()).collect(),
+            ..Selection::default()
+        }
     }
 
     pub(crate) fn is_same_packing(&self, other: &Self) -> bool {

@@ -1,14 +1,12 @@
 //! WebDataset shards and other tar files, with their indexes.
 
 mod freshness;
-mod further;
 pub(crate) mod index;
 pub(crate) mod indexing;
 mod labelled;
 pub(crate) mod manifest;
 mod nearby;
 mod packed;
-pub(crate) mod packed_columns;
 pub(crate) mod samples;
 mod scan;
 pub(crate) mod selection;

@@ -78,17 +78,22 @@ pub(crate) fn selection(files: &[PathBuf], tables: &TableSettings) -> Result<Sel
 
 fn selection_for(packed: Option<&Manifest>, tables: &TableSettings) -> Selection {
     // No column of packed shards can be taken for the image or the label, so their own indexes serve for all.
-    if let Some(own) = packed.map(Manifest::selection) {
-        return Selection {
-            label: tables.label_column.clone().or(own.label),
-            image: tables.extension.clone(),
-            ..own
-        };
+    let mut selection = packed.map(Manifest::selection).unwrap_or_default();
+    if packed.is_none() {
+        let text = tables.text_columns.iter().filter(|name| *name == TXT);
+        let others = text.chain(&tables.mask_column);
+        selection.others = others.map(|ending| ending.trim_start_matches('.').into()).collect();
     }
-    let text = tables.text_columns.iter().filter(|name| *name == TXT);
-    let others =
-        text.chain(&tables.mask_column).map(|ending| ending.trim_start_matches('.').into()).collect();
-    Selection { label: tables.label_column.clone(), image: tables.extension.clone(), is_tree: false, others }
+    for name in &tables.number_columns {
+        if !selection.numbers.contains(name) {
+            selection.numbers.push(name.clone());
+        }
+    }
+    Selection {
+        label: tables.label_column.clone().or(selection.label),
+        image: tables.extension.clone(),
+        ..selection
+    }
 }
 
 pub(crate) fn mount_tars(path: &Path, shards: Vec<(Object, Index)>, storage: &mut Storage) {

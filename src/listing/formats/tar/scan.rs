@@ -7,12 +7,14 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use serde_json::Value;
+use serde_json::value::{RawValue, to_raw_value};
 
 use super::index::{FarLabel, Index};
 use super::selection::Selection;
 use crate::cure::{Setting, message};
 use crate::error::{Error, Result};
 use crate::listing::cells;
+use crate::set::columns::JsonObject;
 use crate::set::store::EXTENSIONS;
 use crate::storage::tar::{self, Span, TarMember};
 use crate::storage::{self, Object, ObjectReader};
@@ -30,7 +32,8 @@ struct Scanned {
     caption: Option<u32>,
     /// The CRC-32 of its contents, if it is a file for labels.
     checksum: u32,
-    bytes: Range<u64>,
+    /// Its cells of the selection's columns of numbers, if it is a JSON file.
+    numbers: JsonObject,
     key_len: usize,
 }
 
@@ -167,6 +170,7 @@ pub(crate) fn scan(object: &Object, selection: &Selection) -> Result<Index> {
         return Ok(index.finished());
     }
 
+    let mut indexed = Vec::new();
     for sample in &samples {
         let label = sample.iter().find(|member| kind.is_some_and(|kind| gives_label(member, kind)));
         let label_text = label.and_then(|member| member.label.as_deref());
@@ -178,20 +182,37 @@ pub(crate) fn scan(object: &Object, selection: &Selection) -> Result<Index> {
         match (image_of(sample, selection).map_err(|e| e.at(&object.path))?, witness) {
             (Some(image), _) => {
                 let checked = image.span.range();
-                if let Some(Scanned { bytes, checksum, .. }) = label
+                if let Some((bytes, checksum)) = label.map(|member| (member.span.bytes(), member.checksum))
                     && (bytes.start < checked.start || bytes.end > checked.end)
                 {
                     let len = (bytes.end - bytes.start) as u32;
-                    let far = FarLabel { entry: index.len(), start: bytes.start, len, checksum: *checksum };
+                    let far = FarLabel { entry: index.len(), start: bytes.start, len, checksum };
                     index.header.far_labels.push(far);
                 }
                 index.push(&image.name, image.span, label_text)?
             }
             (None, Some(member)) => index.push(member.key(), Span::default(), label_text)?,
-            (None, None) => {}
+            (None, None) => continue,
+        }
+        indexed.push(sample);
+    }
+    for name in &selection.numbers {
+        let cells: Option<Vec<_>> = indexed.iter().map(|sample| cell_of(sample, name)).collect();
+        if let Some(cells) = cells {
+            index.header.numbers.insert(name.clone(), to_raw_value(&cells).map_err(Error::data)?);
         }
     }
     Ok(index.finished())
+}
+
+/// A sample's cell of a column of numbers: a key of its JSON, or else its `.txt` or `.cls`.
+fn cell_of(sample: &[&Scanned], name: &str) -> Option<Box<RawValue>> {
+    let member =
+        |ending: &str| sample.iter().find(|member| member.ending().eq_ignore_ascii_case(ending.as_bytes()));
+    match member("json").and_then(|json| json.numbers.get(name)) {
+        None if matches!(name, "txt" | "cls") => to_raw_value(member(name)?.label.as_ref()?).ok(),
+        cell => cell.cloned(),
+    }
 }
 
 fn image_of<'a>(sample: &[&'a Scanned], selection: &Selection) -> Result<Option<&'a Scanned>> {
@@ -271,18 +292,22 @@ fn scan_run(run: Vec<TarMember>, selection: &Selection, reader: &ObjectReader) -
         let caption =
             contents.as_deref().and_then(caption_in).map(|caption| crc32fast::hash(caption.as_bytes()));
         let label = contents.and_then(|contents| label_in(&member.name, &contents, selection));
+        let numbers = numbers_in(&member, selection, reader)?;
         let key_len = split_key(&member.name).0.len();
-        scanned.push(Scanned {
-            key_len,
-            name: member.name,
-            span,
-            label,
-            caption,
-            checksum,
-            bytes: member.bytes,
-        });
+        scanned.push(Scanned { key_len, name: member.name, span, label, caption, checksum, numbers });
     }
     Ok(scanned)
+}
+
+/// Unlike a label, these are read from a JSON file of any size, since an image may have thousands of boxes.
+fn numbers_in(member: &TarMember, selection: &Selection, reader: &ObjectReader) -> Result<JsonObject> {
+    if selection.numbers.is_empty() || !storage::has_extension(path(&member.name), &["json"]) {
+        return Ok(JsonObject::new());
+    }
+    let mut object: JsonObject =
+        serde_json::from_slice(&reader.range(member.bytes.clone())?).unwrap_or_default();
+    object.retain(|key, _| selection.numbers.contains(key));
+    Ok(object)
 }
 
 fn caption_in(json: &[u8]) -> Option<String> {

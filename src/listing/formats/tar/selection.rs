@@ -14,4 +14,7 @@ pub(crate) struct Selection {
     /// The endings of members that are further columns, and so neither the image nor the label.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub others: Vec<String>,
+    /// The columns of numbers. A set needs all their rows when it is listed, so the index gathers them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub numbers: Vec<String>,
 }

@@ -24,7 +24,7 @@ const LARGEST_BLOCK: u64 = 4 << 20;
 const FEWEST_BLOCKS: u64 = 128;
 
 pub(super) struct Shards {
-    pub shards: Vec<(Object, Index)>,
+    shards: Vec<(Object, Index)>,
     /// The index of each shard's first sample.
     firsts: Vec<usize>,
     blocks: StoreBlocks,
