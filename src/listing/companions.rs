@@ -14,7 +14,7 @@ use crate::pixels::data::ImageData;
 use crate::set::ImageSet;
 use crate::set::columns::{Cell, Column, JSON, JsonObject, TXT};
 use crate::set::store::SampleStore;
-use crate::set::unread::{ReadCells, UnreadColumns, no_cells};
+use crate::set::unread::{ReadCells, UnreadColumns};
 use crate::storage::{require_on_disk, text_of};
 use crate::table::LabelColumn;
 
@@ -122,15 +122,11 @@ impl UnreadColumns for Companions {
     }
 
     fn cells(&self) -> Result<ReadCells> {
-        // A shard gives all of them as its other members.
-        if !self.indexed.is_empty() {
-            return Ok(no_cells());
-        }
         // In a store each look costs a request, so there the first images decide what is looked for.
         let is_on_disk = require_on_disk(&self.images.path(0)).is_ok();
         let mut endings = Vec::new();
         for ending in [TXT, JSON] {
-            if is_on_disk || self.have(ending)? {
+            if self.indexed.is_empty() && (is_on_disk || self.have(ending)?) {
                 endings.push(ending);
             }
         }

@@ -204,7 +204,7 @@ fn read_classes(root: &Path, folders: &[PathBuf], empty: EmptyClass, storage: &S
     }
     let mut set =
         ImageSet::of_store(root, Files::new(root, paths, storage), Labels::of_classes(labels, names))?;
-    set.unread = Some(Arc::new(Companions::of(&set)));
+    set.unread = Arc::new(Companions::of(&set));
     Ok(set)
 }
 

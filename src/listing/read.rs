@@ -54,9 +54,10 @@ impl Listing {
             if !is_text && set.columns.get(name).is_some_and(|packed| !packed.may_wait()) {
                 continue;
             }
-            let column = set
-                .read_column(name, |unread| if is_text { unread.text(name) } else { unread.numbers(name) })?;
-            set.columns.insert(name, column)?;
+            let column = if is_text { set.unread.text(name) } else { set.unread.numbers(name) };
+            let column = column.map_err(|e| e.at(&set.origin))?;
+            set.columns
+                .insert(name, set.picks.as_ref().map_or(column.clone(), |picks| column.subset(picks)))?;
         }
         set.findings.lacks_labels &= text_columns.is_empty();
         Ok(set)
@@ -67,8 +68,8 @@ impl Listing {
         if set.columns.get(MASKS).is_some() && masks.only_names_packed_ones() {
             return Ok(set);
         }
-        if let (Some(name), Some(unread)) = (masks.own_column(), &set.unread)
-            && let Some(store) = unread.files(name).map_err(|e| e.at(&set.origin))?
+        if let Some(name) = masks.own_column()
+            && let Some(store) = set.unread.files(name).map_err(|e| e.at(&set.origin))?
         {
             return masks.pair_in_store(set, store);
         }

@@ -7,12 +7,12 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::ImageSet;
-use super::columns::{Column, Columns};
+use super::columns::Columns;
 use super::findings::Findings;
 use super::store::{SampleStore, SingleReads, StoreBlocks};
-use super::unread::{ReadCells, UnreadColumns, cells_of};
+use super::unread::{ReadCells, UnreadColumns};
 use crate::cure::{Setting, message};
-use crate::error::{Error, Result, require};
+use crate::error::{Result, require};
 use crate::order::Digest;
 use crate::pixels::data::ImageData;
 use crate::pixels::decode::Decoding;
@@ -75,7 +75,7 @@ impl ImageSet {
             picks: Some(picks.collect()),
             store: store.clone(),
             columns,
-            unread: Some(store),
+            unread: store,
             findings: Findings::of_all(sets.iter().map(|set| &set.findings)),
             ..first.clone()
         })
@@ -85,7 +85,7 @@ impl ImageSet {
 /// The indices of several stores, end to end, with their unread columns.
 struct JoinedStores {
     stores: Vec<Arc<dyn SampleStore>>,
-    unread: Vec<Option<Arc<dyn UnreadColumns>>>,
+    unread: Vec<Arc<dyn UnreadColumns>>,
     /// Where the indices of each begin.
     starts: Vec<usize>,
     blocks: Option<StoreBlocks>,
@@ -130,22 +130,15 @@ fn part_of(starts: &[usize], index: usize) -> (usize, usize) {
     (part, index - starts[part])
 }
 
+/// Columns are asked for while each set is listed, so only packing and messages get here.
 impl UnreadColumns for JoinedStores {
     fn names(&self) -> Vec<String> {
-        let names: BTreeSet<_> = self.unread.iter().flatten().flat_map(|unread| unread.names()).collect();
+        let names: BTreeSet<_> = self.unread.iter().flat_map(|unread| unread.names()).collect();
         names.into_iter().collect()
     }
 
-    fn text(&self, name: &str) -> Result<Column> {
-        Err(Error::settings(format!("ask for {name:?} when each set is listed, before they are joined")))
-    }
-
-    fn numbers(&self, name: &str) -> Result<Column> {
-        self.text(name)
-    }
-
     fn cells(&self) -> Result<ReadCells> {
-        let parts = self.unread.iter().map(cells_of).collect::<Result<Vec<_>>>()?;
+        let parts = self.unread.iter().map(|unread| unread.cells()).collect::<Result<Vec<_>>>()?;
         let starts = self.starts.clone();
         Ok(Box::new(move |index| {
             let (part, index) = part_of(&starts, index);

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::columns::{BOXES, BoxColumn, Column, Columns, LABELS, Labels};
 use super::findings::Findings;
 use super::store::{Files, SampleStore};
-use super::unread::UnreadColumns;
+use super::unread::{NoColumns, UnreadColumns};
 use crate::cure::{Setting, message};
 use crate::error::{Error, Result, require};
 use crate::order::{Digest, check_subset};
@@ -30,7 +30,7 @@ pub struct ImageSet {
     /// For a subset, the index in the store of each sample.
     pub(crate) picks: Option<Arc<[usize]>>,
     pub(crate) columns: Columns,
-    pub(crate) unread: Option<Arc<dyn UnreadColumns>>,
+    pub(crate) unread: Arc<dyn UnreadColumns>,
     pub(crate) findings: Findings,
     pub(crate) mean_std: Option<MeanStd>,
     pub(crate) value_range: Option<RangeInclusive<f64>>,
@@ -47,7 +47,7 @@ impl ImageSet {
             store: Arc::new(store),
             picks: None,
             columns: Columns::new(labels),
-            unread: None,
+            unread: Arc::new(NoColumns),
             findings: Findings::default(),
             mean_std: None,
             value_range: None,
@@ -174,23 +174,6 @@ impl ImageSet {
 
     pub(crate) fn read(&self, id: usize) -> Result<ImageData> {
         self.store.read(self.index(id), false)
-    }
-
-    pub(crate) fn unread_names(&self) -> Vec<String> {
-        self.unread.iter().flat_map(|unread| unread.names()).collect()
-    }
-
-    /// The rows of its samples in the column that `read` gives.
-    pub(crate) fn read_column(
-        &self,
-        name: &str,
-        read: impl FnOnce(&dyn UnreadColumns) -> Result<Column>,
-    ) -> Result<Column> {
-        let Some(unread) = &self.unread else {
-            return Err(Error::data(format!("it has no further columns, such as {name:?}")).at(&self.origin));
-        };
-        let column = read(&**unread).map_err(|e| e.at(&self.origin))?;
-        Ok(self.picks.as_ref().map_or(column.clone(), |picks| column.subset(picks)))
     }
 
     /// `base` with the set's own range of values.

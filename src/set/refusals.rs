@@ -65,7 +65,7 @@ impl ImageSet {
         }
         self.require_true_classes()?;
         if settings.phase == Phase::Train && self.findings.lacks_labels {
-            let columns = match &self.unread_names()[..] {
+            let columns = match &self.unread.names()[..] {
                 [] => "if a column, key or array has them".into(),
                 columns => format!("if one of {columns:?} has them"),
             };

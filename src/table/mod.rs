@@ -9,7 +9,7 @@ mod records;
 mod targets;
 mod writing;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 pub(crate) use class_list::{count_from_one, is_numbered, normalised, renumber};
 use csv::StringRecord;
@@ -62,7 +62,7 @@ pub(crate) fn top_lines(path: &TextFile) -> Result<Vec<Line>> {
     while lines.len() <= MOST_TITLE_LINES
         && let Some(row) = table.next()?
     {
-        lines.push(Line { number: row.line, text: row.record[0].to_owned() });
+        lines.push(Line { number: row.line, text: row.verbatim(0).into() });
     }
     Ok(lines)
 }
@@ -99,34 +99,36 @@ pub(crate) fn path_text(text: &str) -> std::borrow::Cow<'_, str> {
     if text.contains('\\') { text.replace('\\', "/").into() } else { text.into() }
 }
 
-pub(crate) struct Table {
-    path: PathBuf,
-    records: Records,
-    record: StringRecord,
+/// All that is needed to read a table's rows, for the first time or again.
+#[derive(Clone)]
+pub(crate) struct TableForm {
+    pub file: TextFile,
+    pub separator: Option<u8>,
     /// As typed.
-    header: Vec<String>,
-    header_line: u64,
+    pub header: Vec<String>,
     /// Whether a space follows the separators in the header.
     pub has_padded_header: bool,
-    separator: Option<u8>,
+    first_line: u64,
+}
+
+pub(crate) struct Table {
+    pub form: TableForm,
+    records: Records,
+    record: StringRecord,
     /// Whether a line of nothing but separators counts, as it does among the names of characters.
     pub keep_separators: bool,
 }
 
 impl Table {
-    /// The rows from line `first` on. With no separator, each line is one field.
-    pub(crate) fn headerless(path: &TextFile, separator: Option<u8>, first: u64) -> Result<Self> {
-        let records = Records::open(path, separator, first)?;
-        Ok(Self {
-            path: path.to_path_buf(),
-            records,
-            record: StringRecord::new(),
-            header: Vec::new(),
-            header_line: 0,
-            has_padded_header: false,
-            separator,
-            keep_separators: false,
-        })
+    pub(crate) fn open(form: TableForm) -> Result<Self> {
+        let records = Records::open(&form.file, form.separator, form.first_line)?;
+        Ok(Self { form, records, record: StringRecord::new(), keep_separators: false })
+    }
+
+    /// The rows from `first_line` on. With no separator, each line is one field.
+    pub(crate) fn headerless(path: &TextFile, separator: Option<u8>, first_line: u64) -> Result<Self> {
+        let file = path.clone();
+        Self::open(TableForm { file, separator, header: Vec::new(), has_padded_header: false, first_line })
     }
 
     /// The rows under the first line that names a column from each of the `required` groups.
@@ -155,17 +157,19 @@ impl Table {
 
     /// The rows under this header.
     pub(crate) fn under(path: &TextFile, header: &Line, separator: u8) -> Result<Self> {
-        let rows = Self::headerless(path, Some(separator), header.number + 1)?;
-        let has_padded_header = header.text.contains(&format!("{} ", char::from(separator)));
-        Ok(Self { header: header.fields(separator), header_line: header.number, has_padded_header, ..rows })
+        let mut table = Self::headerless(path, Some(separator), header.number + 1)?;
+        table.form.header = header.fields(separator);
+        table.form.has_padded_header = header.text.contains(&format!("{} ", char::from(separator)));
+        Ok(table)
     }
 
     /// The column with one of the names. Two such columns are ambiguous.
     pub(crate) fn column(&self, names: &[&str]) -> Result<Option<usize>> {
-        let mut found = (0..self.header.len()).filter(|&column| is_one_of(&self.header[column], names));
+        let mut found =
+            (0..self.form.header.len()).filter(|&column| is_one_of(&self.form.header[column], names));
         match (found.next(), found.next()) {
             (Some(a), Some(b)) => {
-                let [a, b] = [a, b].map(|column| &self.header[column]);
+                let [a, b] = [a, b].map(|column| &self.form.header[column]);
                 let message = format!("the columns {a:?} and {b:?} could both be the {}", names[0]);
                 Err(self.header_error(message).hint("rename one"))
             }
@@ -174,28 +178,25 @@ impl Table {
     }
 
     pub(crate) fn header(&self) -> &[String] {
-        &self.header
+        &self.form.header
     }
 
+    /// The line above the rows, which is that of the header if there is one.
     pub(crate) fn header_line(&self) -> u64 {
-        self.header_line
-    }
-
-    pub(crate) fn separator(&self) -> Option<u8> {
-        self.separator
+        self.form.first_line - 1
     }
 
     pub(crate) fn header_error(&self, message: impl Into<Message>) -> Error {
-        Error::data(message).at(&self.path).on_line(self.header_line)
+        Error::data(message).at(&self.form.file).on_line(self.header_line())
     }
 
     /// The next row that has anything in it.
     pub(crate) fn next(&mut self) -> Result<Option<TableRow<'_>>> {
         loop {
-            let Some(line) = self.records.read(&mut self.record).map_err(|e| e.at(&self.path))? else {
+            let Some(line) = self.records.read(&mut self.record).map_err(|e| e.at(&self.form.file))? else {
                 return Ok(None);
             };
-            if self.separator == Some(SPACES) {
+            if self.form.separator == Some(SPACES) {
                 self.record = self.record.iter().filter(|field| !field.is_empty()).collect();
             }
             let width =
@@ -203,15 +204,17 @@ impl Table {
             let separators_only =
                 || self.record[0].bytes().all(|b| SEPARATORS.contains(&b) || b" \"".contains(&b));
             if width == 0
-                || (self.separator.is_none() && !self.keep_separators && separators_only())
+                || (self.form.separator.is_none() && !self.keep_separators && separators_only())
                 || self.repeats_header()
             {
                 continue;
             }
-            let row = TableRow { table: self, record: &self.record, line, width };
-            if !self.header.is_empty() && width > self.header.len() {
-                return Err(row
-                    .error(format!("the row has {width} fields, but the header has {}", self.header.len())));
+            let row = TableRow { table: self, line, width };
+            if !self.form.header.is_empty() && width > self.form.header.len() {
+                return Err(row.error(format!(
+                    "the row has {width} fields, but the header has {}",
+                    self.form.header.len()
+                )));
             }
             return Ok(Some(row));
         }
@@ -219,14 +222,17 @@ impl Table {
 
     /// Files that were joined end to end hold their header again.
     fn repeats_header(&self) -> bool {
-        self.header.len() == self.record.len()
-            && self.record.iter().zip(&self.header).all(|(field, name)| plain(tidy(field)).eq(plain(name)))
+        self.form.header.len() == self.record.len()
+            && self
+                .record
+                .iter()
+                .zip(&self.form.header)
+                .all(|(field, name)| plain(tidy(field)).eq(plain(name)))
     }
 }
 
 pub(crate) struct TableRow<'a> {
     table: &'a Table,
-    record: &'a StringRecord,
     pub line: u64,
     /// The number of fields, without empty ones at the end.
     pub width: usize,
@@ -245,10 +251,12 @@ impl TableRow<'_> {
 
     /// Fails if an open quote has swallowed the rows below, one of whose fields is then a path.
     pub(crate) fn require_no_swallowed_row(&self, is_path: impl Fn(&str) -> bool) -> Result<()> {
-        let Some(separator) = self.table.separator.filter(|_| self.record.as_slice().contains('\n')) else {
+        let Some(separator) =
+            self.table.form.separator.filter(|_| self.table.record.as_slice().contains('\n'))
+        else {
             return Ok(());
         };
-        let later_lines = self.record.iter().flat_map(|field| field.lines().skip(1));
+        let later_lines = self.table.record.iter().flat_map(|field| field.lines().skip(1));
         let mut rows = later_lines.filter(|line| line.contains(char::from(separator)));
         if rows.any(|line| line.split(char::from(separator)).map(tidy).any(&is_path)) {
             return Err(self.error("a field runs on over the rows below; close its quote, or double it"));
@@ -257,15 +265,16 @@ impl TableRow<'_> {
     }
 
     pub(crate) fn error(&self, message: impl Into<Message>) -> Error {
-        Error::data(message).at(&self.table.path).on_line(self.line)
+        Error::data(message).at(&self.table.form.file).on_line(self.line)
     }
 
     pub(crate) fn is_headerless(&self) -> bool {
-        self.table.header.is_empty()
+        self.table.form.header.is_empty()
     }
 
     fn name(&self, column: usize) -> String {
         self.table
+            .form
             .header
             .get(column)
             .filter(|name| !name.is_empty())
@@ -274,12 +283,12 @@ impl TableRow<'_> {
 
     /// The field as it was written.
     pub(crate) fn verbatim(&self, column: usize) -> &str {
-        self.record.get(column).unwrap_or_default()
+        self.table.record.get(column).unwrap_or_default()
     }
 
     /// The field, which is empty if the row is too short for it.
     pub(crate) fn optional(&self, column: usize) -> &str {
-        let text = self.record.get(column).map_or("", tidy);
+        let text = self.table.record.get(column).map_or("", tidy);
         text.strip_prefix('\'').filter(|rest| is_formula(rest)).unwrap_or(text)
     }
 

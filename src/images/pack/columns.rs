@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 use crate::listing::formats::tar::manifest::Manifest;
 use crate::set::ImageSet;
 use crate::set::columns::{Cell, Column, JSON, JsonObject, LABELS, PackedColumn, PackedIn};
-use crate::set::unread::{ReadCells, cells_of};
+use crate::set::unread::ReadCells;
 use crate::storage::text_of;
 use crate::sync::lock;
 
@@ -40,7 +40,7 @@ impl<'a> ColumnMembers<'a> {
         let mut own = set.columns.all();
         own.retain(|(name, _)| is_written(name));
         let keeps_unread = manifest.columns.is_some();
-        let unread = cells_of(&set.unread).map_err(|e| e.at(&set.origin))?;
+        let unread = set.unread.cells().map_err(|e| e.at(&set.origin))?;
         Ok(Self { set, own, unread, keeps_unread, lost: Mutex::default() })
     }
 

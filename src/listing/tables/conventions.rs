@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::further::{RowForm, json_row};
+use super::further::{is_json_lines, json_row};
 use super::layout::TableSettings;
 use super::list;
 use super::rows::ListedRows;
@@ -35,7 +35,7 @@ pub(crate) fn label_table(files: &[PathBuf]) -> Option<PathBuf> {
 pub(crate) fn read_table(table: &Path, settings: &TableSettings) -> Result<ImageSet> {
     let folder = table.with_file_name("");
     let names_no_column = settings.path_column.is_none() && settings.label_column.is_none();
-    if table.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("jsonl")) {
+    if is_json_lines(table) {
         read_json_lines(table, settings)
     } else if is_named(table, CUB_IMAGES)
         && is_cub(&folder, &settings.storage)
@@ -82,7 +82,7 @@ fn read_json_lines(path: &Path, settings: &TableSettings) -> Result<ImageSet> {
         keys.extend(object.as_object().into_iter().flat_map(|object| object.keys().cloned()));
     }
     keys.retain(|key| key != path_key && !(settings.wants_labels() && label_keys.contains(&&**key)));
-    rows.into_set(&file, Some((RowForm::JsonLines, keys.into_iter().collect())))
+    rows.into_set(&file, Some((table.form, keys.into_iter().collect())))
 }
 
 /// Whether the folder is laid out as CUB-200 is.

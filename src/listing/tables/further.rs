@@ -1,6 +1,6 @@
 //! A table's further columns, each of which is read by another pass over the table.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -10,12 +10,11 @@ use crate::listing::cells::{self, cell_text, no_column, single_text};
 use crate::set::columns::{Cell, Column, TXT};
 use crate::set::store::{Files, SampleStore};
 use crate::set::unread::{ReadCells, UnreadColumns};
-use crate::storage::{Names, Storage, TextFile};
-use crate::table::{self, LabelColumn, Table, TableRow};
+use crate::storage::{self, Names, Storage};
+use crate::table::{self, LabelColumn, Table, TableForm, TableRow};
 
 pub(super) struct TableColumns {
-    pub file: TextFile,
-    pub form: RowForm,
+    pub form: TableForm,
     pub names: Vec<String>,
     pub len: usize,
     /// Where relative paths start.
@@ -23,9 +22,9 @@ pub(super) struct TableColumns {
     pub storage: Storage,
 }
 
-pub(super) enum RowForm {
-    Fields { separator: Option<u8>, header_line: Option<u64>, first_line: u64 },
-    JsonLines,
+/// Whether each line of a table is a JSON object.
+pub(super) fn is_json_lines(table: &Path) -> bool {
+    storage::has_extension(table, &["jsonl"])
 }
 
 pub(super) fn json_row(row: &TableRow) -> Result<Value> {
@@ -33,29 +32,19 @@ pub(super) fn json_row(row: &TableRow) -> Result<Value> {
 }
 
 impl TableColumns {
-    /// The rows from the first.
-    fn rows(&self) -> Result<Table> {
-        let RowForm::Fields { separator, header_line, first_line } = self.form else {
-            return Table::headerless(&self.file, None, 1);
-        };
-        let header = table::top_lines(&self.file)?.into_iter().find(|line| Some(line.number) == header_line);
-        match header.zip(separator) {
-            Some((header, separator)) => Table::under(&self.file, &header, separator),
-            None => Table::headerless(&self.file, separator, first_line),
-        }
-    }
-
     fn require_len(&self, len: usize) -> Result<()> {
-        let changed = || Error::trouble("the table has changed since it was listed").at(&self.file);
+        let changed = || Error::trouble("the table has changed since it was listed").at(&self.form.file);
         if len == self.len { Ok(()) } else { Err(changed()) }
     }
 
     /// The rows from the first, and the column's position unless they are JSON.
     fn open(&self, name: &str) -> Result<(Table, Option<usize>)> {
-        let table = self.rows()?;
-        let RowForm::Fields { separator, .. } = self.form else { return Ok((table, None)) };
+        let table = Table::open(self.form.clone())?;
+        if is_json_lines(&self.form.file) {
+            return Ok((table, None));
+        }
         let numbered = name.parse::<usize>().ok().and_then(|number| number.checked_sub(1));
-        let column = table.column(&[name])?.or(numbered.filter(|_| separator.is_some()));
+        let column = table.column(&[name])?.or(numbered.filter(|_| self.form.separator.is_some()));
         Ok((table, Some(column.ok_or_else(|| no_column(name, &self.names))?)))
     }
 
@@ -63,7 +52,7 @@ impl TableColumns {
     fn for_each(&self, name: &str, is_text: bool, mut visit: impl FnMut(&str, u64)) -> Result<()> {
         let (mut table, column) = self.open(name)?;
         // Where a space follows each separator, as it does in the header, it is no part of a text.
-        let is_verbatim = is_text && !table.has_padded_header;
+        let is_verbatim = is_text && !self.form.has_padded_header;
         let mut len = 0;
         let mut is_there = false;
         while let Some(row) = table.next()? {
@@ -75,7 +64,7 @@ impl TableColumns {
             }
             let object = json_row(&row)?;
             let Some(value) = object.get(name) else {
-                return Err(no_column(name, &self.names).at(&self.file).on_line(row.line));
+                return Err(no_column(name, &self.names).at(&self.form.file).on_line(row.line));
             };
             is_there = true;
             let cell = if is_text {
@@ -90,10 +79,12 @@ impl TableColumns {
     }
 
     /// A row's further cells with their names. A field is text, whatever it looks like.
-    fn cells_of(&self, row: &TableRow, header: &[String], is_verbatim: bool) -> Result<Vec<(String, Value)>> {
-        let field =
-            |column| Value::from(if is_verbatim { row.verbatim(column) } else { row.optional(column) });
-        if let RowForm::JsonLines = self.form {
+    fn cells_of(&self, row: &TableRow) -> Result<Vec<(String, Value)>> {
+        let TableForm { file, header, has_padded_header, .. } = &self.form;
+        let field = |column| {
+            Value::from(if *has_padded_header { row.optional(column) } else { row.verbatim(column) })
+        };
+        if is_json_lines(file) {
             let mut object = json_row(row)?;
             let cell = |name: &String| Some((name.clone(), object.get_mut(name)?.take()));
             return Ok(self.names.iter().filter_map(cell).collect());
@@ -138,13 +129,11 @@ impl UnreadColumns for TableColumns {
     }
 
     fn cells(&self) -> Result<ReadCells> {
-        let mut table = self.rows()?;
-        let header = table.header().to_vec();
-        let is_verbatim = !table.has_padded_header;
+        let mut table = Table::open(self.form.clone())?;
         // Packing takes the rows in any order, so all are held, and as JSON they take little room.
         let mut rows = Vec::new();
         while let Some(row) = table.next()? {
-            rows.push(serde_json::json!(self.cells_of(&row, &header, is_verbatim)?).to_string());
+            rows.push(serde_json::json!(self.cells_of(&row)?).to_string());
         }
         self.require_len(rows.len())?;
         Ok(Box::new(move |index| {

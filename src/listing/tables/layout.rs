@@ -269,7 +269,7 @@ impl<'a> Top<'a> {
         let FirstImage { separator, path, width, .. } = first;
         // The path's column may have any name, since its contents give it away.
         if let Some(table) =
-            Table::with_header(self.list, above, &[LABEL])?.filter(|table| table.separator() == separator)
+            Table::with_header(self.list, above, &[LABEL])?.filter(|table| table.form.separator == separator)
             && let Some(label) = self.usual_label(&table)?.filter(|&label| label != path)
         {
             return Ok(self.fields(table, path, Some(label), width));
@@ -367,7 +367,7 @@ impl<'a> Top<'a> {
     /// The first column, other than the label's, that names an image in some line under the header.
     fn image_column(&self, table: &Table, label: Option<usize>) -> Option<usize> {
         let mut rows = self.lines.iter().filter(|line| line.number > table.header_line());
-        rows.find_map(|line| self.image_field(&line.fields(table.separator()?), label))
+        rows.find_map(|line| self.image_field(&line.fields(table.form.separator?), label))
     }
 
     fn image_field(&self, fields: &[String], label: Option<usize>) -> Option<usize> {

@@ -36,7 +36,7 @@ pub(crate) fn read(list: &Path, settings: &TableSettings) -> Result<ImageSet> {
     // Where no label was found, even a column that is named like an index may hold it.
     let is_further =
         |column, name: &str| column != path && Some(column) != label && !(label.is_some() && is_index(name));
-    rows.into_table_set(&file, &table, is_further)
+    rows.into_table_set(&table, is_further)
 }
 
 impl ImageSet {

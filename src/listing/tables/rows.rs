@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::further::{RowForm, TableColumns};
+use super::further::TableColumns;
 use super::layout::{TableSettings, named_as_image};
 use super::whereabouts;
 use crate::cure::{Message, Setting, message};
@@ -13,8 +13,8 @@ use crate::listing::splits::column::SplitColumn;
 use crate::set::ImageSet;
 use crate::set::columns::Labels;
 use crate::set::store::Files;
-use crate::storage::{Names, TextFile};
-use crate::table::{self, LabelColumn, Number, SEPARATORS, Table, TableRow};
+use crate::storage::Names;
+use crate::table::{self, LabelColumn, Number, SEPARATORS, Table, TableForm, TableRow};
 
 /// When a list is read, files are looked for until one is found: this many at its start, and as many
 /// again spread over all of it.
@@ -27,7 +27,6 @@ pub(crate) struct ListedRows<'a> {
     columns: Vec<(String, LabelColumn)>,
     /// Whether the first row has a label.
     is_labelled: Option<bool>,
-    first_line: u64,
     pub splits: SplitColumn,
 }
 
@@ -38,20 +37,10 @@ impl<'a> ListedRows<'a> {
 
     pub(crate) fn with_columns(settings: &'a TableSettings, names: impl IntoIterator<Item = String>) -> Self {
         let columns = names.into_iter().map(|name| (name, LabelColumn::default())).collect();
-        Self {
-            settings,
-            paths: Names::default(),
-            columns,
-            is_labelled: None,
-            first_line: 0,
-            splits: SplitColumn::default(),
-        }
+        Self { settings, paths: Names::default(), columns, is_labelled: None, splits: SplitColumn::default() }
     }
 
     pub(crate) fn push(&mut self, path: &str, labels: &[&str], row: &TableRow) -> Result<()> {
-        if self.is_labelled.is_none() {
-            self.first_line = row.line;
-        }
         row.require_no_swallowed_row(named_as_image)?;
         self.splits.push(row);
         let has_label = !labels.is_empty() && self.settings.wants_labels();
@@ -82,22 +71,19 @@ impl<'a> ListedRows<'a> {
     /// For a table of fields. `is_further` is given a column's position and name.
     pub(super) fn into_table_set(
         self,
-        list: &TextFile,
         table: &Table,
         is_further: impl Fn(usize, &str) -> bool,
     ) -> Result<ImageSet> {
         let columns = table.header().iter().enumerate();
         let names = columns.filter(|(column, name)| is_further(*column, name)).map(|(_, name)| name.clone());
-        let header_line = (!table.header().is_empty()).then(|| table.header_line());
-        let form = RowForm::Fields { separator: table.separator(), header_line, first_line: self.first_line };
-        self.into_set(list, Some((form, names.collect())))
+        self.into_set(&table.form.file, Some((table.form.clone(), names.collect())))
     }
 
     /// `further` is how the table is read again for its further columns, and their names.
     pub(super) fn into_set(
         mut self,
-        list: &TextFile,
-        further: Option<(RowForm, Vec<String>)>,
+        list: &Path,
+        further: Option<(TableForm, Vec<String>)>,
     ) -> Result<ImageSet> {
         let labels = match self.is_labelled {
             Some(true) => Labels::of_table(std::mem::take(&mut self.columns), self.settings.targets)
@@ -109,16 +95,9 @@ impl<'a> ListedRows<'a> {
             ImageSet::of_store(list, Files::new(&root, self.paths, &self.settings.storage), labels)?;
         if let Some((form, names)) = further {
             let storage = self.settings.storage.clone();
-            set.unread = Some(Arc::new(TableColumns {
-                file: list.clone(),
-                form,
-                names,
-                len: set.len(),
-                root,
-                storage,
-            }));
+            set.unread = Arc::new(TableColumns { form, names, len: set.len(), root, storage });
         } else {
-            set.unread = Some(Arc::new(Companions::of(&set)));
+            set.unread = Arc::new(Companions::of(&set));
         }
         set.findings.split_column = self.splits.finish();
         set.doubt_inferred_classes(self.settings.are_classes_meant);

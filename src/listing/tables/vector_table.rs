@@ -41,7 +41,7 @@ pub(crate) fn read(list: &Path, settings: &TableSettings) -> Result<ImageSet> {
             }
         }
     }
-    rows.into_table_set(&file, &table, |column, name| {
+    rows.into_table_set(&table, |column, name| {
         Some(column) != path && !columns.contains(&column) && !is_index(name)
     })
 }

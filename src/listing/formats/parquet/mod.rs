@@ -106,11 +106,8 @@ fn read_files(origin: &Path, paths: &[PathBuf], tables: &TableSettings) -> Resul
         Labels::none(images.len())
     };
     let mut set = ImageSet::of_store(origin, images, labels)?;
-    set.unread = Some(Arc::new(ParquetColumns {
-        paths: paths.into(),
-        storage: tables.storage.clone(),
-        names: others,
-    }));
+    let storage = tables.storage.clone();
+    set.unread = Arc::new(ParquetColumns { paths: paths.into(), storage, names: others });
     set.doubt_inferred_classes(tables.are_classes_meant);
     if has_labels && !classes.is_empty() { set.with_class_list(classes) } else { Ok(set) }
 }

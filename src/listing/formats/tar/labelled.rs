@@ -77,7 +77,7 @@ pub(crate) fn read(
         .indexed
         .iter_mut()
         .for_each(|shard| shard.retain(|name, _| tables.number_columns.contains(name)));
-    set.unread = Some(Arc::new(companions));
+    set.unread = Arc::new(companions);
     set.doubt_inferred_classes(tables.are_classes_meant);
     Ok(set)
 }
