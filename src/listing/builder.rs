@@ -41,8 +41,6 @@ use crate::table::Targets;
 #[must_use]
 pub struct Listing {
     pub(super) path: PathBuf,
-    pub(super) split: Option<String>,
-    pub(super) phase: Option<Phase>,
     pub(super) classes: Option<PathBuf>,
     pub(super) first_label: Option<i64>,
     pub(super) tables: TableSettings,
@@ -57,8 +55,6 @@ impl Listing {
     pub fn new(path: impl AsRef<Path>) -> Self {
         Self {
             path: path.as_ref().into(),
-            split: None,
-            phase: None,
             classes: None,
             first_label: None,
             access: Access::default(),
@@ -72,14 +68,14 @@ impl Listing {
     /// The split to take from a folder that holds several, as in [`ImageSet::split`], or from a table with a column
     /// `split`, where `"all"` takes every row.
     pub fn split(mut self, name: impl Into<String>) -> Self {
-        self.split = Some(name.into());
+        self.tables.wanted.split = Some(name.into());
         self
     }
 
     /// Where the path holds splits and none is named, whether to take that for training, which is the
     /// default, or that for validation. An evaluation reader refuses a set that was left to the default.
     pub fn phase(mut self, phase: Phase) -> Self {
-        self.phase = Some(phase);
+        self.tables.wanted.phase = Some(phase);
         self
     }
 
@@ -163,6 +159,7 @@ impl Listing {
     /// files do, as in [`ImageSet::with_classes`]. A class folder may then be empty.
     pub fn classes_from(mut self, path: impl AsRef<Path>) -> Self {
         self.classes = Some(path.as_ref().into());
+        self.tables.wanted.are_classes_given = true;
         self
     }
 

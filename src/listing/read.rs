@@ -1,12 +1,11 @@
 //! The steps from the settings of a listing to its set.
 
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::builder::Listing;
 use super::coco;
 use super::folder::{self, EmptyClass};
-use super::formats::{self, Content};
+use super::formats;
 use super::masks::{MaskSource, Masks};
 use super::splits::column;
 use super::splits::files::Wanted;
@@ -87,21 +86,10 @@ impl Listing {
         let (path, mut tables) =
             Self { access: self.access.clone(), ..Self::new(path).unlabelled() }.connect()?;
         tables.path_column = masks.column.clone();
-        match formats::open(&path, self.wanted(&AtomicBool::default()), &mut tables)? {
-            Content::Set(set) => Ok(*set),
-            Content::Tree { .. } => folder::read_unlabelled(&path, &tables.storage),
-        }
-    }
-
-    fn wanted<'a>(&'a self, was_needed: &'a AtomicBool) -> Wanted<'a> {
-        let phase = self.phase.unwrap_or(Phase::Train);
-        let are_classes_given = self.classes.is_some() || self.tables.numbers_alone;
-        Wanted {
-            split: self.split.as_deref(),
-            phase,
-            test_may_validate: false,
-            are_classes_given,
-            was_needed,
+        tables.wanted = self.tables.wanted.clone();
+        match formats::open(&path, &mut tables)? {
+            Some(set) => Ok(set),
+            None => folder::read_unlabelled(&path, &tables.storage),
         }
     }
 
@@ -121,18 +109,13 @@ impl Listing {
                 Setting::Targets.set_to_one_of(&["multi-label", "values"])
             )
         );
-        let had_splits = AtomicBool::default();
-        let wanted = self.wanted(&had_splits);
-        let mut set = match formats::open(&path, wanted, &mut tables)? {
-            Content::Set(set) => *set,
-            Content::Tree { has_chosen_split } => {
-                let wanted = Wanted { split: wanted.split.filter(|_| !has_chosen_split), ..wanted };
-                self.read_tree(&past_top_folder(path, &tables.storage)?, wanted, &tables)?
-            }
+        let mut set = match formats::open(&path, &mut tables)? {
+            Some(set) => set,
+            None => self.read_tree(&past_top_folder(path, &tables.storage)?, &mut tables)?,
         };
-        set.findings.is_training_by_default =
-            had_splits.load(Relaxed) && self.split.is_none() && self.phase.is_none();
-        let is_for_prediction = self.split.as_deref().and_then(role_of) == Some(Role::Predict);
+        let Wanted { split, phase, .. } = &self.tables.wanted;
+        set.findings.is_training_by_default = tables.wanted.was_needed && split.is_none() && phase.is_none();
+        let is_for_prediction = split.as_deref().and_then(role_of) == Some(Role::Predict);
         set.findings.lacks_labels = tables.wants_labels()
             && !is_for_prediction
             && !set.is_labelled()
@@ -146,7 +129,7 @@ impl Listing {
                 Setting::LabelColumns
             )
         );
-        if tables.is_unlabelled && self.split.is_some() {
+        if tables.is_unlabelled && split.is_some() {
             set.remove_labels();
         }
         if let Some(first) = self.first_label {
@@ -160,15 +143,14 @@ impl Listing {
     /// The names in a class list, or those of another set, which is read with this one's settings.
     fn class_names(&self, path: &Path, mut tables: TableSettings) -> Result<Vec<String>> {
         let path = tables.storage.admit(path)?;
-        let was_needed = AtomicBool::default();
-        let training =
-            Wanted { split: None, phase: Phase::Train, are_classes_given: false, ..self.wanted(&was_needed) };
-        let names = match formats::open(&path, training, &mut tables)? {
-            Content::Set(set) => set.classes().to_vec(),
-            Content::Tree { .. } if tables.storage.is_folder(&path)? => {
+        tables.wanted = Wanted::default();
+        tables.numbers_alone = false;
+        let names = match formats::open(&path, &mut tables)? {
+            Some(set) => set.classes().to_vec(),
+            None if tables.storage.is_folder(&path)? => {
                 folder::class_names(&past_top_folder(path.clone(), &tables.storage)?, &tables)?
             }
-            Content::Tree { .. } => {
+            None => {
                 let file = tables.storage.text_file(&path)?;
                 if list::names_images(&file)? {
                     names_in(&path, &tables)?
@@ -206,7 +188,7 @@ impl Listing {
         Ok((path, TableSettings { root, storage, ..self.tables.clone() }))
     }
 
-    fn read_tree(&self, path: &Path, wanted: Wanted, tables: &TableSettings) -> Result<ImageSet> {
+    fn read_tree(&self, path: &Path, tables: &mut TableSettings) -> Result<ImageSet> {
         let storage = &tables.storage;
         let siblings = Splits::beside(path, storage).filter(|_| self.classes.is_none());
         let empty = if self.classes.is_some() || siblings.is_some() {
@@ -216,12 +198,14 @@ impl Listing {
         };
         let set = if storage.is_folder(path)? {
             let splits = Splits::under(path, storage)?;
+            tables.wanted.was_needed |= tables.wants_labels() && splits.are_there();
+            let split = tables.wanted.split.as_deref();
             // The rows of a folder's own table may say which split each image is of.
             let has_table =
                 || Result::<_>::Ok(conventions::label_table(&storage.contents(path)?.files).is_some());
             let is_split_by_table =
-                wanted.split.is_some_and(|name| !splits.has(name)) && !splits.are_there() && has_table()?;
-            let split = wanted.split.or_else(|| self.usual_split(&splits, wanted));
+                split.is_some_and(|name| !splits.has(name)) && !splits.are_there() && has_table()?;
+            let split = split.or_else(|| usual_split(&splits, tables));
             if let Some(name) = split.filter(|_| !is_split_by_table) {
                 let mut set = splits.read(name, empty, tables)?;
                 if tables.is_unlabelled {
@@ -232,53 +216,50 @@ impl Listing {
             if tables.is_unlabelled && !is_split_by_table {
                 folder::read_unlabelled(path, storage)?
             } else {
-                self.rows_of_split(folder::read(path, empty, tables)?, path, wanted)?
+                rows_of_split(folder::read(path, empty, tables)?, path, tables)?
             }
         } else {
-            self.rows_of_split(conventions::read_table(path, tables)?, path, wanted)?
+            rows_of_split(conventions::read_table(path, tables)?, path, tables)?
         };
         match siblings {
             Some(siblings) => siblings.number(set, tables),
             None => Ok(set),
         }
     }
+}
 
-    /// All of a table's rows, unless a column says that they are of several splits.
-    fn rows_of_split(&self, mut set: ImageSet, table: &Path, wanted: Wanted) -> Result<ImageSet> {
-        let Some(splits) = set.findings.split_column.take() else {
-            require!(
-                wanted.split.is_none(),
-                message!(
-                    "{}: it has no splits and no column of splits, so leave out {}",
-                    table.display(),
-                    Setting::Split
-                )
-            );
-            return Ok(set);
-        };
-        let name = match self.phase {
-            _ if wanted.split.is_some() => wanted.split,
-            Some(Phase::Train) => Some(wanted.name()),
-            _ if self.tables.is_unlabelled => return Ok(set),
-            phase => phase.map(|_| wanted.name()),
-        };
-        set.subset(&column::rows_of(&splits, name).map_err(|e| e.at(table))?)
-    }
+/// All of a table's rows, unless a column says that they are of several splits.
+fn rows_of_split(mut set: ImageSet, table: &Path, tables: &TableSettings) -> Result<ImageSet> {
+    let wanted = &tables.wanted;
+    let Some(splits) = set.findings.split_column.take() else {
+        require!(
+            wanted.split.is_none(),
+            message!(
+                "{}: it has no splits and no column of splits, so leave out {}",
+                table.display(),
+                Setting::Split
+            )
+        );
+        return Ok(set);
+    };
+    let name = match wanted.phase {
+        phase if wanted.split.is_some() || phase == Some(Phase::Train) => Some(wanted.name()),
+        _ if tables.is_unlabelled => return Ok(set),
+        phase => phase.map(|_| wanted.name()),
+    };
+    set.subset(&column::rows_of(&splits, name).map_err(|e| e.at(table))?)
+}
 
-    fn usual_split<'a>(&self, splits: &Splits, wanted: Wanted<'a>) -> Option<&'a str> {
-        if self.tables.is_unlabelled {
-            let keeps_to_training = self.phase == Some(Phase::Train) && splits.are_there();
-            return if splits.has("predict") {
-                Some("predict")
-            } else {
-                keeps_to_training.then_some("train")
-            };
-        }
-        if wanted.phase == Phase::Eval && splits.has_exactly(OMNIGLOT_TEST) && !splits.has("val") {
-            return Some(OMNIGLOT_TEST);
-        }
-        splits.are_there().then(|| wanted.name())
+fn usual_split<'a>(splits: &Splits, tables: &'a TableSettings) -> Option<&'a str> {
+    let wanted = &tables.wanted;
+    if tables.is_unlabelled {
+        let keeps_to_training = wanted.phase == Some(Phase::Train) && splits.are_there();
+        return if splits.has("predict") { Some("predict") } else { keeps_to_training.then_some("train") };
     }
+    if wanted.phase == Some(Phase::Eval) && splits.has_exactly(OMNIGLOT_TEST) && !splits.has("val") {
+        return Some(OMNIGLOT_TEST);
+    }
+    splits.are_there().then(|| wanted.name())
 }
 
 impl ImageSet {

@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
-use super::format::{Content, Format, Found, Grouping};
+use super::format::{Format, Found, Grouping};
 use super::tar::samples::{COMPRESSED_TAR, Tar, mount_tars};
 use super::tar::{indexing, selection::Selection};
 use crate::error::Result;
-use crate::listing::splits::files::Wanted;
 use crate::listing::tables::layout::TableSettings;
+use crate::set::ImageSet;
 use crate::storage::{Archive, Storage};
 
 /// It may hold folders, or the files of another format.
@@ -22,8 +22,8 @@ impl Format for Zip {
         Grouping::OneFile
     }
 
-    fn read(&self, found: Found, _: Wanted, tables: &mut TableSettings) -> Result<Content> {
-        mount_zip(found.path, &mut tables.storage).map(|()| Content::Tree { has_chosen_split: false })
+    fn read(&self, found: Found, tables: &mut TableSettings) -> Result<Option<ImageSet>> {
+        mount_zip(found.path, &mut tables.storage).map(|()| None)
     }
 }
 

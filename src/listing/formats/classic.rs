@@ -3,9 +3,8 @@
 use std::io::{Cursor, Read};
 use std::path::{Path, PathBuf};
 
-use super::format::{Content, Format, Found, Grouping, Refused};
+use super::format::{Format, Found, Refused};
 use crate::error::{Error, Result, require};
-use crate::listing::splits::files::Wanted;
 use crate::listing::splits::names::Role;
 use crate::listing::tables::layout::TableSettings;
 use crate::listing::tables::list::read_classes;
@@ -38,7 +37,6 @@ fn mnist_role(path: &Path) -> Option<Role> {
 
 pub(super) const PICKLED_CIFAR: Refused = Refused {
     claims: |name| ["data_batch_1", "test_batch", "batches.meta"].contains(&name),
-    grouping: Grouping::Folder,
     error: |found| {
         Error::data("these are CIFAR's pickles, which are never read")
             .at(found.path)
@@ -58,14 +56,12 @@ impl Format for Classic {
         role_of(Path::new(name)).is_some()
     }
 
-    fn grouping(&self) -> Grouping {
-        Grouping::Pattern
-    }
-
-    fn read(&self, found: Found, wanted: Wanted, tables: &mut TableSettings) -> Result<Content> {
+    fn read(&self, found: Found, tables: &mut TableSettings) -> Result<Option<ImageSet>> {
         let Found { path: origin, mut files, .. } = found;
         let has_both = files.iter().any(|file| role_of(file) != role_of(&files[0]));
+        let wanted = &mut tables.wanted;
         if has_both || wanted.split.is_some() {
+            wanted.was_needed = true;
             let role = wanted.role().map(|role| if role == Role::Train { role } else { Role::Test });
             files.retain(|file| role_of(file) == role);
             require!(!files.is_empty(), "{}: there is no split {}", origin.display(), wanted.name());
@@ -74,9 +70,9 @@ impl Format for Classic {
             if tables.storage.is_folder(origin)? {
                 require_every_batch(&files)?;
             }
-            read_cifar(origin, &files, tables).map(Content::from)
+            read_cifar(origin, &files, tables).map(Some)
         } else {
-            read_mnist(&files, tables).map(Content::from)
+            read_mnist(&files, tables).map(Some)
         }
     }
 }

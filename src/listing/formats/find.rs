@@ -5,14 +5,14 @@ use std::path::{Path, PathBuf};
 
 use super::archives::{Zip, mount_around};
 use super::classic::{Classic, PICKLED_CIFAR};
-use super::format::{Content, Format, Found, Grouping};
+use super::format::{Format, Found, Grouping};
 use super::pattern;
 use super::tar::indexing;
 use super::tar::samples::{COMPRESSED_TAR, Tar, selection};
 use crate::error::{Error, Result, require};
-use crate::listing::splits::files::Wanted;
 use crate::listing::splits::names::role_of;
 use crate::listing::tables::layout::TableSettings;
+use crate::set::ImageSet;
 use crate::set::store::EXTENSIONS;
 use crate::storage::{self, Contents, Storage};
 
@@ -27,7 +27,6 @@ macro_rules! with_feature {
         #[cfg(not(feature = $feature))]
         let format = &super::format::Refused {
             claims: |name| name.ends_with($ending),
-            grouping: Grouping::Pattern,
             error: |found| {
                 let message = concat!(
                     "reading ",
@@ -63,16 +62,14 @@ fn is_parquet(file: &Path) -> bool {
     storage::has_extension(file, &["parquet"])
 }
 
-/// What the containers hold that a path stands for, if it stands for any.
-pub(in crate::listing) fn open(path: &Path, wanted: Wanted, tables: &mut TableSettings) -> Result<Content> {
+/// The set in the containers that a path stands for. It is `None` for folders and tables, in an archive or not.
+pub(in crate::listing) fn open(path: &Path, tables: &mut TableSettings) -> Result<Option<ImageSet>> {
     mount_around(path.parent().unwrap_or(path), &mut tables.storage)?;
-    let Some((format, found)) = find(path, &tables.storage)? else {
-        return Ok(Content::Tree { has_chosen_split: false });
-    };
+    let Some((format, found)) = find(path, &tables.storage)? else { return Ok(None) };
     let is_zip = Zip.has(&found.files[0]);
-    let content = format.read(found, wanted, tables)?;
+    let set = format.read(found, tables)?;
     // A zip file is a folder now, which may hold the files of another format.
-    if is_zip { open(path, wanted, tables) } else { Ok(content) }
+    if is_zip { open(path, tables) } else { Ok(set) }
 }
 
 /// Indexes every tar file that `path` stands for. Gives their number, and that of their entries.

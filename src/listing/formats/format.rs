@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
-use crate::listing::splits::files::Wanted;
 use crate::listing::tables::layout::TableSettings;
 use crate::set::ImageSet;
 
@@ -11,10 +10,12 @@ pub(in crate::listing) trait Format: Sync {
     /// Whether a file is of this format, by its name in lower case.
     fn claims(&self, name: &str) -> bool;
 
-    fn grouping(&self) -> Grouping;
+    fn grouping(&self) -> Grouping {
+        Grouping::Pattern
+    }
 
-    /// The source and the labels that the files hold. It may mount them in the settings' storage instead.
-    fn read(&self, found: Found, wanted: Wanted, tables: &mut TableSettings) -> Result<Content>;
+    /// The set that the files hold. It is `None` if they hold folders, which it has then mounted in the storage.
+    fn read(&self, found: Found, tables: &mut TableSettings) -> Result<Option<ImageSet>>;
 
     fn has(&self, file: &Path) -> bool {
         file.file_name().is_some_and(|name| self.claims(&name.to_string_lossy().to_lowercase()))
@@ -40,24 +41,9 @@ pub(in crate::listing) struct Found<'a> {
     pub is_folder: bool,
 }
 
-pub(in crate::listing) enum Content {
-    Set(Box<ImageSet>),
-    /// Folders and tables, perhaps in an archive that is now mounted.
-    Tree {
-        has_chosen_split: bool,
-    },
-}
-
-impl From<ImageSet> for Content {
-    fn from(set: ImageSet) -> Self {
-        Self::Set(Box::new(set))
-    }
-}
-
 /// A format that is known only so that its error can say what to do.
 pub(in crate::listing) struct Refused {
     pub claims: fn(&str) -> bool,
-    pub grouping: Grouping,
     pub error: fn(&Found) -> Error,
 }
 
@@ -66,11 +52,7 @@ impl Format for Refused {
         (self.claims)(name)
     }
 
-    fn grouping(&self) -> Grouping {
-        self.grouping
-    }
-
-    fn read(&self, found: Found, _: Wanted, _: &mut TableSettings) -> Result<Content> {
+    fn read(&self, found: Found, _: &mut TableSettings) -> Result<Option<ImageSet>> {
         Err((self.error)(&found))
     }
 }

@@ -14,4 +14,3 @@ pub(crate) mod tar;
 
 pub(crate) use archives::mount_around;
 pub(super) use find::{open, write_indexes};
-pub(super) use format::Content;

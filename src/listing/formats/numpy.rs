@@ -5,10 +5,9 @@ use std::path::{Path, PathBuf};
 use npyz::{DType, NpyFile, NpyHeader, Order, TypeChar};
 
 use super::archives::mount_zip;
-use super::format::{Content, Format, Found, Grouping};
+use super::format::{Format, Found, Grouping};
 use crate::cure::{Setting, message};
 use crate::error::{Error, Result, bad_data, require};
-use crate::listing::splits::files::Wanted;
 use crate::listing::tables::layout::TableSettings;
 use crate::memory;
 use crate::set::ImageSet;
@@ -36,11 +35,11 @@ impl Format for Npy {
         Grouping::Folder
     }
 
-    fn read(&self, found: Found, wanted: Wanted, tables: &mut TableSettings) -> Result<Content> {
+    fn read(&self, found: Found, tables: &mut TableSettings) -> Result<Option<ImageSet>> {
         if found.is_folder {
-            read_among(&storage::parent_of(&found.files[0]), wanted, tables).map(Content::from)
+            read_among(&storage::parent_of(&found.files[0]), tables).map(Some)
         } else {
-            read(found.path, tables).map(Content::from)
+            read(found.path, tables).map(Some)
         }
     }
 }
@@ -57,9 +56,9 @@ impl Format for Npz {
         Grouping::OneFile
     }
 
-    fn read(&self, found: Found, wanted: Wanted, tables: &mut TableSettings) -> Result<Content> {
+    fn read(&self, found: Found, tables: &mut TableSettings) -> Result<Option<ImageSet>> {
         mount_zip(found.path, &mut tables.storage)?;
-        read_among(found.path, wanted, tables).map(Content::from)
+        read_among(found.path, tables).map(Some)
     }
 }
 
@@ -80,7 +79,7 @@ fn names(arrays: &[PathBuf]) -> Vec<String> {
 }
 
 /// One of the arrays of a mounted .npz file, or of a folder.
-fn read_among(folder: &Path, wanted: Wanted, tables: &TableSettings) -> Result<ImageSet> {
+fn read_among(folder: &Path, tables: &mut TableSettings) -> Result<ImageSet> {
     let arrays = arrays_in(folder, &tables.storage);
     if let Some(name) = &tables.path_column {
         let array = folder.join(format!("{name}.npy"));
@@ -98,7 +97,8 @@ fn read_among(folder: &Path, wanted: Wanted, tables: &TableSettings) -> Result<I
     let is_labels = |array: &&PathBuf| words(array).iter().any(|word| LABELS.contains(&word.as_str()));
     let candidates: Vec<_> =
         arrays.iter().filter(is_images).filter(|array| !is_labels(array)).cloned().collect();
-    match &wanted.with_test_for_validation().choose(folder, candidates)?.files[..] {
+    tables.wanted.test_may_validate = true;
+    match &tables.wanted.choose(folder, candidates)?.files[..] {
         [images] => read(images, tables),
         _ => Err(Error::data(format!("any or none of the arrays {:?} could be the images", names(&arrays)))
             .at(folder)

@@ -7,11 +7,12 @@ use crate::error::{Result, require};
 use crate::listing::splits::files::{Chosen, Wanted, role_in_name, training_among};
 use crate::listing::splits::names::Role;
 use crate::listing::splits::siblings::{Training, number_as_training};
+use crate::listing::tables::layout::TableSettings;
 use crate::set::ImageSet;
 use crate::storage::{self, Storage};
 
 /// Files that the user has named are taken whatever their names say, unless a split is asked for among several.
-pub(super) fn choose(found: Found, wanted: Wanted) -> Result<Chosen> {
+pub(super) fn choose(found: Found, wanted: &mut Wanted) -> Result<Chosen> {
     let Found { path, files, is_folder } = found;
     let roles: Vec<_> = files.iter().map(|file| role_in_name(file)).collect();
     if !is_folder
@@ -27,7 +28,7 @@ pub(super) fn choose(found: Found, wanted: Wanted) -> Result<Chosen> {
     }
 }
 
-pub(super) fn require_split(path: &Path, chosen: &Chosen, wanted: Wanted) -> Result<()> {
+pub(super) fn require_split(path: &Path, chosen: &Chosen, wanted: &Wanted) -> Result<()> {
     require!(
         chosen.has_splits || wanted.split.is_none(),
         "{}: there is no split {}",
@@ -43,16 +44,15 @@ pub(super) fn beside_training(
     set: ImageSet,
     path: &Path,
     chosen: &Chosen,
-    wanted: Wanted,
-    storage: &Storage,
+    tables: &TableSettings,
     read: impl FnOnce(&[PathBuf]) -> Result<ImageSet>,
 ) -> Result<ImageSet> {
-    if wanted.are_classes_given {
+    if tables.wanted.are_classes_given || tables.numbers_alone {
         return Ok(set);
     }
     number_as_training(set, || {
         let files = if chosen.training.is_empty() {
-            training_beside(path, format, storage)
+            training_beside(path, format, &tables.storage)
         } else {
             chosen.training.clone()
         };

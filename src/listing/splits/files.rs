@@ -2,22 +2,23 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::names::{Role, role_of};
 use crate::cure::{Setting, message};
 use crate::error::{Error, Result};
 use crate::order::Phase;
 
-#[derive(Clone, Copy)]
-pub(crate) struct Wanted<'a> {
-    pub split: Option<&'a str>,
-    pub phase: Phase,
+/// The split that is to be read.
+#[derive(Clone, Default)]
+pub(crate) struct Wanted {
+    pub split: Option<String>,
+    pub phase: Option<Phase>,
+    /// For the small sets that have no split for validation, and whose users all take that for testing.
     pub test_may_validate: bool,
     /// Whether the user numbers the classes, so that the training split need not be read for that.
     pub are_classes_given: bool,
     /// Set once the data has made us choose.
-    pub was_needed: &'a AtomicBool,
+    pub was_needed: bool,
 }
 
 pub(crate) struct Chosen {
@@ -103,23 +104,16 @@ pub(crate) fn training_among(root: &Path, files: &[PathBuf]) -> Vec<PathBuf> {
         .collect()
 }
 
-impl<'a> Wanted<'a> {
-    /// For the small sets that have only these two splits, and whose users all do so.
-    #[cfg(feature = "numpy")]
-    pub(crate) fn with_test_for_validation(self) -> Self {
-        Self { test_may_validate: true, ..self }
+impl Wanted {
+    pub(crate) fn name(&self) -> &str {
+        self.split.as_deref().unwrap_or(if self.phase == Some(Phase::Eval) { "val" } else { "train" })
     }
 
-    pub(crate) fn name(self) -> &'a str {
-        self.was_needed.store(true, Relaxed);
-        self.split.unwrap_or(if self.phase == Phase::Train { "train" } else { "val" })
-    }
-
-    pub(crate) fn role(self) -> Option<Role> {
+    pub(crate) fn role(&self) -> Option<Role> {
         role_of(self.name())
     }
 
-    pub(crate) fn choose(self, root: &Path, files: Vec<PathBuf>) -> Result<Chosen> {
+    pub(crate) fn choose(&mut self, root: &Path, files: Vec<PathBuf>) -> Result<Chosen> {
         let named: Vec<_> = files.iter().map(|file| SplitFile::new(root, file)).collect();
         let has_splits = named.iter().any(|each| each.role.is_some());
         let is_one_split = one_split(named.iter()).is_ok();
@@ -127,6 +121,7 @@ impl<'a> Wanted<'a> {
             return Ok(Chosen { files, training: Vec::new(), has_splits });
         }
 
+        self.was_needed = true;
         let name = self.name().to_lowercase();
         let is_exact = |each: &SplitFile| each.split == name || each.split == name.replace('-', "_");
         let has_role = |each: &SplitFile| match self.role() {

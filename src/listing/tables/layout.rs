@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use super::whereabouts;
 use crate::cure::{Setting, message};
 use crate::error::{Error, Result, require};
+use crate::listing::splits::files::Wanted;
 use crate::logging::warning;
 use crate::set::store::EXTENSIONS;
 use crate::storage::{self, Storage, TextFile};
@@ -31,6 +32,7 @@ const OBJECTS: &str = "PredictionString";
 
 #[derive(Clone, Default)]
 pub(crate) struct TableSettings {
+    pub wanted: Wanted,
     pub root: Option<PathBuf>,
     pub path_column: Option<String>,
     /// The first of the columns of labels, and the others.

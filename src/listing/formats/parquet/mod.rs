@@ -9,10 +9,9 @@ mod schema;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::format::{Content, Format, Found, Grouping};
+use super::format::{Format, Found};
 use super::sharded::{beside_training, choose, require_split};
 use crate::error::{Error, Result};
-use crate::listing::splits::files::Wanted;
 use crate::listing::tables::layout::TableSettings;
 use crate::parallel;
 use crate::set::ImageSet;
@@ -32,14 +31,10 @@ impl Format for Parquet {
         name.ends_with(".parquet")
     }
 
-    fn grouping(&self) -> Grouping {
-        Grouping::Pattern
-    }
-
-    fn read(&self, found: Found, wanted: Wanted, tables: &mut TableSettings) -> Result<Content> {
+    fn read(&self, found: Found, tables: &mut TableSettings) -> Result<Option<ImageSet>> {
         let Found { path, is_folder, .. } = found;
-        let chosen = choose(found, wanted)?;
-        require_split(path, &chosen, wanted)?;
+        let chosen = choose(found, &mut tables.wanted)?;
+        require_split(path, &chosen, &tables.wanted)?;
         let folder = chosen.files[0].parent();
         if let Some(other) = chosen.files.iter().map(|file| file.parent()).find(|other| *other != folder) {
             let [a, b] = [folder, other].map(|folder| folder.unwrap_or(path).display());
@@ -51,8 +46,7 @@ impl Format for Parquet {
             numbered::require_all(&chosen.files)?;
         }
         let read = |files: &[PathBuf]| read_files(path, files, tables);
-        beside_training(self, read(&chosen.files)?, path, &chosen, wanted, &tables.storage, read)
-            .map(Content::from)
+        beside_training(self, read(&chosen.files)?, path, &chosen, tables, read).map(Some)
     }
 }
 

@@ -8,10 +8,10 @@ use super::packed::Manifests;
 use super::selection::Selection;
 use super::{indexing, labelled};
 use crate::error::{Error, Result};
-use crate::listing::formats::format::{Content, Format, Found, Grouping, Refused};
+use crate::listing::formats::format::{Format, Found, Refused};
 use crate::listing::formats::sharded::{beside_training, choose, require_split};
-use crate::listing::splits::files::Wanted;
 use crate::listing::tables::layout::TableSettings;
+use crate::set::ImageSet;
 use crate::set::columns::TXT;
 use crate::storage::{self, Archive, Object, Storage};
 
@@ -21,7 +21,6 @@ pub(in crate::listing) const COMPRESSED_TAR: Refused = Refused {
             .iter()
             .any(|end| name.ends_with(end))
     },
-    grouping: Grouping::Pattern,
     error: |found| storage::tar::compressed(&found.files[0]),
 };
 
@@ -33,13 +32,9 @@ impl Format for Tar {
         name.ends_with(".tar")
     }
 
-    fn grouping(&self) -> Grouping {
-        Grouping::Pattern
-    }
-
-    fn read(&self, found: Found, wanted: Wanted, tables: &mut TableSettings) -> Result<Content> {
+    fn read(&self, found: Found, tables: &mut TableSettings) -> Result<Option<ImageSet>> {
         let Found { path, is_folder, .. } = found;
-        let chosen = choose(found, wanted)?;
+        let chosen = choose(found, &mut tables.wanted)?;
         let storage = &tables.storage;
         let manifests = Manifests::of(&chosen.files, is_folder, storage)?;
         let selection = selection_for(manifests.with_columns(), tables);
@@ -56,17 +51,21 @@ impl Format for Tar {
                 .at(&shard.path));
             }
             mount_tars(path, opened, &mut tables.storage);
-            return Ok(Content::Tree { has_chosen_split: chosen.has_splits });
+            if chosen.has_splits {
+                // The names of the files have told the split, so it is not looked for again inside them.
+                tables.wanted.split = None;
+            }
+            return Ok(None);
         }
-        require_split(path, &chosen, wanted)?;
+        require_split(path, &chosen, &tables.wanted)?;
         let set = labelled::read(path, opened, manifests.with_columns(), tables)?;
         let set = if manifests.is_empty() {
             let read = |files: &[PathBuf]| labelled::read(path, open(files)?, None, tables);
-            beside_training(self, set, path, &chosen, wanted, storage, read)?
+            beside_training(self, set, path, &chosen, tables, read)?
         } else {
             manifests.restore(set, tables.label_column.as_deref().is_none_or(|member| member == "cls"))?
         };
-        Ok(set.into())
+        Ok(Some(set))
     }
 }
 
