@@ -15,7 +15,7 @@ use crate::set::ImageSet;
 use crate::set::columns::{Cell, Column, JSON, JsonObject, TXT};
 use crate::set::store::SampleStore;
 use crate::set::unread::{ReadCells, UnreadColumns};
-use crate::storage::{require_on_disk, text_of};
+use crate::storage::text_of;
 use crate::table::LabelColumn;
 
 /// How many of the first samples are looked at to find a column.
@@ -122,18 +122,12 @@ impl UnreadColumns for Companions {
     }
 
     fn cells(&self) -> Result<ReadCells> {
-        // In a store each look costs a request, so there the first images decide what is looked for.
-        let is_on_disk = require_on_disk(&self.images.path(0)).is_ok();
-        let mut endings = Vec::new();
-        for ending in [TXT, JSON] {
-            if self.indexed.is_empty() && (is_on_disk || self.have(ending)?) {
-                endings.push(ending);
-            }
-        }
+        // A shard gives all of them as its other members.
+        let endings: &[&str] = if self.indexed.is_empty() { &[TXT, JSON] } else { &[] };
         let images = self.images.clone();
         Ok(Box::new(move |index| {
             let mut cells = Vec::new();
-            for &ending in &endings {
+            for &ending in endings {
                 let file = images.companion(index, ending, false)?;
                 cells.extend(file.map(|file| (ending.into(), Cell::Member(ending.into(), file))));
             }

@@ -1,5 +1,6 @@
 //! Where a set's images are kept.
 
+use std::io::{self, ErrorKind::NotFound};
 use std::ops::Range;
 use std::path::PathBuf;
 
@@ -138,6 +139,8 @@ impl SampleStore for Files {
     fn companion(&self, index: usize, ending: &str, _: bool) -> Result<Option<Bytes>> {
         let file = self.path(index).with_extension(ending);
         match self.storage.read(&file, LARGEST_FILE) {
+            // This spares a store the second request of the next arm.
+            Err(error) if error.downcast_ref::<io::Error>().is_some_and(|e| e.kind() == NotFound) => Ok(None),
             Err(error) if error.is_skippable() && !self.storage.is_file(&file)? => Ok(None),
             outcome => outcome.map(Some),
         }

@@ -171,6 +171,20 @@ fn an_object_that_changes_is_an_error_and_one_that_never_was_is_a_skip() {
     refused(loader.epoch(0).next().unwrap(), &["c1/00.jpg", "changed"]);
 }
 
+#[test]
+fn packing_finds_a_caption_that_only_the_last_image_in_a_store_has() {
+    let folder = served();
+    let set = folder.set();
+    std::fs::write(set.path(set.len() - 1).with_extension("txt"), "the last one").unwrap();
+    let server = Server::start(&folder, |_| Answer::Whole);
+    let out = Folder::new();
+    let listed = server.listing("list.txt", &out).read().unwrap();
+    assert!(listed.len() > 16);
+    Pack::new(listed, out.path("p")).run().unwrap();
+    let shard = std::fs::read(out.path("p/shard-000000.tar")).unwrap();
+    assert!(String::from_utf8_lossy(&shard).contains("the last one"));
+}
+
 fn files_under(folder: &Path) -> Vec<PathBuf> {
     let paths = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     paths.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
