@@ -36,6 +36,7 @@ settings! {
     ClipBoxes => "Listing::clip_boxes",
     CohortClasses => "Cohort::classes",
     CohortLabelColumn => "Cohort::label_column",
+    Columns => "Listing::columns",
     CountFromSlideCorner => "Annotations::count_from_slide_corner",
     DefaultMpp => "with_default_mpp",
     Details => "Validation::details",

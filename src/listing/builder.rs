@@ -185,6 +185,9 @@ impl Listing {
     ///
     /// Whole numbers become [`Column::integers`](crate::images::Column::integers), and other numbers values. Lists in
     /// brackets become lists. Names are refused, so read those as text.
+    ///
+    /// Once any column is named here or as text, [`Pack`](crate::images::Pack) may leave out the others that shards
+    /// cannot hold. An empty name allows that and reads nothing.
     pub fn columns(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.tables.number_columns.extend(names.into_iter().map(Into::into));
         self

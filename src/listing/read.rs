@@ -40,10 +40,12 @@ impl Listing {
 
     fn add_further_columns(&self, mut set: ImageSet) -> Result<ImageSet> {
         let mut text_columns = self.tables.text_columns.clone();
+        let number_columns = &self.tables.number_columns;
+        set.findings.are_columns_chosen = !text_columns.is_empty() || !number_columns.is_empty();
         if text_columns.is_empty() && set.findings.has_captions && self.tables.wants_labels() {
             text_columns.push(TXT.into());
         }
-        for name in text_columns.iter().chain(&self.tables.number_columns) {
+        for name in text_columns.iter().chain(number_columns).filter(|name| !name.is_empty()) {
             require!(
                 name != LABELS,
                 "a further column cannot be called {name:?}, since a batch has that already"

@@ -20,6 +20,8 @@ pub(crate) struct Findings {
     pub split_column: Option<Arc<SplitRows>>,
     /// Whether labels were looked for, and none were found.
     pub lacks_labels: bool,
+    /// Whether the user has named the further columns that are wanted.
+    pub are_columns_chosen: bool,
     /// The training split beside it, and how many of this set's classes that has too.
     pub shared_with_training: Option<(PathBuf, usize)>,
     /// What to say of images that its annotations name, and that are not there.
@@ -39,6 +41,7 @@ impl Findings {
             joined.not_classes = joined.not_classes.or(own.not_classes);
             joined.is_training_by_default |= own.is_training_by_default;
             joined.lacks_labels |= own.lacks_labels;
+            joined.are_columns_chosen |= own.are_columns_chosen;
             joined.shared_with_training = joined.shared_with_training.or(own.shared_with_training);
             joined.absent_images = joined.absent_images.or(own.absent_images);
         }

@@ -298,7 +298,9 @@ fn the_captions_and_json_of_img2dataset_are_packed_once() {
 #[cfg(feature = "parquet")]
 #[test]
 #[ignore = "needs Python with pyarrow: scripts/test --reference"]
-fn parquets_unasked_columns_go_along() {
+fn parquets_unasked_columns_go_along_or_are_refused_until_columns_are_chosen() {
+    use tch_feed::Setting;
+
     let folder = photos();
     write_masks(&folder);
     let script = r#"
@@ -313,7 +315,27 @@ pq.write_table(pa.table({
 "#;
     python(&folder, script);
     let source = folder.listing("t.parquet");
-    let shards = pack(&source.read().unwrap(), &folder, "p");
+    let unchosen = Pack::new(source.read().unwrap(), folder.path("p")).on_error(OnError::Skip).run();
+    let error = refused(unchosen, &["t.parquet", "cannot hold", r#"["blob", "nested"]"#]);
+    assert!(error.cures().map(|cure| cure.setting).eq([Setting::Text, Setting::Columns]));
+    for (name, cure) in [("text", source.clone().text("code")), ("numbers", source.clone().columns(["age"]))]
+    {
+        let set = cure.read().unwrap();
+        assert_eq!(contents(&pack(&set, &folder, name).read().unwrap()), contents(&set));
+    }
+    #[cfg(feature = "cli")]
+    {
+        let arguments = "pack images t.parquet --out flags";
+        crate::command::fails(&folder, arguments, &["\"blob\"", "--text or --columns"]);
+        crate::command::run_telling(
+            &folder,
+            "",
+            &format!("{arguments} --columns="),
+            &["but not its columns"],
+        );
+    }
+
+    let shards = pack(&source.clone().columns([""]).read().unwrap(), &folder, "p");
     assert_gives(
         source.clone(),
         shards.clone(),

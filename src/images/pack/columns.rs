@@ -5,7 +5,8 @@ use std::sync::Mutex;
 
 use bytes::Bytes;
 
-use crate::error::{Error, Result};
+use crate::cure::{Setting, message};
+use crate::error::{Error, Result, require};
 use crate::listing::formats::tar::manifest::Manifest;
 use crate::set::ImageSet;
 use crate::set::columns::{Cell, Column, JSON, JsonObject, LABELS, PackedColumn, PackedIn};
@@ -60,6 +61,7 @@ impl<'a> ColumnMembers<'a> {
         for (name, cell) in (self.unread)(index)? {
             self.place(&name, if self.keeps_unread { cell } else { Cell::Lost }, &mut keys, &mut others);
         }
+        self.require_all_kept()?;
         // The caption or the mask that a column was read from is not packed twice.
         others.retain(|member| !own.contains(member));
         if !keys.is_empty() {
@@ -67,6 +69,21 @@ impl<'a> ColumnMembers<'a> {
             own.push((JSON.into(), serde_json::to_vec(&keys).map_err(Error::data)?.into()));
         }
         Ok([own, others].concat())
+    }
+
+    /// Fails if a column has been left out, unless the user has named those to keep.
+    fn require_all_kept(&self) -> Result<()> {
+        let lost = self.lost();
+        require!(
+            lost.is_empty() || self.set.findings.are_columns_chosen || !self.keeps_unread,
+            message!(
+                "shards cannot hold the columns {lost:?}; to pack without them, name the columns that you need \
+                 with {} or {}, or give the latter an empty name if you need none",
+                Setting::Text,
+                Setting::Columns
+            )
+        );
+        Ok(())
     }
 
     /// A key that is taken stays as it is.
