@@ -113,29 +113,26 @@ pub struct Cure {
     pub values: Vec<String>,
 }
 
-/// How messages speak of settings. A program whose users give flags installs its own with [`set_wording`].
+/// How messages speak of settings, which by default is by their methods.
+/// A program whose users give flags installs its own with [`set_wording`].
 pub trait Wording: Sync {
     /// The setting's name, as in "choose one with *Listing::path_column*".
-    fn name(&self, setting: Setting) -> String;
-
-    /// The advice to change it, as in "there is a.jpg, so *set Listing::extension to jpg*".
-    fn advice(&self, cure: &Cure) -> String;
-}
-
-struct Methods;
-
-impl Wording for Methods {
     fn name(&self, setting: Setting) -> String {
         setting.method().into()
     }
 
+    /// The advice to change it, as in "there is a.jpg, so *set Listing::extension to jpg*".
     fn advice(&self, cure: &Cure) -> String {
         match &cure.values[..] {
-            [] => format!("set {}", cure.setting.method()),
-            values => format!("set {} to {}", cure.setting.method(), values.join(" or ")),
+            [] => format!("set {}", self.name(cure.setting)),
+            values => format!("set {} to {}", self.name(cure.setting), values.join(" or ")),
         }
     }
 }
+
+struct Methods;
+
+impl Wording for Methods {}
 
 static WORDING: OnceLock<&dyn Wording> = OnceLock::new();
 
