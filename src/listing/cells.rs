@@ -5,14 +5,13 @@ use serde_json::Value;
 use crate::cure::{Message, Setting, message};
 use crate::error::{Error, Result};
 use crate::set::columns::Column;
-use crate::table::{LabelColumn, Number};
+use crate::table::{self, LabelColumn, Number};
 
 /// The cells decide the kind: whole numbers, lists in brackets, or other numbers. An error has the line of its cell.
 ///
 /// Names are refused. Numbering them here would give a group one number in training and another in validation.
 pub(super) fn numbers(name: &str, cells: LabelColumn) -> Result<Column> {
-    let wrong =
-        |text: &str, line, why: &str| Error::data(format!("{name} is {text:?}, which {why}")).on_line(line);
+    let wrong = |text: &str, line, why: &str| table::wrong(name, text, line, why);
     let value = |text: &str, line| match Number::parse(text).real() {
         Ok(real) if !(real as f32).is_finite() => Err(wrong(text, line, "is too large for an f32")),
         // A key or an id must not be rounded to its neighbour.

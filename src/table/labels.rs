@@ -99,12 +99,11 @@ impl LabelColumn {
         Ok(())
     }
 
-    fn parsed<T>(&self, parse: impl Fn(Number) -> Result<T, String>) -> Result<Vec<T>> {
-        let value = |(text, line): &(String, u64)| {
-            parse(Number::parse(text))
-                .map_err(|why| Error::data(format!("the label is {text:?}, which {why}")).on_line(*line))
-        };
-        self.texts.iter().map(value).collect()
+    /// What `parse` makes of each row's number.
+    fn parsed<T: Clone>(&self, parse: impl Fn(Number) -> Result<T, String>) -> Result<Vec<T>> {
+        self.map_cells(|text, line| {
+            parse(Number::parse(text)).map_err(|why| wrong("the label", text, line, &why))
+        })
     }
 
     /// Whether they are numbers of which some are no class numbers.
@@ -116,31 +115,31 @@ impl LabelColumn {
 
     #[cfg(feature = "slides")]
     pub(crate) fn into_reals(self) -> Result<Vec<f32>> {
-        let values = self.parsed(Number::real)?;
-        Ok(self.rows.iter().map(|&text| values[text as usize] as f32).collect())
+        self.parsed(|number| Ok(number.real()? as f32))
     }
 
     /// Each row's class number, and the sorted class names if the labels are names.
-    pub(crate) fn into_classes(mut self) -> Result<(Vec<i32>, Vec<String>)> {
+    pub(crate) fn into_classes(self) -> Result<(Vec<i32>, Vec<String>)> {
         self.check_single()?;
-        let mut names = Vec::new();
-        let classes = if self.are_numbers() {
+        if self.are_numbers() {
             let cure = message!(
                 "number the classes from 0, or if these are values, {}",
                 Setting::Targets.set_to("values")
             );
-            self.parsed(|number| number.whole(LARGEST_LABEL))
-                .map_err(|e| if self.are_reals() { e.hint(cure) } else { e })?
-        } else {
-            self.check_spelling()?;
-            names.extend(self.texts.iter().map(|(text, _)| text.clone()));
-            names.sort();
-            self.texts.iter().map(|(text, _)| names.partition_point(|name| name < text) as i64).collect()
-        };
-        self.rows.iter_mut().for_each(|label| *label = classes[*label as usize] as i32);
-        self.rows.shrink_to_fit();
-        Ok((self.rows, names))
+            let classes = self.parsed(|number| Ok(number.whole(LARGEST_LABEL)? as i32));
+            return Ok((classes.map_err(|e| if self.are_reals() { e.hint(cure) } else { e })?, Vec::new()));
+        }
+        self.check_spelling()?;
+        let mut names: Vec<String> = self.texts().map(|(text, _)| text.into()).collect();
+        names.sort();
+        let classes = self.map_cells(|text, _| Ok(names.partition_point(|name| **name < *text) as i32))?;
+        Ok((classes, names))
     }
+}
+
+/// The error for a cell of the column `name`. `why` ends the sentence "…, which".
+pub(crate) fn wrong(name: &str, text: &str, line: u64, why: &str) -> Error {
+    Error::data(format!("{name} is {text:?}, which {why}")).on_line(line)
 }
 
 /// One spelling for names that differ only in case, in the width of their letters or in a closing full stop.

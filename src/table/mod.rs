@@ -14,7 +14,7 @@ use std::path::Path;
 pub(crate) use class_list::{count_from_one, is_numbered, normalised, renumber};
 use csv::StringRecord;
 pub(crate) use labels::{
-    LARGEST_LABEL, LabelColumn, doubt_captions, doubt_word_lists, plain_spelling, several_labels,
+    LARGEST_LABEL, LabelColumn, doubt_captions, doubt_word_lists, plain_spelling, several_labels, wrong,
 };
 pub(crate) use names::is_one_of;
 use names::plain;

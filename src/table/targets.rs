@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use serde_json::Value;
 
-use super::labels::{LabelColumn, parts};
+use super::labels::{LabelColumn, parts, wrong};
 use super::names::is_one_of;
 use super::number::Number;
 use super::ragged::Ragged;
@@ -85,10 +85,6 @@ fn advise(text: &str) -> Message {
         Ok(-1.0) => message!("say what -1 counts as with {}", Setting::UnsureLabel),
         _ => message!("mend it, or choose the columns with {}", Setting::LabelColumns),
     }
-}
-
-fn wrong(name: &str, text: &str, line: u64, why: &str) -> Error {
-    Error::data(format!("{name} is {text:?}, which {why}")).on_line(line)
 }
 
 fn value(name: &str, text: &str, line: u64) -> Result<f32> {
