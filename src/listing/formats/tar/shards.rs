@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 
 use bytes::Bytes;
 
@@ -33,7 +33,7 @@ pub(super) struct Shards {
     /// How many members of each sample are read: its image, and those of further columns.
     reads_a_sample: usize,
     /// For each shard that had to be searched from end to end, the other members of each of its entries.
-    searched: Vec<Mutex<Option<Arc<OtherSpans>>>>,
+    searched: Vec<Mutex<OtherSpans>>,
 }
 
 type OtherSpans = Vec<Vec<(String, Span)>>;
@@ -147,14 +147,14 @@ impl Shards {
         Ok(None)
     }
 
-    /// The other members of each entry of a shard, from one pass over its headers.
-    fn search(&self, number: usize) -> Result<Arc<OtherSpans>> {
-        let mut searched = lock(&self.searched[number]);
-        let (shard, index) = &self.shards[number];
-        if searched.is_none() {
-            *searched = Some(Arc::new(scan::other_members(shard, index)?));
+    /// Where a sample's other members lie, with their endings. The first call for a shard passes over its headers.
+    fn other_spans(&self, sample: usize) -> Result<Vec<(String, Span)>> {
+        let (shard, index, entry) = self.locate(sample);
+        let mut searched = lock(&self.searched[self.shard_of(sample)]);
+        if searched.is_empty() {
+            *searched = scan::other_members(shard, index)?;
         }
-        Ok(searched.clone().expect("it was just searched"))
+        Ok(searched[entry].clone())
     }
 }
 
@@ -190,24 +190,17 @@ impl SampleStore for Shards {
         if nearby.is_some() {
             return Ok(nearby);
         }
-        let number = self.shard_of(sample);
-        let searched = self.search(number)?;
-        let mut members = searched[sample - self.firsts[number]].iter();
-        members
-            .find(|(own, _)| own.eq_ignore_ascii_case(ending))
-            .map(|(_, span)| span.read(shard))
-            .transpose()
+        let member = self.other_spans(sample)?.into_iter().find(|(own, _)| own.eq_ignore_ascii_case(ending));
+        member.map(|(_, span)| span.read(shard)).transpose()
     }
 
     fn other_members(&self, sample: usize, has_label: bool) -> Result<Vec<(String, Bytes)>> {
-        let number = self.shard_of(sample);
-        let (shard, index) = &self.shards[number];
+        let (shard, index, _) = self.locate(sample);
         let drops_class =
             has_label && index.header.selection.label.as_deref().is_none_or(|member| member == "cls");
-        let searched = self.search(number)?;
-        let members = searched[sample - self.firsts[number]].iter();
+        let members = self.other_spans(sample)?.into_iter();
         let kept = members.filter(|(ending, _)| !(drops_class && ending.eq_ignore_ascii_case("cls")));
-        kept.map(|(ending, span)| Ok((ending.clone(), span.read(shard)?))).collect()
+        kept.map(|(ending, span)| Ok((ending, span.read(shard)?))).collect()
     }
 
     fn blocks(&self) -> Option<&StoreBlocks> {
