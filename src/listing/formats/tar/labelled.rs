@@ -54,7 +54,8 @@ pub(crate) fn read(
     }
     shards.iter_mut().for_each(|(_, index)| index.forget_labels());
 
-    let has_captions = packed.is_none() && shards.iter().any(|(_, index)| index.header.has_captions);
+    let has_captions = packed.is_none_or(|own| own.columns.is_none())
+        && shards.iter().any(|(_, index)| index.header.has_captions);
     // Like img2dataset's captions, packed columns are targets, which a listing without labels does not want.
     let packed = packed.filter(|_| wants_labels).map_or(&[][..], Manifest::columns);
     let mut read_with_image: HashSet<&str> = tables.text_columns.iter().map(String::as_str).collect();

@@ -75,31 +75,26 @@ impl Manifests {
         Ok(())
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
-        self.0.is_empty()
+    /// Any of them, since all have the same classes and columns.
+    pub(crate) fn first(&self) -> Option<&Manifest> {
+        self.0.values().next()
     }
+}
 
-    /// The one that says which columns the shards have, unless an earlier release packed them.
-    pub(crate) fn with_columns(&self) -> Option<&Manifest> {
-        self.0.values().next().filter(|manifest| manifest.columns.is_some())
-    }
-
+impl Manifest {
     /// Gives the set what the packed one had. Its classes hold only if the labels are those that packing wrote.
-    pub(crate) fn restore(self, mut set: ImageSet, has_packed_labels: bool) -> Result<ImageSet> {
-        let Some(manifest) = self.0.into_values().next() else { return Ok(set) };
-        set.value_range = manifest.value_range.map(|(black, white)| black..=white);
-        set.mean_std = manifest.mean_std;
-        if !has_packed_labels || !manifest.has_cls_labels() || !set.is_labelled() || manifest.class_count == 0
-        {
+    pub(crate) fn restore(&self, mut set: ImageSet, has_packed_labels: bool) -> Result<ImageSet> {
+        set.value_range = self.value_range.map(|(black, white)| black..=white);
+        set.mean_std = self.mean_std;
+        if !has_packed_labels || !self.has_cls_labels() || !set.is_labelled() || self.class_count == 0 {
             return Ok(set);
         }
-        if !manifest.classes.is_empty() {
+        if !self.classes.is_empty() {
+            set = set.with_class_list(self.classes.clone())?;
             // Names in this order were most likely numbered by it, and may be fewer than a model's.
-            let are_sorted = manifest.classes.is_sorted();
-            set = set.with_class_list(manifest.classes)?;
-            set.labels_mut().are_sorted = are_sorted;
+            set.labels_mut().are_sorted = self.classes.is_sorted();
         }
-        set.with_class_count(manifest.class_count)
+        set.with_class_count(self.class_count)
     }
 }
 

@@ -37,7 +37,7 @@ impl Format for Tar {
         let chosen = choose(found, &mut tables.wanted)?;
         let storage = &tables.storage;
         let manifests = Manifests::of(&chosen.files, is_folder, storage)?;
-        let selection = selection_for(manifests.with_columns(), tables);
+        let selection = selection_for(manifests.first(), tables);
         let open = |files: &[PathBuf]| indexing::open_all(files, &selection, storage);
         let opened = open(&chosen.files)?;
         manifests.check(&opened)?;
@@ -58,27 +58,26 @@ impl Format for Tar {
             return Ok(None);
         }
         require_split(path, &chosen, &tables.wanted)?;
-        let set = labelled::read(path, opened, manifests.with_columns(), tables)?;
-        let set = if manifests.is_empty() {
-            let read = |files: &[PathBuf]| labelled::read(path, open(files)?, None, tables);
-            beside_training(self, set, path, &chosen, tables, read)?
-        } else {
-            manifests.restore(set, tables.label_column.as_deref().is_none_or(|member| member == "cls"))?
-        };
-        Ok(Some(set))
+        let set = labelled::read(path, opened, manifests.first(), tables)?;
+        if let Some(manifest) = manifests.first() {
+            let has_packed_labels = tables.label_column.as_deref().is_none_or(|member| member == "cls");
+            return manifest.restore(set, has_packed_labels).map(Some);
+        }
+        let read = |files: &[PathBuf]| labelled::read(path, open(files)?, None, tables);
+        beside_training(self, set, path, &chosen, tables, read).map(Some)
     }
 }
 
 /// What a listing of these files takes from them.
 pub(crate) fn selection(files: &[PathBuf], tables: &TableSettings) -> Result<Selection> {
     let manifests = Manifests::of(&files[..1], false, &tables.storage)?;
-    Ok(selection_for(manifests.with_columns(), tables))
+    Ok(selection_for(manifests.first(), tables))
 }
 
 fn selection_for(packed: Option<&Manifest>, tables: &TableSettings) -> Selection {
     // No column of packed shards can be taken for the image or the label, so their own indexes serve for all.
     let mut selection = packed.map(Manifest::selection).unwrap_or_default();
-    if packed.is_none() {
+    if packed.is_none_or(|manifest| manifest.columns.is_none()) {
         let text = tables.text_columns.iter().filter(|name| *name == TXT);
         let others = text.chain(&tables.mask_column);
         selection.others = others.map(|ending| ending.trim_start_matches('.').into()).collect();
