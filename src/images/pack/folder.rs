@@ -51,10 +51,6 @@ impl PackFolder {
         (0..self.manifest.shards).map(|number| self.path.join(Manifest::shard_name(number))).collect()
     }
 
-    pub(crate) fn record(&self, number: usize) -> Option<&ShardRecord> {
-        self.manifest.contents.get(&number)
-    }
-
     pub(crate) fn note(&mut self, number: usize, record: ShardRecord) -> Result<()> {
         let earlier = self.manifest.contents.insert(number, record);
         if earlier == Some(record) { Ok(()) } else { self.save() }

@@ -216,7 +216,7 @@ impl Pack {
         // These come first, so that a folder of other pictures is refused before anything is added to it.
         let mut stale = Vec::new();
         for (number, path) in &finished {
-            match writer.verify(*number, path, folder.record(*number))? {
+            match writer.verify(*number, path, folder.manifest.contents.get(number))? {
                 Some(record) => folder.note(*number, record)?,
                 None => stale.push(path),
             }

@@ -128,7 +128,7 @@ impl<'a> ListedRows<'a> {
             && let Some(root) = root_with(without_leading_slash)?
         {
             let mut relative = Names::default();
-            relative.extend(self.paths.iter().map(without_leading_slash));
+            self.paths.iter().for_each(|path| relative.push(without_leading_slash(path)));
             self.paths = relative;
             return Ok(root);
         }

@@ -35,9 +35,3 @@ impl Names {
         self.ends.shrink_to_fit();
     }
 }
-
-impl<T: AsRef<OsStr>> Extend<T> for Names {
-    fn extend<I: IntoIterator<Item = T>>(&mut self, names: I) {
-        names.into_iter().for_each(|name| self.push(name));
-    }
-}

@@ -38,7 +38,7 @@ impl Visit {
         let mut wanted: Vec<_> =
             files.iter().chain(&dangling).filter(|path| has_extension(path, extensions)).collect();
         wanted.sort_unstable_by_key(|path| path.as_os_str());
-        names.extend(wanted.iter().filter_map(|path| path.file_name()));
+        wanted.iter().filter_map(|path| path.file_name()).for_each(|name| names.push(name));
 
         let visit = |path| Self { root: self.root, path, ancestors: ancestors.clone() };
         Ok((Listed { folder: self.path.clone(), names }, folders.into_iter().map(visit).collect()))

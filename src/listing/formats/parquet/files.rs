@@ -51,7 +51,7 @@ pub(super) struct ParquetColumn {
     blocks: StoreBlocks,
     cache: BlockCache<Vec<Option<Bytes>>>,
     /// Whether a null is read as no bytes, as for text. Otherwise it is a bad sample.
-    are_nulls_empty: bool,
+    pub are_nulls_empty: bool,
 }
 
 impl ParquetColumn {
@@ -70,10 +70,6 @@ impl ParquetColumn {
         }
         let blocks = StoreBlocks::new(borders, total_bytes, SingleReads::Wasteful);
         Self { files, groups, blocks, cache: BlockCache::new(BLOCK_BUDGET), are_nulls_empty: false }
-    }
-
-    pub(super) fn with_empty_nulls(self) -> Self {
-        Self { are_nulls_empty: true, ..self }
     }
 
     pub(super) fn len(&self) -> usize {

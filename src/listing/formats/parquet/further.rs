@@ -38,7 +38,9 @@ impl ParquetColumns {
         let files = parallel::try_map(parallel::cores(), &self.paths, |path| {
             open(path).map_err(|e: Error| e.at(path))
         })?;
-        Ok(ParquetColumn::new(files).with_empty_nulls())
+        let mut column = ParquetColumn::new(files);
+        column.are_nulls_empty = true;
+        Ok(column)
     }
 
     /// The column's class numbers with their names, if the files give it any. Every split has the same.
