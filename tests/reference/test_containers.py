@@ -125,7 +125,9 @@ def test_packing_keeps_a_caption_and_names_the_columns_that_it_leaves_behind(fee
     image = samples(photos)[0][0].read_bytes()
     table = pa.table({"image": [image], "label": [0], "caption": ["a cat"], "blob": [b"\xff\x00"]})
     pq.write_table(table, feed.folder / "a.parquet")
-    done = feed.attempt("pack", "images", "a.parquet", "--out", "shards")
+    refused = feed.attempt("pack", "images", "a.parquet", "--out", "shards")
+    assert refused.returncode != 0 and 'cannot hold the columns ["blob"]' in refused.stderr, refused.stderr
+    done = feed.attempt("pack", "images", "a.parquet", "--out", "shards", "--text", "caption")
     assert done.returncode == 0 and 'but not its columns ["blob"]' in done.stderr, done.stderr
     assert feed.dump("images", "shards", "--text", "caption")["caption.bytes"].tobytes() == b"a cat"
 
