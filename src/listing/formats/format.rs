@@ -28,6 +28,7 @@ pub(in crate::listing) enum Grouping {
     /// Each file is a set of its own, so a folder of them does not say which is meant.
     OneFile,
     /// By one file, or by their folder.
+    #[cfg(feature = "numpy")]
     Folder,
     /// By a pattern such as `train-{000..146}.tar` too.
     Pattern,

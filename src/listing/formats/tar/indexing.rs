@@ -1,5 +1,6 @@
 //! Where a tar file's index comes from: from beside it, from the user's cache, or from a pass over it.
 
+use std::fs::File;
 use std::io::Write;
 use std::path::{self, Path, PathBuf};
 
@@ -29,20 +30,21 @@ pub(crate) fn open_all(
     storage: &Storage,
 ) -> Result<Vec<(Object, Index)>> {
     let indexer = Indexer::new(selection, storage);
+    storage::remove_leftovers(shards.iter().filter_map(|shard| indexer.cached_file(shard)));
     // Ranks that start together first take what no other is working on, and then wait for the rest.
     let open = |shard: &PathBuf| {
         let mut object = storage.object(shard)?;
         let index = match indexer.stored(&mut object)? {
-            None => indexer.make_in_turn(&mut object, Busy::Leave)?,
+            None => indexer.make_in_turn(&mut object, Turn::try_take)?,
             found => found,
         };
         Ok((object, index))
     };
     let finish = |(mut object, index): (Object, Option<Index>)| {
-        let index = if index.is_some() { index } else { indexer.make_in_turn(&mut object, Busy::Wait)? };
+        let wait = |lock| Some(Turn::wait_for(lock));
+        let index = if index.is_some() { index } else { indexer.make_in_turn(&mut object, wait)? };
         Ok((object, index.expect("it waited")))
     };
-    storage::remove_leftovers(shards.iter().filter_map(|shard| indexer.cached_file(shard)));
     parallel::try_map(parallel::cores(), parallel::try_map(parallel::cores(), shards, open)?, finish)
 }
 
@@ -72,13 +74,6 @@ pub(crate) fn write_all(shards: &[PathBuf], selection: &Selection, storage: &Sto
 
 fn save(index: &Index, path: &Path, readers: Readers) -> Result<()> {
     storage::write_for(path, readers, |out| out.write_all(&index.to_bytes()))
-}
-
-/// What to do while another process is making the same index.
-#[derive(Clone, Copy, PartialEq)]
-enum Busy {
-    Leave,
-    Wait,
 }
 
 struct Indexer<'a> {
@@ -130,18 +125,19 @@ impl<'a> Indexer<'a> {
         Ok(current)
     }
 
-    fn make_in_turn(&self, object: &mut Object, busy: Busy) -> Result<Option<Index>> {
+    /// It is `None` if `take_turn` gives up because another process is making the same index.
+    fn make_in_turn(
+        &self,
+        object: &mut Object,
+        take_turn: fn(File) -> Option<Turn>,
+    ) -> Result<Option<Index>> {
         let Some(file) = self.cached_file(&object.path) else {
             return Ok(Some(scan(object, self.selection)?.certain()));
         };
         // Without a lock, as on some network disks, ranks only do the same work twice.
-        let _turn = match (storage::open_private(&file.with_extension("lock")), busy) {
-            (Ok(lock), Busy::Leave) => match Turn::try_take(lock) {
-                None => return Ok(None),
-                turn => turn,
-            },
-            (Ok(lock), Busy::Wait) => Some(Turn::wait_for(lock)),
-            (Err(_), _) => None,
+        let _turn = match storage::open_private(&file.with_extension("lock")).map(take_turn) {
+            Ok(None) => return Ok(None),
+            turn => turn,
         };
         if let Some(index) = self.read(file.clone(), object)? {
             return Ok(Some(index));
