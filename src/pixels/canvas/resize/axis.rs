@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::filter::Filter;
+use crate::pixels::canvas::wide::whole_part;
 
 /// One direction of "crop, resize, crop again". Only the output that is kept is ever computed.
 #[derive(Clone, Debug, PartialEq)]
@@ -30,11 +31,13 @@ impl Axis {
     }
 
     /// The centre of a resized pixel and the source pixels under it, both from `bounds.start`.
-    pub(super) fn window(&self, filter: Filter, pixel: usize) -> (f64, Range<usize>) {
-        let centre = self.origin + (pixel as f64 + 0.5) * self.step;
+    #[inline(always)]
+    pub(super) fn window(&self, filter: Filter, pixel: u32) -> (f64, Range<u32>) {
+        let centre = self.origin + (f64::from(pixel) + 0.5) * self.step;
         let reach = filter.support() * self.step.max(1.0);
-        let end = ((centre + reach + 0.5) as usize).clamp(1, self.bounds.len());
-        (centre, ((centre - reach + 0.5) as usize).min(end - 1)..end)
+        let end = whole_part(centre + reach + 0.5, 1.0, self.bounds.len() as f64);
+        let start = whole_part(centre - reach + 0.5, 0.0, f64::from(end - 1));
+        (centre, start as u32..end as u32)
     }
 
     /// The nearest source pixel to each one that is kept.
@@ -53,12 +56,10 @@ impl Axis {
 
     /// The source pixels that the kept output depends on.
     pub(super) fn needs(&self, filter: Filter) -> Range<usize> {
+        let (_, first) = self.window(filter, self.kept.start as u32);
+        let (_, last) = self.window(filter, self.kept.end as u32 - 1);
         // TensorFlow's nearest can round to the pixel before the window.
-        let start = self
-            .window(filter, self.kept.start)
-            .1
-            .start
-            .saturating_sub(usize::from(filter == Filter::TfNearest));
-        self.bounds.start + start..self.bounds.start + self.window(filter, self.kept.end - 1).1.end
+        let start = first.start.saturating_sub(u32::from(filter == Filter::TfNearest));
+        self.bounds.start + start as usize..self.bounds.start + last.end as usize
     }
 }
