@@ -6,7 +6,8 @@ use tch::{Device, Kind, Tensor};
 
 use crate::device::Resident;
 use crate::error::{Result, require};
-use crate::pixels::canvas::{Canvas, pack};
+use crate::pixels::canvas::pack;
+use crate::pixels::views::Outgoing;
 use crate::pixels::{Layout, Packing, Picture};
 
 /// A format on its way to one device: the worker's half and the device's half.
@@ -38,8 +39,14 @@ impl Packer {
         if self.packing.layout == Layout::Chw { [channels, height, width] } else { [height, width, channels] }
     }
 
-    pub(crate) fn write(&self, image: &Canvas, out: &mut [u8]) {
-        pack::write(&self.packing, self.host_kind(), image.pixels(), out);
+    pub(crate) fn write(&self, image: Outgoing, out: &mut [u8]) {
+        let kind = self.host_kind();
+        match image {
+            Outgoing::Finished(image) => pack::write(&self.packing, kind, image.pixels(), out),
+            Outgoing::InOnePass { pass, rows, resizer } => {
+                pass.write(rows, resizer, &self.packing, kind, out)
+            }
+        }
     }
 
     pub(crate) fn finish(&self, images: &Tensor) -> Result<Tensor> {

@@ -189,6 +189,11 @@ impl Packing {
         self.order.sources().len()
     }
 
+    /// Whether an image is a plane each of red, green and blue, in any order.
+    pub(crate) fn is_planar(&self) -> bool {
+        self.layout == Layout::Chw && self.channels() == 3
+    }
+
     pub(crate) fn fingerprint(&self, fingerprint: &mut Fingerprint) {
         let Packing { kind, layout, order, scale, bias } = self;
         let numbers = scale.iter().chain(bias).map(f32::to_string).collect::<Vec<_>>().join(" ");

@@ -3,11 +3,13 @@
 use std::fmt;
 
 use super::augment::{Augment, Changes};
-use super::canvas::Canvas;
-use super::canvas::crop::{Crop, Decoded};
+use super::canvas::crop::Crop;
 use super::canvas::motion::Motion;
-use super::canvas::resize::Filter;
+use super::canvas::resize::one_pass::OnePass;
+use super::canvas::resize::{Filter, Resizer};
+use super::canvas::rows::RowSource;
 use super::canvas::scratch::Scratch;
+use super::canvas::{Canvas, Decoded};
 use super::geometry::Geometry;
 use crate::error::{Result, require};
 use crate::order::Fingerprint;
@@ -102,8 +104,28 @@ pub(crate) fn crop_all(views: &[View], source: Decoded, scratch: &mut Scratch) {
     }
 }
 
-/// Takes a view's number among all groups, and its finished pixels.
-pub(crate) type Deliver<'a> = &'a mut dyn FnMut(usize, &Canvas);
+/// A view on its way into the batch.
+pub(crate) enum Outgoing<'a> {
+    Finished(&'a Canvas),
+    /// Decoded rows, which are resized as they are written.
+    InOnePass {
+        pass: &'a OnePass,
+        rows: &'a mut dyn RowSource,
+        resizer: &'a mut Resizer,
+    },
+}
+
+impl Outgoing<'_> {
+    pub(crate) fn size(&self) -> (usize, usize) {
+        match self {
+            Self::Finished(image) => (image.width, image.height),
+            Self::InOnePass { pass, .. } => pass.size(),
+        }
+    }
+}
+
+/// Takes a view's number among all groups, and its pixels.
+pub(crate) type Deliver<'a> = &'a mut dyn FnMut(usize, Outgoing);
 
 /// Changes and delivers what [`crop_all`] left. Gives the last view's motions.
 pub(crate) fn change_all(views: &[View], scratch: &mut Scratch, deliver: Deliver) -> Result<Vec<Motion>> {
@@ -111,7 +133,7 @@ pub(crate) fn change_all(views: &[View], scratch: &mut Scratch, deliver: Deliver
     for (number, view) in views.iter().enumerate() {
         std::mem::swap(&mut scratch.image, &mut scratch.crops[number]);
         motions = view.changes.render(scratch)?;
-        deliver(number, &scratch.image);
+        deliver(number, Outgoing::Finished(&scratch.image));
         std::mem::swap(&mut scratch.image, &mut scratch.crops[number]);
     }
     Ok(motions)

@@ -6,4 +6,5 @@ pub(crate) mod mix;
 pub(crate) mod pipeline;
 pub(crate) mod pixel_fields;
 pub(crate) mod preview;
+mod rendering;
 pub(crate) mod value_range;

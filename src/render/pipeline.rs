@@ -4,20 +4,20 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use super::cache::{ImageCache, Kept};
+use super::rendering::Rendering;
 use super::value_range::RangeJudge;
 use crate::error::{Result, catch_panic};
 use crate::loader::{Field, Settings};
 use crate::order::Fingerprint;
 use crate::packer::Packer;
-use crate::pixels::canvas::Canvas;
-use crate::pixels::canvas::crop::Decoded;
 use crate::pixels::canvas::motion::Motion;
 use crate::pixels::canvas::scratch::Scratch;
+use crate::pixels::canvas::{Canvas, Decoded};
 use crate::pixels::data::ImageData;
 use crate::pixels::decode::depth::ValueRange;
 use crate::pixels::decode::{Decoding, ImageHeader, Opened};
 use crate::pixels::trail::Trail;
-use crate::pixels::views::{Deliver, change_all, crop_all};
+use crate::pixels::views::{Deliver, Outgoing};
 use crate::pixels::{Chance, Draws, Packing, Recipe};
 use crate::set::ImageSet;
 use crate::set::columns::Column;
@@ -131,9 +131,7 @@ impl Pipeline {
                 }
                 None => {
                     self.cache.misses.fetch_add(1, Relaxed);
-                    let draws = self.read_and_crop(id, chance, requests, scratch)?;
-                    let motions = change_all(&draws.views, scratch, deliver)?;
-                    (draws, motions)
+                    self.read_and_render(id, chance, requests, scratch, deliver)?
                 }
             };
             Ok(draws.into_trail(motions))
@@ -149,25 +147,27 @@ impl Pipeline {
         deliver: Deliver,
     ) -> Result<Vec<Motion>> {
         if !self.recipe.has_fixed_crop() {
-            crop_all(&draws.views, Decoded::whole(pixels, draws.shrink), scratch);
-            return change_all(&draws.views, scratch, deliver);
+            let mut rendering = Rendering::new(draws, &self.packer.packing, scratch, deliver);
+            rendering.crop(Decoded::whole(pixels, draws.shrink));
+            return rendering.finish();
         }
         let changes = &draws.views[0].changes;
         if changes.is_empty() {
-            deliver(0, pixels);
+            deliver(0, Outgoing::Finished(pixels));
             return Ok(Vec::new());
         }
         scratch.image.copy_from(pixels);
-        changes.render(scratch).inspect(|_| deliver(0, &scratch.image))
+        changes.render(scratch).inspect(|_| deliver(0, Outgoing::Finished(&scratch.image)))
     }
 
-    fn read_and_crop(
+    fn read_and_render(
         &self,
         id: usize,
         chance: Chance,
         requests: &Requests<SetReads>,
         scratch: &mut Scratch,
-    ) -> Result<Draws<'_>> {
+        deliver: Deliver,
+    ) -> Result<(Draws<'_>, Vec<Motion>)> {
         let set = self.set();
         let data = if set.store.is_in_memory() {
             set.read(id)?
@@ -179,16 +179,20 @@ impl Pipeline {
         let is_sound = word.load(Relaxed) & bit != 0;
         let opened = self.decoding.open(&data)?.choosing_range(&choose_range).checking_all(!is_sound);
         let draws = self.recipe.draw(opened.header, chance)?;
+        let mut rendering = Rendering::new(&draws, &self.packer.packing, scratch, deliver);
         let turn = swells(&data, opened.header).then(|| lock(&self.swelling));
-        let decoded = self.decode_and_crop(id, opened, &draws, scratch);
+        let decoded = self.decode_and_crop(id, opened, &draws, &mut rendering);
         if let Some(_until_freed) = turn {
-            scratch.decoded = Canvas::default();
+            rendering.free_decoded();
         }
         decoded?;
         if !is_sound {
             word.fetch_or(bit, Relaxed);
         }
-        Ok(draws)
+        // The changes may take long, and have no use for the file.
+        drop(data);
+        let motions = rendering.finish()?;
+        Ok((draws, motions))
     }
 
     /// The draws, if the cache has the pixels that they need.
@@ -200,27 +204,28 @@ impl Pipeline {
     }
 
     /// Decodes once for all views, crops each, and offers the cache what can be used again.
-    fn decode_and_crop(&self, id: usize, opened: Opened, draws: &Draws, scratch: &mut Scratch) -> Result<()> {
-        let shrink = draws.shrink;
+    fn decode_and_crop(
+        &self,
+        id: usize,
+        opened: Opened,
+        draws: &Draws,
+        rendering: &mut Rendering,
+    ) -> Result<()> {
+        if !self.cache.has_room_for_pixels(id, &opened, draws) {
+            let entry_points = self.cache.entry_points(id, &opened, draws);
+            return rendering
+                .decode_and_crop(opened.entering_at(entry_points.as_deref().and_then(Option::as_ref)));
+        }
         let header = opened.header;
-        let is_fixed = self.recipe.has_fixed_crop();
-        let keeps_pixels = self.cache.has_room_for_pixels(id, &opened, draws);
-        if keeps_pixels && !is_fixed {
+        let pixels = if self.recipe.has_fixed_crop() {
+            rendering.decode_and_copy_crop(opened)?
+        } else {
             let mut pixels = Canvas::default();
-            opened.decode(shrink, None, &mut pixels)?;
-            crop_all(&draws.views, Decoded::whole(&pixels, shrink), scratch);
-            self.cache.offer_pixels(id, shrink, Kept { header, pixels });
-            return Ok(());
-        }
-        let entry_points = if keeps_pixels { None } else { self.cache.entry_points(id, &opened, draws) };
-        let opened = opened.entering_at(entry_points.as_deref().and_then(Option::as_ref));
-        let held = opened.decode(shrink, draws.needs(), &mut scratch.decoded)?;
-        let pixels = std::mem::take(&mut scratch.decoded);
-        crop_all(&draws.views, Decoded { pixels: &pixels, held, shrink }, scratch);
-        scratch.decoded = pixels;
-        if keeps_pixels && is_fixed {
-            self.cache.offer_pixels(id, shrink, Kept { header, pixels: scratch.crops[0].compact() });
-        }
+            opened.decode(draws.shrink, None, &mut pixels)?;
+            rendering.crop(Decoded::whole(&pixels, draws.shrink));
+            pixels
+        };
+        self.cache.offer_pixels(id, draws.shrink, Kept { header, pixels });
         Ok(())
     }
 

@@ -5,8 +5,7 @@ use tch::Tensor;
 use crate::error::Result;
 use crate::loader::{Field, Job, NamedTensors};
 use crate::packer::Packer;
-use crate::pixels::canvas::Canvas;
-use crate::pixels::views::ViewGroups;
+use crate::pixels::views::{Outgoing, ViewGroups};
 
 const IMAGES: &str = "images";
 
@@ -34,9 +33,10 @@ impl PixelFields {
         Self { fields, places }
     }
 
-    pub(crate) fn write(&self, packer: &Packer, view: usize, pixels: &Canvas, job: &mut Job) {
+    pub(crate) fn write(&self, packer: &Packer, view: usize, pixels: Outgoing, job: &mut Job) {
         let (field, place) = self.places[view];
-        let len = pixels.pixels().len() * packer.packing.channels() * packer.host_kind().elt_size_in_bytes();
+        let (width, height) = pixels.size();
+        let len = width * height * packer.packing.channels() * packer.host_kind().elt_size_in_bytes();
         packer.write(pixels, &mut job.cell(&self.fields[field].name)[place * len..][..len]);
     }
 

@@ -17,12 +17,11 @@ use crate::loader::{
 use crate::logging::warning;
 use crate::order::{Digest, Fingerprint, MixturePart, Phase};
 use crate::packer::Packer;
-use crate::pixels::canvas::crop::Decoded;
-use crate::pixels::canvas::pixel;
 use crate::pixels::canvas::scratch::Scratch;
+use crate::pixels::canvas::{Decoded, pixel};
 use crate::pixels::decode::ImageHeader;
 use crate::pixels::trail::{SlideArea, Trail};
-use crate::pixels::views::{Deliver, ViewGroups, change_all, crop_all};
+use crate::pixels::views::{Deliver, Outgoing, ViewGroups, change_all, crop_all};
 use crate::pixels::{Geometry, Views};
 use crate::random::Rng;
 use crate::render::columns::{ColumnWriter, require_trail};
@@ -140,7 +139,7 @@ impl PatchSamples {
         if !recipe.has_views() {
             // The patch has its final size already, so there is nothing to crop.
             let motions = draws.views[0].changes.render(scratch)?;
-            deliver(0, &scratch.image);
+            deliver(0, Outgoing::Finished(&scratch.image));
             return Ok(draws.into_trail(motions));
         }
         let patch = std::mem::take(&mut scratch.image);
@@ -188,8 +187,9 @@ impl Indexed for PatchSamples {
             let mut last = None;
             for (scale, area) in self.scales_of(region).enumerate() {
                 self.read(&area?, requests, scratch)?;
-                let mut deliver =
-                    |view: usize, pixels: &_| self.pixels.write(&self.packer, scale + view, pixels, job);
+                let mut deliver = |view: usize, pixels: Outgoing| {
+                    self.pixels.write(&self.packer, scale + view, pixels, job)
+                };
                 last = Some(self.render(rng.clone(), scratch, &mut deliver)?);
             }
             Ok(last.expect("a patch has a scale"))

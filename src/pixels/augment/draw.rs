@@ -76,10 +76,21 @@ impl<'a> Changes<'a> {
         self.drawn.is_empty() && self.then.is_none()
     }
 
+    /// Whether they flip the image horizontally, if they do nothing else.
+    pub(crate) fn as_flip(&self) -> Option<bool> {
+        let is_flip = |change: &Change| *change == Change::Motion(Motion::FlipHorizontally);
+        (self.then.is_none() && self.drawn.iter().all(is_flip)).then_some(self.drawn.len() % 2 == 1)
+    }
+
+    /// The changes that move pixels, up to any closure.
+    pub(crate) fn motions(&self) -> Vec<Motion> {
+        self.drawn.iter().filter_map(Change::motion).collect()
+    }
+
     /// Changes `scratch.image`, and gives the changes that moved its pixels.
     pub(crate) fn render(&self, scratch: &mut Scratch) -> Result<Vec<Motion>> {
         change::render(&self.drawn, scratch);
-        let mut motions: Vec<_> = self.drawn.iter().filter_map(Change::motion).collect();
+        let mut motions = self.motions();
         if let Some(custom) = &self.then {
             motions.extend(custom.run(&mut scratch.image)?.render(scratch)?);
         }

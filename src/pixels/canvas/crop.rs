@@ -1,21 +1,8 @@
 //! A geometry with its random numbers drawn.
 
+use super::resize::one_pass::OnePass;
 use super::resize::{Resampling, Resizer};
-use super::{Canvas, Pixel, Rect};
-
-/// The area `held` of an image at `1 / shrink` of its size.
-#[derive(Clone, Copy)]
-pub(crate) struct Decoded<'a> {
-    pub pixels: &'a Canvas,
-    pub held: Rect,
-    pub shrink: usize,
-}
-
-impl<'a> Decoded<'a> {
-    pub(crate) fn whole(pixels: &'a Canvas, shrink: usize) -> Self {
-        Self { pixels, held: Rect::sized(pixels.width, pixels.height), shrink }
-    }
-}
+use super::{Canvas, Decoded, Pixel, Rect};
 
 /// A geometry with its random numbers drawn, for one image.
 #[derive(Debug)]
@@ -32,6 +19,10 @@ impl Crop {
     pub(crate) fn covered(&self) -> Rect {
         let (x, y) = self.corner;
         Rect { x, y, width: self.resampling.across.kept.len(), height: self.resampling.down.kept.len() }
+    }
+
+    pub(crate) fn is_padded(&self) -> bool {
+        self.covered() != Rect::sized(self.size.0, self.size.1)
     }
 
     /// The smallest DCT scale that leaves nothing to be enlarged.
@@ -54,6 +45,16 @@ impl Crop {
         out: &mut Canvas,
     ) {
         resizer.resize(&self.resampling(source.shrink), source.pixels, source.held, out);
+        self.pad(out, spare);
+    }
+
+    /// Its resampling, with or without a flip after it, if this processor can do that in one pass.
+    pub(crate) fn in_one_pass(&self, shrink: usize, flips: bool) -> Option<OnePass> {
+        OnePass::new(self.resampling(shrink), flips)
+    }
+
+    /// Puts the padding around the resampled part.
+    pub(crate) fn pad(&self, out: &mut Canvas, spare: &mut Canvas) {
         if (out.width, out.height) != self.size {
             std::mem::swap(out, spare);
             out.reshape(self.size.0, self.size.1).fill(self.padding);

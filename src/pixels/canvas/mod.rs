@@ -5,6 +5,8 @@ pub(crate) mod crop;
 pub(crate) mod motion;
 pub(crate) mod pack;
 pub(crate) mod resize;
+#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
+pub(crate) mod rows;
 pub(crate) mod scratch;
 pub(super) mod sharpen;
 pub(super) mod tone;
@@ -115,5 +117,19 @@ impl Canvas {
     pub(crate) fn set_rgb(&mut self, width: usize, height: usize, bytes: &[u8]) {
         let triples = bytes.as_chunks::<3>().0;
         self.reshape(width, height).iter_mut().zip(triples).for_each(|(to, &from)| *to = pixel(from));
+    }
+}
+
+/// The area `held` of an image at `1 / shrink` of its size.
+#[derive(Clone, Copy)]
+pub(crate) struct Decoded<'a> {
+    pub pixels: &'a Canvas,
+    pub held: Rect,
+    pub shrink: usize,
+}
+
+impl<'a> Decoded<'a> {
+    pub(crate) fn whole(pixels: &'a Canvas, shrink: usize) -> Self {
+        Self { pixels, held: Rect::sized(pixels.width, pixels.height), shrink }
     }
 }

@@ -33,7 +33,8 @@ impl Scratch {
         let mut scratch = SCRATCH.take().unwrap_or_default();
         let result = work(&mut scratch);
         let canvases = scratch.crops.iter().chain([&scratch.decoded, &scratch.image, &scratch.spare]);
-        if scratch.stream.capacity() + canvases.map(Canvas::bytes).sum::<usize>() <= MOST_KEPT {
+        let others = scratch.stream.capacity() + scratch.resizer.bytes();
+        if others + canvases.map(Canvas::bytes).sum::<usize>() <= MOST_KEPT {
             SCRATCH.set(Some(scratch));
         }
         result

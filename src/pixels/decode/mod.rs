@@ -10,6 +10,7 @@ use std::io::Cursor;
 use image::metadata::Orientation as ExifTag;
 use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader};
 
+use super::canvas::rows::TakeRows;
 use super::canvas::{Canvas, Rect};
 use super::data::{ImageData, RawImage};
 use super::jpeg::entry_points::EntryPoints;
@@ -313,6 +314,22 @@ impl<'a> Opened<'a> {
             turbo.entry_points = entry_points;
         }
         self
+    }
+
+    /// Decodes as [`Self::decode`] does, but needs no canvas: `take` gets the rows. Returns whether it could, which it can
+    /// only for an upright JPEG that our own decoder takes.
+    #[cfg_attr(not(all(feature = "turbojpeg", target_arch = "x86_64")), allow(unused_variables))]
+    pub(crate) fn decode_rows(&mut self, shrink: usize, wanted: Rect, take: TakeRows) -> bool {
+        match &mut self.decoder {
+            #[cfg(all(feature = "turbojpeg", target_arch = "x86_64"))]
+            Decoder::Turbo(turbo, choice @ JpegDecoder::Own) if self.header.orientation.is_upright() => {
+                let is_taken = turbo.decode_rows(shrink, wanted, take);
+                // What it has declined once, it would decline again.
+                *choice = JpegDecoder::own_if(is_taken);
+                is_taken
+            }
+            _ => false,
+        }
     }
 
     /// Decodes at `1 / shrink` of the size, at least the `wanted` area of that. Returns the area

@@ -18,14 +18,18 @@ pub(crate) fn write(packing: &Packing, kind: Kind, pixels: &[Pixel], out: &mut [
         // SAFETY: it takes nothing on a processor without NEON.
         return unsafe { neon::write(packing, kind, pixels, out) };
     }
+    #[cfg(target_arch = "x86_64")]
+    if super::resize::one_pass::pack(packing, kind, pixels, out) {
+        return;
+    }
     vectorised(
         #[inline(always)]
-        || convert(packing, kind, pixels, out),
+        || write_plainly(packing, kind, pixels, out),
     );
 }
 
 #[inline(always)]
-fn convert(packing: &Packing, kind: Kind, pixels: &[Pixel], out: &mut [u8]) {
+pub(super) fn write_plainly(packing: &Packing, kind: Kind, pixels: &[Pixel], out: &mut [u8]) {
     let float = |c: usize, value: u8| f32::from(value) * packing.scale[c] + packing.bias[c];
     match kind {
         Kind::Uint8 => arrange(packing, pixels, out, |_, value| value),
@@ -79,6 +83,7 @@ mod tests {
     use super::*;
     use crate::Rng;
     use crate::pixels::ChannelOrder;
+    use crate::pixels::simd::for_each_instruction_set;
 
     #[test]
     fn simd_equals_the_plain_loops_in_every_format() {
@@ -95,9 +100,12 @@ mod tests {
             let len = pixels.len() * order.sources().len() * size;
             let [mut fast, mut plain] = [u32::MAX, 0].map(|stale| vec![stale; len.div_ceil(4)]);
             let [fast, plain] = [&mut fast, &mut plain].map(|words| &mut cast_slice_mut(words)[..len]);
-            write(&packing, kind, &pixels, fast);
-            convert(&packing, kind, &pixels, plain);
-            assert_eq!(fast, plain, "{kind:?} {layout:?} {order:?}");
+            write_plainly(&packing, kind, &pixels, plain);
+            for_each_instruction_set(|set| {
+                fast.fill(u8::MAX);
+                write(&packing, kind, &pixels, fast);
+                assert_eq!(fast, plain, "{set:?} {kind:?} {layout:?} {order:?}");
+            });
         }
     }
 }

@@ -6,12 +6,13 @@ use tch::Kind;
 
 use crate::pixels::canvas::Pixel;
 use crate::pixels::format::{Layout, Packing};
+use crate::pixels::simd::InstructionSet;
 
 /// The pixels of one step.
 const GROUP: usize = 16;
 
 pub(super) fn takes(packing: &Packing, kind: Kind, pixels: &[Pixel]) -> bool {
-    std::arch::is_aarch64_feature_detected!("neon")
+    InstructionSet::current() == InstructionSet::Neon
         && matches!(kind, Kind::Uint8 | Kind::Float)
         && packing.order.sources().len() == 3
         && pixels.len() >= GROUP

@@ -1,6 +1,7 @@
 //! Resampling as Pillow does it: antialiased, one direction at a time, rounded to 8 bits between.
 
 use super::{Canvas, Pixel, Rect};
+use crate::pixels::simd::InstructionSet;
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
@@ -9,6 +10,8 @@ mod filter;
 mod kernel;
 #[cfg(target_arch = "aarch64")]
 mod neon;
+#[cfg_attr(not(target_arch = "x86_64"), path = "no_one_pass.rs")]
+pub(crate) mod one_pass;
 
 pub(crate) use axis::Axis;
 pub use filter::Filter;
@@ -47,9 +50,19 @@ pub(crate) struct Resizer {
     across: Kernel,
     down: Kernel,
     between: Canvas,
+    #[cfg(target_arch = "x86_64")]
+    one_pass: one_pass::Memory,
 }
 
 impl Resizer {
+    /// The memory that grows with an image.
+    pub(crate) fn bytes(&self) -> usize {
+        let bytes = self.between.bytes();
+        #[cfg(target_arch = "x86_64")]
+        let bytes = bytes + self.one_pass.bytes();
+        bytes
+    }
+
     /// `source` holds the area `held` of the image, which must cover what `how` needs.
     pub(crate) fn resize(&mut self, how: &Resampling, source: &Canvas, held: Rect, out: &mut Canvas) {
         let [across, down] = fastest_passes();
@@ -107,59 +120,74 @@ type AxisPass = fn(&Kernel, &[Pixel], usize, &mut [Pixel]);
 
 /// The one across, and the one down.
 fn fastest_passes() -> [AxisPass; 2] {
-    #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx2") {
+    match InstructionSet::current() {
+        InstructionSet::Plain => [kernel::across, kernel::down],
         // SAFETY: the processor has AVX2.
-        return unsafe { [|k, s, w, o| avx2::across(k, s, w, o), |k, s, w, o| avx2::down(k, s, w, o)] };
-    }
-    #[cfg(target_arch = "aarch64")]
-    if std::arch::is_aarch64_feature_detected!("neon") {
+        #[cfg(target_arch = "x86_64")]
+        InstructionSet::Avx2 | InstructionSet::Avx512 => unsafe {
+            [|k, s, w, o| avx2::across(k, s, w, o), |k, s, w, o| avx2::down(k, s, w, o)]
+        },
         // SAFETY: the processor has NEON.
-        return unsafe { [|k, s, w, o| neon::across(k, s, w, o), |k, s, w, o| neon::down(k, s, w, o)] };
+        #[cfg(target_arch = "aarch64")]
+        InstructionSet::Neon => unsafe {
+            [|k, s, w, o| neon::across(k, s, w, o), |k, s, w, o| neon::down(k, s, w, o)]
+        },
     }
-    [kernel::across, kernel::down]
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::Rng;
+    use crate::pixels::simd::for_each_instruction_set;
+
+    /// A crop, a resize and a second crop. The cases take the filters in turn.
+    pub(super) fn random_resampling(source: &Canvas, case: usize, rng: &mut Rng) -> Resampling {
+        let mut axis = |len: usize| {
+            let start = rng.below(len);
+            let resized = 1 + rng.below(50);
+            let first = rng.below(resized);
+            Axis {
+                kept: first..first + 1 + rng.below(resized - first),
+                ..Axis::new(start..start + 1 + rng.below(len - start), resized)
+            }
+        };
+        Resampling {
+            across: axis(source.width),
+            down: axis(source.height),
+            filter: filter::NAMES[case % 5].0,
+        }
+    }
+
+    /// What the plain passes make of a whole image.
+    pub(super) fn plainly(how: &Resampling, source: &Canvas) -> Canvas {
+        let mut out = Canvas::default();
+        let whole = Rect::sized(source.width, source.height);
+        Resizer::default().passes(how, source, whole, &mut out, kernel::across, kernel::down);
+        out
+    }
 
     #[test]
     fn simd_equals_the_plain_passes_on_any_crop() {
         let mut rng = Rng::new(5);
-        let (mut source, mut part, mut fast, mut plain) = <(Canvas, Canvas, Canvas, Canvas)>::default();
-        let mut fast_resizer = Resizer::default();
-        let mut plain_resizer = Resizer::default();
+        let (mut source, mut part, mut fast) = <(Canvas, Canvas, Canvas)>::default();
+        let mut resizer = Resizer::default();
         for case in 0..1500 {
             let most = [4, 40, 150][case % 3];
             let width = 1 + rng.below(most);
             let height = 1 + rng.below(most);
             source.reshape(width, height).fill_with(|| rng.bits() as u32);
-            let mut axis = |len: usize| {
-                let start = rng.below(len);
-                let resized = 1 + rng.below(50);
-                let first = rng.below(resized);
-                Axis {
-                    kept: first..first + 1 + rng.below(resized - first),
-                    ..Axis::new(start..start + 1 + rng.below(len - start), resized)
-                }
-            };
-            let how =
-                Resampling { across: axis(width), down: axis(height), filter: filter::NAMES[case % 5].0 };
+            let how = random_resampling(&source, case, &mut rng);
+            let plain = plainly(&how, &source);
             let needs = how.needs();
             part.reshape(needs.width, needs.height);
             part.paste(0, 0, &source, needs);
-            fast_resizer.resize(&how, &part, needs, &mut fast);
-            plain_resizer.passes(
-                &how,
-                &source,
-                Rect::sized(width, height),
-                &mut plain,
-                kernel::across,
-                kernel::down,
-            );
-            assert!(fast.pixels() == plain.pixels(), "{how:?}");
+            for_each_instruction_set(|set| {
+                // Each set prepares its own weights.
+                (resizer.across, resizer.down) = Default::default();
+                resizer.resize(&how, &part, needs, &mut fast);
+                assert!(fast.pixels() == plain.pixels(), "{set:?} {how:?}");
+            });
         }
     }
 

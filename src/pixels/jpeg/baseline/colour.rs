@@ -2,18 +2,22 @@
 
 use std::arch::x86_64::*;
 
-use super::Plane;
-use crate::pixels::canvas::Pixel;
+use bytemuck::cast;
 
-/// Spare bytes after each row of a plane, so that the last pixels can be read 16 at a time.
-pub(super) const SLACK: usize = 16;
+use super::plane::Plane;
+use crate::pixels::canvas::rows::avx2::join;
+use crate::pixels::canvas::rows::{RUN, RowSource};
+use crate::pixels::canvas::{Canvas, Pixel, Rect};
 
-/// Scratch memory for one row.
+/// Spare bytes after each row of a plane, so that the last pixels can be read as a whole run.
+pub(super) const SLACK: usize = RUN;
+
+/// The chroma samples under a run of pixels, where each covers two.
+const HALF_RUN: usize = RUN / 2;
+
+/// Scratch memory for one row: Cb and Cr once they are upsampled down, with one more sample at each end.
 #[derive(Default)]
-pub(super) struct ChromaRows {
-    chroma: [Vec<u8>; 2],
-    sums: Vec<u16>,
-}
+pub(super) struct ChromaRows([Vec<u16>; 2]);
 
 pub(super) struct Components<'a> {
     pub planes: &'a [Plane],
@@ -25,97 +29,193 @@ pub(super) struct Components<'a> {
     pub size: (usize, usize),
 }
 
+/// A decoded area whose colours are converted only as its rows are asked for.
+pub(crate) struct PlaneRows<'a> {
+    components: Components<'a>,
+    chroma: &'a mut ChromaRows,
+    held: Rect,
+    /// The row of the image at which the planes begin.
+    top: usize,
+}
+
+impl<'a> PlaneRows<'a> {
+    /// The planes begin at the column `held.x` and the row `top`.
+    #[target_feature(enable = "avx2")]
+    pub(super) fn new(
+        components: Components<'a>,
+        chroma: &'a mut ChromaRows,
+        held: Rect,
+        top: usize,
+    ) -> Self {
+        Self { components, chroma, held, top }
+    }
+
+    /// Converts all of it, and returns the area that `out` then holds.
+    pub(crate) fn into_canvas(self, out: &mut Canvas) -> Rect {
+        let Self { components, chroma, held, top } = self;
+        let rows = out.reshape(held.width, held.height).chunks_exact_mut(held.width);
+        for (y, row) in (held.y - top..).zip(rows) {
+            // SAFETY: `new` ran, so the processor has AVX2.
+            unsafe { components.convert(y, chroma, row) };
+        }
+        held
+    }
+}
+
+impl RowSource for PlaneRows<'_> {
+    fn area(&self) -> Rect {
+        self.held
+    }
+
+    fn read(&mut self, y: usize, channels: [&mut [u8]; 3]) {
+        // SAFETY: `new` ran, so the processor has AVX2.
+        unsafe { self.components.convert_to_channels(y - self.top, self.held.width, self.chroma, channels) };
+    }
+}
+
 impl Plane {
-    fn row(&self, y: usize) -> &[u8] {
-        &self.samples[y * self.stride..][..self.stride]
+    /// The first runs of a row.
+    fn runs<const LEN: usize>(&self, y: usize, runs: usize) -> &[[u8; LEN]] {
+        &self.samples[y * self.stride..][..self.stride].as_chunks().0[..runs]
     }
 }
 
 impl Components<'_> {
     #[target_feature(enable = "avx2")]
-    pub(super) fn convert(&self, y: usize, rows: &mut ChromaRows, out: &mut [Pixel]) {
-        let first = self.planes[0].row(y);
-        let (second, third) = match self.planes {
-            [_, second, third] if self.upsampling == (1, 1) => (second.row(y), third.row(y)),
-            [_, second, third] => {
-                self.upsample(second, y, &mut rows.sums, &mut rows.chroma[0]);
-                self.upsample(third, y, &mut rows.sums, &mut rows.chroma[1]);
-                (&rows.chroma[0][..], &rows.chroma[1][..])
+    fn convert(&self, y: usize, chroma: &mut ChromaRows, out: &mut [Pixel]) {
+        let runs = out.len().div_ceil(RUN);
+        let (whole, rest) = out.as_chunks_mut::<RUN>();
+        let mut last = [0; RUN];
+        self.for_each_run(y, runs, chroma, |i, rgb| *whole.get_mut(i).unwrap_or(&mut last) = join(rgb));
+        rest.copy_from_slice(&last[..rest.len()]);
+    }
+
+    #[target_feature(enable = "avx2")]
+    fn convert_to_channels(&self, y: usize, width: usize, chroma: &mut ChromaRows, channels: [&mut [u8]; 3]) {
+        let runs = width.div_ceil(RUN);
+        let [red, green, blue] = channels.map(|channel| &mut channel.as_chunks_mut::<RUN>().0[..runs]);
+        self.for_each_run(y, runs, chroma, |i, [r, g, b]| {
+            [red[i], green[i], blue[i]] = [cast(r), cast(g), cast(b)]
+        });
+    }
+
+    /// Gives `take` the number of each of a row's first runs, and its red, green and blue.
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    fn for_each_run(
+        &self,
+        y: usize,
+        runs: usize,
+        chroma: &mut ChromaRows,
+        mut take: impl FnMut(usize, [__m256i; 3]),
+    ) {
+        let first = self.planes[0].runs::<RUN>(y, runs);
+        match self.planes {
+            [_, second, third] if self.upsampling == (1, 1) => {
+                let second = second.runs::<RUN>(y, runs);
+                let third = third.runs::<RUN>(y, runs);
+                for i in 0..runs {
+                    let samples = [cast(first[i]), cast(second[i]), cast(third[i])];
+                    take(i, if self.ycbcr { convert_full(samples) } else { samples });
+                }
             }
-            _ => (first, first),
-        };
-        let (whole, rest) = out.as_chunks_mut::<16>();
-        let mut samples = first.as_chunks().0.iter().zip(second.as_chunks().0).zip(third.as_chunks().0);
-        for (out, ((a, b), c)) in whole.iter_mut().zip(&mut samples) {
-            *out = sixteen(a, b, c, self.ycbcr);
-        }
-        if let Some(((a, b), c)) = samples.next() {
-            rest.copy_from_slice(&sixteen(a, b, c, self.ycbcr)[..rest.len()]);
+            [_, second, third] => {
+                let ChromaRows([cb, cr]) = chroma;
+                self.upsample_down(second, y, cb);
+                self.upsample_down(third, y, cr);
+                for (i, &luma) in first.iter().enumerate() {
+                    let [cb, cr] = [self.upsample_across(cb, i), self.upsample_across(cr, i)];
+                    take(i, convert_upsampled(cast(luma), cb, cr, self.ycbcr));
+                }
+            }
+            _ => first.iter().enumerate().for_each(|(i, &grey)| take(i, [cast(grey); 3])),
         }
     }
 
-    /// Each pixel takes three parts of the nearer sample and one of the further, in each direction.
+    /// Each pixel takes three parts of the nearer row of samples and one of the further.
     #[inline]
     #[target_feature(enable = "avx2")]
-    fn upsample(&self, plane: &Plane, y: usize, sums: &mut Vec<u16>, out: &mut Vec<u8>) {
+    fn upsample_down(&self, plane: &Plane, y: usize, sums: &mut Vec<u16>) {
         let len = self.size.0.div_ceil(2);
-        let tall = self.upsampling.1 == 2;
-        let (near, far) = match (tall, y % 2) {
-            (false, _) => (y, y),
-            (true, 0) => (y / 2, (y / 2).saturating_sub(1)),
-            (true, _) => (y / 2, (y / 2 + 1).min(self.size.1.div_ceil(2) - 1)),
+        let runs = len.div_ceil(HALF_RUN);
+        let (near, far) = match (self.upsampling.1, y % 2) {
+            (1, _) => (y, y),
+            (_, 0) => (y / 2, (y / 2).saturating_sub(1)),
+            (_, _) => (y / 2, (y / 2 + 1).min(self.size.1.div_ceil(2) - 1)),
         };
-        sums.resize(len + 2, 0);
-        out.resize(2 * len + SLACK, 0);
-        for ((sum, &near), &far) in sums[1..=len].iter_mut().zip(plane.row(near)).zip(plane.row(far)) {
-            *sum = 3 * u16::from(near) + u16::from(far);
+        sums.resize(runs * HALF_RUN + 2, 0);
+        let rows = plane.runs::<HALF_RUN>(near, runs).iter().zip(plane.runs::<HALF_RUN>(far, runs));
+        for (sum, (&near, &far)) in sums[1..].as_chunks_mut::<HALF_RUN>().0.iter_mut().zip(rows) {
+            let [near, far] = [_mm256_cvtepu8_epi16(cast(near)), _mm256_cvtepu8_epi16(cast(far))];
+            *sum = cast(_mm256_add_epi16(thrice(near), far));
         }
         sums[0] = sums[1];
         sums[len + 1] = sums[len];
-        let pairs = out.as_chunks_mut::<2>().0.iter_mut();
-        let [even, odd] = if tall { [8, 7] } else { [4, 8] };
-        for (((pair, &before), &own), &after) in pairs.zip(&sums[..len]).zip(&sums[1..]).zip(&sums[2..]) {
-            let (before, after) = if self.smooth { (before, after) } else { (own, own) };
-            *pair = ((3 * own + before + even) >> 4 | (3 * own + after + odd) >> 4 << 8).to_le_bytes();
-        }
+    }
+
+    /// The same across, for the even and the odd pixels of one run.
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    fn upsample_across(&self, sums: &[u16], run: usize) -> [__m256i; 2] {
+        let sums = &sums[run * HALF_RUN..][..HALF_RUN + 2];
+        let from =
+            |first: usize| bytemuck::pod_read_unaligned(bytemuck::cast_slice(&sums[first..][..HALF_RUN]));
+        let own = from(1);
+        let [before, after] = if self.smooth { [from(0), from(2)] } else { [own, own] };
+        let [even_rounding, odd_rounding] = if self.upsampling.1 == 2 { [8, 7] } else { [4, 8] };
+        let mix = |further, rounding| {
+            let sum = _mm256_add_epi16(thrice(own), further);
+            _mm256_srli_epi16::<4>(_mm256_add_epi16(sum, _mm256_set1_epi16(rounding)))
+        };
+        [mix(before, even_rounding), mix(after, odd_rounding)]
     }
 }
 
 #[inline]
 #[target_feature(enable = "avx2")]
-fn sixteen(first: &[u8; 16], second: &[u8; 16], third: &[u8; 16], ycbcr: bool) -> [Pixel; 16] {
-    let widen = |samples: &[u8; 16]| _mm256_cvtepu8_epi16(bytemuck::cast(*samples));
-    let mut r = widen(first);
-    let mut g = widen(second);
-    let mut b = widen(third);
-    if ycbcr {
-        let y = r;
-        let cb = _mm256_sub_epi16(g, _mm256_set1_epi16(128));
-        let cr = _mm256_sub_epi16(b, _mm256_set1_epi16(128));
-        // The factors are in 16 fraction bits. Their whole parts are added apart, so that they fit.
-        let times = |value, factor| {
-            let doubled = _mm256_mulhi_epi16(_mm256_add_epi16(value, value), _mm256_set1_epi16(factor));
-            _mm256_srai_epi16::<1>(_mm256_add_epi16(doubled, _mm256_set1_epi16(1)))
-        };
-        let green = |pairs| {
-            let sum = _mm256_madd_epi16(pairs, _mm256_set1_epi32(bytemuck::cast([-22554i16, 18734])));
-            _mm256_srai_epi32::<16>(_mm256_add_epi32(sum, _mm256_set1_epi32(1 << 15)))
-        };
-        r = _mm256_add_epi16(_mm256_add_epi16(y, cr), times(cr, 26345));
-        g = _mm256_add_epi16(
-            _mm256_sub_epi16(y, cr),
-            _mm256_packs_epi32(green(_mm256_unpacklo_epi16(cb, cr)), green(_mm256_unpackhi_epi16(cb, cr))),
-        );
-        b = _mm256_add_epi16(_mm256_add_epi16(y, _mm256_add_epi16(cb, cb)), times(cb, -14942));
-    }
-    let rb = _mm256_packus_epi16(r, b);
-    let gx = _mm256_packus_epi16(g, _mm256_setzero_si256());
-    let rg = _mm256_unpacklo_epi8(rb, gx);
-    let bx = _mm256_unpackhi_epi8(rb, gx);
-    let low = _mm256_unpacklo_epi16(rg, bx);
-    let high = _mm256_unpackhi_epi16(rg, bx);
-    bytemuck::cast([
-        _mm256_permute2x128_si256::<0x20>(low, high),
-        _mm256_permute2x128_si256::<0x31>(low, high),
-    ])
+fn thrice(values: __m256i) -> __m256i {
+    _mm256_mullo_epi16(values, _mm256_set1_epi16(3))
+}
+
+/// Converts a run that has a byte of each component for each pixel.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn convert_full([y, cb, cr]: [__m256i; 3]) -> [__m256i; 3] {
+    let low = |samples| _mm256_unpacklo_epi8(samples, _mm256_setzero_si256());
+    let high = |samples| _mm256_unpackhi_epi8(samples, _mm256_setzero_si256());
+    let low = to_rgb([low(y), low(cb), low(cr)]);
+    let high = to_rgb([high(y), high(cb), high(cr)]);
+    let clip = |c: usize| _mm256_packus_epi16(low[c], high[c]);
+    [clip(0), clip(1), clip(2)]
+}
+
+/// Converts a run whose chroma comes as 16-bit numbers, for its even pixels and for its odd ones.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn convert_upsampled(y: __m256i, cb: [__m256i; 2], cr: [__m256i; 2], ycbcr: bool) -> [__m256i; 3] {
+    const ALTERNATE: [u8; 16] = [0, 8, 1, 9, 2, 10, 3, 11, 4, 12, 5, 13, 6, 14, 7, 15];
+    let even = [_mm256_and_si256(y, _mm256_set1_epi16(255)), cb[0], cr[0]];
+    let odd = [_mm256_srli_epi16::<8>(y), cb[1], cr[1]];
+    let [even, odd] = if ycbcr { [to_rgb(even), to_rgb(odd)] } else { [even, odd] };
+    let clip = |c: usize| _mm256_shuffle_epi8(_mm256_packus_epi16(even[c], odd[c]), cast([ALTERNATE; 2]));
+    [clip(0), clip(1), clip(2)]
+}
+
+/// Converts 16 pixels of 16-bit numbers, and does not clip them.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn to_rgb([y, cb, cr]: [__m256i; 3]) -> [__m256i; 3] {
+    let cb = _mm256_sub_epi16(cb, _mm256_set1_epi16(128));
+    let cr = _mm256_sub_epi16(cr, _mm256_set1_epi16(128));
+    // libjpeg's factors have 16 fraction bits. Their whole parts are added apart, so that they fit. For red and blue,
+    // these factors of 15 bits round every sample to the same result.
+    let red = _mm256_add_epi16(cr, _mm256_mulhrs_epi16(cr, _mm256_set1_epi16(13173)));
+    let blue = _mm256_add_epi16(_mm256_add_epi16(cb, cb), _mm256_mulhrs_epi16(cb, _mm256_set1_epi16(-7471)));
+    let fraction = |pairs| {
+        let sum = _mm256_madd_epi16(pairs, _mm256_set1_epi32(cast([-22554i16, 18734])));
+        _mm256_srai_epi32::<16>(_mm256_add_epi32(sum, _mm256_set1_epi32(1 << 15)))
+    };
+    let [low, high] = [fraction(_mm256_unpacklo_epi16(cb, cr)), fraction(_mm256_unpackhi_epi16(cb, cr))];
+    let green = _mm256_sub_epi16(_mm256_packs_epi32(low, high), cr);
+    [_mm256_add_epi16(y, red), _mm256_add_epi16(y, green), _mm256_add_epi16(y, blue)]
 }

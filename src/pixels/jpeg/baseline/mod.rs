@@ -19,6 +19,7 @@ mod scan;
 use std::cell::RefCell;
 use std::ops::Range;
 
+use colour::PlaneRows;
 use cursor::McuStream;
 use frame::Frame;
 use huffman::Tables;
@@ -58,11 +59,20 @@ pub(crate) struct DecodeOptions<'a> {
 
 /// Decodes at least the wanted area, and returns the area that `out` holds.
 pub(crate) fn decode(bytes: &[u8], request: DecodeOptions, out: &mut Canvas) -> Option<Rect> {
+    decode_rows(bytes, request, |rows| rows.into_canvas(out))
+}
+
+/// Decodes at least the wanted area, and lends it to `take` before its colours are converted.
+pub(crate) fn decode_rows<T>(
+    bytes: &[u8],
+    request: DecodeOptions,
+    take: impl FnOnce(PlaneRows) -> T,
+) -> Option<T> {
     if !matches!(request.shrink, 1 | 8) {
         return None;
     }
     // SAFETY: memory is lent only if the processor has these features.
-    with_memory(bytes, |memory| unsafe { memory.decode(bytes, request, out) })
+    with_memory(bytes, |memory| unsafe { memory.decode(bytes, request, take) })
 }
 
 /// Passes over the whole stream, so a damaged one has none.
@@ -105,7 +115,12 @@ impl Memory {
     }
 
     #[target_feature(enable = "avx2,bmi1,bmi2,movbe")]
-    fn decode(&mut self, bytes: &[u8], request: DecodeOptions, out: &mut Canvas) -> Option<Rect> {
+    fn decode<T>(
+        &mut self,
+        bytes: &[u8],
+        request: DecodeOptions,
+        take: impl FnOnce(PlaneRows) -> T,
+    ) -> Option<T> {
         let DecodeOptions { ycbcr, shrink, wanted, entry_points, checks_all } = request;
         let frame = Frame::parse(bytes, &mut self.tables)?;
         let (h, v) = frame.sampling;
@@ -152,12 +167,7 @@ impl Memory {
             smooth: shrink == 1,
             size,
         };
-        for (y, row) in
-            (wanted.y - top..).zip(out.reshape(held.width, held.height).chunks_exact_mut(held.width))
-        {
-            source.convert(y, &mut self.rows, row);
-        }
-        Some(held)
+        Some(take(PlaneRows::new(source, &mut self.rows, held, top)))
     }
 
     /// Fills the planes with the MCUs in `columns` and `rows`.

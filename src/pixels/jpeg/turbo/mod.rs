@@ -6,8 +6,12 @@ use std::ffi::{CStr, c_int};
 
 use turbojpeg::raw;
 
+#[cfg(target_arch = "x86_64")]
+use super::baseline;
 use super::entry_points::EntryPoints;
 use crate::error::{Error, Result};
+#[cfg(target_arch = "x86_64")]
+use crate::pixels::canvas::rows::TakeRows;
 use crate::pixels::canvas::{Canvas, Pixel, Rect, pixel};
 use crate::pixels::jpeg::{self, JpegDecoder};
 
@@ -120,6 +124,24 @@ impl<'a> Turbo<'a> {
         Rect { x, width: right - x, ..wanted }
     }
 
+    #[cfg(target_arch = "x86_64")]
+    fn request(&self, shrink: usize, wanted: Rect) -> baseline::DecodeOptions<'a> {
+        let &Self { entry_points, checks_all, .. } = self;
+        baseline::DecodeOptions {
+            ycbcr: self.is_ycbcr() == Some(true),
+            shrink,
+            wanted,
+            entry_points,
+            checks_all,
+        }
+    }
+
+    /// Gives `take` the rows of at least the `wanted` area, if our own decoder takes the stream. Returns whether it did.
+    #[cfg(target_arch = "x86_64")]
+    pub(crate) fn decode_rows(&self, shrink: usize, wanted: Rect, take: TakeRows) -> bool {
+        baseline::decode_rows(self.bytes, self.request(shrink, wanted), |mut rows| take(&mut rows)).is_some()
+    }
+
     /// Decodes at `1 / shrink` of the size (1, 2, 4 or 8), at least the `wanted` area of the shrunk
     /// image. Returns the area that `out` holds.
     #[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
@@ -132,17 +154,11 @@ impl<'a> Turbo<'a> {
     ) -> Result<Rect> {
         let whole = Rect::sized(self.width.div_ceil(shrink), self.height.div_ceil(shrink));
         #[cfg(target_arch = "x86_64")]
-        if choice == JpegDecoder::Own {
-            let request = super::baseline::DecodeOptions {
-                ycbcr: self.is_ycbcr() == Some(true),
-                shrink,
-                wanted: wanted.unwrap_or(whole),
-                entry_points: self.entry_points,
-                checks_all: self.checks_all,
-            };
-            if let Some(held) = super::baseline::decode(self.bytes, request, out) {
-                return Ok(held);
-            }
+        if choice == JpegDecoder::Own
+            && let Some(held) =
+                baseline::decode(self.bytes, self.request(shrink, wanted.unwrap_or(whole)), out)
+        {
+            return Ok(held);
         }
         assert!(matches!(shrink, 1 | 2 | 4 | 8) && (shrink == 1 || self.has_blocks()));
         let area =
