@@ -30,8 +30,6 @@ pub struct Stats {
     pub cache_hits: u64,
     /// The look-ups that it could not answer.
     pub cache_misses: u64,
-    /// The misses whose JPEG file was decoded from entry points that the cache held.
-    pub entry_point_hits: u64,
     /// The bytes that the caches hold now.
     pub cache_bytes: usize,
     /// How many times a sample was skipped.
@@ -106,11 +104,13 @@ impl fmt::Display for Stats {
             "stages   plan {:.2?}, fill {:.2?} over all workers, finish {:.2?}",
             self.plan, self.fill, self.finish
         )?;
-        write!(f, "cache    {} hits, {} misses", self.cache_hits, self.cache_misses)?;
-        if self.entry_point_hits > 0 {
-            write!(f, " ({} with entry points)", self.entry_point_hits)?;
-        }
-        writeln!(f, ", {} MiB", self.cache_bytes >> 20)?;
+        writeln!(
+            f,
+            "cache    {} hits, {} misses, {} MiB",
+            self.cache_hits,
+            self.cache_misses,
+            self.cache_bytes >> 20
+        )?;
         if !self.slides.is_empty() {
             let direct: u64 = self.slides.iter().map(|slide| slide.direct).sum();
             let openslide: u64 = self.slides.iter().map(|slide| slide.openslide).sum();

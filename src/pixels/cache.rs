@@ -8,24 +8,19 @@ use crate::sync::lock;
 
 const SHARDS: usize = 64;
 /// What an entry costs beyond its value: its place in the map and the allocator's headers.
-pub(crate) const OVERHEAD: usize = 160;
+const OVERHEAD: usize = 160;
 
 /// Keeps what comes first and never evicts. Each epoch visits every image once, so evicting would
 /// only drop an image before its next use.
 pub(crate) struct Cache<V> {
     shards: [Mutex<HashMap<usize, Arc<V>>>; SHARDS],
     budget: usize,
-    used: Arc<AtomicUsize>,
+    used: AtomicUsize,
 }
 
 impl<V> Cache<V> {
     pub(crate) fn new(budget: usize) -> Self {
-        Self { shards: std::array::from_fn(|_| Mutex::default()), budget, used: Arc::default() }
-    }
-
-    /// A cache of other values under the same budget.
-    pub(crate) fn sibling<W>(&self) -> Cache<W> {
-        Cache { used: self.used.clone(), ..Cache::new(self.budget) }
+        Self { shards: std::array::from_fn(|_| Mutex::default()), budget, used: 0.into() }
     }
 
     fn shard(&self, key: usize) -> &Mutex<HashMap<usize, Arc<V>>> {

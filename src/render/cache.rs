@@ -1,17 +1,13 @@
-//! What is kept of images from one epoch to the next: pixels, or entry points into their files.
-//!
-//! A byte of entry points saves tens of times the work that a byte of pixels does, so pixels get only
-//! the room that is left once every other image could have its entry points.
+//! The decoded pixels that are kept from one epoch to the next.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::loader::Settings;
-use crate::pixels::cache::{Cache, OVERHEAD};
-use crate::pixels::canvas::{Canvas, Pixel, Rect};
-use crate::pixels::decode::{ImageHeader, Opened};
-use crate::pixels::jpeg::entry_points::EntryPoints;
-use crate::pixels::{Draws, Recipe};
+use crate::pixels::Recipe;
+use crate::pixels::cache::Cache;
+use crate::pixels::canvas::{Canvas, Pixel};
+use crate::pixels::decode::ImageHeader;
 use crate::stats::Stats;
 
 const SHRINKS: [usize; 4] = [1, 2, 4, 8];
@@ -25,37 +21,21 @@ pub(crate) struct Kept {
 
 pub(crate) struct ImageCache {
     pixels: Cache<Kept>,
-    /// `None` is kept for a file that has none.
-    entry_points: Cache<Option<EntryPoints>>,
     /// The size of the recipe's one crop, if that is the same every time.
     fixed_size: Option<(usize, usize)>,
     may_shrink: bool,
-    /// The images that this rank will meet.
-    images: usize,
-    /// Those of which something is kept.
-    known: AtomicUsize,
-    /// The budget for one image's entry points.
-    share: usize,
     pub hits: AtomicU64,
     pub misses: AtomicU64,
-    entry_point_hits: AtomicU64,
 }
 
 impl ImageCache {
-    pub(crate) fn new(images: usize, recipe: &Recipe, settings: &Settings) -> Self {
-        let images = if settings.shuffle { images } else { images.div_ceil(settings.shard.world()) };
-        let pixels = Cache::new(settings.cache_bytes);
+    pub(crate) fn new(recipe: &Recipe, settings: &Settings) -> Self {
         Self {
-            entry_points: pixels.sibling(),
-            pixels,
+            pixels: Cache::new(settings.cache_bytes),
             fixed_size: recipe.has_fixed_crop().then(|| recipe.geometry.size()),
             may_shrink: recipe.dct_downscale,
-            images,
-            known: 0.into(),
-            share: (settings.cache_bytes / images.max(1)).saturating_sub(OVERHEAD),
             hits: 0.into(),
             misses: 0.into(),
-            entry_point_hits: 0.into(),
         }
     }
 
@@ -74,61 +54,19 @@ impl ImageCache {
         shrinks.iter().find_map(|&shrink| self.pixels(id, shrink))
     }
 
-    fn knows(&self, id: usize) -> bool {
-        self.entry_points.get(id).is_some() || self.pixels_at_any_scale(id).is_some()
-    }
-
-    /// The most that this image's entry points would take, if they could save any work.
-    fn entry_point_bytes(&self, opened: &Opened, draws: &Draws) -> Option<usize> {
-        let (width, height) = opened.header.size;
-        let whole = Rect::sized(width.div_ceil(draws.shrink), height.div_ceil(draws.shrink));
-        let always_needs_all = self.fixed_size.is_some() && draws.needs() == Some(whole);
-        (opened.may_have_entry_points() && !always_needs_all)
-            .then(|| EntryPoints::most_bytes(height, self.share))
-    }
-
-    /// The images still to come are taken to be like this one.
-    pub(crate) fn has_room_for_pixels(&self, id: usize, opened: &Opened, draws: &Draws) -> bool {
-        let (width, height) = opened.header.size;
-        let (width, height) =
-            self.fixed_size.unwrap_or((width.div_ceil(draws.shrink), height.div_ceil(draws.shrink)));
-        let bytes = width * height * size_of::<Pixel>();
-        if !self.pixels.has_room(bytes) {
-            return false;
-        }
-        let unknown_others =
-            self.images.saturating_sub(self.known.load(Relaxed) + usize::from(!self.knows(id)));
-        let for_each = self.entry_point_bytes(opened, draws).map_or(0, |points| points.min(bytes) + OVERHEAD);
-        self.pixels.has_room(bytes + unknown_others * for_each)
+    pub(crate) fn has_room_for_pixels(&self, header: ImageHeader, shrink: usize) -> bool {
+        let (width, height) = header.size;
+        let (width, height) = self.fixed_size.unwrap_or((width.div_ceil(shrink), height.div_ceil(shrink)));
+        self.pixels.has_room(width * height * size_of::<Pixel>())
     }
 
     pub(crate) fn offer_pixels(&self, id: usize, shrink: usize, kept: Kept) {
-        self.known.fetch_add(usize::from(!self.knows(id)), Relaxed);
         self.pixels.offer(self.key(id, shrink), kept.pixels.bytes(), Arc::new(kept));
-    }
-
-    /// Those that are kept, or else new ones if there is room to keep them.
-    pub(crate) fn entry_points(
-        &self,
-        id: usize,
-        opened: &Opened,
-        draws: &Draws,
-    ) -> Option<Arc<Option<EntryPoints>>> {
-        if let Some(kept) = self.entry_points.get(id) {
-            self.entry_point_hits.fetch_add(kept.is_some().into(), Relaxed);
-            return Some(kept);
-        }
-        self.entry_point_bytes(opened, draws).filter(|&bytes| self.entry_points.has_room(bytes))?;
-        let found = Arc::new(opened.find_entry_points(self.share));
-        self.known.fetch_add(usize::from(!self.knows(id)), Relaxed);
-        self.entry_points.offer(id, found.as_ref().as_ref().map_or(0, EntryPoints::bytes), found.clone());
-        Some(found)
     }
 
     pub(crate) fn report(&self, stats: &mut Stats) {
         stats.cache_hits = self.hits.load(Relaxed);
         stats.cache_misses = self.misses.load(Relaxed);
-        stats.entry_point_hits = self.entry_point_hits.load(Relaxed);
         stats.cache_bytes = self.pixels.used();
     }
 }

@@ -49,7 +49,7 @@ impl Pipeline {
     ) -> Result<Self> {
         let set = &reads.set;
         Ok(Self {
-            cache: ImageCache::new(set.len(), &recipe, settings),
+            cache: ImageCache::new(&recipe, settings),
             sound: (0..set.len().div_ceil(64)).map(|_| AtomicU64::default()).collect(),
             fetcher: Fetcher::new(reads, settings.fetch),
             decoding,
@@ -211,10 +211,8 @@ impl Pipeline {
         draws: &Draws,
         rendering: &mut Rendering,
     ) -> Result<()> {
-        if !self.cache.has_room_for_pixels(id, &opened, draws) {
-            let entry_points = self.cache.entry_points(id, &opened, draws);
-            return rendering
-                .decode_and_crop(opened.entering_at(entry_points.as_deref().and_then(Option::as_ref)));
+        if !self.cache.has_room_for_pixels(opened.header, draws.shrink) {
+            return rendering.decode_and_crop(opened);
         }
         let header = opened.header;
         let pixels = if self.recipe.has_fixed_crop() {

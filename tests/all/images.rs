@@ -82,9 +82,7 @@ fn batches_are_the_same_on_any_threads_prefetch_or_cache() {
                 .map(|batch| batch.map(|b| [b.images, b.labels, b.ids]).unwrap())
                 .collect();
             let stats = loader.stats();
-            assert!(
-                stats.cache_bytes <= cache && (stats.cache_hits + stats.entry_point_hits > 0) == (cache > 0)
-            );
+            assert!(stats.cache_bytes <= cache && (stats.cache_hits > 0) == (cache > 0));
             batches
         };
         let expected = run(1, 1, 0);
@@ -94,9 +92,8 @@ fn batches_are_the_same_on_any_threads_prefetch_or_cache() {
     }
 }
 
-#[cfg(all(feature = "turbojpeg", target_arch = "x86_64"))]
 #[test]
-fn a_cache_buys_entry_points_for_all_images_before_pixels_for_any() {
+fn a_cache_keeps_as_many_images_as_its_budget_holds() {
     let file = jpeg(&photo(128, 96, 1), 0);
     let set = ImageSet::from_bytes(vec![0; 100], move |_| Ok(file.clone())).unwrap();
     let of_pixels = 128 * 96 * 4 + 160;
@@ -113,15 +110,13 @@ fn a_cache_buys_entry_points_for_all_images_before_pixels_for_any() {
             (0..2).flat_map(|number| epoch(&loader, number)).map(|batch| batch.images).collect();
         let stats = loader.stats();
         assert!(stats.cache_bytes <= bytes);
-        (images, stats.cache_hits, stats.entry_point_hits)
+        (images, stats.cache_hits)
     };
     let expected = second_epoch(0).0;
-    for (bytes, kept) in [(of_pixels, 0..=0), (10 * of_pixels, 7..=9), (100 * of_pixels, 100..=100)] {
-        let (images, hits, entry_point_hits) = second_epoch(bytes);
+    for kept in [1, 10, 100] {
+        let (images, hits) = second_epoch(kept * of_pixels);
         assert!(images == expected);
-        assert!(kept.contains(&hits), "{hits} hits in {bytes} bytes");
-        // An image may get its pixels in the second epoch, from room that was held back in the first.
-        assert!(hits + entry_point_hits >= 98, "{entry_point_hits} entry_point_hits in {bytes} bytes");
+        assert_eq!(hits, kept as u64);
     }
 }
 

@@ -43,23 +43,24 @@ struct Jpeg;
 
 impl Target for Jpeg {
     fn seeds(&self) -> Vec<Vec<u8>> {
-        let images = [photo(33, 20, 1), image::imageops::blur(&photo(90, 70, 2), 4.0)];
+        // The first goes to the scalar decoder, and the others have enough blocks for the lanes.
+        let smooth = |width, height| image::imageops::blur(&photo(width, height, 2), 4.0);
+        let images = [photo(33, 20, 1), photo(96, 88, 3), smooth(136, 128), smooth(240, 224)];
         images.iter().flat_map(|image| (0..6).map(|variant| jpeg(image, variant))).collect()
     }
 
-    /// Our decoder, with entry points, must fare as libjpeg-turbo does.
+    /// Our decoder must fare as libjpeg-turbo does.
     fn read(&self, bytes: &[u8]) -> Result<()> {
         let file = bytes.to_vec();
         let set = ImageSet::from_bytes(vec![0; 2], move |_| Ok(file.clone()))?;
         let reader = ImageReader::train(set, 6).format(raw()).max_pixels(1 << 16).exif_orientation(true);
         let reader = reader.dct_downscale(bytes.len().is_multiple_of(2));
-        let images = |own, cache_bytes| -> Result<Vec<Tensor>> {
-            let loader = reader.clone().own_jpeg_decoder(own).loader().batch_size(2).cache_bytes(cache_bytes);
+        let images = |own| -> Result<Vec<Tensor>> {
+            let loader = reader.clone().own_jpeg_decoder(own).loader().batch_size(2);
             Ok(batches(loader, 1)?.into_iter().map(|batch| batch.images).collect())
         };
-        let ours = images(true, 0);
-        assert!(ours.as_ref().ok() == images(true, 2000).as_ref().ok(), "the cache changes the outcome");
-        let plain = images(false, 0);
+        let ours = images(true);
+        let plain = images(false);
         if let (Ok(ours), Ok(plain)) = (&ours, &plain) {
             assert!(ours == plain, "the decoders differ");
         }

@@ -155,7 +155,6 @@ fn bench<B>(loader: &Loader<B>, flags: &Bench, opened: Instant) -> Result<()> {
         "stage_seconds": { "plan": stats.plan.as_secs_f64(), "fill": stats.fill.as_secs_f64(), "finish": stats.finish.as_secs_f64() },
         "cache_hits": stats.cache_hits,
         "cache_misses": stats.cache_misses,
-        "entry_point_hits": stats.entry_point_hits,
         "cache_bytes": stats.cache_bytes,
         "slides": slides,
     }))

@@ -13,7 +13,6 @@ use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader};
 use super::canvas::rows::TakeRows;
 use super::canvas::{Canvas, Rect};
 use super::data::{ImageData, RawImage};
-use super::jpeg::entry_points::EntryPoints;
 #[cfg(feature = "turbojpeg")]
 use super::jpeg::turbo::Turbo;
 use super::jpeg::{self, JpegDecoder, SOI};
@@ -54,7 +53,13 @@ impl Default for Decoding {
 pub fn jpeg_decoder() -> &'static str {
     #[cfg(all(feature = "turbojpeg", target_arch = "x86_64"))]
     if jpeg::baseline::is_supported() {
-        return "tch-feed's own (AVX2) for baseline files, and libjpeg-turbo for the rest";
+        use super::simd::InstructionSet;
+        return match InstructionSet::current() {
+            InstructionSet::Avx512 => {
+                "tch-feed's own (AVX-512 lanes) for baseline files, and libjpeg-turbo for the rest"
+            }
+            _ => "tch-feed's own (AVX2 lanes) for baseline files, and libjpeg-turbo for the rest",
+        };
     }
     if cfg!(feature = "turbojpeg") { "libjpeg-turbo" } else { "zune-jpeg" }
 }
@@ -285,35 +290,6 @@ impl<'a> Opened<'a> {
             Decoder::Tiff(tiff) => tiff.is_deep(),
             _ => false,
         }
-    }
-
-    /// Whether it is worth looking for entry points.
-    pub(crate) fn may_have_entry_points(&self) -> bool {
-        match self.decoder {
-            #[cfg(all(feature = "turbojpeg", target_arch = "x86_64"))]
-            Decoder::Turbo(_, JpegDecoder::Own) => jpeg::baseline::is_supported(),
-            _ => false,
-        }
-    }
-
-    /// Only a sound baseline JPEG has any.
-    #[cfg_attr(not(all(feature = "turbojpeg", target_arch = "x86_64")), allow(unused_variables))]
-    pub(crate) fn find_entry_points(&self, budget: usize) -> Option<EntryPoints> {
-        match &self.decoder {
-            #[cfg(all(feature = "turbojpeg", target_arch = "x86_64"))]
-            Decoder::Turbo(turbo, _) => jpeg::baseline::entry_points(turbo.bytes(), budget),
-            _ => None,
-        }
-    }
-
-    /// Has a decode jump to the wanted area. It gives the same pixels and errors.
-    #[cfg_attr(not(feature = "turbojpeg"), allow(unused_mut, unused_variables))]
-    pub(crate) fn entering_at(mut self, entry_points: Option<&'a EntryPoints>) -> Self {
-        #[cfg(feature = "turbojpeg")]
-        if let Decoder::Turbo(turbo, _) = &mut self.decoder {
-            turbo.entry_points = entry_points;
-        }
-        self
     }
 
     /// Decodes as [`Self::decode`] does, but needs no canvas: `take` gets the rows. Returns whether it could, which it can

@@ -3,7 +3,6 @@
 
 #[cfg(all(feature = "turbojpeg", target_arch = "x86_64"))]
 pub(super) mod baseline;
-pub(crate) mod entry_points;
 #[cfg(feature = "turbojpeg")]
 pub(crate) mod turbo;
 

@@ -141,14 +141,12 @@ impl BlockBits<'_> {
 
 impl<'a> BitReader<'a> {
     /// The interval is the first `len` bytes of `data`.
-    pub(super) fn new(data: &'a [u8], len: usize, bit: usize) -> Option<Self> {
-        let valid = 8 - bit as u8 % 8;
-        let window = u64::from(*data.get(bit / 8)?) << (64 - valid);
-        Some(Self { data, len, next: bit / 8 + 1, window, valid })
+    pub(super) fn new(data: &'a [u8], len: usize) -> Self {
+        Self { data, len, next: 0, window: 0, valid: 0 }
     }
 
     /// The number of the next bit.
-    pub(super) fn bit(&self) -> usize {
+    fn bit(&self) -> usize {
         8 * self.next - usize::from(self.valid)
     }
 

@@ -27,7 +27,7 @@ pub(super) struct Frame {
     /// The first component's. Any others have one block an MCU.
     pub sampling: (usize, usize),
     pub components: Vec<FrameComponent>,
-    pub restart_interval: usize,
+    restart_interval: usize,
     /// Where the scan data begins.
     pub scan: usize,
 }
@@ -68,6 +68,26 @@ impl Frame {
     /// The MCUs in a row, and the rows.
     pub(super) fn mcus(&self) -> (usize, usize) {
         (self.width.div_ceil(8 * self.sampling.0), self.height.div_ceil(8 * self.sampling.1))
+    }
+
+    pub(super) fn mcu_count(&self) -> usize {
+        let (across, down) = self.mcus();
+        across * down
+    }
+
+    /// The MCUs of a restart interval. A stream without restart markers is one interval.
+    pub(super) fn interval(&self) -> usize {
+        if self.restart_interval == 0 { self.mcu_count() } else { self.restart_interval }
+    }
+
+    pub(super) fn mcu_blocks(&self) -> usize {
+        self.block_components().count()
+    }
+
+    /// The component of each block of an MCU.
+    pub(super) fn block_components(&self) -> impl Iterator<Item = usize> {
+        let luma = std::iter::repeat_n(0, self.sampling.0 * self.sampling.1);
+        luma.chain(1..self.components.len())
     }
 }
 

@@ -62,13 +62,14 @@ const TOO_LONG: u32 = 512;
 pub(super) const ENDED: u32 = 1024;
 
 #[derive(Clone, Copy)]
-struct Code {
+pub(super) struct Code {
     /// Aligned to the left of 16 bits, so that codes rise.
-    bits: u32,
-    length: u32,
+    pub bits: u32,
+    pub length: u32,
     /// The bits of the value that follows it.
-    size: u32,
-    advance: u8,
+    pub size: u32,
+    /// The run of zeros before the value, plus one.
+    pub advance: u8,
 }
 
 impl Code {
@@ -76,17 +77,24 @@ impl Code {
         self.length + self.size.min(1) > BITS || self.length + self.size > LONGEST
     }
 
-    /// A value whose first bit is 0 is negative.
-    fn symbol(self, first_bit: bool) -> Symbol {
+    /// What must be added to the bits of the code and its value to give the value, which is negative if its first bit is 0.
+    pub(super) fn offset(self, first_bit: bool) -> i16 {
         let own_bits = self.bits >> (16 - self.length) << self.size;
         let extension = if first_bit { 0 } else { (1 << self.size) - 1 };
+        u32::wrapping_neg(own_bits + extension) as i16
+    }
+
+    fn symbol(self, first_bit: bool) -> Symbol {
         let step = u16::from(self.advance) << 8 | (self.length + self.size) as u16;
-        Symbol { step, offset: u32::wrapping_neg(own_bits + extension) as i16 }
+        Symbol { step, offset: self.offset(first_bit) }
     }
 }
 
 pub(super) struct CodeTable {
     definition: Vec<u8>,
+    /// It rises with each new definition, so that look-ups are made only once for each.
+    version: u64,
+    version_of_look_ups: u64,
     symbols: [Symbol; 1 << BITS],
     /// The strides of look-ups of `n` bits begin at `1 << n`. The shorter ones build the longer.
     strides: [Stride; 2 << BITS],
@@ -100,6 +108,8 @@ impl Default for CodeTable {
     fn default() -> Self {
         Self {
             definition: Vec::new(),
+            version: 0,
+            version_of_look_ups: 0,
             symbols: [Symbol::LONG; 1 << BITS],
             strides: [0; 2 << BITS],
             codes: Vec::new(),
@@ -109,29 +119,48 @@ impl Default for CodeTable {
     }
 }
 
-/// Two DC tables and two AC tables, kept from image to image because most share them.
+/// Two DC tables and then two AC tables, kept from image to image because most share them.
 #[derive(Default)]
-pub(super) struct Tables([[Box<CodeTable>; 2]; 2]);
+pub(super) struct Tables([Box<CodeTable>; 4]);
 
 impl Tables {
-    pub(super) fn pair(&self, (dc, ac): (usize, usize)) -> (&CodeTable, &CodeTable) {
-        (&self.0[0][dc], &self.0[1][ac])
-    }
-
     /// `definition` is the count of codes of each length, and then their symbols.
     pub(super) fn define(&mut self, class: usize, id: usize, definition: &[u8]) -> Option<()> {
-        let table = &mut *self.0[class][id];
+        let table = &mut *self.0[2 * class + id];
         if table.definition != definition {
             table.definition.clear();
+            table.version += 1;
             table.assign_codes(class == 1, definition)?;
-            table.list_symbols();
-            table.list_long_codes();
-            if class == 1 {
-                table.join_symbols();
-            }
             table.definition.extend(definition);
         }
         Some(())
+    }
+
+    pub(super) fn codes(&self, number: usize) -> &[Code] {
+        &self.0[number].codes
+    }
+
+    pub(super) fn version(&self, number: usize) -> u64 {
+        self.0[number].version
+    }
+
+    /// Makes the scalar decoder's look-ups, which the lanes do not need.
+    #[inline(always)]
+    pub(super) fn prepare_look_ups(&mut self) {
+        for (number, table) in self.0.iter_mut().enumerate() {
+            if table.version_of_look_ups != table.version {
+                table.version_of_look_ups = table.version;
+                table.list_symbols();
+                table.list_long_codes();
+                if number >= 2 {
+                    table.join_symbols();
+                }
+            }
+        }
+    }
+
+    pub(super) fn pair(&self, (dc, ac): (usize, usize)) -> (&CodeTable, &CodeTable) {
+        (&self.0[dc], &self.0[2 + ac])
     }
 }
 
@@ -151,7 +180,7 @@ impl CodeTable {
             if next >= 1 << 16 || is_too_large || self.codes.len() == 256 {
                 return None;
             }
-            let advance = if size == 0 && run != 15 { END } else { run + 1 };
+            let advance = if ac && size == 0 && run != 15 { END } else { run + 1 };
             self.codes.push(Code { bits: code, length, size: size.into(), advance });
             code = next;
         }

@@ -2,15 +2,16 @@ use super::*;
 use crate::Rng;
 use crate::pixels::jpeg::JpegDecoder;
 use crate::pixels::jpeg::turbo::Turbo;
+use crate::pixels::simd::for_each_instruction_set;
 use crate::tests::fixtures::photo;
 
-fn encode(image: &image::RgbImage, rng: &mut Rng) -> Vec<u8> {
+pub(super) fn encode(image: &image::RgbImage, rng: &mut Rng) -> Vec<u8> {
     use turbojpeg::raw::*;
     let settings = [
         (TJPARAM_TJPARAM_QUALITY, [1, 30, 75, 95, 100][rng.below(5)]),
         (TJPARAM_TJPARAM_SUBSAMP, rng.below(4)),
         (TJPARAM_TJPARAM_OPTIMIZE, rng.below(2)),
-        (TJPARAM_TJPARAM_RESTARTBLOCKS, [0, 0, 1, 7][rng.below(4)]),
+        (TJPARAM_TJPARAM_RESTARTBLOCKS, [0, 0, 0, 1, 7, 100][rng.below(6)]),
     ];
     let mut data = std::ptr::null_mut();
     let mut len = 0;
@@ -36,32 +37,96 @@ fn encode(image: &image::RgbImage, rng: &mut Rng) -> Vec<u8> {
     }
 }
 
-/// Whether the decoder took the stream. If it did, libjpeg-turbo has no warning and the same pixels.
-fn agrees(bytes: &[u8], crop: bool, rng: &mut Rng) -> bool {
-    let Ok(turbo) = Turbo::open(bytes, true) else { return false };
+/// A photo, noise, a smooth picture or a flat one with a patch of noise, which have very different symbols.
+pub(super) fn picture(width: usize, height: usize, rng: &mut Rng) -> image::RgbImage {
+    let mut image = photo(width, height, rng.bits());
+    match rng.below(5) {
+        0 => image.fill_with(|| [0, 255][rng.below(2)]),
+        1 => {
+            image = image::RgbImage::from_fn(image.width(), image.height(), |x, y| {
+                image::Rgb([x as u8, y as u8, 99])
+            })
+        }
+        2 => {
+            let len = image.len();
+            (*image)[..len * 7 / 8].fill(200);
+        }
+        _ => {}
+    }
+    image
+}
+
+/// Changes a bit, zeroes some bytes or drops some, anywhere in the stream.
+pub(super) fn damage(bytes: &mut Vec<u8>, rng: &mut Rng) {
+    let at = rng.below(bytes.len());
+    let end = bytes.len().min(at + 1 + rng.below(8));
+    match rng.below(5) {
+        0 => bytes[at..end].fill(0),
+        1 => drop(bytes.drain(at..end)),
+        // Sixteen ones are no code.
+        2 => drop(bytes.splice(at..at, [0xFF, 0, 0xFF, 0, 0xFF, 0])),
+        _ => bytes[at] ^= 1 << rng.below(8),
+    }
+}
+
+fn random_request(turbo: &Turbo, crops: bool, rng: &mut Rng) -> DecodeOptions {
     let shrink = [1, 1, 8][rng.below(3)];
     let mut span = |len: usize| {
         let len = len.div_ceil(shrink);
         let start = rng.below(len);
-        if crop { (start, 1 + rng.below(len - start)) } else { (0, len) }
+        if crops { (start, 1 + rng.below(len - start)) } else { (0, len) }
     };
     let (x, width) = span(turbo.width);
     let (y, height) = span(turbo.height);
-    let (mut ours, mut plain) = <(Canvas, Canvas)>::default();
-    let points = entry_points(bytes, rng.below(1500)).filter(|_| rng.chance(0.5));
-    let request = DecodeOptions {
-        ycbcr: turbo.is_ycbcr() == Some(true),
-        shrink,
-        wanted: Rect { x, y, width, height },
-        entry_points: points.as_ref(),
-        checks_all: rng.chance(0.5),
-    };
-    let Some(held) = decode(bytes, request, &mut ours) else { return false };
-    turbo.decode(JpegDecoder::Library, shrink, None, &mut plain).unwrap();
-    for (x, y) in (y..y + height).flat_map(|y| (x..x + width).map(move |x| (x, y))) {
-        let ours = ours.pixels()[(y - held.y) * held.width + x - held.x];
-        let plain = plain.pixels()[y * plain.width + x];
-        assert_eq!(ours << 8, plain << 8, "at ({x}, {y}) of {held:?}, 1/{shrink}");
+    let ycbcr = turbo.is_ycbcr() == Some(true);
+    DecodeOptions { ycbcr, shrink, wanted: Rect { x, y, width, height }, checks_all: rng.chance(0.5) }
+}
+
+/// The wanted pixels, without their unused byte.
+fn wanted_pixels(canvas: &Canvas, held: Rect, wanted: Rect) -> Vec<u32> {
+    let rows = canvas.pixels().chunks_exact(held.width).skip(wanted.y - held.y).take(wanted.height);
+    rows.flat_map(|row| &row[wanted.x - held.x..][..wanted.width]).map(|pixel| pixel << 8).collect()
+}
+
+fn ours(bytes: &[u8], request: DecodeOptions, tuning: Option<Tuning>) -> Option<Vec<u32>> {
+    with_memory(bytes, |memory| {
+        memory.tuning = tuning;
+        Some(())
+    })?;
+    let mut out = Canvas::default();
+    let held = decode(bytes, request, &mut out)?;
+    Some(wanted_pixels(&out, held, request.wanted))
+}
+
+const NO_LANES: Tuning = Tuning { fewest_mcus: usize::MAX, overlap_mcus: 0, most_bits: 0 };
+
+/// Lanes for any stream, in rounds that may be far too short for them to fall into step.
+pub(super) fn eager_tuning(rng: &mut Rng) -> Tuning {
+    Tuning { fewest_mcus: 0, overlap_mcus: rng.below(3), most_bits: [3000, 40_000, 1 << 20][rng.below(3)] }
+}
+
+/// Whether the decoder took the stream. It did so with and without lanes and in every instruction set, or in none.
+/// If it did, libjpeg-turbo has no warning and the same pixels, unless a crop ends before the damage.
+fn agrees(bytes: &[u8], crops: bool, rng: &mut Rng) -> bool {
+    let Ok(turbo) = Turbo::open(bytes, true) else { return false };
+    if turbo.width * turbo.height > 1 << 24 {
+        return false;
+    }
+    let request = random_request(&turbo, crops, rng);
+    let scalar = ours(bytes, request, Some(NO_LANES));
+    for_each_instruction_set(|set| {
+        if is_supported() {
+            for tuning in [Some(NO_LANES), Some(eager_tuning(rng)), None] {
+                assert!(ours(bytes, request, tuning) == scalar, "{set:?}, {tuning:?}, {:?}", request.wanted);
+            }
+        }
+    });
+    let Some(scalar) = scalar else { return false };
+
+    let mut plain = Canvas::default();
+    match turbo.decode(JpegDecoder::Library, request.shrink, None, &mut plain) {
+        Ok(whole) => assert!(wanted_pixels(&plain, whole, request.wanted) == scalar, "{:?}", request.wanted),
+        Err(error) => assert!(crops && !request.checks_all, "{error}"),
     }
     true
 }
@@ -69,15 +134,11 @@ fn agrees(bytes: &[u8], crop: bool, rng: &mut Rng) -> bool {
 #[test]
 fn every_crop_equals_libjpeg_turbos_whole_decode() {
     let mut rng = Rng::new(1);
-    for case in 0..600 {
-        let mut image = photo(16 + rng.below(100), 1 + rng.below(100), case);
-        match case % 4 {
-            0 => image.fill_with(|| [0, 255][rng.below(2)]),
-            1 => image = image::imageops::blur(&image, 3.0),
-            _ => {}
-        }
+    for case in 0..400 {
+        let most = if case % 10 == 0 { 400 } else { 100 };
+        let image = picture(16 + rng.below(most), 1 + rng.below(most), &mut rng);
         let bytes = encode(&image, &mut rng);
-        assert!((0..5).all(|i| agrees(&bytes, i > 0, &mut rng) == is_supported()), "case {case}");
+        assert!((0..3).all(|i| agrees(&bytes, i > 0, &mut rng) == is_supported()), "case {case}");
     }
 }
 
@@ -85,43 +146,28 @@ fn every_crop_equals_libjpeg_turbos_whole_decode() {
 fn damaged_streams_are_declined_or_decoded_alike() {
     let mut rng = Rng::new(2);
     let mut declined = 0;
-    for case in 0..3000 {
-        let mut bytes = encode(&photo(40, 33, case % 9), &mut rng);
-        let at = rng.below(bytes.len());
-        bytes[at] ^= 1 << rng.below(8);
-        declined += usize::from(!agrees(&bytes, false, &mut rng));
+    for case in 0..2000 {
+        let side = if case % 10 == 0 { 150 } else { 40 };
+        let mut bytes = encode(&picture(side, side - 7, &mut rng), &mut rng);
+        damage(&mut bytes, &mut rng);
+        declined += usize::from(!agrees(&bytes, case % 3 == 0, &mut rng));
     }
     assert!(declined > 500, "{declined}");
 }
 
-/// What the decoder makes of a crop, if it takes the stream.
-fn cropped(bytes: &[u8], wanted: Rect, entry_points: Option<&EntryPoints>) -> Option<Vec<u32>> {
-    let mut out = Canvas::default();
-    decode(
-        bytes,
-        DecodeOptions { ycbcr: true, shrink: 1, wanted, entry_points, checks_all: false },
-        &mut out,
-    )?;
-    Some(out.pixels().to_vec())
-}
-
 #[test]
-fn entry_points_change_no_outcome_even_if_the_file_has_changed() {
+#[ignore = "needs the public photos in TCH_FEED_TEST_DATA"]
+fn real_photos_equal_libjpeg_turbos_decode() {
+    let data = std::env::var_os("TCH_FEED_TEST_DATA").expect("TCH_FEED_TEST_DATA is not set");
+    let files = std::fs::read_dir(std::path::Path::new(&data).join("imagenet")).unwrap();
+    let mut paths: Vec<_> = files.map(|file| file.unwrap().path()).collect();
+    paths.sort();
     let mut rng = Rng::new(3);
-    for case in 0..2000 {
-        let mut bytes = encode(&photo(70, 50, case % 9), &mut rng);
-        let of_the_sound_file = entry_points(&bytes, 300);
-        assert_eq!(of_the_sound_file.is_some(), is_supported());
-        assert!(of_the_sound_file.iter().all(|points| points.bytes() <= 300));
-        let at = bytes.len() - 1 - rng.below(bytes.len() / 2);
-        bytes[at] ^= 1 << rng.below(8);
-        if !Turbo::open(&bytes, true).is_ok_and(|turbo| (turbo.width, turbo.height) == (70, 50)) {
-            continue;
-        }
-        let wanted = Rect { x: rng.below(50), y: rng.below(30), width: 20, height: 20 };
-        let plain = cropped(&bytes, wanted, None);
-        for points in [of_the_sound_file, entry_points(&bytes, 300)] {
-            assert!(cropped(&bytes, wanted, points.as_ref()) == plain, "case {case}");
-        }
+    let mut taken = 0;
+    for path in &paths {
+        let bytes = std::fs::read(path).unwrap();
+        taken += usize::from(agrees(&bytes, false, &mut rng) && agrees(&bytes, true, &mut rng));
     }
+    // A few are progressive or CMYK.
+    assert!(!is_supported() || taken > paths.len() * 9 / 10, "{taken} of {}", paths.len());
 }

@@ -8,7 +8,6 @@ use turbojpeg::raw;
 
 #[cfg(target_arch = "x86_64")]
 use super::baseline;
-use super::entry_points::EntryPoints;
 use crate::error::{Error, Result};
 #[cfg(target_arch = "x86_64")]
 use crate::pixels::canvas::rows::TakeRows;
@@ -26,7 +25,6 @@ pub(crate) struct Turbo<'a> {
     strict: bool,
     pub width: usize,
     pub height: usize,
-    pub entry_points: Option<&'a EntryPoints>,
     /// Whether to read the stream to its end, however little of it is wanted.
     pub checks_all: bool,
 }
@@ -41,8 +39,7 @@ impl<'a> Turbo<'a> {
         }
         // SAFETY: the handle is alive, and of that kind.
         unsafe { warnings::listen_to(handle) };
-        let mut turbo =
-            Self { handle, bytes, strict, width: 0, height: 0, entry_points: None, checks_all: false };
+        let mut turbo = Self { handle, bytes, strict, width: 0, height: 0, checks_all: false };
         // SAFETY: the handle is alive, and the length is that of `bytes`.
         turbo.check(unsafe {
             raw::tj3Set(handle, raw::TJPARAM_TJPARAM_SCANLIMIT as c_int, MOST_SCANS);
@@ -99,12 +96,6 @@ impl<'a> Turbo<'a> {
         self.get(raw::TJPARAM_TJPARAM_LOSSLESS) == 0
     }
 
-    /// The stream's bytes.
-    #[cfg(target_arch = "x86_64")]
-    pub(crate) fn bytes(&self) -> &'a [u8] {
-        self.bytes
-    }
-
     /// The area to decode so that `wanted` comes out as in a full decode: chroma upsampling needs
     /// two more pixels on each side, and the left edge must be that of a block.
     fn widen(&self, wanted: Rect, whole: Rect, shrink: usize) -> Rect {
@@ -125,15 +116,9 @@ impl<'a> Turbo<'a> {
     }
 
     #[cfg(target_arch = "x86_64")]
-    fn request(&self, shrink: usize, wanted: Rect) -> baseline::DecodeOptions<'a> {
-        let &Self { entry_points, checks_all, .. } = self;
-        baseline::DecodeOptions {
-            ycbcr: self.is_ycbcr() == Some(true),
-            shrink,
-            wanted,
-            entry_points,
-            checks_all,
-        }
+    fn request(&self, shrink: usize, wanted: Rect) -> baseline::DecodeOptions {
+        let &Self { checks_all, .. } = self;
+        baseline::DecodeOptions { ycbcr: self.is_ycbcr() == Some(true), shrink, wanted, checks_all }
     }
 
     /// Gives `take` the rows of at least the `wanted` area, if our own decoder takes the stream. Returns whether it did.
