@@ -77,6 +77,10 @@ pub(super) fn check(bytes: &[u8]) -> Result<Checked<'_>> {
     for segment in segments(bytes) {
         let Segment { marker, span } = segment?;
         has_scan |= marker == SOS;
+        // Such a stream was not cut. Whatever else is wrong in its scan, the decoder will meet it.
+        if has_scan && bytes[span.end..].ends_with(&[0xFF, EOI]) {
+            break;
+        }
         is_huffman |= (BASELINE_FRAME..=PROGRESSIVE_FRAME).contains(&marker);
         if marker == APP1 && !has_scan {
             exif = exif.or(bytes[span.start + 4..span.end].strip_prefix(b"Exif\0\0"));
