@@ -87,10 +87,10 @@ ROWS = "--dim 22 --batch-size 1024"
 JOBS = [
     Job("train", "ImageNet training", "photos", TRAIN, image_peers("train", "photos"), "train @/photos"),
     Job(
-        "entry-points",
-        "ImageNet training, cache of 8 MiB",
-        "photos",
-        f"{TRAIN} --cache-mb 8",
+        "first-epoch",
+        "ImageNet training, the first epoch alone",
+        "tenfold photos",
+        f"{TRAIN.replace('photos', 'tenfold')} --epochs 1",
         image_peers("train", "photos"),
     ),
     Job(
@@ -118,7 +118,6 @@ JOBS = [
         "eval @/photos",
     ),
     Job("large", "12-megapixel photos", "large", LARGE, LARGE_PEERS, "eighth @/large"),
-    Job("large-again", "12-megapixel photos, cache of 1 MiB", "large", f"{LARGE} --cache-mb 1", LARGE_PEERS),
     recipe_job("rand", "RandAugment", "photos", "--augment rand"),
     recipe_job("simclr", "two SimCLR views", "photos", "--augment simclr --views 2x224"),
     recipe_job("masks", "image and mask", "masked", "--masks @/masked/masks"),

@@ -23,7 +23,7 @@ EXTRAS = ["load", "engine", "containers", "s3", "start", "cohort", "gradients"]
 
 @dataclass
 class Runs:
-    """A contender's epochs after the first, from every round."""
+    """A contender's epochs after the first, or its only one, from every round."""
 
     rates: list[float] = field(default_factory=list)
     peak_mib: int = 0
@@ -42,7 +42,8 @@ def measure(command: list[str], runs: Runs) -> dict[str, Any]:
     environment = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
     output = subprocess.run(command, stdout=subprocess.PIPE, env=environment, check=True).stdout
     result: dict[str, Any] = json.loads(output.splitlines()[-1])
-    runs.rates += result["samples_per_second"][1:]
+    rates = result["samples_per_second"]
+    runs.rates += rates[1:] or rates
     runs.peak_mib = max(runs.peak_mib, result.get("peak_rss_bytes", 0) >> 20)
     return result
 
@@ -64,9 +65,13 @@ class Bench:
             *(word.replace("@", str(self.args.work)) for word in arguments.split()),
         ]
 
+    def prepare(self, job: Job) -> None:
+        for name in job.inputs.split():
+            inputs.prepare(name, self.args.data.resolve(), self.args.work)
+
     def time(self, jobs: list[Job]) -> None:
         for job in jobs:
-            inputs.prepare(job.inputs, self.args.data.resolve(), self.args.work)
+            self.prepare(job)
         for number in range(self.args.rounds):
             done = set()
             for job in jobs:
@@ -81,7 +86,7 @@ class Bench:
         """Times this build and another in turn. Each round gives a ratio, so that drift cancels out."""
         print("| work | median ratio to the other build | its quartiles |\n|---|--:|--:|")
         for job in jobs:
-            inputs.prepare(job.inputs, self.args.data.resolve(), self.args.work)
+            self.prepare(job)
             ratios = []
             for number in range(max(2, self.args.rounds)):
                 runs = {"ours": Runs(), "other": Runs()}
