@@ -15,9 +15,14 @@ pub(super) const SLACK: usize = RUN;
 /// The chroma samples under a run of pixels, where each covers two.
 const HALF_RUN: usize = RUN / 2;
 
-/// Scratch memory for one row: Cb and Cr once they are upsampled down, with one more sample at each end.
+/// Scratch memory for one row of Cb and one of Cr.
 #[derive(Default)]
-pub(super) struct ChromaRows([Vec<u16>; 2]);
+pub(super) struct ChromaRows {
+    /// Where a sample covers two pixels across: once they are upsampled down, with one more sample at each end.
+    halves: [Vec<u16>; 2],
+    /// In the rarer samplings: with a sample for each pixel.
+    full: [Vec<u8>; 2],
+}
 
 pub(super) struct Components<'a> {
     pub planes: &'a [Plane],
@@ -111,16 +116,17 @@ impl Components<'_> {
     ) {
         let first = self.planes[0].runs::<RUN>(y, runs);
         match self.planes {
-            [_, second, third] if self.upsampling == (1, 1) => {
-                let second = second.runs::<RUN>(y, runs);
-                let third = third.runs::<RUN>(y, runs);
+            [_, second, third] if self.upsampling.0 != 2 => {
+                let [cb, cr] = &mut chroma.full;
+                let second = self.full_row(second, y, runs, cb);
+                let third = self.full_row(third, y, runs, cr);
                 for i in 0..runs {
                     let samples = [cast(first[i]), cast(second[i]), cast(third[i])];
                     take(i, if self.ycbcr { convert_full(samples) } else { samples });
                 }
             }
             [_, second, third] => {
-                let ChromaRows([cb, cr]) = chroma;
+                let [cb, cr] = &mut chroma.halves;
                 self.upsample_down(second, y, cb);
                 self.upsample_down(third, y, cr);
                 for (i, &luma) in first.iter().enumerate() {
@@ -132,17 +138,48 @@ impl Components<'_> {
         }
     }
 
+    /// The row of chroma samples that covers a row of pixels, and the next nearest where the two are mixed.
+    #[inline]
+    fn rows_around(&self, y: usize) -> (usize, usize) {
+        let near = y / self.upsampling.1;
+        match (self.smooth && self.upsampling.1 == 2, y % 2) {
+            (false, _) => (near, near),
+            (true, 0) => (near, near.saturating_sub(1)),
+            (true, _) => (near, (near + 1).min(self.size.1.div_ceil(2) - 1)),
+        }
+    }
+
+    /// A chroma sample for each pixel. libjpeg mixes two rows for 4:4:0, and repeats a sample that covers four pixels.
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    fn full_row<'a>(&self, plane: &'a Plane, y: usize, runs: usize, row: &'a mut Vec<u8>) -> &'a [[u8; RUN]] {
+        if self.upsampling == (1, 1) {
+            return plane.runs(y, runs);
+        }
+        let (near, far) = self.rows_around(y);
+        row.resize(runs * RUN, 0);
+        if self.upsampling.0 == 4 {
+            let samples = plane.runs::<{ RUN / 4 }>(near, runs).as_flattened();
+            for (pixels, &sample) in row.as_chunks_mut::<4>().0.iter_mut().zip(samples) {
+                *pixels = [sample; 4];
+            }
+        } else {
+            let [near, far] = [near, far].map(|y| plane.runs::<RUN>(y, runs).as_flattened());
+            let rounding = 1 + y as u16 % 2;
+            for ((pixel, &near), &far) in row.iter_mut().zip(near).zip(far) {
+                *pixel = ((3 * u16::from(near) + u16::from(far) + rounding) >> 2) as u8;
+            }
+        }
+        row.as_chunks().0
+    }
+
     /// Each pixel takes three parts of the nearer row of samples and one of the further.
     #[inline]
     #[target_feature(enable = "avx2")]
     fn upsample_down(&self, plane: &Plane, y: usize, sums: &mut Vec<u16>) {
         let len = self.size.0.div_ceil(2);
         let runs = len.div_ceil(HALF_RUN);
-        let (near, far) = match (self.upsampling.1, y % 2) {
-            (1, _) => (y, y),
-            (_, 0) => (y / 2, (y / 2).saturating_sub(1)),
-            (_, _) => (y / 2, (y / 2 + 1).min(self.size.1.div_ceil(2) - 1)),
-        };
+        let (near, far) = self.rows_around(y);
         sums.resize(runs * HALF_RUN + 2, 0);
         let rows = plane.runs::<HALF_RUN>(near, runs).iter().zip(plane.runs::<HALF_RUN>(far, runs));
         for (sum, (&near, &far)) in sums[1..].as_chunks_mut::<HALF_RUN>().0.iter_mut().zip(rows) {

@@ -42,4 +42,6 @@ pub(super) struct Stream<'a> {
     pub frame: &'a Frame,
     pub tables: &'a Tables,
     pub scan: &'a Scan,
+    /// Of so many blocks at the start of each MCU, only the DC coefficient will be used. A cursor may leave out the rest.
+    pub dc_only: usize,
 }

@@ -44,7 +44,7 @@ struct Declared<'a> {
 }
 
 impl Frame {
-    /// Takes 8-bit grey, 4:4:4, 4:2:2 and 4:2:0 in one scan.
+    /// Takes 8-bit grey, 4:4:4, 4:2:2, 4:2:0, 4:4:0, 4:1:1 and 4:4:1 in one scan.
     pub(super) fn parse(bytes: &[u8], tables: &mut Tables) -> Option<Self> {
         let mut declared = Declared::default();
         for segment in jpeg::segments(bytes) {
@@ -131,8 +131,10 @@ impl Declared<'_> {
             in_frame.iter().zip(in_scan.as_chunks::<2>().0).enumerate()
         {
             let (dc, ac) = nibbles(tables);
-            let is_luma = i == 0 && count == 3;
-            let is_usual = sampling == 0x11 || (is_luma && matches!(sampling, 0x21 | 0x22));
+            let is_usual =
+                sampling == 0x11 || (i == 0 && matches!(sampling, 0x21 | 0x22 | 0x12 | 0x41 | 0x14));
+            // A single component is read block by block, whatever its factors say.
+            let sampling = if count == 1 { 0x11 } else { sampling };
             let is_unique = in_frame[..i].iter().all(|other| other[0] != id);
             let has_tables = *self.has_table[0].get(dc)? && *self.has_table[1].get(ac)?;
             if !is_usual || !is_unique || !has_tables || id != id_in_scan {

@@ -116,9 +116,11 @@ impl Memory {
         };
         let columns = mcus(wanted.x, wanted.width, h, frame.width);
         let rows = mcus(wanted.y, wanted.height, v, frame.height);
+        // At an eighth, libjpeg takes 4:2:0 chroma from 2 x 2 blocks in place of upsampling it.
+        let enlarges_chroma = shrink == 8 && (h, v) == (2, 2);
         for (plane, component) in self.planes.iter_mut().zip(&frame.components) {
-            // At an eighth, libjpeg takes 4:2:0 chroma from 2 x 2 blocks in place of upsampling it.
-            plane.side = if shrink == 1 { 8 } else { v / component.sampling.1 };
+            let is_enlarged = enlarges_chroma && component.sampling == (1, 1);
+            plane.side = if is_enlarged { 2 } else { 8 / shrink };
             let blocks = (columns.len() * component.sampling.0).next_multiple_of(idct::MOST_ABREAST);
             plane.stride = blocks * plane.side + colour::SLACK;
             let samples = plane.stride * rows.len() * component.sampling.1 * plane.side;
@@ -137,7 +139,7 @@ impl Memory {
             (frame.width.div_ceil(shrink) - x).min(columns.len() * 8 * h / shrink),
             frame.height.div_ceil(shrink) - top,
         );
-        let upsampling = if shrink == 1 || v == 1 { (h, v) } else { (1, 1) };
+        let upsampling = if enlarges_chroma { (1, 1) } else { (h, v) };
         let source = colour::Components {
             planes: &self.planes[..frame.components.len()],
             ycbcr,
@@ -159,9 +161,10 @@ impl Memory {
             return None;
         }
 
+        let dc_only = frame.block_components().take_while(|&component| planes[component].side == 1).count();
         let tuning = self.tuning.unwrap_or(Tuning::of(frame));
         if area.checked.len() >= tuning.fewest_mcus {
-            let stream = Stream { frame, tables, scan };
+            let stream = Stream { frame, tables, scan, dc_only };
             let cursor = simd.apart(
                 #[inline(always)]
                 || LaneCursor::new(simd, stream, tuning, area.checked.clone(), &mut self.lanes),
@@ -171,11 +174,11 @@ impl Memory {
             }
         }
 
-        let needs_all = planes.each_ref().map(|plane| plane.side > 1);
-        let cursor = simd.apart(
+        simd.apart(
             #[inline(always)]
-            || ScalarCursor::new(frame, tables, scan, area.checked.start, needs_all),
-        )?;
+            || tables.prepare_look_ups(),
+        );
+        let cursor = ScalarCursor::new(Stream { frame, tables, scan, dc_only }, area.checked.start)?;
         strips::fill(simd, frame, area, cursor, strip, planes)
     }
 }

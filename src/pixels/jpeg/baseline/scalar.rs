@@ -2,9 +2,8 @@
 //! lanes decline.
 
 use super::bits::BitReader;
-use super::cursor::{Cursor, Strip};
-use super::frame::Frame;
-use super::huffman::{CodeTable, Tables};
+use super::cursor::{Cursor, Stream, Strip};
+use super::huffman::CodeTable;
 use super::scan::Scan;
 
 /// One of the blocks of an MCU.
@@ -31,26 +30,18 @@ pub(super) struct ScalarCursor<'a> {
 }
 
 impl<'a> ScalarCursor<'a> {
-    /// A cursor at this MCU, which must begin a restart interval. `needs_all` is false for a component of which only
-    /// DC coefficients will be used.
-    #[inline(always)]
-    pub(super) fn new(
-        frame: &Frame,
-        tables: &'a mut Tables,
-        scan: &'a Scan,
-        mcu: usize,
-        needs_all: [bool; 3],
-    ) -> Option<Self> {
-        tables.prepare_look_ups();
-        let part = |component: usize| Part {
+    /// A cursor at this MCU, which must begin a restart interval. The tables' look-ups must be prepared.
+    pub(super) fn new(stream: Stream<'a>, mcu: usize) -> Option<Self> {
+        let Stream { frame, tables, scan, dc_only } = stream;
+        let part = |(block, component): (usize, usize)| Part {
             component,
             tables: tables.pair(frame.components[component].tables),
-            needs_all: needs_all[component],
+            needs_all: block >= dc_only,
         };
         let interval = frame.interval();
         Some(Self {
             scan,
-            parts: frame.block_components().map(part).collect(),
+            parts: frame.block_components().enumerate().map(part).collect(),
             mcus: frame.mcu_count(),
             interval,
             reader: scan.reader(mcu / interval)?,

@@ -83,10 +83,9 @@ fn transform<S: Simd>(
     for (component, plane) in frame.components.iter().zip(planes) {
         let (across, down) = component.sampling;
         for row in 0..down {
-            // One or two blocks of a component lie side by side in an MCU.
-            let is_pair = usize::from(across == 2);
+            // One, two or four blocks of a component lie side by side in an MCU.
             let block = |column: usize| {
-                let (mcu, within) = (column >> is_pair, column & is_pair);
+                let (mcu, within) = (column >> across.trailing_zeros(), column & (across - 1));
                 &strip.blocks()[mcu * mcu_blocks + first_block + within]
             };
             let corner = ((y * down + row) * plane.stride + x * across) * plane.side;

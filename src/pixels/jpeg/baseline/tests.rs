@@ -1,15 +1,15 @@
 use super::*;
 use crate::Rng;
-use crate::pixels::jpeg::JpegDecoder;
 use crate::pixels::jpeg::turbo::Turbo;
+use crate::pixels::jpeg::{JpegDecoder, segments};
 use crate::pixels::simd::for_each_instruction_set;
-use crate::tests::fixtures::photo;
+use crate::tests::fixtures::{jpeg, photo};
 
 pub(super) fn encode(image: &image::RgbImage, rng: &mut Rng) -> Vec<u8> {
     use turbojpeg::raw::*;
     let settings = [
         (TJPARAM_TJPARAM_QUALITY, [1, 30, 75, 95, 100][rng.below(5)]),
-        (TJPARAM_TJPARAM_SUBSAMP, rng.below(4)),
+        (TJPARAM_TJPARAM_SUBSAMP, rng.below(7)),
         (TJPARAM_TJPARAM_OPTIMIZE, rng.below(2)),
         (TJPARAM_TJPARAM_RESTARTBLOCKS, [0, 0, 0, 1, 7, 100][rng.below(6)]),
     ];
@@ -139,6 +139,17 @@ fn every_crop_equals_libjpeg_turbos_whole_decode() {
         let image = picture(16 + rng.below(most), 1 + rng.below(most), &mut rng);
         let bytes = encode(&image, &mut rng);
         assert!((0..3).all(|i| agrees(&bytes, i > 0, &mut rng) == is_supported()), "case {case}");
+    }
+}
+
+#[test]
+fn a_grey_image_may_state_sampling_factors() {
+    let mut rng = Rng::new(4);
+    for factors in [0x22, 0x21, 0x12] {
+        let mut bytes = jpeg(&photo(203, 117, 1), 4);
+        let frame = segments(&bytes).flatten().find(|segment| segment.marker == 0xC0).unwrap().span;
+        bytes[frame.end - 2] = factors;
+        assert!((0..9).all(|i| agrees(&bytes, i > 0, &mut rng) == is_supported()), "{factors:x}");
     }
 }
 

@@ -7,7 +7,7 @@ use super::super::vector::Simd;
 use super::chain::Link;
 use super::plain::Token;
 use super::round::{LaneMemory, Rounds, Tuning};
-use super::tokens::{Scratch, dc_tokens, spread};
+use super::tokens::{Scratch, dc_tokens, spread, used_tokens};
 
 pub(crate) struct LaneCursor<'a, S> {
     simd: S,
@@ -22,7 +22,10 @@ pub(crate) struct LaneCursor<'a, S> {
     mcu: usize,
     /// The last DC coefficient of each component.
     predictions: [i16; 3],
-    scratch: Scratch,
+    /// As in [`Stream`].
+    dc_only: usize,
+    chosen: Scratch,
+    places: Scratch,
 }
 
 impl<'a, S: Simd> LaneCursor<'a, S> {
@@ -44,7 +47,9 @@ impl<'a, S: Simd> LaneCursor<'a, S> {
             interval: stream.frame.interval(),
             mcu: mcus.start,
             predictions: [0; 3],
-            scratch: [0; _],
+            dc_only: stream.dc_only,
+            chosen: [0; _],
+            places: [0; _],
             rounds: Rounds::new(simd, stream, tuning, mcus, memory)?,
         })
     }
@@ -91,7 +96,7 @@ impl<'a, S: Simd> LaneCursor<'a, S> {
         while self.link.slots.start < end {
             let link = self.take(end)?;
             let mut previous = None;
-            for &token in dc_tokens(self.simd, &self.rounds.tokens()[link.tokens], &mut self.scratch) {
+            for &token in dc_tokens(self.simd, &self.rounds.tokens()[link.tokens], &mut self.chosen) {
                 let is_repeated = previous.replace(token) == Some(token);
                 if is_repeated {
                     continue;
@@ -125,13 +130,12 @@ impl<S: Simd> Cursor for LaneCursor<'_, S> {
         while self.link.slots.start < end {
             let link = self.take(end)?;
             let renumbering = ((link.slots.start - first) as u16).wrapping_sub(link.first_slot);
-            spread(
-                self.simd,
-                &self.rounds.tokens()[link.tokens],
-                renumbering,
-                &mut self.scratch,
-                &mut strip.0,
-            );
+            let mut tokens = &self.rounds.tokens()[link.tokens];
+            if self.dc_only > 0 {
+                let blocks = (self.dc_only, self.components.len());
+                tokens = used_tokens(self.simd, tokens, renumbering, blocks, &mut self.chosen);
+            }
+            spread(self.simd, tokens, renumbering, &mut self.places, &mut strip.0);
         }
 
         // The blocks now hold DC differences, which add up from each restart on.

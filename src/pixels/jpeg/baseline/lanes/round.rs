@@ -64,7 +64,7 @@ impl<'a, S: Simd> Rounds<'a, S> {
         mcus: Range<usize>,
         memory: &'a mut LaneMemory,
     ) -> Option<Self> {
-        let Stream { frame, tables, scan } = stream;
+        let Stream { frame, tables, scan, .. } = stream;
         // Lanes count bits in 31 bits, and go a little past the end.
         if scan.data().len() >= 1 << 27 {
             return None;

@@ -36,8 +36,9 @@ fn compare<S: Simd>(simd: S, bytes: &[u8], tuning: Tuning) -> Option<usize> {
     if frame.mcu_count() > 1 << 18 || scan.intervals() != frame.mcu_count().div_ceil(frame.interval()) {
         return None;
     }
-    let scalar = all_blocks(&frame, ScalarCursor::new(&frame, &mut tables, &scan, 0, [true; 3])?);
-    let stream = Stream { frame: &frame, tables: &tables, scan: &scan };
+    tables.prepare_look_ups();
+    let stream = Stream { frame: &frame, tables: &tables, scan: &scan, dc_only: 0 };
+    let scalar = all_blocks(&frame, ScalarCursor::new(stream, 0)?);
     let lanes = all_blocks(&frame, LaneCursor::new(simd, stream, tuning, 0..frame.mcu_count(), &mut memory)?);
     assert!(lanes == scalar, "{tuning:?}: lanes {}, scalar {}", lanes.is_some(), scalar.is_some());
     lanes.map(|_| memory.decoded.tokens.len() - LANES * LANE_TOKENS)

@@ -8,10 +8,12 @@ use super::plain::Token;
 /// Room for a link's tokens, and for one more vector.
 pub(super) type Scratch = [u32; LONGEST_LINK + 16];
 
+/// The bits of a token that tell its slot within its block.
+const WITHIN_BLOCK: u32 = 63 << 16;
+
 /// The tokens that begin a block.
 #[inline(always)]
 pub(super) fn dc_tokens<'a, S: Simd>(simd: S, tokens: &[Token], found: &'a mut Scratch) -> &'a [Token] {
-    const WITHIN_BLOCK: u32 = 63 << 16;
     let vectors = tokens.chunks_exact(S::WIDTH);
     let rest = vectors.remainder();
     let mut count = 0;
@@ -26,6 +28,35 @@ pub(super) fn dc_tokens<'a, S: Simd>(simd: S, tokens: &[Token], found: &'a mut S
         count += usize::from(token & WITHIN_BLOCK == 0);
     }
     &found[..count]
+}
+
+/// Leaves out the AC tokens of the first `dc_only` blocks of each MCU, apart from a few at the end. `renumbering` is as
+/// in [`spread`].
+#[inline(always)]
+pub(super) fn used_tokens<'a, S: Simd>(
+    simd: S,
+    tokens: &[Token],
+    renumbering: u16,
+    (dc_only, mcu_blocks): (usize, usize),
+    found: &'a mut Scratch,
+) -> &'a [Token] {
+    // Vectors cannot divide. But a block's number times this, in 16 bits, is how far through its MCU it is.
+    let block_share = (1u32 << 16).div_ceil(mcu_blocks as u32);
+    let vectors = tokens.chunks_exact(S::WIDTH);
+    let rest = vectors.remainder();
+    let mut count = 0;
+    for tokens in vectors {
+        let tokens = simd.load(tokens);
+        let block =
+            simd.shift_right(simd.add(tokens, simd.splat(u32::from(renumbering) << 16)), simd.splat(22));
+        let share = simd.mul_16(block, simd.splat(block_share));
+        let is_dc_only = simd.is_negative(simd.sub(share, simd.splat(dc_only as u32 * block_share)));
+        let is_used = simd.has_none(tokens, simd.select(is_dc_only, simd.splat(WITHIN_BLOCK), simd.splat(0)));
+        simd.store(simd.compress(is_used, tokens), &mut found[count..]);
+        count += simd.count(is_used);
+    }
+    found[count..count + rest.len()].copy_from_slice(rest);
+    &found[..count + rest.len()]
 }
 
 /// Writes each token's value to its place in a block of rows. Adding `renumbering`, which is whole blocks, takes its
