@@ -6,7 +6,15 @@ const EACH_BYTE: u64 = u64::MAX / 255;
 /// The number that the text begins with, and its length.
 #[inline(always)]
 pub(super) fn leading(text: &[u8]) -> Option<(f64, usize)> {
-    short(text).or_else(|| any(text))
+    short(text).or_else(|| short_at_the_end(text)).or_else(|| any(text))
+}
+
+/// The last number of a line lacks the bytes after it that `short` reads.
+#[inline(never)]
+fn short_at_the_end(text: &[u8]) -> Option<(f64, usize)> {
+    let mut padded = [b' '; 12];
+    padded.get_mut(..text.len())?.copy_from_slice(text);
+    short(&padded)
 }
 
 #[inline(never)]
@@ -59,10 +67,13 @@ mod tests {
             if rng.chance(0.3) {
                 text[rng.below(12)] = rng.bits() as u8;
             }
+            if rng.chance(0.2) {
+                text.truncate(rng.below(13));
+            }
             let bits = |(value, len): (f64, usize)| (value.to_bits(), len);
             assert_eq!(leading(&text).map(bits), any(&text).map(bits), "{}", text.escape_ascii());
             taken += usize::from(short(&text).is_some());
         }
-        assert!(taken > 80_000, "{taken}");
+        assert!(taken > 65_000, "{taken}");
     }
 }

@@ -245,6 +245,7 @@ impl Pieces for (LineBlocks, Parser) {
 }
 
 /// Up to 18 leading digits as a number, and what follows them.
+#[inline(always)]
 fn whole(text: &[u8]) -> Option<(usize, &[u8])> {
     let mut value = 0;
     let mut len = 0;
