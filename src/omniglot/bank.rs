@@ -12,6 +12,7 @@ use rayon::prelude::*;
 use tch::{Kind, Tensor};
 
 use super::OmniglotSet;
+use super::writer::{PER_LEVEL, Rolled};
 use crate::device::{Resident, prefer_huge_pages};
 use crate::error::{Error, Result, catch_panic, require};
 use crate::loader::Settings;
@@ -24,7 +25,6 @@ use crate::pixels::decode::Decoding;
 use crate::random::Rng;
 
 const LARGEST_SIZE: usize = 256;
-const PER_LEVEL: f32 = 1.0 / 255.0;
 
 pub(super) struct DrawingBank {
     /// The id of the first drawing.
@@ -133,22 +133,12 @@ impl DrawingBank {
         turns * 2 * pixels + back
     }
 
-    /// The worker's way: straight into the batch.
-    pub(super) fn write(&self, id: usize, window: usize, out: &mut [f32]) {
+    /// The worker's way: the pixels of a drawing, and how to roll them straight into the batch.
+    pub(super) fn rolled(&self, id: usize, window: usize) -> Rolled<'_> {
         let pixels = self.size * self.size;
         let turns = window / (2 * pixels);
-        let back = window % pixels;
         let ink = &self.ink[turns % 2][(id - self.first) * pixels..][..pixels];
-        #[cfg(target_arch = "x86_64")]
-        if is_x86_feature_detected!("avx2") {
-            #[target_feature(enable = "avx2")]
-            fn wide(ink: &[u8], back: usize, reverse: bool, out: &mut [f32]) {
-                roll(ink, back, reverse, out);
-            }
-            // SAFETY: the processor has AVX2.
-            return unsafe { wide(ink, back, turns >= 2, out) };
-        }
-        roll(ink, back, turns >= 2, out);
+        Rolled { ink, back: window % pixels, is_reversed: turns >= 2 }
     }
 
     /// Asks for a drawing ahead of its use, so that the cache misses of an episode overlap.
@@ -179,27 +169,6 @@ impl DrawingBank {
         } else {
             x.f_to_kind(Kind::Float)?.f_mul_scalar_(f64::from(PER_LEVEL))?.f_to_kind(kind)?
         })
-    }
-}
-
-/// Writes the pixels from `back` on and then those before. Half a turn more is the same pixels in
-/// `reverse`.
-#[inline(always)]
-fn roll(ink: &[u8], back: usize, reverse: bool, out: &mut [f32]) {
-    let (head, tail) = out.split_at_mut(ink.len() - back);
-    let (before, after) = ink.split_at(if reverse { head.len() } else { back });
-    for (to, from) in if reverse { [(head, before), (tail, after)] } else { [(head, after), (tail, before)] }
-    {
-        let from = &from[..to.len()];
-        if reverse {
-            for (to, &ink) in to.iter_mut().zip(from.iter().rev()) {
-                *to = f32::from(ink) * PER_LEVEL;
-            }
-        } else {
-            for (to, &ink) in to.iter_mut().zip(from) {
-                *to = f32::from(ink) * PER_LEVEL;
-            }
-        }
     }
 }
 

@@ -26,6 +26,7 @@ mod reader;
 mod sampler;
 mod set;
 mod translate;
+mod writer;
 
 pub use batch::OmniglotBatch;
 pub use reader::{OmniglotReader, Protocol};

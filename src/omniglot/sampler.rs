@@ -5,6 +5,7 @@ use std::ops::Range;
 use tch::Kind;
 
 use super::bank::DrawingBank;
+use super::writer::DrawingWriter;
 use super::{OmniglotBatch, OmniglotReader, Protocol};
 use crate::episodes::{check_classes, check_counts, readable};
 use crate::error::{Result, require};
@@ -140,7 +141,7 @@ impl Indexed for SequenceSampler {
     }
 
     fn fill(&self, _: usize, rng: &mut Rng, _: &(), job: &mut Job) -> Result<()> {
-        let OmniglotReader { ways, shots, translate, .. } = self.reader;
+        let OmniglotReader { ways, shots, size, translate, .. } = self.reader;
         let group = &self.groups[rng.below(self.groups.len())];
         let characters: Vec<_> = rng.distinct(group.len()).take(ways).collect();
         let answer = rng.below(ways);
@@ -168,10 +169,12 @@ impl Indexed for SequenceSampler {
             rng.shuffle(&mut picks);
         }
         let [xs, ys, targets, ids] = ["x", "y", "target", "ids"].map(|name| job.sequence(name));
+        let mut writer =
+            DrawingWriter::for_batch_of(self.settings.batch_size * (picks.len() + 1) * size * size);
         for (step, Pick { id, label, turns }) in picks.into_iter().chain(query).enumerate() {
             let window = self.bank.window(id, turns, translate.then_some(&mut *rng));
             if self.bank.is_fused() {
-                self.bank.write(id, window, job.step_cell(xs, step));
+                writer.write(self.bank.rolled(id, window), job.step_cell(xs, step));
             } else {
                 job.step_cell(xs, step)[0] = window as i64;
             }
