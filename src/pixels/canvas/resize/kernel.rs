@@ -94,7 +94,8 @@ impl Kernel {
 
     #[inline(always)]
     fn quantise(&mut self) {
-        // As many bits as the largest weight leaves room for. The bits of positive floats are in the order of their values.
+        // As many bits as the largest weight leaves room for. The bits of positive floats are in the order of their
+        // values.
         let largest = f32::from_bits(self.exact.iter().fold(0, |largest, w| largest.max(w.abs().to_bits())));
         self.bits = (0..=22).rfind(|&bits| largest * (1u32 << bits) as f32 <= 32_767.0).unwrap_or(0);
         let unit = (1u32 << self.bits) as f32;

@@ -121,7 +121,8 @@ impl<'a> Turbo<'a> {
         baseline::DecodeOptions { ycbcr: self.is_ycbcr() == Some(true), shrink, wanted, checks_all }
     }
 
-    /// Gives `take` the rows of at least the `wanted` area, if our own decoder takes the stream. Returns whether it did.
+    /// Gives `take` the rows of at least the `wanted` area, if our own decoder takes the stream. Returns whether it
+    /// did.
     #[cfg(target_arch = "x86_64")]
     pub(crate) fn decode_rows(&self, shrink: usize, wanted: Rect, take: TakeRows) -> bool {
         baseline::decode_rows(self.bytes, self.request(shrink, wanted), |mut rows| take(&mut rows)).is_some()

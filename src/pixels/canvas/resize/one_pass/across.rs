@@ -35,7 +35,7 @@ struct Group {
     windows: [u32; 4],
 }
 
-/// What is multiplied and added at once.
+/// One round of multiplying and adding, for all lanes.
 #[derive(Clone, Copy, Default)]
 struct Turn {
     /// Where each lane finds its pair of taps in its window.
@@ -84,9 +84,14 @@ impl Across {
         self.reach = last_start as usize + kernel.taps + window.len;
         self.half = kernel.half();
         self.bits = kernel.bits as i32;
+        self.lay_out_weights(|x| &kernel.weights.as_chunks().0[output(x) * pairs..][..pairs]);
+    }
+
+    /// `run` gives the pairs of weights for a column of the output.
+    #[inline(always)]
+    fn lay_out_weights<'a>(&mut self, run: impl Fn(usize) -> &'a [[i16; 2]]) {
         self.turns.clear();
         self.turns.resize(self.groups.len() * self.turns_each, Turn::default());
-        let run = |x: usize| &kernel.weights.as_chunks().0[output(x) * pairs..][..pairs];
         for (number, turns) in self.turns.chunks_exact_mut(self.turns_each).enumerate() {
             let runs = std::array::from_fn(|lane| run(number * LANES + lane));
             if self.way == LONG_TURNS {
@@ -181,7 +186,8 @@ impl Across {
     }
 }
 
-// The starts rise, or fall in a flip. So of the pixels that share a window, the outer two have the least and the greatest.
+// The starts rise, or fall in a flip. So of the pixels that share a window, the outer two have the least and the
+// greatest.
 impl Group {
     /// How far apart the starts of pixels that share a window lie, at most.
     #[inline(always)]
@@ -214,6 +220,7 @@ fn lay_out_turns(runs: Runs, places: [u32; LANES], turns: &mut [Turn]) {
     for (number, turn) in turns.iter_mut().enumerate() {
         for lane in 0..LANES {
             let place = places[lane] + 2 * number as u32;
+            // The upper byte of each half asks the shuffle for a zero.
             turn.places.0[lane] = (0x8000_8000 | place | (place + 1) << 16) as i32;
             turn.weights.0[lane] = pair(runs[lane][number]);
         }

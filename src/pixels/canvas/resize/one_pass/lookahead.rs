@@ -16,7 +16,8 @@ impl<'a> Lookahead<'a> {
     /// The row `y` and the one below it.
     #[inline]
     pub(super) fn at(source: &'a dyn RowSource, y: usize) -> Self {
-        // Even a prefetch waits until its page has been looked up. Several of those waits can be had for the time of one.
+        // Even a prefetch waits until its page has been looked up. Several of those waits can be had for the time of
+        // one.
         if y % BAND < 2 {
             let starts: [_; BAND] = std::array::from_fn(|row| source.memory(y + 2 + row).first());
             starts.into_iter().flatten().for_each(|start| prefetch(start));

@@ -78,8 +78,8 @@ impl OnePass {
         Some(Self { how, flips, vectors: Vectors::current()? })
     }
 
-    /// The rows that it needs of a canvas, unless the separate steps are faster. They are where the image shrinks so much
-    /// that splitting its channels is most of the work.
+    /// The rows that it needs of a canvas, unless the separate steps are faster. They are where the image shrinks so
+    /// much that splitting its channels is most of the work.
     pub(crate) fn rows_of<'a>(&self, source: Decoded<'a>) -> Option<CanvasRows<'a>> {
         const LONGEST_STEP: f64 = 4.0;
         (self.how.across.step <= LONGEST_STEP).then(|| CanvasRows::new(source, self.how.needs()))

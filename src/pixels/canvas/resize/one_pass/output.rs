@@ -156,7 +156,8 @@ trait Value: Sized {
     ///
     /// # Safety
     ///
-    /// If it `streams`, `to` must be aligned to its length, and `_mm_sfence` must follow before anything else touches it.
+    /// If it `streams`, `to` must be aligned to its length, and `_mm_sfence` must follow before anything else touches
+    /// it.
     unsafe fn store<S: Steps>(
         steps: S,
         levels: S::Vector,

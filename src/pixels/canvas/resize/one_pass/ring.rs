@@ -11,8 +11,8 @@ use super::steps::{LANES, Lanes, Steps, pair};
 /// In place of a number of turns that is compiled in.
 const ANY: usize = 0;
 
-/// It holds pairs of rows, where pair `n` is the rows `2 * n` and `2 * n + 1`. A pair's channels follow each other. Each
-/// lane has an upper sample and a lower one, ready to be multiplied by a pair of weights.
+/// It holds pairs of rows, where pair `n` is the rows `2 * n` and `2 * n + 1`. A pair's channels follow each other.
+/// Each lane has an upper sample and a lower one, ready to be multiplied by a pair of weights.
 #[derive(Default)]
 pub(super) struct Ring {
     vectors: Vec<Lanes>,

@@ -61,7 +61,8 @@ pub(super) trait Steps: Copy {
     ///
     /// # Safety
     ///
-    /// A whole window, `near` or not, must be readable from `row` plus each of `windows`, which has one for each four lanes.
+    /// A whole window, `near` or not, must be readable from `row` plus each of `windows`, which has one for each four
+    /// lanes.
     unsafe fn pick_pairs(
         self,
         row: *const u8,
