@@ -2,10 +2,11 @@
 
 use std::fs::File;
 
+use tiff::tags::Tag;
+
 use super::directory::{Directory, number};
 use super::jpeg2000;
 use super::lossless::{Lossless, Scheme};
-use super::tags::{COMPRESSION, FILL_ORDER, JPEG_TABLES, PHOTOMETRIC, PREDICTOR};
 use crate::error::{Error, Result};
 use crate::pixels::canvas::{Canvas, Rect};
 use crate::pixels::jpeg::turbo::Turbo;
@@ -30,15 +31,15 @@ impl Codec {
     pub(super) fn of(directory: &Directory, file: &File, is_aperio: bool) -> Option<Self> {
         let number = |tag| number(directory, file, tag);
         let lossless = |scheme| {
-            let has_differences = match number(PREDICTOR) {
+            let has_differences = match number(Tag::Predictor) {
                 None | Some(1) => false,
                 Some(2) if scheme != Scheme::Stored => true,
                 Some(_) => return None,
             };
-            let is_usual = matches!(number(FILL_ORDER), None | Some(1));
+            let is_usual = matches!(number(Tag::FillOrder), None | Some(1));
             is_usual.then_some(Self::Lossless(Lossless { scheme, has_differences }))
         };
-        match (number(COMPRESSION)?, number(PHOTOMETRIC)?) {
+        match (number(Tag::Compression)?, number(Tag::PhotometricInterpretation)?) {
             (1, RGB) => lossless(Scheme::Stored),
             (5, RGB) => lossless(Scheme::Lzw),
             (8 | 32946, RGB) => lossless(Scheme::Deflate),
@@ -46,7 +47,7 @@ impl Codec {
                 // TurboJPEG cannot be told the colour space, except by an Adobe marker.
                 let ycbcr = photometric == YCBCR;
                 let mut header = [&SOI, &b"\xFF\xEE\0\x0EAdobe\0\x64\0\0\0\0"[..], &[ycbcr.into()]].concat();
-                if let Some(tables) = directory.get(&JPEG_TABLES) {
+                if let Some(tables) = directory.get(&Tag::JPEGTables) {
                     copy_header(&tables.as_ref()?.all_bytes(file, 1 << 16)?, &mut header)?;
                 }
                 Some(Self::Jpeg { header, ycbcr })

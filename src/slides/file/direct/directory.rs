@@ -8,6 +8,8 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 
+use tiff::tags::Tag;
+
 const MOST_DIRECTORIES: usize = 256;
 const MOST_ENTRIES: u64 = 512;
 
@@ -66,11 +68,11 @@ impl Values {
     }
 }
 
-/// One image's tags by number. A tag that holds neither unsigned integers nor bytes has `None`.
-pub(super) type Directory = HashMap<u16, Option<Values>>;
+/// One image's tags. A tag that holds neither unsigned integers nor bytes has `None`.
+pub(super) type Directory = HashMap<Tag, Option<Values>>;
 
 /// A tag's first value.
-pub(super) fn number(directory: &Directory, file: &File, tag: u16) -> Option<u64> {
+pub(super) fn number(directory: &Directory, file: &File, tag: Tag) -> Option<u64> {
     directory.get(&tag)?.as_ref()?.get(file, 0).ok()
 }
 
@@ -115,7 +117,7 @@ pub(super) fn directories(file: &File) -> Option<Vec<Directory>> {
                 };
                 Values { offset, count, width, big_endian }
             });
-            if directory.insert(number(&entry[..2]) as u16, values).is_some() {
+            if directory.insert(Tag::from_u16_exhaustive(number(&entry[..2]) as u16), values).is_some() {
                 return None;
             }
         }

@@ -6,7 +6,6 @@ mod codec;
 mod directory;
 mod jpeg2000;
 mod lossless;
-mod tags;
 mod tiff;
 mod tiles;
 

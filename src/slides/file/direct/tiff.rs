@@ -2,10 +2,9 @@
 
 use std::fs::File;
 
+use tiff::tags::Tag;
+
 use super::directory::{self, Directory, number};
-use super::tags::{
-    BITS_PER_SAMPLE, HEIGHT, ICC_PROFILE, SAMPLES_PER_PIXEL, TILE_BYTE_COUNTS, TILE_HEIGHT, TILE_WIDTH, WIDTH,
-};
 use super::tiles::Tiles;
 use crate::pixels::canvas::Canvas;
 use crate::pixels::jpeg::JpegDecoder;
@@ -26,36 +25,38 @@ impl<'a> SlideTiff<'a> {
 
     /// Whether the first image is tiled, if there is one.
     pub(crate) fn is_tiled(&self) -> Option<bool> {
-        Some(self.directories.first()?.contains_key(&TILE_WIDTH))
+        Some(self.directories.first()?.contains_key(&Tag::TileWidth))
     }
 
     pub(crate) fn icc_profile(&self) -> Option<Vec<u8>> {
-        let values = self.directories.iter().find_map(|directory| *directory.get(&ICC_PROFILE)?)?;
+        let values = self.directories.iter().find_map(|directory| *directory.get(&Tag::IccProfile)?)?;
         values.all_bytes(self.file, LARGEST_PROFILE as u64)
     }
 
     /// The width and height of the first image's tiles.
     pub(crate) fn first_tile_size(&self) -> Option<[u64; 2]> {
         let first = self.directories.first()?;
-        Some([number(first, self.file, TILE_WIDTH)?, number(first, self.file, TILE_HEIGHT)?])
+        Some([number(first, self.file, Tag::TileWidth)?, number(first, self.file, Tag::TileLength)?])
     }
 
     /// The first image's channels and the bits of each, unless it is RGB or grey of 8 bits. A channel may be a grey page
     /// of its own, as in OME-TIFF.
     pub(crate) fn unusual_channels(&self) -> Option<(u64, u64)> {
-        let first = self.directories.first().filter(|first| first.contains_key(&TILE_WIDTH))?;
-        let size = |directory: &Directory| [WIDTH, HEIGHT].map(|tag| number(directory, self.file, tag));
-        let (channels, most) = match number(first, self.file, SAMPLES_PER_PIXEL).unwrap_or(1) {
+        let first = self.directories.first().filter(|first| first.contains_key(&Tag::TileWidth))?;
+        let size = |directory: &Directory| {
+            [Tag::ImageWidth, Tag::ImageLength].map(|tag| number(directory, self.file, tag))
+        };
+        let (channels, most) = match number(first, self.file, Tag::SamplesPerPixel).unwrap_or(1) {
             1 => (self.directories.iter().filter(|other| size(other) == size(first)).count() as u64, 1),
             samples => (samples, 4),
         };
-        let bits = number(first, self.file, BITS_PER_SAMPLE)?;
+        let bits = number(first, self.file, Tag::BitsPerSample)?;
         (bits > 8 || channels > most).then_some((channels, bits))
     }
 
     /// Whether a tile claims more bytes than 32 bits can count.
     pub(crate) fn has_boundless_tile(&self) -> bool {
-        let lists = self.directories.iter().filter_map(|directory| *directory.get(&TILE_BYTE_COUNTS)?);
+        let lists = self.directories.iter().filter_map(|directory| *directory.get(&Tag::TileByteCounts)?);
         let mut wide_lists = lists.filter(|lengths| lengths.width > size_of::<u32>());
         wide_lists.any(|lengths| lengths.any(self.file, |length| length > u32::MAX.into()).unwrap_or(false))
     }
@@ -88,7 +89,7 @@ impl<'a> SlideTiff<'a> {
             }
             found.push(tiles);
             if is_aperio && is_complete_below && number + 1 < levels.len() {
-                let lengths = directory.and_then(|directory| *directory.get(&TILE_BYTE_COUNTS)?);
+                let lengths = directory.and_then(|directory| *directory.get(&Tag::TileByteCounts)?);
                 is_complete_below = lengths
                     .is_some_and(|lengths| matches!(lengths.any(self.file, |length| length == 0), Ok(false)));
             }
@@ -99,9 +100,9 @@ impl<'a> SlideTiff<'a> {
     /// The tiled directory of the level's size, if there is just one.
     fn directory_of(&self, level: &Level) -> Option<&Directory> {
         let mut fitting = self.directories.iter().filter(|directory| {
-            directory.contains_key(&TILE_WIDTH)
-                && number(directory, self.file, WIDTH) == Some(level.width as u64)
-                && number(directory, self.file, HEIGHT) == Some(level.height as u64)
+            directory.contains_key(&Tag::TileWidth)
+                && number(directory, self.file, Tag::ImageWidth) == Some(level.width as u64)
+                && number(directory, self.file, Tag::ImageLength) == Some(level.height as u64)
         });
         fitting.next().filter(|_| fitting.next().is_none())
     }

@@ -5,9 +5,10 @@ use std::io;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use tiff::tags::Tag;
+
 use super::codec::Codec;
 use super::directory::{self, Directory, Values};
-use super::tags::*;
 use crate::error::{Error, Result};
 use crate::pixels::canvas::{Canvas, Rect};
 use crate::pixels::jpeg::JpegDecoder;
@@ -38,14 +39,15 @@ impl Tiles {
         let values = |tag| *directory.get(&tag)?;
         let number = |tag| directory::number(directory, file, tag);
         let side = |tag| number(tag).filter(|side| (1..=LARGEST_TILE_SIDE).contains(side));
-        let width = side(TILE_WIDTH)?;
-        let height = side(TILE_HEIGHT)?;
-        let offsets = values(TILE_OFFSETS)?;
-        let lengths = values(TILE_BYTE_COUNTS)?;
-        let across = number(WIDTH)?.div_ceil(width);
-        let count = across.checked_mul(number(HEIGHT)?.div_ceil(height))?;
-        let contiguous = !directory.contains_key(&PLANAR_CONFIGURATION) || number(PLANAR_CONFIGURATION)? == 1;
-        let plain = contiguous && number(SAMPLES_PER_PIXEL)? == 3 && number(BITS_PER_SAMPLE)? == 8;
+        let width = side(Tag::TileWidth)?;
+        let height = side(Tag::TileLength)?;
+        let offsets = values(Tag::TileOffsets)?;
+        let lengths = values(Tag::TileByteCounts)?;
+        let across = number(Tag::ImageWidth)?.div_ceil(width);
+        let count = across.checked_mul(number(Tag::ImageLength)?.div_ceil(height))?;
+        let contiguous =
+            !directory.contains_key(&Tag::PlanarConfiguration) || number(Tag::PlanarConfiguration)? == 1;
+        let plain = contiguous && number(Tag::SamplesPerPixel)? == 3 && number(Tag::BitsPerSample)? == 8;
         let is_listed = offsets.count == count
             && lengths.count == count
             && lengths.get(file, count.checked_sub(1)?).is_ok();
