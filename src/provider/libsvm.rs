@@ -8,7 +8,7 @@ use super::buffer::{SlotBuffer, Spec};
 use super::chunk::{ChunkBuilder, Parsed, Piece, Pieces, Weight};
 use super::decimal;
 use super::reader::{Scales, paths};
-use super::schema::{Fault, sealed::Schema};
+use super::schema::{Fault, Schema};
 use super::{Dense, Index, ProviderReader, Slot, Sparse};
 use crate::cure::{Message, Setting, message};
 use crate::error::{Error, Result};
@@ -125,11 +125,9 @@ impl Libsvm {
     }
 }
 
-impl super::Schema for Libsvm {
+impl Schema for Libsvm {
     type Sample = LibsvmRow;
-}
 
-impl Schema<LibsvmRow> for Libsvm {
     fn specs(&self) -> Vec<Spec> {
         (
             Sparse(self.dim.unwrap_or(0)).named("features"),

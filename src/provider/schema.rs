@@ -10,35 +10,30 @@ use super::slot::{Slot, Value};
 /// Why a sample was refused, with the position of the slot at fault if there is one.
 pub(super) type Fault = (Option<usize>, String);
 
-pub(super) mod sealed {
-    use super::{Fault, SlotBuffer, Spec};
-
-    pub trait Schema<T> {
-        fn specs(&self) -> Vec<Spec>;
-
-        fn push(&self, sample: &T, buffers: &mut [SlotBuffer]) -> Result<(), Fault>;
-    }
-}
-
 /// The slots of a sample: a tuple of up to twelve [`Slot`]s, whose samples are tuples of their
 /// values, or [`Slots`], whose samples are [`Record`]s.
-pub trait Schema: sealed::Schema<Self::Sample> + Send + Sync + 'static {
+pub trait Schema: Send + Sync + 'static {
     /// What a generator yields.
     type Sample: 'static;
+
+    // Users cannot name the types in these two, so only this crate implements them.
+    #[doc(hidden)]
+    fn specs(&self) -> Vec<Spec>;
+
+    #[doc(hidden)]
+    fn push(&self, sample: &Self::Sample, buffers: &mut [SlotBuffer]) -> Result<(), Fault>;
 }
 
 macro_rules! tuples {
     ([$($slot:ident $position:tt)+] $($next:ident $next_position:tt $($rest:tt)*)?) => {
         impl<$($slot: Slot),+> Schema for ($($slot,)+) {
             type Sample = ($($slot::Value,)+);
-        }
 
-        impl<$($slot: Slot),+> sealed::Schema<($($slot::Value,)+)> for ($($slot,)+) {
             fn specs(&self) -> Vec<Spec> {
                 vec![$(self.$position.spec()),+]
             }
 
-            fn push(&self, sample: &($($slot::Value,)+), buffers: &mut [SlotBuffer]) -> Result<(), Fault> {
+            fn push(&self, sample: &Self::Sample, buffers: &mut [SlotBuffer]) -> Result<(), Fault> {
                 $(self.$position.push(&sample.$position, &mut buffers[$position]).map_err(|why| (Some($position), why))?;)+
                 Ok(())
             }
@@ -92,9 +87,7 @@ impl Slots {
 
 impl Schema for Slots {
     type Sample = Record;
-}
 
-impl sealed::Schema<Record> for Slots {
     fn specs(&self) -> Vec<Spec> {
         self.0.iter().map(|(spec, _)| spec.clone()).collect()
     }
