@@ -132,6 +132,15 @@ def test_packing_keeps_a_caption_and_names_the_columns_that_it_leaves_behind(fee
     assert feed.dump("images", "shards", "--text", "caption")["caption.bytes"].tobytes() == b"a cat"
 
 
+def test_packing_keeps_the_other_fields_of_the_labels_struct(feed, photos):
+    image = samples(photos)[0][0].read_bytes()
+    meta = [{"kind": 1, "year": 1999}, {"kind": 0, "year": 2004}]
+    pq.write_table(pa.table({"image": [image] * 2, "meta": meta}), feed.folder / "a.parquet")
+    feed.run("pack", "images", "a.parquet", "--label-column", "meta.kind", "--out", "shards")
+    batch = feed.dump("images", "shards", "--columns", "meta.year")
+    assert sorted(zip(batch["labels"], batch["meta.year"], strict=True)) == [(0, 2004), (1, 1999)]
+
+
 def test_numpys_arrays(feed):
     images, labels = np.random.default_rng(0).integers(256, size=(5, 9, 9, 3), dtype="u1"), np.arange(5)
     np.savez_compressed(feed.folder / "a.npz", val_images=images, val_labels=labels[:, None].astype("u1"))

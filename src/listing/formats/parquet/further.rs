@@ -104,7 +104,9 @@ impl UnreadColumns for ParquetColumns {
         let leaves = footer.file_metadata().schema_descr().columns();
         let mut columns = Vec::new();
         for top in &self.names {
-            let own: Vec<_> = leaves.iter().filter(|leaf| leaf.path().parts()[0] == *top).collect();
+            let is_own =
+                |leaf: &ColumnDescriptor| leaf.path().parts()[0] == *top || leaf.path().string() == *top;
+            let own: Vec<_> = leaves.iter().filter(|leaf| is_own(leaf)).collect();
             for leaf in &own {
                 // Each field of a struct is a column, which goes by its path.
                 let name = if own.len() == 1 { top.clone() } else { leaf.path().string() };

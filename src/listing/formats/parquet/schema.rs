@@ -139,7 +139,12 @@ pub(crate) fn choose_columns(footer: &ParquetMetaData, tables: &TableSettings) -
         _ => None,
     };
     let chosen = names(&[&[image], &labels[..]].concat());
-    let others = all.into_iter().filter(|name| !chosen.contains(name)).map(Into::into).collect();
+    let mut others: Vec<String> =
+        all.into_iter().filter(|name| !chosen.contains(name)).map(Into::into).collect();
+    // A label may be one field of a struct, whose other fields are then columns too.
+    let of_label_structs = matching(&|column| chosen[1..].contains(&top_name(column)));
+    let siblings = of_label_structs.into_iter().filter(|leaf| *leaf != image && !labels.contains(leaf));
+    others.extend(siblings.map(|leaf| columns[leaf].path().string()));
     Ok(ChosenColumns { image, labels, classes: classes.unwrap_or_default(), others })
 }
 
