@@ -194,7 +194,7 @@ pub struct Common {
     /// Decides the order and every random draw
     #[arg(long, global = true, default_value_t = 0)]
     pub seed: u64,
-    /// Workers [default: one for each core]
+    /// Workers [default: one for each core, or a rank's share of them]
     #[arg(long, global = true, value_name = "N")]
     pub threads: Option<usize>,
     /// Batches to work ahead [default: enough to keep the workers busy]
