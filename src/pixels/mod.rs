@@ -3,7 +3,6 @@
 //! The image, slide and episode readers share these settings.
 
 mod augment;
-pub(crate) mod cache;
 pub(crate) mod canvas;
 pub(crate) mod data;
 pub(crate) mod decode;
