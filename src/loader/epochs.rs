@@ -101,19 +101,10 @@ impl<D: Indexed> Epochs<D> {
         ((to - from) as usize).saturating_sub(shard.rank()).div_ceil(shard.world())
     }
 
-    /// This rank's part of the step that begins at `from`, in an epoch that ends at `end`.
-    fn step(&self, from: u64, end: u64) -> Option<Step> {
-        let Settings { shard, batch_size, .. } = self.settings;
-        let to = end.min(from.saturating_add((batch_size * shard.world()) as u64));
-        let rows = self.own(from, to);
-        let step = Step { from, rows, to };
-        (rows > 0).then_some(step)
-    }
-
-    /// The position of a step's row. It may be past the step's last, for fetching ahead.
-    fn position(&self, step: Step, row: usize) -> u64 {
+    /// The position of this rank's row in the step that begins at `from`. It may be past the step's last, for fetching ahead.
+    fn position(&self, from: u64, row: usize) -> u64 {
         let shard = self.settings.shard;
-        self.order.position_of_rank(shard, step.from + row as u64 * shard.world() as u64)
+        self.order.position_of_rank(shard, from + row as u64 * shard.world() as u64)
     }
 
     /// The index of the sample at a position, and its generator.
@@ -125,11 +116,6 @@ impl<D: Indexed> Epochs<D> {
             Phase::Eval => [seed, 0, index as u64],
         };
         (index, Rng::keyed(Purpose::Sample, &keys))
-    }
-
-    fn fetch(&self, epoch: u64, position: u64) -> D::Requests {
-        let (index, rng) = self.sample(epoch, position);
-        self.data.fetch(index, rng)
     }
 
     fn fill(&self, epoch: u64, position: u64, requests: &D::Requests, job: &mut Job) -> Result<()> {
@@ -183,16 +169,6 @@ impl<D: Indexed> Schedule for Epochs<D> {
     }
 }
 
-/// One rank's positions in one batch.
-#[derive(Clone, Copy)]
-struct Step {
-    /// Where the step begins, for all ranks.
-    from: u64,
-    rows: usize,
-    /// Where the next step begins.
-    to: u64,
-}
-
 struct EpochPlanner<D: Indexed> {
     epochs: Arc<Epochs<D>>,
     at: Cursor,
@@ -202,38 +178,46 @@ struct EpochPlanner<D: Indexed> {
 }
 
 impl<D: Indexed> EpochPlanner<D> {
-    /// Fetches for the step's rows and some way beyond, and gives the requests of the rows that have any.
-    fn fetch(&mut self, step: Step) -> Vec<D::Requests> {
-        let ahead = self.epochs.data.samples_ahead();
+    /// Fetches for the next step's rows and some way beyond, and gives the requests of the rows that have any.
+    fn fetch(&mut self, rows: usize) -> Vec<D::Requests> {
+        let epochs = &self.epochs;
+        let ahead = epochs.data.samples_ahead();
         if ahead > 0 {
-            let left = self.epochs.own(self.at.delivered, self.end);
-            for row in self.fetched.len()..left.min(step.rows + ahead) {
-                self.fetched.push_back(self.epochs.fetch(self.at.epoch, self.epochs.position(step, row)));
+            let left = epochs.own(self.at.delivered, self.end);
+            for row in self.fetched.len()..left.min(rows + ahead) {
+                let (index, rng) = epochs.sample(self.at.epoch, epochs.position(self.at.delivered, row));
+                self.fetched.push_back(epochs.data.fetch(index, rng));
             }
         }
-        self.fetched.drain(..step.rows.min(self.fetched.len())).collect()
+        self.fetched.drain(..rows.min(self.fetched.len())).collect()
     }
 }
 
 impl<D: Indexed> Planner for EpochPlanner<D> {
     fn plan(&mut self) -> Result<Option<Plan>> {
         let epochs = self.epochs.clone();
-        let epoch = self.at.epoch;
-        let Some(step) = epochs.step(self.at.delivered, self.end) else { return Ok(None) };
-        let fetched = self.fetch(step);
-        self.at.delivered = step.to;
+        let Settings { shard, batch_size, .. } = epochs.settings;
+        // The step takes the positions `from..to`, which all ranks share.
+        let Cursor { epoch, delivered: from } = self.at;
+        let to = self.end.min(from.saturating_add((batch_size * shard.world()) as u64));
+        let rows = epochs.own(from, to);
+        if rows == 0 {
+            return Ok(None);
+        }
+        let fetched = self.fetch(rows);
+        self.at.delivered = to;
         Ok(Some(Plan {
             fields: epochs.fields.clone(),
-            rows: step.rows,
+            rows,
             jobs_in_a_row: epochs.data.jobs_in_a_row(),
-            size: BatchSize { samples: step.rows, ..BatchSize::default() },
+            size: BatchSize { samples: rows, ..BatchSize::default() },
             skips: Vec::new(),
-            key: [epoch, step.from + epochs.settings.shard.rank() as u64],
-            after: if step.to == self.end { self.at.next_epoch() } else { self.at },
+            key: [epoch, from + shard.rank() as u64],
+            after: if to == self.end { self.at.next_epoch() } else { self.at },
             fill: Box::new(move |job| {
                 let none = D::Requests::default();
                 let requests = fetched.get(job.row).unwrap_or(&none);
-                epochs.fill(epoch, epochs.position(step, job.row), requests, job)
+                epochs.fill(epoch, epochs.position(from, job.row), requests, job)
             }),
         }))
     }
