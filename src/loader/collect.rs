@@ -4,18 +4,11 @@ use tch::{Kind, Tensor};
 
 use super::engine::Engine;
 use super::field::{Field, Stacking, batch_bytes, check_batch_bytes};
-use super::job::Remarks;
+use super::job::Note;
 use super::named::{NamedTensors, offsets_name};
 use super::schedule::Plan;
 use crate::device::Buffer;
-use crate::error::{Error, Result};
-
-/// What a job has to say when it did more than write its cells.
-pub(super) struct Note {
-    pub job: usize,
-    pub error: Option<Error>,
-    pub remarks: Remarks,
-}
+use crate::error::Result;
 
 /// A batch whose jobs have all run.
 pub(super) struct Written {
@@ -49,12 +42,12 @@ impl Written {
             }
             let row = note.job / self.plan.jobs_in_a_row;
             if dropped.last() != Some(&row) {
-                self.plan.skips.append(&mut note.remarks.skips);
-                dropped.extend(note.remarks.is_dropped.then_some(row));
+                self.plan.skips.append(&mut note.skips);
+                dropped.extend(note.is_dropped.then_some(row));
             }
         }
         self.plan.size.samples -= dropped.len();
-        let ragged_bytes: usize = self.notes.iter().flat_map(|note| &note.remarks.items).map(Vec::len).sum();
+        let ragged_bytes: usize = self.notes.iter().flat_map(|note| &note.items).map(Vec::len).sum();
         let bytes = batch_bytes(&self.plan.fields, self.plan.rows) + ragged_bytes;
         check_batch_bytes(bytes, engine.settings.max_batch_bytes)?;
 
@@ -99,8 +92,7 @@ impl Written {
     fn items(&self, position: usize, dropped: &[usize]) -> Vec<Vec<&[u8]>> {
         let mut rows = vec![Vec::new(); self.plan.rows];
         for note in &self.notes {
-            rows[note.job / self.plan.jobs_in_a_row]
-                .extend(note.remarks.items.get(position).map(Vec::as_slice));
+            rows[note.job / self.plan.jobs_in_a_row].extend(note.items.get(position).map(Vec::as_slice));
         }
         let is_kept = |(row, _): &(usize, _)| dropped.binary_search(row).is_err();
         rows.into_iter().enumerate().filter(is_kept).map(|(_, pieces)| pieces).collect()

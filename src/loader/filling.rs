@@ -6,10 +6,10 @@ use std::sync::mpsc::{self, Receiver};
 use std::sync::{Arc, Mutex};
 
 use super::cancel::Cancel;
-use super::collect::{Note, Written};
+use super::collect::Written;
 use super::engine::Engine;
 use super::field::Field;
-use super::job::Job;
+use super::job::{Job, Note};
 use super::lookahead::Lookahead;
 use super::schedule::Plan;
 use crate::device::Buffer;
@@ -111,12 +111,12 @@ impl Jobs {
             let mut job =
                 unsafe { Job::new(&plan.fields, &self.buffers, [plan.rows, plan.jobs_in_a_row], index) };
             let error = catch_panic(|| (plan.fill)(&mut job)).err();
-            let remarks = job.remarks;
-            if !remarks.items.is_empty() {
-                self.lookahead.note_grown(self.number, remarks.items.iter().map(Vec::len).sum());
+            let note = Note { error, ..job.note };
+            if !note.items.is_empty() {
+                self.lookahead.note_grown(self.number, note.items.iter().map(Vec::len).sum());
             }
-            if error.is_some() || !remarks.skips.is_empty() || !remarks.items.is_empty() {
-                lock(&self.notes).push(Note { job: index, error, remarks });
+            if note.error.is_some() || !note.skips.is_empty() || !note.items.is_empty() {
+                lock(&self.notes).push(note);
             }
         }
     }

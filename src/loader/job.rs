@@ -14,16 +14,18 @@ pub(crate) struct Job<'a> {
     pub row: usize,
     /// Which of its row's jobs it is.
     pub in_row: usize,
-    pub(super) remarks: Remarks,
+    pub(super) note: Note,
     fields: &'a [Field],
     buffers: &'a [Buffer],
-    index: usize,
     jobs: usize,
 }
 
 /// What a job leaves outside its cells.
 #[derive(Default)]
-pub(super) struct Remarks {
+pub(super) struct Note {
+    /// The job's position among all of its batch.
+    pub job: usize,
+    pub error: Option<Error>,
     pub skips: Vec<Skip>,
     pub is_dropped: bool,
     /// The bytes of its items in each field, once it has any.
@@ -46,10 +48,9 @@ impl<'a> Job<'a> {
         let job = Self {
             row: index / jobs_in_a_row,
             in_row: index % jobs_in_a_row,
-            remarks: Remarks::default(),
+            note: Note { job: index, ..Note::default() },
             fields,
             buffers,
-            index,
             jobs: rows * jobs_in_a_row,
         };
         for (field, buffer) in buffers.iter().enumerate() {
@@ -71,7 +72,7 @@ impl<'a> Job<'a> {
         let steps = self.fields[field].steps();
         assert!(step < steps);
         let len = self.buffers[field].len() / (steps * self.jobs);
-        ((step * self.jobs + self.index) * len, len)
+        ((step * self.jobs + self.note.job) * len, len)
     }
 
     /// This job's cell of a field. It holds stale values, so write all of it.
@@ -103,19 +104,19 @@ impl<'a> Job<'a> {
         let position = self.position(name);
         let field = &self.fields[position];
         assert!(field.is_ragged() && size_of_val(values).is_multiple_of(field.item_bytes()));
-        self.remarks.items.resize_with(self.fields.len(), Vec::new);
-        self.remarks.items[position].extend_from_slice(bytemuck::cast_slice(values));
+        self.note.items.resize_with(self.fields.len(), Vec::new);
+        self.note.items[position].extend_from_slice(bytemuck::cast_slice(values));
     }
 
     /// Counts a sample that something else will replace, and forgets the items pushed so far.
     pub(crate) fn skip(&mut self, error: &Error) {
-        self.remarks.skips.push(Skip::new(error));
-        self.remarks.items.clear();
+        self.note.skips.push(Skip::new(error));
+        self.note.items.clear();
     }
 
     /// Counts a sample, and takes its row out of the batch.
     pub(crate) fn drop_row(&mut self, error: &Error) {
         self.skip(error);
-        self.remarks.is_dropped = true;
+        self.note.is_dropped = true;
     }
 }
