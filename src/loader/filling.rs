@@ -78,15 +78,12 @@ impl Filling {
         Ok(Self { jobs, tasks_ended })
     }
 
-    pub(super) fn number(&self) -> usize {
-        self.jobs.number
-    }
-
-    /// Waits for the workers. It gives `None` if they were cancelled before the last job.
-    pub(super) fn wait(self) -> Option<Written> {
+    /// Waits for the batch's turn and for its workers. It gives `None` if the run was cancelled.
+    pub(super) fn wait(self, cancel: &Cancel) -> Option<Written> {
+        self.jobs.lookahead.wait_for_turn(self.jobs.number, cancel);
         let Err(mpsc::RecvError) = self.tasks_ended.recv();
         let Jobs { plan, buffers, next, notes, .. } = Arc::into_inner(self.jobs)?;
-        if next.into_inner() < plan.jobs() {
+        if cancel.is_set() || next.into_inner() < plan.jobs() {
             return None;
         }
         let notes = std::mem::take(&mut *lock(&notes));

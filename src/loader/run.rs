@@ -181,8 +181,7 @@ impl Producer {
     fn delivery(&self, planned: Planned) -> Option<Delivery> {
         match planned {
             Ok(Some(filling)) => {
-                self.lookahead.wait_for_turn(filling.number(), &self.cancel);
-                let written = filling.wait().filter(|_| !self.cancel.is_set())?;
+                let written = filling.wait(&self.cancel)?;
                 let is_every_sample = written.has_failed_throughout();
                 let finished = self.engine.clock.finish.time(|| catch_panic(|| self.finish(written)));
                 Some(
