@@ -5,6 +5,7 @@ use std::sync::Mutex;
 use tch::{Device, Tensor};
 
 use super::buffer::Buffers;
+use super::named::NamedTensors;
 use super::shim;
 use super::stream::{Event, Stream};
 use crate::error::{ErrorKind, Result};
@@ -12,7 +13,7 @@ use crate::sync::lock;
 
 /// Tensors whose kernels may still be running on the side stream.
 pub(crate) struct Staged {
-    tensors: Vec<Tensor>,
+    batch: NamedTensors,
     ready: Option<Event>,
 }
 
@@ -38,23 +39,25 @@ impl Uploader {
     /// On the loader's tensor thread: queues the copies and `finish`, without waiting for either.
     pub(crate) fn stage(
         &self,
-        host: Vec<Tensor>,
-        finish: impl FnOnce(Vec<Tensor>) -> Result<Vec<Tensor>>,
+        mut batch: NamedTensors,
+        finish: impl FnOnce(&mut NamedTensors) -> Result<()>,
     ) -> Result<Staged> {
-        let Some(side) = &self.0 else { return Ok(Staged { tensors: finish(host)?, ready: None }) };
-        let tensors = side.run(|| {
-            let copies = host.iter().map(|tensor| copy_pinned(tensor, Device::Cuda(side.device)));
-            finish(copies.collect::<Result<_>>()?)
+        let Some(side) = &self.0 else { return finish(&mut batch).map(|()| Staged { batch, ready: None }) };
+        side.run(|| {
+            for tensor in &mut batch.tensors {
+                *tensor = copy_pinned(tensor, Device::Cuda(side.device))?;
+            }
+            finish(&mut batch)
         })?;
-        Ok(Staged { tensors, ready: Some(side.record()?) })
+        Ok(Staged { batch, ready: Some(side.record()?) })
     }
 
     /// On the consumer's thread: orders its stream after the batch, without blocking the host.
-    pub(crate) fn hand_over(&self, staged: Staged) -> Result<Vec<Tensor>> {
+    pub(crate) fn hand_over(&self, staged: Staged) -> Result<NamedTensors> {
         if let (Some(side), Some(ready)) = (&self.0, &staged.ready) {
-            Stream::current(side.device)?.take_over(&staged.tensors, ready)?;
+            Stream::current(side.device)?.take_over(&staged.batch.tensors, ready)?;
         }
-        Ok(staged.tensors)
+        Ok(staged.batch)
     }
 
     /// Waits for the side stream, so that resident tensors can be freed.
@@ -103,7 +106,11 @@ mod tests {
             let Device::Cuda(index) = device else { unreachable!() };
             let uploader = Uploader::new(device).unwrap();
             let host = Buffers::new(device).take(&[32 << 20], Kind::Uint8).unwrap().tensor().fill_(3);
-            let upload = || uploader.stage(vec![host.shallow_clone()], Ok).unwrap();
+            let upload = || {
+                let mut batch = NamedTensors::default();
+                batch.insert("x", host.shallow_clone());
+                uploader.stage(batch, |_| Ok(())).unwrap()
+            };
             let matrix = Tensor::ones([4096, 4096], (Kind::Float, device));
             let product = matrix.matmul(&matrix);
             // A first allocation may wait for the whole device, so have the allocator cache one.
@@ -121,7 +128,7 @@ mod tests {
                 "the copy waited for the products that were queued before it"
             );
             let uploaded = uploader.hand_over(staged).unwrap();
-            assert_eq!(uploaded[0].sum(Kind::Int64).int64_value(&[]), 3 * (32 << 20));
+            assert_eq!(uploaded.get("x").sum(Kind::Int64).int64_value(&[]), 3 * (32 << 20));
         });
     }
 }

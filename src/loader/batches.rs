@@ -3,7 +3,6 @@
 use std::time::Instant;
 
 use super::handle::Loader;
-use super::named::NamedTensors;
 use super::run::{Delivery, Finished, Run, start_tensor_thread};
 use super::settings::OnError;
 use crate::cure::{Setting, message};
@@ -128,11 +127,7 @@ impl<B> Batches<'_, B> {
         self.given += 1;
         let mut rng = Rng::keyed(Purpose::Batch, &[engine.settings.seed, finished.key[0], finished.key[1]]);
         let samples = finished.size.samples;
-        let tensors = NamedTensors {
-            names: finished.names,
-            tensors: engine.uploader.hand_over(staged)?,
-            texts: finished.texts,
-        };
+        let tensors = engine.uploader.hand_over(staged)?;
         let batch = (self.loader.assemble)(tensors, finished.size, &mut rng)?;
         self.move_to(finished.after);
         let mut ledger = lock(&self.loader.ledger);

@@ -8,12 +8,11 @@ use super::engine::Engine;
 use super::epochs::{Epochs, Sampling};
 use super::handle::{Assemble, Loader};
 use super::indexed::Indexed;
-use super::named::NamedTensors;
 use super::schedule::{BatchSize, Schedule};
 use super::settings::{OnError, Settings};
 
 use super::workers::WorkerThreads;
-use crate::device::{self, Buffers, Uploader};
+use crate::device::{self, Buffers, NamedTensors, Uploader};
 use crate::error::{Error, Result, require};
 use crate::order::{Fingerprint, Phase, Shard, Shuffle};
 use crate::random::Rng;

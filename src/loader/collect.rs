@@ -5,9 +5,8 @@ use tch::{Kind, Tensor};
 use super::engine::Engine;
 use super::field::{Field, Stacking, batch_bytes, check_batch_bytes};
 use super::job::Note;
-use super::named::{NamedTensors, offsets_name};
 use super::schedule::Plan;
-use crate::device::Buffer;
+use crate::device::{Buffer, NamedTensors, offsets_name};
 use crate::error::Result;
 
 /// A batch whose jobs have all run.

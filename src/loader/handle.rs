@@ -7,11 +7,11 @@ use tch::Device;
 
 use super::engine::Engine;
 use super::ledger::Ledger;
-use super::named::NamedTensors;
 use super::reader::{ClassFacts, Reader};
 use super::schedule::BatchSize;
 use super::settings::Settings;
 use super::workers::WorkerThreads;
+use crate::device::NamedTensors;
 use crate::error::Result;
 use crate::order::{Fingerprint, Position, Shard};
 use crate::random::Rng;

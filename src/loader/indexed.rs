@@ -2,8 +2,8 @@
 
 use super::field::Field;
 use super::job::Job;
-use super::named::NamedTensors;
 use super::reader::Reader;
+use crate::device::NamedTensors;
 use crate::error::Result;
 use crate::order::{Blocks, Fingerprint, MixturePart};
 use crate::random::Rng;

@@ -15,7 +15,6 @@ mod indexed;
 mod job;
 mod ledger;
 mod lookahead;
-mod named;
 mod reader;
 mod run;
 mod schedule;
@@ -29,8 +28,9 @@ pub use field::{Element, Field};
 pub use handle::Loader;
 pub(crate) use indexed::Indexed;
 pub(crate) use job::Job;
-pub(crate) use named::NamedTensors;
 pub(crate) use reader::{ClassFacts, Identity, Reader};
 pub(crate) use schedule::{BatchSize, Plan, Planner, Schedule};
 pub use settings::OnError;
 pub(crate) use settings::Settings;
+
+pub(crate) use crate::device::NamedTensors;

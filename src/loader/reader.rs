@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::named::NamedTensors;
 use crate::cure::Message;
+use crate::device::NamedTensors;
 use crate::error::Result;
 use crate::stats::Stats;
 

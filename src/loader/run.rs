@@ -11,7 +11,6 @@ use super::engine::Engine;
 use super::field::{batch_bytes, check_batch_bytes};
 use super::filling::Filling;
 use super::lookahead::Lookahead;
-use super::named::{NamedTensors, NamedTexts};
 use super::schedule::{BatchSize, Plan, Planner};
 use crate::device::Staged;
 use crate::error::{Error, ErrorKind, Result, catch_panic};
@@ -34,9 +33,6 @@ pub(super) enum Delivery {
 pub(super) struct Finished {
     /// `None` when every sample was skipped.
     pub staged: Option<Staged>,
-    /// The names of the staged tensors.
-    pub names: Vec<Arc<str>>,
-    pub texts: NamedTexts,
     pub size: BatchSize,
     pub skips: Vec<Skip>,
     pub key: [u64; 2],
@@ -195,16 +191,10 @@ impl Producer {
     }
 
     fn finish(&self, mut written: Written) -> Result<Finished> {
-        let NamedTensors { mut names, tensors: host, texts } = written.collect(&self.engine)?;
+        let host = written.collect(&self.engine)?;
         let Plan { size, skips, key, after, .. } = written.plan;
-        let on_device = |tensors| {
-            let mut named =
-                NamedTensors { names: std::mem::take(&mut names), tensors, texts: NamedTexts::new() };
-            self.engine.schedule.reader().finish(&mut named)?;
-            names = named.names;
-            Ok(named.tensors)
-        };
-        let staged = if size.samples > 0 { Some(self.engine.uploader.stage(host, on_device)?) } else { None };
-        Ok(Finished { staged, names, texts, size, skips, key, after })
+        let finish = |tensors: &mut _| self.engine.schedule.reader().finish(tensors);
+        let staged = if size.samples > 0 { Some(self.engine.uploader.stage(host, finish)?) } else { None };
+        Ok(Finished { staged, size, skips, key, after })
     }
 }

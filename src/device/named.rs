@@ -10,16 +10,14 @@ use crate::error::Result;
 /// A reader asks only for names that it gave, so any other panics.
 #[derive(Default)]
 pub(crate) struct NamedTensors {
-    pub(super) names: Vec<Arc<str>>,
+    names: Vec<Arc<str>>,
     pub(super) tensors: Vec<Tensor>,
-    pub texts: NamedTexts,
+    /// For each field of text, that of each row. It stays on the host.
+    pub texts: BTreeMap<Arc<str>, Vec<String>>,
 }
 
-/// For each field of text, that of each row.
-pub(crate) type NamedTexts = BTreeMap<Arc<str>, Vec<String>>;
-
 /// The NUL keeps it apart from the names that users give.
-pub(super) fn offsets_name(field: &str) -> String {
+pub(crate) fn offsets_name(field: &str) -> String {
     format!("{field}\0offsets")
 }
 
