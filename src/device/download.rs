@@ -33,7 +33,7 @@ impl Downloads {
             self.in_flight.push_back((pair, None));
             return Ok(());
         };
-        side.take_over(&pair, &Stream::current(side.device)?.record()?)?;
+        side.take_over(pair.iter(), &Stream::current(side.device)?.record()?)?;
         // libtorch gives a copy that does not block pinned memory.
         let copy = |tensor: &Tensor| tensor.f_to_device_(Device::Cpu, tensor.f_kind()?, true, false);
         let host = side.run(|| Ok([copy(&pair[0])?, copy(&pair[1])?]))?;

@@ -10,8 +10,7 @@ use crate::error::Result;
 /// A reader asks only for names that it gave, so any other panics.
 #[derive(Default)]
 pub(crate) struct NamedTensors {
-    names: Vec<Arc<str>>,
-    pub(super) tensors: Vec<Tensor>,
+    pub(super) tensors: BTreeMap<Arc<str>, Tensor>,
     /// For each field of text, that of each row. It stays on the host.
     pub texts: BTreeMap<Arc<str>, Vec<String>>,
 }
@@ -22,24 +21,16 @@ pub(crate) fn offsets_name(field: &str) -> String {
 }
 
 impl NamedTensors {
-    fn position(&self, name: &str) -> usize {
-        let position = self.names.iter().position(|own| **own == *name);
-        position.unwrap_or_else(|| panic!("the batch has no field {name:?}"))
-    }
-
     pub(crate) fn insert(&mut self, name: impl Into<Arc<str>>, tensor: Tensor) {
-        self.names.push(name.into());
-        self.tensors.push(tensor);
+        self.tensors.insert(name.into(), tensor);
     }
 
     pub(crate) fn get(&self, name: &str) -> &Tensor {
-        &self.tensors[self.position(name)]
+        self.tensors.get(name).unwrap_or_else(|| panic!("the batch has no field {name:?}"))
     }
 
     pub(crate) fn take(&mut self, name: &str) -> Tensor {
-        let position = self.position(name);
-        self.names.swap_remove(position);
-        self.tensors.swap_remove(position)
+        self.tensors.remove(name).unwrap_or_else(|| panic!("the batch has no field {name:?}"))
     }
 
     /// `[rows + 1]`, i64: where each row's items begin in a ragged field.
@@ -55,7 +46,7 @@ impl NamedTensors {
 
     /// All but the offsets that were not [shown](Self::show_offsets).
     pub(crate) fn into_map(self) -> BTreeMap<Arc<str>, Tensor> {
-        self.names.into_iter().zip(self.tensors).filter(|(name, _)| !name.contains('\0')).collect()
+        self.tensors.into_iter().filter(|(name, _)| !name.contains('\0')).collect()
     }
 
     /// Puts what `change` makes of a tensor in its place.
@@ -64,8 +55,7 @@ impl NamedTensors {
         name: &str,
         change: impl FnOnce(&Tensor) -> Result<Tensor>,
     ) -> Result<()> {
-        let position = self.position(name);
-        self.tensors[position] = change(&self.tensors[position])?;
+        self.insert(name, change(self.get(name))?);
         Ok(())
     }
 }

@@ -53,10 +53,14 @@ impl Stream {
 
     /// Takes over tensors that another stream has finished at `ready`, without blocking the host.
     /// Later work here waits for them, and their memory is not reused while it may still read them.
-    pub(super) fn take_over(&self, tensors: &[Tensor], ready: &Event) -> Result<()> {
+    pub(super) fn take_over<'a>(
+        &self,
+        tensors: impl Iterator<Item = &'a Tensor>,
+        ready: &Event,
+    ) -> Result<()> {
         // SAFETY: the stream and the event are alive.
         unsafe { shim::tch_feed_stream_wait_for(self.cpp.handle(), ready.0.handle()) }.check(Device)?;
-        for tensor in tensors.iter().filter(|tensor| tensor.device().is_cuda()) {
+        for tensor in tensors.filter(|tensor| tensor.device().is_cuda()) {
             // SAFETY: the stream and the tensor are alive.
             unsafe { shim::tch_feed_stream_claim(self.cpp.handle(), tensor.as_ptr().cast()) }
                 .check(Device)?;

@@ -44,7 +44,7 @@ impl Uploader {
     ) -> Result<Staged> {
         let Some(side) = &self.0 else { return finish(&mut batch).map(|()| Staged { batch, ready: None }) };
         side.run(|| {
-            for tensor in &mut batch.tensors {
+            for tensor in batch.tensors.values_mut() {
                 *tensor = copy_pinned(tensor, Device::Cuda(side.device))?;
             }
             finish(&mut batch)
@@ -55,7 +55,7 @@ impl Uploader {
     /// On the consumer's thread: orders its stream after the batch, without blocking the host.
     pub(crate) fn hand_over(&self, staged: Staged) -> Result<NamedTensors> {
         if let (Some(side), Some(ready)) = (&self.0, &staged.ready) {
-            Stream::current(side.device)?.take_over(&staged.batch.tensors, ready)?;
+            Stream::current(side.device)?.take_over(staged.batch.tensors.values(), ready)?;
         }
         Ok(staged.batch)
     }
