@@ -32,10 +32,6 @@ pub(super) struct Note {
     pub items: Vec<Vec<u8>>,
 }
 
-/// A job's cells in one field whose first axis is time.
-#[derive(Clone, Copy)]
-pub(crate) struct Sequence(usize);
-
 impl<'a> Job<'a> {
     /// # Safety
     /// No other job has this `index` for these buffers, and nothing else uses them meanwhile.
@@ -63,7 +59,8 @@ impl<'a> Job<'a> {
         job
     }
 
-    fn position(&self, name: &str) -> usize {
+    /// A field's position, which [`step_cell`](Self::step_cell) takes so that the name is looked up once for all steps.
+    pub(crate) fn position(&self, name: &str) -> usize {
         let position = self.fields.iter().position(|field| *field.name == *name);
         position.unwrap_or_else(|| panic!("the batch has no field {name:?}"))
     }
@@ -77,7 +74,7 @@ impl<'a> Job<'a> {
 
     /// This job's cell of a field. It holds stale values, so write all of it.
     pub(crate) fn cell<T: Pod>(&mut self, name: &str) -> &mut [T] {
-        self.step_cell(self.sequence(name), 0)
+        self.step_cell(self.position(name), 0)
     }
 
     /// Writes a field that holds one integer.
@@ -85,12 +82,7 @@ impl<'a> Job<'a> {
         self.cell(name)[0] = value;
     }
 
-    /// Looks a field up once, for all its steps.
-    pub(crate) fn sequence(&self, name: &str) -> Sequence {
-        Sequence(self.position(name))
-    }
-
-    pub(crate) fn step_cell<T: Pod>(&mut self, Sequence(field): Sequence, step: usize) -> &mut [T] {
+    pub(crate) fn step_cell<T: Pod>(&mut self, field: usize, step: usize) -> &mut [T] {
         let (start, len) = self.range(field, step);
         if len == 0 {
             return &mut [];

@@ -168,7 +168,7 @@ impl Indexed for SequenceSampler {
         if self.shuffle_support {
             rng.shuffle(&mut picks);
         }
-        let [xs, ys, targets, ids] = ["x", "y", "target", "ids"].map(|name| job.sequence(name));
+        let [xs, ys, targets, ids] = ["x", "y", "target", "ids"].map(|name| job.position(name));
         let mut writer =
             DrawingWriter::for_batch_of(self.settings.batch_size * (picks.len() + 1) * size * size);
         for (step, Pick { id, label, turns }) in picks.into_iter().chain(query).enumerate() {
