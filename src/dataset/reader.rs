@@ -78,7 +78,7 @@ impl Indexed for DatasetReader {
             job.cell::<u8>(&field.name).fill(0);
         }
         job.set(IDS, index as i64);
-        self.data.read(index, rng, &mut Row { cells: job, fields }).map_err(Error::callback)
+        self.data.read(index, rng, &mut Row { job: job.reborrow(), fields }).map_err(Error::callback)
     }
 
     fn batch(&self, mut named: NamedTensors) -> DatasetBatch {

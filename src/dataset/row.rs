@@ -5,25 +5,8 @@ use crate::loader::{Element, Field, Job};
 
 /// One sample's place in the batch. Writing to it writes the batch, with no copy between.
 pub struct Row<'a> {
-    pub(super) cells: &'a mut dyn Cells,
+    pub(super) job: Job<'a>,
     pub(super) fields: &'a [Field],
-}
-
-/// Hides a job's own lifetime.
-pub(super) trait Cells {
-    fn bytes(&mut self, name: &str) -> &mut [u8];
-
-    fn push_bytes(&mut self, name: &str, bytes: &[u8]);
-}
-
-impl Cells for Job<'_> {
-    fn bytes(&mut self, name: &str) -> &mut [u8] {
-        self.cell(name)
-    }
-
-    fn push_bytes(&mut self, name: &str, bytes: &[u8]) {
-        self.push(name, bytes);
-    }
 }
 
 impl Row<'_> {
@@ -37,8 +20,7 @@ impl Row<'_> {
     /// The values of a field, in row-major order. Fails on an unknown name or the wrong type.
     pub fn get_mut<T: Element>(&mut self, name: &str) -> Result<&mut [T]> {
         require!(!self.field::<T>(name)?.is_ragged(), "the field {name:?} is ragged, so add to it with push");
-        // Only an empty field's bytes can be misaligned.
-        Ok(bytemuck::try_cast_slice_mut(self.cells.bytes(name)).unwrap_or_default())
+        Ok(self.job.cell(name))
     }
 
     /// Copies `values` into a field. Fails as [`get_mut`](Self::get_mut) does, or on the wrong length.
@@ -60,7 +42,7 @@ impl Row<'_> {
         if !values.len().is_multiple_of(item) {
             bad_data!("the field {name:?} takes items of {item} values, so it cannot take {}", values.len());
         }
-        self.cells.push_bytes(name, bytemuck::cast_slice(values));
+        self.job.push(name, values);
         Ok(())
     }
 }

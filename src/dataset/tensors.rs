@@ -74,7 +74,7 @@ impl Dataset for Tensors {
         for (field, bytes) in self.columns.iter() {
             // By name, because a data set that wraps this one may add fields of its own.
             anyhow::ensure!(row.fields.contains(field), "the row has no field like {field:?}");
-            row.cells.bytes(&field.name).copy_from_slice(self.row(bytes, index));
+            row.job.cell(&field.name).copy_from_slice(self.row(bytes, index));
         }
         Ok(())
     }

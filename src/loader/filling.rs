@@ -103,12 +103,12 @@ impl Jobs {
             if index == 0 {
                 self.lookahead.note_begun(self.number);
             }
+            let mut note = Note { job: index, ..Note::default() };
             // SAFETY: the counter gives each index once, and `wait` leaves the buffers alone until
             // every task has ended.
             let mut job =
-                unsafe { Job::new(&plan.fields, &self.buffers, [plan.rows, plan.jobs_in_a_row], index) };
-            let error = catch_panic(|| (plan.fill)(&mut job)).err();
-            let note = Note { error, ..job.note };
+                unsafe { Job::new(&plan.fields, &self.buffers, [plan.rows, plan.jobs_in_a_row], &mut note) };
+            note.error = catch_panic(|| (plan.fill)(&mut job)).err();
             if !note.items.is_empty() {
                 self.lookahead.note_grown(self.number, note.items.iter().map(Vec::len).sum());
             }

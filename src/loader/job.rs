@@ -14,7 +14,7 @@ pub(crate) struct Job<'a> {
     pub row: usize,
     /// Which of its row's jobs it is.
     pub in_row: usize,
-    pub(super) note: Note,
+    note: &'a mut Note,
     fields: &'a [Field],
     buffers: &'a [Buffer],
     jobs: usize,
@@ -34,17 +34,17 @@ pub(super) struct Note {
 
 impl<'a> Job<'a> {
     /// # Safety
-    /// No other job has this `index` for these buffers, and nothing else uses them meanwhile.
+    /// No other job has the position that `note` gives for these buffers, and nothing else uses them meanwhile.
     pub(super) unsafe fn new(
         fields: &'a [Field],
         buffers: &'a [Buffer],
         [rows, jobs_in_a_row]: [usize; 2],
-        index: usize,
+        note: &'a mut Note,
     ) -> Self {
         let job = Self {
-            row: index / jobs_in_a_row,
-            in_row: index % jobs_in_a_row,
-            note: Note { job: index, ..Note::default() },
+            row: note.job / jobs_in_a_row,
+            in_row: note.job % jobs_in_a_row,
+            note,
             fields,
             buffers,
             jobs: rows * jobs_in_a_row,
@@ -57,6 +57,11 @@ impl<'a> Job<'a> {
             }
         }
         job
+    }
+
+    /// The same job for a shorter time, which a type with one lifetime can hold.
+    pub(crate) fn reborrow(&mut self) -> Job<'_> {
+        Job { note: self.note, ..*self }
     }
 
     /// A field's position, which [`step_cell`](Self::step_cell) takes so that the name is looked up once for all steps.
