@@ -250,7 +250,7 @@ impl<B: 'static> LoaderBuilder<B> {
         require!(repeats > 0, "the number of repeats is 0, but must be at least 1");
         device::check(device)?;
         let threads = WorkerThreads::start(self.threads)?;
-        settings.workers = threads.workers();
+        settings.workers = threads.workers.clone();
         settings.fused &= !device.is_cuda();
         let (schedule, assemble) = (self.open)(&settings, self.sampling)?;
         let mut fingerprint = Fingerprint::default();

@@ -5,11 +5,10 @@
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Condvar, Mutex};
-use std::thread::{self, JoinHandle};
 
 use super::cores::own_cores;
 use crate::error::{Error, Result, require};
-use crate::sync::{lock, wait};
+use crate::sync::{Background, lock, wait_while};
 
 const MOST_THREADS: usize = 1024;
 
@@ -42,11 +41,8 @@ impl Workers {
 
     fn next_task(&self) -> Option<Runnable> {
         let (backlog, changed) = &*self.shared;
-        let mut backlog = lock(backlog);
-        while backlog.tasks.is_empty() && !backlog.is_closed {
-            backlog = wait(changed, backlog);
-        }
-        backlog.tasks.pop_front()
+        let is_idle = |backlog: &mut Backlog| backlog.tasks.is_empty() && !backlog.is_closed;
+        wait_while(changed, backlog, is_idle).tasks.pop_front()
     }
 
     fn serve(self) {
@@ -58,8 +54,8 @@ impl Workers {
 
 /// Owns the threads, and joins them when it is dropped.
 pub(super) struct WorkerThreads {
-    workers: Workers,
-    threads: Vec<JoinHandle<()>>,
+    pub workers: Workers,
+    threads: Vec<Background>,
 }
 
 impl WorkerThreads {
@@ -72,29 +68,20 @@ impl WorkerThreads {
         );
         let mut owner = Self { workers: Workers { shared: Arc::default(), count }, threads: Vec::new() };
         for number in 0..count {
-            let workers = owner.workers();
-            let thread = thread::Builder::new()
-                .name(format!("tch-feed-{number}"))
-                .spawn(|| workers.serve())
+            let workers = owner.workers.clone();
+            let thread = Background::start(&format!("tch-feed-{number}"), |_| workers.serve())
                 .map_err(|e| Error::settings(format!("{count} threads could not be started: {e}")))?;
             owner.threads.push(thread);
         }
         Ok(owner)
     }
-
-    pub(super) fn workers(&self) -> Workers {
-        self.workers.clone()
-    }
 }
 
 impl Drop for WorkerThreads {
+    /// Tells the threads to end. Dropping each then waits for it.
     fn drop(&mut self) {
         let (backlog, changed) = &*self.workers.shared;
         lock(backlog).is_closed = true;
         changed.notify_all();
-        for thread in self.threads.drain(..) {
-            // Tasks catch their own panics, so there is nothing to report.
-            let _ = thread.join();
-        }
     }
 }

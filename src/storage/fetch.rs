@@ -6,13 +6,12 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, Weak};
-use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use super::read::descriptor_share;
 use crate::error::{Result, catch_panic};
 use crate::parallel::{NOTABLE_WAIT, time_waiting};
-use crate::sync::{lock, wait};
+use crate::sync::{Background, lock, wait};
 
 /// How many reads are asked for before they are needed.
 const READS_AHEAD: usize = 512;
@@ -96,7 +95,7 @@ struct Queue<S: Store> {
     reserved_bytes: usize,
     /// The largest of the recent items, which is what a read reserves until its size is known.
     expected_bytes: usize,
-    threads: Vec<JoinHandle<()>>,
+    threads: Vec<Background>,
     is_closed: bool,
 }
 
@@ -161,10 +160,7 @@ impl<S: Store> Drop for Fetcher<S> {
         let threads = std::mem::take(&mut queue.threads);
         drop(queue);
         self.0.changed.notify_all();
-        for thread in threads {
-            // Reads catch their own panics, so there is nothing to report.
-            let _ = thread.join();
-        }
+        drop(threads);
     }
 }
 
@@ -199,7 +195,7 @@ impl<S: Store> FetchState<S> {
         let wanted = (queue.threads.len() + new_threads).clamp(1, self.limits.threads);
         for _ in queue.threads.len()..wanted {
             let shared = self.clone();
-            let thread = thread::Builder::new().name("tch-feed-fetch".into()).spawn(move || shared.serve());
+            let thread = Background::start("tch-feed-fetch", move |_| shared.serve());
             // If it cannot start, the others or the workers do its share.
             queue.threads.extend(thread);
         }
@@ -254,6 +250,7 @@ impl<S: Store> Drop for Reservation<S> {
 #[cfg(test)]
 mod tests {
     use std::sync::atomic::AtomicUsize;
+    use std::thread;
 
     use super::*;
     use crate::error::Error;
