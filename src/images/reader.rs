@@ -106,7 +106,7 @@ impl ImageReader {
     /// Gives each sample several [views](super::ImageBatch::views), from one decode. Each takes its group's
     /// geometry in place of the reader's, then the reader's augmentations, and then its group's.
     pub fn views(mut self, groups: impl IntoIterator<Item = Views>) -> Self {
-        self.recipe.groups.0 = groups.into_iter().collect();
+        self.recipe.groups = groups.into_iter().collect();
         self
     }
 

@@ -8,7 +8,7 @@ use super::decode::ImageHeader;
 use super::geometry::Geometry;
 use super::orientation::Orientation;
 use super::trail::Trail;
-use super::views::{View, ViewGroups};
+use super::views::{View, Views, draw_all};
 use crate::error::{Result, require};
 use crate::order::Fingerprint;
 use crate::random::Rng;
@@ -22,7 +22,7 @@ pub(crate) struct Recipe {
     /// In the order in which they are applied.
     pub augmentations: Vec<Augment>,
     /// If there are any, their geometries stand in for the recipe's.
-    pub groups: ViewGroups,
+    pub groups: Vec<Views>,
 }
 
 /// What one image's draws are made from, apart from its size.
@@ -68,7 +68,7 @@ impl Recipe {
             filter: Filter::default(),
             dct_downscale: false,
             augmentations: Vec::new(),
-            groups: ViewGroups::default(),
+            groups: Vec::new(),
         }
     }
 
@@ -77,7 +77,7 @@ impl Recipe {
             self.geometry.check()?;
             self.augmentations.iter().try_for_each(|augment| augment.check(self.geometry.size()))?;
         }
-        self.groups.check(&self.augmentations)?;
+        self.groups.iter().try_for_each(|group| group.check(&self.augmentations))?;
         require!(
             !self.dct_downscale || cfg!(feature = "turbojpeg"),
             "DCT downscaling needs the turbojpeg feature"
@@ -86,7 +86,7 @@ impl Recipe {
     }
 
     pub(crate) fn has_views(&self) -> bool {
-        !self.groups.0.is_empty()
+        !self.groups.is_empty()
     }
 
     /// Whether an image has one crop, which is the same every time.
@@ -106,7 +106,7 @@ impl Recipe {
         Chance { mut rng, quarter_turns }: Chance,
     ) -> Result<Draws<'_>> {
         let views = if self.has_views() {
-            self.groups.draw(&self.augmentations, header.size, self.filter, rng)?
+            draw_all(&self.groups, &self.augmentations, header.size, self.filter, rng)?
         } else {
             let crop = self.geometry.draw(header.size, self.filter, &mut rng)?;
             let mut changes = Changes::of(self.augmentations.iter(), self.geometry.size(), rng);
@@ -124,10 +124,18 @@ impl Recipe {
     pub(crate) fn fingerprint(&self, fingerprint: &mut Fingerprint) {
         let Self { geometry, filter, .. } = self;
         fingerprint.set_sized("geometry", format!("{geometry} {filter}"), format!("{geometry:#} {filter}"));
-        self.groups.fingerprint(fingerprint);
+        self.fingerprint_views(fingerprint);
         self.fingerprint_augmentations(fingerprint);
         if self.dct_downscale {
             fingerprint.set("dct_downscale", "on");
+        }
+    }
+
+    pub(crate) fn fingerprint_views(&self, fingerprint: &mut Fingerprint) {
+        if self.has_views() {
+            let sized = self.groups.iter().map(|group| group.describe(format!("{}", group.geometry)));
+            let open = self.groups.iter().map(|group| group.describe(format!("{:#}", group.geometry)));
+            fingerprint.set_sized("views", String::from_iter(sized), String::from_iter(open));
         }
     }
 

@@ -1,7 +1,5 @@
 //! Several views of one image.
 
-use std::fmt;
-
 use super::augment::{Augment, Changes};
 use super::canvas::crop::Crop;
 use super::canvas::motion::Motion;
@@ -12,7 +10,6 @@ use super::canvas::scratch::Scratch;
 use super::canvas::{Canvas, Decoded};
 use super::geometry::Geometry;
 use crate::error::{Result, require};
-use crate::order::Fingerprint;
 use crate::random::{Purpose, Rng};
 
 const MOST_VIEWS: usize = 256;
@@ -80,6 +77,34 @@ impl Views {
         self
     }
 
+    /// `shared` is the reader's own augmentations.
+    pub(super) fn check(&self, shared: &[Augment]) -> Result<()> {
+        let Self { count, geometry, augmentations } = self;
+        require!(
+            (1..=MOST_VIEWS).contains(count),
+            "a group has {count} views, but must have from 1 to {MOST_VIEWS}"
+        );
+        geometry.check()?;
+        shared.iter().try_for_each(|augment| augment.check(geometry.size()))?;
+        for (only, augment) in augmentations {
+            require!(
+                *only < Some(*count),
+                "{augment:?} is for a view past the last of {count}, which count from 0"
+            );
+            augment.check(geometry.size())?;
+        }
+        Ok(())
+    }
+
+    /// Saved positions hold this text. `geometry` is that of the group's geometry, with or without its sizes.
+    pub(super) fn describe(&self, geometry: String) -> String {
+        let mut text = format!("[ {} x {geometry}", self.count);
+        for (only, augment) in &self.augmentations {
+            text += &format!(" {}:{augment:?}", only.map_or("all".into(), |view| view.to_string()));
+        }
+        text + " ]"
+    }
+
     fn augmentations_of(&self, view: usize) -> impl DoubleEndedIterator<Item = &Augment> {
         self.augmentations
             .iter()
@@ -139,68 +164,23 @@ pub(crate) fn change_all(views: &[View], scratch: &mut Scratch, deliver: Deliver
     Ok(motions)
 }
 
-/// A reader's groups of views. `shared` is its own augmentations, which come first in every view.
-#[derive(Clone, Default)]
-pub(crate) struct ViewGroups(pub Vec<Views>);
-
-impl ViewGroups {
-    pub(crate) fn check(&self, shared: &[Augment]) -> Result<()> {
-        for Views { count, geometry, augmentations } in &self.0 {
-            require!(
-                (1..=MOST_VIEWS).contains(count),
-                "a group has {count} views, but must have from 1 to {MOST_VIEWS}"
-            );
-            geometry.check()?;
-            shared.iter().try_for_each(|augment| augment.check(geometry.size()))?;
-            for (only, augment) in augmentations {
-                require!(
-                    *only < Some(*count),
-                    "{augment:?} is for a view past the last of {count}, which count from 0"
-                );
-                augment.check(geometry.size())?;
-            }
-        }
-        Ok(())
-    }
-
-    pub(crate) fn draw<'a>(
-        &'a self,
-        shared: &'a [Augment],
-        size: (usize, usize),
-        filter: Filter,
-        mut rng: Rng,
-    ) -> Result<Vec<View<'a>>> {
-        let key = rng.bits();
-        let mut views = Vec::new();
-        for (number, group) in self.0.iter().enumerate() {
-            for view in 0..group.count {
-                let mut rng = Rng::keyed(Purpose::View, &[key, number as u64, view as u64]);
-                let crop = group.geometry.draw(size, filter, &mut rng)?;
-                let augments = shared.iter().chain(group.augmentations_of(view));
-                views.push(View { crop, changes: Changes::of(augments, group.geometry.size(), rng) });
-            }
-        }
-        Ok(views)
-    }
-
-    pub(crate) fn fingerprint(&self, fingerprint: &mut Fingerprint) {
-        if !self.0.is_empty() {
-            fingerprint.set_sized("views", self, format!("{self:#}"));
+/// Draws each view of each group. `shared` is the reader's own augmentations, which come first in every view.
+pub(super) fn draw_all<'a>(
+    groups: &'a [Views],
+    shared: &'a [Augment],
+    size: (usize, usize),
+    filter: Filter,
+    mut rng: Rng,
+) -> Result<Vec<View<'a>>> {
+    let key = rng.bits();
+    let mut views = Vec::new();
+    for (number, group) in groups.iter().enumerate() {
+        for view in 0..group.count {
+            let mut rng = Rng::keyed(Purpose::View, &[key, number as u64, view as u64]);
+            let crop = group.geometry.draw(size, filter, &mut rng)?;
+            let augments = shared.iter().chain(group.augmentations_of(view));
+            views.push(View { crop, changes: Changes::of(augments, group.geometry.size(), rng) });
         }
     }
-}
-
-// Saved positions hold this text.
-impl fmt::Display for ViewGroups {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for Views { count, geometry, augmentations } in &self.0 {
-            write!(f, "[ {count} x ")?;
-            geometry.fmt(f)?;
-            for (only, augment) in augmentations {
-                write!(f, " {}:{augment:?}", only.map_or("all".into(), |view| view.to_string()))?;
-            }
-            write!(f, " ]")?;
-        }
-        Ok(())
-    }
+    Ok(views)
 }

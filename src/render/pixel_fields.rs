@@ -5,7 +5,7 @@ use tch::Tensor;
 use crate::error::Result;
 use crate::loader::{Field, Job, NamedTensors};
 use crate::packer::Packer;
-use crate::pixels::views::{Outgoing, ViewGroups};
+use crate::pixels::views::{Outgoing, Views};
 
 const IMAGES: &str = "images";
 
@@ -17,16 +17,16 @@ pub(crate) struct PixelFields {
 
 impl PixelFields {
     /// `size` is that of the images, where there are no views.
-    pub(crate) fn new(packer: &Packer, size: (usize, usize), groups: &ViewGroups) -> Self {
+    pub(crate) fn new(packer: &Packer, size: (usize, usize), groups: &[Views]) -> Self {
         let field = |name: &str, axes: &[usize], size| {
             Field::of_kind(name, packer.host_kind(), &[axes, &packer.host_shape(size)].concat())
         };
-        if groups.0.is_empty() {
+        if groups.is_empty() {
             return Self { fields: vec![field(IMAGES, &[], size)], places: vec![(0, 0)] };
         }
         let mut fields = Vec::new();
         let mut places = Vec::new();
-        for (number, group) in groups.0.iter().enumerate() {
+        for (number, group) in groups.iter().enumerate() {
             fields.push(field(&format!("views.{number}"), &[group.count], group.geometry.size()));
             places.extend((0..group.count).map(|place| (number, place)));
         }

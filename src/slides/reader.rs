@@ -137,7 +137,7 @@ impl SlideReader {
     /// As [`ImageReader::views`](crate::images::ImageReader::views). The views are taken from the patch, at the
     /// size that it would else be delivered in.
     pub fn views(mut self, groups: impl IntoIterator<Item = Views>) -> Self {
-        self.recipe.groups.0 = groups.into_iter().collect();
+        self.recipe.groups = groups.into_iter().collect();
         self
     }
 
@@ -196,7 +196,7 @@ impl SlideReader {
             )
         };
         fingerprint.set_sized("geometry", geometry(&resize.to_string()), geometry(ANY_SIZE));
-        self.recipe.groups.fingerprint(fingerprint);
+        self.recipe.fingerprint_views(fingerprint);
         if self.tolerance != Tolerance::DEFAULT {
             fingerprint.set("mpp tolerance", self.tolerance.0);
         }

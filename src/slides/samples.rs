@@ -21,7 +21,7 @@ use crate::pixels::canvas::scratch::Scratch;
 use crate::pixels::canvas::{Decoded, pixel};
 use crate::pixels::decode::ImageHeader;
 use crate::pixels::trail::{SlideArea, Trail};
-use crate::pixels::views::{Deliver, Outgoing, ViewGroups, change_all, crop_all};
+use crate::pixels::views::{Deliver, Outgoing, change_all, crop_all};
 use crate::pixels::{Geometry, Views};
 use crate::random::Rng;
 use crate::render::columns::{ColumnWriter, require_trail};
@@ -79,7 +79,7 @@ impl PatchSamples {
         }
         let groups = match reader.scales.len() {
             0 => &reader.recipe.groups,
-            count => &ViewGroups(vec![Views::new(count, Geometry::stretch(width, height))]),
+            count => &vec![Views::new(count, Geometry::stretch(width, height))],
         };
         let options = ReadOptions { budget: settings.cache_bytes, ..reader.options };
         let pixels = PixelFields::new(&packer, resolved.output, groups);
