@@ -140,15 +140,6 @@ pub(crate) enum Outgoing<'a> {
     },
 }
 
-impl Outgoing<'_> {
-    pub(crate) fn size(&self) -> (usize, usize) {
-        match self {
-            Self::Finished(image) => (image.width, image.height),
-            Self::InOnePass { pass, .. } => pass.size(),
-        }
-    }
-}
-
 /// Takes a view's number among all groups, and its pixels.
 pub(crate) type Deliver<'a> = &'a mut dyn FnMut(usize, Outgoing);
 

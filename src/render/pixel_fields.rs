@@ -11,8 +11,8 @@ const IMAGES: &str = "images";
 
 pub(crate) struct PixelFields {
     pub fields: Vec<Field>,
-    /// For each view, its field and its place in that.
-    places: Vec<(usize, usize)>,
+    /// For each view, its field, its place in that, and the number of views there.
+    places: Vec<(usize, usize, usize)>,
 }
 
 impl PixelFields {
@@ -22,22 +22,22 @@ impl PixelFields {
             Field::of_kind(name, packer.host_kind(), &[axes, &packer.host_shape(size)].concat())
         };
         if groups.is_empty() {
-            return Self { fields: vec![field(IMAGES, &[], size)], places: vec![(0, 0)] };
+            return Self { fields: vec![field(IMAGES, &[], size)], places: vec![(0, 0, 1)] };
         }
         let mut fields = Vec::new();
         let mut places = Vec::new();
         for (number, group) in groups.iter().enumerate() {
             fields.push(field(&format!("views.{number}"), &[group.count], group.geometry.size()));
-            places.extend((0..group.count).map(|place| (number, place)));
+            places.extend((0..group.count).map(|place| (number, place, group.count)));
         }
         Self { fields, places }
     }
 
     pub(crate) fn write(&self, packer: &Packer, view: usize, pixels: Outgoing, job: &mut Job) {
-        let (field, place) = self.places[view];
-        let (width, height) = pixels.size();
-        let len = width * height * packer.packing.channels() * packer.host_kind().elt_size_in_bytes();
-        packer.write(pixels, &mut job.cell(&self.fields[field].name)[place * len..][..len]);
+        let (field, place, count) = self.places[view];
+        let cell = job.cell::<u8>(&self.fields[field].name);
+        let len = cell.len() / count;
+        packer.write(pixels, &mut cell[place * len..][..len]);
     }
 
     pub(crate) fn finish(&self, packer: &Packer, tensors: &mut NamedTensors) -> Result<()> {
