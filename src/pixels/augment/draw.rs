@@ -1,5 +1,6 @@
 //! From augmentations to what they do to one image. The order of the draws is part of every released stream.
 
+use std::ops::RangeInclusive;
 use std::{array, fmt};
 
 use super::change::{self, Change};
@@ -45,7 +46,42 @@ impl<'a> Changes<'a> {
             if !rng.chance(augment.probability) {
                 continue;
             }
+            let warping = Warping {
+                filter: augment.filter.unwrap_or(Filter::Nearest),
+                fill: augment.fill.map_or(0, pixel),
+            };
+            let warped = |warp| Change::Motion(Motion::Warp(warp, warping));
+            let mut within = |range: &RangeInclusive<f64>| rng.uniform(*range.start(), *range.end());
             match &augment.transform {
+                Transform::Fixed(_, change) => drawn.push(*change),
+                Transform::Ranged { change, range, .. } => drawn.push(change(within(range) as f32)),
+                Transform::QuarterTurns => {
+                    drawn.extend(Motion::quarter_turns(rng.below(4), size).map(Change::Motion))
+                }
+                Transform::Rotate(degrees) => drawn.push(warped(Warp::rotation(within(degrees), size))),
+                Transform::Affine(affine) => drawn.push(warped(affine.draw(size, &mut rng))),
+                Transform::Blur { kernel, sigma } => {
+                    let kernel = kernel.unwrap_or((size.0.min(size.1) / 10) | 1);
+                    drawn.push(Change::Blur { kernel, sigma: within(sigma) });
+                }
+                Transform::Erase(colour) => {
+                    let Some(area) = random_box(size, &(0.02..=0.33), &(0.3..=3.3), &mut rng) else {
+                        continue;
+                    };
+                    drawn.push(match *colour {
+                        Some(colour) => Change::Paint(area, colour),
+                        None => Change::Noise { area, seed: rng.bits() },
+                    });
+                }
+                Transform::Stain(strength) => {
+                    let mut around =
+                        |centre: f64| array::from_fn(|_| rng.uniform(centre - strength, centre + strength));
+                    drawn.push(Change::Stain { gain: around(1.0), shift: around(0.0) });
+                }
+                Transform::Policy(policy) => policy.draw(size, warping, &mut rng, &mut drawn),
+                Transform::Timm(policy) => {
+                    policy.draw(size, augment.filter, augment.fill, &mut rng, &mut drawn)
+                }
                 Transform::Group(Grouping::OneOf, choices) => {
                     pending.push(&choices[rng.below(choices.len())])
                 }
@@ -55,14 +91,9 @@ impl<'a> Changes<'a> {
                     pending.extend(steps);
                     rng.shuffle(&mut pending[first..]);
                 }
-                Transform::Policy(policy) => policy.draw(size, augment.warping(), &mut rng, &mut drawn),
-                Transform::Timm(policy) => {
-                    policy.draw(size, augment.filter, augment.fill, &mut rng, &mut drawn)
-                }
                 Transform::Custom { closure, .. } => {
                     return Self { drawn, then: Some(Custom { closure: &**closure, rng, later: pending }) };
                 }
-                _ => drawn.extend(augment.draw_single(size, &mut rng)),
             }
         }
         Self { drawn, then: None }
@@ -110,47 +141,6 @@ impl<'a> Custom<'a> {
         }
         image.set_rgb(width, height, picture.pixels().as_flattened());
         Ok(Changes::draw(self.later.clone(), (width, height), rng))
-    }
-}
-
-impl Augment {
-    fn warping(&self) -> Warping {
-        Warping { filter: self.filter.unwrap_or(Filter::Nearest), fill: self.fill.map_or(0, pixel) }
-    }
-
-    /// For an operation that makes at most one change.
-    fn draw_single(&self, size: (usize, usize), rng: &mut Rng) -> Option<Change> {
-        let warped = |warp| Change::Motion(Motion::Warp(warp, self.warping()));
-        Some(match &self.transform {
-            Transform::Fixed(_, change) => *change,
-            Transform::Ranged { change, range, .. } => {
-                change(rng.uniform(*range.start(), *range.end()) as f32)
-            }
-            Transform::QuarterTurns => Change::Motion(Motion::quarter_turns(rng.below(4), size)?),
-            Transform::Rotate(range) => {
-                warped(Warp::rotation(rng.uniform(*range.start(), *range.end()), size))
-            }
-            Transform::Affine(affine) => warped(affine.draw(size, rng)),
-            Transform::Blur { kernel, sigma } => Change::Blur {
-                kernel: kernel.unwrap_or((size.0.min(size.1) / 10) | 1),
-                sigma: rng.uniform(*sigma.start(), *sigma.end()),
-            },
-            Transform::Erase(colour) => {
-                let area = random_box(size, &(0.02..=0.33), &(0.3..=3.3), rng)?;
-                colour.map_or_else(
-                    || Change::Noise { area, seed: rng.bits() },
-                    |colour| Change::Paint(area, colour),
-                )
-            }
-            Transform::Stain(strength) => {
-                let mut around =
-                    |centre: f64| array::from_fn(|_| rng.uniform(centre - strength, centre + strength));
-                Change::Stain { gain: around(1.0), shift: around(0.0) }
-            }
-            Transform::Policy(_) | Transform::Timm(_) | Transform::Group(..) | Transform::Custom { .. } => {
-                unreachable!("{self:?} may make several changes")
-            }
-        })
     }
 }
 

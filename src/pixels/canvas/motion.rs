@@ -19,17 +19,14 @@ pub(crate) struct Warping {
     pub fill: Pixel,
 }
 
-impl Warping {
-    pub(crate) const NEAREST_ON_BLACK: Self = Self { filter: Filter::Nearest, fill: 0 };
-}
-
 impl Motion {
     /// Anticlockwise, for a square.
     pub(crate) fn quarter_turns(turns: usize, size: (usize, usize)) -> Option<Self> {
+        let on_black = Warping { filter: Filter::Nearest, fill: 0 };
         match turns {
             0 => None,
             2 => Some(Self::HalfTurn),
-            _ => Some(Self::Warp(Warp::rotation(90.0 * turns as f64, size), Warping::NEAREST_ON_BLACK)),
+            _ => Some(Self::Warp(Warp::rotation(90.0 * turns as f64, size), on_black)),
         }
     }
 
