@@ -11,22 +11,14 @@ pub(crate) struct Orientation {
     flips_down: bool,
 }
 
-/// For the tag's values from 1 to 8.
-const OF_TAG: [[bool; 3]; 8] = [
-    [false, false, false],
-    [false, true, false],
-    [false, true, true],
-    [false, false, true],
-    [true, false, false],
-    [true, true, false],
-    [true, true, true],
-    [true, false, true],
-];
-
 impl From<image::metadata::Orientation> for Orientation {
     fn from(tag: image::metadata::Orientation) -> Self {
-        let [transposes, flips_across, flips_down] = OF_TAG[usize::from(tag.to_exif()) - 1];
-        Self { transposes, flips_across, flips_down }
+        let value = tag.to_exif();
+        Self {
+            transposes: matches!(value, 5..=8),
+            flips_across: matches!(value, 2 | 3 | 6 | 7),
+            flips_down: matches!(value, 3 | 4 | 7 | 8),
+        }
     }
 }
 
