@@ -23,16 +23,20 @@ pub(crate) fn check_size(what: &str, size: usize) -> Result<()> {
 
 /// How an image of any size becomes one of the batch's size. Sides are at most 8,192 pixels.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Geometry(Framing);
+pub struct Geometry {
+    /// The output's width and height.
+    size: [usize; 2],
+    framing: Framing,
+}
 
 #[derive(Clone, Debug, PartialEq)]
 enum Framing {
-    Stretch { width: usize, height: usize },
-    CenterCrop { resize: usize, size: usize },
-    RandomResizedCrop { size: usize, area: RangeInclusive<f64>, ratio: RangeInclusive<f64> },
-    PadCrop { size: usize, padding: usize },
-    Letterbox { width: usize, height: usize, fill: [u8; 3] },
-    ResizeAndCrop { resize: [usize; 2], size: [usize; 2], mode: CropMode },
+    Stretch,
+    CenterCrop { resize: usize },
+    RandomResizedCrop { area: RangeInclusive<f64>, ratio: RangeInclusive<f64> },
+    PadCrop { padding: usize },
+    Letterbox { fill: [u8; 3] },
+    ResizeAndCrop { resize: [usize; 2], mode: CropMode },
 }
 
 /// How [`Geometry::resize_and_crop`] resizes: timm's `crop_mode`.
@@ -64,13 +68,13 @@ impl CropMode {
 impl Geometry {
     /// Resizes the whole image to `width` by `height`, whatever its proportions.
     pub fn stretch(width: usize, height: usize) -> Self {
-        Self(Framing::Stretch { width, height })
+        Self { size: [width, height], framing: Framing::Stretch }
     }
 
     /// Resizes the shorter side to `resize`, then takes the centre square of `size`: torchvision's
     /// `Resize` and `CenterCrop`.
     pub fn center_crop(size: usize, resize: usize) -> Self {
-        Self(Framing::CenterCrop { resize, size })
+        Self { size: [size; 2], framing: Framing::CenterCrop { resize } }
     }
 
     /// torchvision's `RandomResizedCrop`: 8% to 100% of the area, in proportions from 3:4 to 4:3,
@@ -86,60 +90,55 @@ impl Geometry {
         area: RangeInclusive<f64>,
         ratio: RangeInclusive<f64>,
     ) -> Self {
-        Self(Framing::RandomResizedCrop { size, area, ratio })
+        Self { size: [size; 2], framing: Framing::RandomResizedCrop { area, ratio } }
     }
 
     /// Adds `padding` black pixels on each side, then takes a random square of `size` without
     /// resizing: the CIFAR recipe. An image that is still too small is an error.
     pub fn pad_crop(size: usize, padding: usize) -> Self {
-        Self(Framing::PadCrop { size, padding })
+        Self { size: [size; 2], framing: Framing::PadCrop { padding } }
     }
 
     /// Resizes the whole image to fit `width` by `height` in its own proportions, and centres it on `fill`, which
     /// for YOLO is `[114; 3]`. It loses no box.
     pub fn letterbox(width: usize, height: usize, fill: [u8; 3]) -> Self {
-        Self(Framing::Letterbox { width, height, fill })
+        Self { size: [width, height], framing: Framing::Letterbox { fill } }
     }
 
     /// timm's evaluation crop, for any `mode` and proportions: resizes by `resize`, and takes the centre of `size`. Each
     /// is a width and a height.
     pub fn resize_and_crop(size: [usize; 2], resize: [usize; 2], mode: CropMode) -> Self {
-        Self(Framing::ResizeAndCrop { resize, size, mode })
+        Self { size, framing: Framing::ResizeAndCrop { resize, mode } }
     }
 
     /// The output's width and height.
     pub(crate) fn size(&self) -> (usize, usize) {
-        match self.0 {
-            Framing::Stretch { width, height } | Framing::Letterbox { width, height, .. } => (width, height),
-            Framing::ResizeAndCrop { size, .. } => size.into(),
-            Framing::CenterCrop { size, .. }
-            | Framing::RandomResizedCrop { size, .. }
-            | Framing::PadCrop { size, .. } => (size, size),
-        }
+        self.size.into()
     }
 
     pub(crate) fn is_random(&self) -> bool {
-        matches!(self.0, Framing::RandomResizedCrop { .. } | Framing::PadCrop { .. })
+        matches!(self.framing, Framing::RandomResizedCrop { .. } | Framing::PadCrop { .. })
     }
 
     pub(crate) fn check(&self) -> Result<()> {
-        check_size("size", self.size().0)?;
-        check_size("size", self.size().1)?;
+        let size @ [width, height] = self.size;
+        check_size("size", width)?;
+        check_size("size", height)?;
         let positive = |range: &RangeInclusive<f64>| {
             *range.start() > 0.0 && range.end().is_finite() && !range.is_empty()
         };
-        match &self.0 {
-            Framing::Stretch { .. } | Framing::Letterbox { .. } => {}
-            Framing::CenterCrop { resize, size } => {
+        match &self.framing {
+            Framing::Stretch | Framing::Letterbox { .. } => {}
+            Framing::CenterCrop { resize } => {
                 require!(
-                    resize >= size,
-                    "a centre crop of {size} does not fit in an image resized to {resize}"
+                    *resize >= width,
+                    "a centre crop of {width} does not fit in an image resized to {resize}"
                 );
                 require!(*resize < 1 << 16, "resizing to {resize} is over the limit of 65535");
             }
-            Framing::ResizeAndCrop { resize, size, .. } => {
+            Framing::ResizeAndCrop { resize, .. } => {
                 require!(
-                    resize[0] >= size[0] && resize[1] >= size[1],
+                    resize[0] >= width && resize[1] >= height,
                     "a crop of {size:?} does not fit in an image resized to {resize:?}"
                 );
                 require!(
@@ -147,15 +146,18 @@ impl Geometry {
                     "resizing to {resize:?} is over the limit of 65535"
                 );
             }
-            Framing::RandomResizedCrop { area, ratio, .. } => {
+            Framing::RandomResizedCrop { area, ratio } => {
                 require!(
                     positive(area) && *area.end() <= 1.0,
                     "the crop's area is {area:?}, but must be above 0 and at most 1"
                 );
                 require!(positive(ratio), "the crop's ratio is {ratio:?}, but must be above 0");
             }
-            Framing::PadCrop { size, padding } => {
-                require!(padding < size, "a padding of {padding} would let a crop of {size} miss the image");
+            Framing::PadCrop { padding } => {
+                require!(
+                    *padding < width,
+                    "a padding of {padding} would let a crop of {width} miss the image"
+                );
             }
         }
         Ok(())
@@ -167,71 +169,64 @@ impl Geometry {
         filter: Filter,
         rng: &mut Rng,
     ) -> Result<Crop> {
-        let mut corner = (0, 0);
-        let mut padding = 0;
-        let (across, down) = match self.0 {
-            Framing::Stretch { width: to_width, height: to_height } => {
-                (Axis::new(0..width, to_width), Axis::new(0..height, to_height))
+        let (own, size) = ([width, height], self.size);
+        // Unless a corner is drawn, what is resampled lies in the middle.
+        let mut corner = None;
+        let [across, down] = match self.framing {
+            Framing::Stretch => [Axis::new(0..width, size[0]), Axis::new(0..height, size[1])],
+            Framing::Letterbox { .. } => {
+                let scale = (size[0] as f64 / width as f64).min(size[1] as f64 / height as f64);
+                own.map(|len| Axis::new(0..len, ((len as f64 * scale).round_ties_even() as usize).max(1)))
             }
-            Framing::Letterbox { width: to_width, height: to_height, fill } => {
-                let scale = (to_width as f64 / width as f64).min(to_height as f64 / height as f64);
-                let [across, down] = [width, height]
-                    .map(|len| Axis::new(0..len, ((len as f64 * scale).round_ties_even() as usize).max(1)));
-                corner = ((to_width - across.kept.len()) / 2, (to_height - down.kept.len()) / 2);
-                padding = pixel(fill);
-                (across, down)
-            }
-            Framing::CenterCrop { resize, size } => {
-                let same = Self::resize_and_crop([size; 2], [resize; 2], CropMode::Center);
-                return same.draw((width, height), filter, rng);
-            }
-            Framing::ResizeAndCrop { resize, size, mode } => {
-                let own = [width, height];
-                let resized = mode.resized(own, resize);
-                let [across, down] = [0, 1].map(|axis| {
-                    let first =
-                        (resized[axis].saturating_sub(size[axis]) as f64 / 2.0).round_ties_even() as usize;
-                    Axis {
-                        kept: first..first + size[axis].min(resized[axis]),
-                        ..Axis::new(0..own[axis], resized[axis])
-                    }
-                });
-                corner = ((size[0] - across.kept.len()) / 2, (size[1] - down.kept.len()) / 2);
-                if let CropMode::Border(fill) = mode {
-                    padding = pixel(fill);
-                }
-                (across, down)
-            }
-            Framing::RandomResizedCrop { size, ref area, ref ratio } => {
+            Framing::CenterCrop { resize } => centre(own, CropMode::Center.resized(own, [resize; 2]), size),
+            Framing::ResizeAndCrop { resize, mode } => centre(own, mode.resized(own, resize), size),
+            Framing::RandomResizedCrop { ref area, ref ratio } => {
                 let crop = random_box((width, height), area, ratio, rng).unwrap_or_else(|| {
-                    let own = width as f64 / height as f64;
-                    let allowed = own.clamp(*ratio.start(), *ratio.end());
+                    let allowed = (width as f64 / height as f64).clamp(*ratio.start(), *ratio.end());
                     let fit = |len: f64, most: usize| (len.round_ties_even() as usize).clamp(1, most);
                     let w = fit(height as f64 * allowed, width);
                     let h = fit(width as f64 / allowed, height);
                     Rect { x: (width - w) / 2, y: (height - h) / 2, width: w, height: h }
                 });
-                (Axis::new(crop.x..crop.x + crop.width, size), Axis::new(crop.y..crop.y + crop.height, size))
+                [
+                    Axis::new(crop.x..crop.x + crop.width, size[0]),
+                    Axis::new(crop.y..crop.y + crop.height, size[1]),
+                ]
             }
-            Framing::PadCrop { size, padding } => {
-                if width.min(height) + 2 * padding < size {
+            Framing::PadCrop { padding } => {
+                let side = size[0];
+                if width.min(height) + 2 * padding < side {
                     bad_data!(
-                        "the image is {width} x {height}, too small for a crop of {size} with a padding of {padding}"
+                        "the image is {width} x {height}, too small for a crop of {side} with a padding of {padding}"
                     );
                 }
-                let mut axis = |len: usize| {
-                    let start = rng.below(len + 2 * padding - size + 1);
-                    let bounds = start.saturating_sub(padding)..(start + size - padding).min(len);
+                let [(across, x), (down, y)] = own.map(|len| {
+                    let start = rng.below(len + 2 * padding - side + 1);
+                    let bounds = start.saturating_sub(padding)..(start + side - padding).min(len);
                     (Axis::new(bounds.clone(), bounds.len()), padding.saturating_sub(start))
-                };
-                let (across, x) = axis(width);
-                let (down, y) = axis(height);
-                corner = (x, y);
-                (across, down)
+                });
+                corner = Some((x, y));
+                [across, down]
             }
+        };
+        let corner = corner.unwrap_or(((size[0] - across.kept.len()) / 2, (size[1] - down.kept.len()) / 2));
+        let padding = match self.framing {
+            Framing::Letterbox { fill } | Framing::ResizeAndCrop { mode: CropMode::Border(fill), .. } => {
+                pixel(fill)
+            }
+            _ => 0,
         };
         Ok(Crop { resampling: Resampling { across, down, filter }, corner, size: self.size(), padding })
     }
+}
+
+/// Resizes an image from its `own` size, and keeps as much of the centre as fits in `size`.
+fn centre(own: [usize; 2], resized: [usize; 2], size: [usize; 2]) -> [Axis; 2] {
+    [0, 1].map(|axis| {
+        let first = (resized[axis].saturating_sub(size[axis]) as f64 / 2.0).round_ties_even() as usize;
+        let kept = first..first + size[axis].min(resized[axis]);
+        Axis { kept, ..Axis::new(0..own[axis], resized[axis]) }
+    })
 }
 
 /// A box with a random share of the area and a log-uniform ratio, if one of ten tries fits.
@@ -254,39 +249,31 @@ pub(super) fn random_box(
 impl fmt::Display for Geometry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let are_open = f.alternate();
-        let sizes = |sizes: &[&usize]| {
-            sizes
-                .iter()
-                .map(|size| if are_open { ANY_SIZE.into() } else { size.to_string() })
-                .collect::<Vec<_>>()
-                .join(" ")
-        };
-        match &self.0 {
-            Framing::Stretch { width, height } => write!(f, "stretch {}", sizes(&[width, height])),
-            Framing::CenterCrop { resize, size } => write!(f, "center_crop {}", sizes(&[resize, size])),
-            Framing::RandomResizedCrop { size, area, ratio } => {
+        let shown = |size: usize| if are_open { ANY_SIZE.into() } else { size.to_string() };
+        let [width, height] = self.size.map(shown);
+        match &self.framing {
+            Framing::Stretch => write!(f, "stretch {width} {height}"),
+            Framing::CenterCrop { resize } => write!(f, "center_crop {} {width}", shown(*resize)),
+            Framing::RandomResizedCrop { area, ratio } => {
                 write!(
                     f,
-                    "random_resized_crop {} {} {} {} {}",
-                    sizes(&[size]),
+                    "random_resized_crop {width} {} {} {} {}",
                     area.start(),
                     area.end(),
                     ratio.start(),
                     ratio.end()
                 )
             }
-            Framing::Letterbox { width, height, fill: [r, g, b] } => {
-                write!(f, "letterbox {} {r} {g} {b}", sizes(&[width, height]))
-            }
-            Framing::ResizeAndCrop { resize, size, mode } => {
-                write!(f, "resize_and_crop {}", sizes(&[&resize[0], &resize[1], &size[0], &size[1]]))?;
+            Framing::Letterbox { fill: [r, g, b] } => write!(f, "letterbox {width} {height} {r} {g} {b}"),
+            Framing::ResizeAndCrop { resize, mode } => {
+                write!(f, "resize_and_crop {} {} {width} {height}", shown(resize[0]), shown(resize[1]))?;
                 match mode {
                     CropMode::Center => write!(f, " center"),
                     CropMode::Squash => write!(f, " squash"),
                     CropMode::Border([r, g, b]) => write!(f, " border {r} {g} {b}"),
                 }
             }
-            Framing::PadCrop { size, padding } => write!(f, "pad_crop {}", sizes(&[size, padding])),
+            Framing::PadCrop { padding } => write!(f, "pad_crop {width} {}", shown(*padding)),
         }
     }
 }
