@@ -41,16 +41,7 @@ fn check_room(pipeline: &Pipeline, bytes_each: usize) -> Result<()> {
 pub(super) fn warm(pipeline: &Pipeline, settings: &Settings) -> Result<()> {
     let (width, height) = pipeline.recipe.geometry.size();
     check_room(pipeline, width * height * size_of::<Pixel>())?;
-    let bytes = pipeline.field("image", &[]).item_bytes();
-    let read = |id| {
-        let mut aligned = vec![0u32; bytes.div_ceil(4)];
-        pipeline.write(
-            id,
-            Rng::new(0).into(),
-            &Requests::default(),
-            &mut bytemuck::cast_slice_mut(&mut aligned)[..bytes],
-        )
-    };
+    let read = |id| pipeline.render(id, Rng::new(0).into(), &Requests::default(), &mut |_, _| {}).map(drop);
     let outcomes = parallel::map_waiting(settings.workers.count(), 0..pipeline.set().len(), read);
     triage(outcomes, settings).map(drop)
 }
