@@ -1,9 +1,8 @@
 //! A whole image set, decoded once.
 
-use std::collections::HashMap;
-
 use tch::{Kind, Tensor};
 
+use super::classes::Unreadable;
 use crate::cure::{Message, Setting, message};
 use crate::device::Resident;
 use crate::error::{Error, Result};
@@ -18,13 +17,7 @@ use crate::storage::Requests;
 /// The images as bytes on the device.
 pub(super) struct ImageBank {
     images: Resident,
-    unreadable: HashMap<usize, Error>,
-}
-
-/// Keeps the errors that the policy skips, and fails on the first that it does not.
-fn triage(outcomes: Vec<Result<()>>, settings: &Settings) -> Result<HashMap<usize, Error>> {
-    let errors = outcomes.into_iter().enumerate().filter_map(|(id, outcome)| Some((id, outcome.err()?)));
-    errors.map(|(id, error)| if settings.skips(&error) { Ok((id, error)) } else { Err(error) }).collect()
+    pub unreadable: Unreadable,
 }
 
 fn too_large() -> Message {
@@ -43,7 +36,7 @@ pub(super) fn warm(pipeline: &Pipeline, settings: &Settings) -> Result<()> {
     check_room(pipeline, width * height * size_of::<Pixel>())?;
     let read = |id| pipeline.render(id, Rng::new(0).into(), &Requests::default(), &mut |_, _| {}).map(drop);
     let outcomes = parallel::map_waiting(settings.workers.count(), 0..pipeline.set().len(), read);
-    triage(outcomes, settings).map(drop)
+    Unreadable::of(0, outcomes, settings).map(drop)
 }
 
 impl ImageBank {
@@ -63,13 +56,9 @@ impl ImageBank {
         let read = |(id, out)| pipeline.write(id, Rng::new(0).into(), &Requests::default(), out);
         let outcomes = parallel::map_waiting(settings.workers.count(), rows, read);
         Ok(Self {
-            unreadable: triage(outcomes, settings)?,
+            unreadable: Unreadable::of(0, outcomes, settings)?,
             images: Resident::upload(&host, settings.device)?,
         })
-    }
-
-    pub(super) fn check(&self, id: usize) -> Result<()> {
-        self.unreadable.get(&id).map_or(Ok(()), |error| Err(error.duplicate()))
     }
 
     /// A copy of the images at `ids`, which has any shape.

@@ -1,5 +1,6 @@
 //! What any kind of episode asks of its classes.
 
+use std::collections::HashMap;
 use std::path::Path;
 
 use crate::error::{Error, Result, require};
@@ -43,6 +44,23 @@ pub(crate) fn check_classes(
         warning!("{message}; they are left out");
     }
     Ok(())
+}
+
+/// The errors of the images that a bank lacks, by id. They are reported when an episode draws one.
+pub(crate) struct Unreadable(HashMap<usize, Error>);
+
+impl Unreadable {
+    /// Keeps the errors that the policy skips, and fails on the first that it does not. The ids count from `first`.
+    pub(crate) fn of(first: usize, outcomes: Vec<Result<()>>, settings: &Settings) -> Result<Self> {
+        let errors = (first..).zip(outcomes).filter_map(|(id, outcome)| Some((id, outcome.err()?)));
+        let kept =
+            errors.map(|(id, error)| if settings.skips(&error) { Ok((id, error)) } else { Err(error) });
+        kept.collect::<Result<_>>().map(Self)
+    }
+
+    pub(crate) fn check(&self, id: usize) -> Result<()> {
+        self.0.get(&id).map_or(Ok(()), |error| Err(error.duplicate()))
+    }
 }
 
 /// The first of the candidates that `read` accepts. Only training under the skip policy goes past

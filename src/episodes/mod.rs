@@ -28,5 +28,5 @@ mod reader;
 mod sampler;
 
 pub use batch::EpisodeBatch;
-pub(crate) use classes::{check_classes, check_counts, readable};
+pub(crate) use classes::{Unreadable, check_classes, check_counts, readable};
 pub use reader::EpisodeReader;

@@ -199,7 +199,7 @@ impl Indexed for EpisodeSampler {
         for (side, count) in [(SUPPORT, shots), (QUERY, queries)] {
             for slot in 0..count {
                 let id = readable(&mut candidates, &self.settings, job, |id, job| match &self.bank {
-                    Some(bank) => bank.check(id),
+                    Some(bank) => bank.unreadable.check(id),
                     None => {
                         let cell = job.cell::<u8>(side.images);
                         let len = cell.len() / count;

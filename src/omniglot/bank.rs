@@ -4,7 +4,6 @@
 //! pixels by `ty * size + tx`. A table lists each turn's source pixels twice over, which makes any
 //! turn with any roll one window of that table.
 
-use std::collections::HashMap;
 use std::ops::Range;
 
 use rayon::ThreadPoolBuilder;
@@ -14,6 +13,7 @@ use tch::{Kind, Tensor};
 use super::OmniglotSet;
 use super::writer::{PER_LEVEL, Rolled};
 use crate::device::{Resident, prefer_huge_pages};
+use crate::episodes::Unreadable;
 use crate::error::{Error, Result, catch_panic, require};
 use crate::loader::Settings;
 use crate::memory;
@@ -34,7 +34,7 @@ pub(super) struct DrawingBank {
     ink: [Vec<u8>; 2],
     /// The blank margins of each drawing, anticlockwise from the left: left, bottom, right, top.
     margins: Vec<[u8; 4]>,
-    unreadable: HashMap<usize, Error>,
+    pub unreadable: Unreadable,
     /// The ink and the table, when batches are gathered by `finish`.
     on_device: Option<[Resident; 2]>,
 }
@@ -63,21 +63,14 @@ impl DrawingBank {
         };
         let mut ink = zeros();
         let pixels = size * size;
-        let drawings = ink.chunks_mut(pixels).zip(ids.clone());
-        let decode = |(out, id): (&mut [u8], usize)| {
-            let decoded = catch_panic(|| Scratch::with(|scratch| decode(set, id, size, scratch, out)));
-            decoded.map(|()| margins(out, size)).map_err(|e| e.at(&set.path(id)).of_sample(id))
-        };
-        let outcomes = parallel::map_waiting(settings.workers.count(), drawings, decode);
         let mut margins = vec![[0; 4]; ids.len()];
-        let mut unreadable = HashMap::new();
-        for (i, outcome) in outcomes.into_iter().enumerate() {
-            match outcome {
-                Ok(found) => margins[i] = found,
-                Err(error) if settings.skips(&error) => drop(unreadable.insert(ids.start + i, error)),
-                Err(error) => return Err(error),
-            }
-        }
+        let drawings = ink.chunks_mut(pixels).zip(&mut margins).zip(ids.clone());
+        let outcomes = parallel::map_waiting(settings.workers.count(), drawings, |((out, margins), id)| {
+            let decoded = catch_panic(|| Scratch::with(|scratch| decode(set, id, size, scratch, out)));
+            decoded.map(|()| *margins = margins_of(out, size)).map_err(|e| e.at(&set.path(id)).of_sample(id))
+        });
+        let unreadable = Unreadable::of(ids.start, outcomes, settings)?;
+
         let source = |entry: usize| {
             let turns = entry / (2 * pixels);
             let pixel = entry % pixels;
@@ -113,10 +106,6 @@ impl DrawingBank {
 
     pub(super) fn is_fused(&self) -> bool {
         self.on_device.is_none()
-    }
-
-    pub(super) fn check(&self, id: usize) -> Result<()> {
-        self.unreadable.get(&id).map_or(Ok(()), |error| Err(error.duplicate()))
     }
 
     /// Where in the table the window begins that turns a drawing anticlockwise and, given a
@@ -181,7 +170,7 @@ fn decode(set: &OmniglotSet, id: usize, size: usize, scratch: &mut Scratch, out:
 }
 
 /// A blank drawing has no margins, so it stays put.
-fn margins(ink: &[u8], size: usize) -> [u8; 4] {
+fn margins_of(ink: &[u8], size: usize) -> [u8; 4] {
     let in_row = |y: usize| ink[y * size..][..size].iter().any(|&value| value > 0);
     let in_column = |x: usize| ink[x..].iter().step_by(size).any(|&value| value > 0);
     let forth = || 0..size;

@@ -154,7 +154,7 @@ impl Indexed for SequenceSampler {
             let order = (0..fixed).chain(rng.distinct(drawings.len() - fixed).map(|drawing| fixed + drawing));
             let mut candidates = order.map(|drawing| drawings.start + drawing);
             let mut pick = || {
-                readable(&mut candidates, &self.settings, job, |id, _| self.bank.check(id))
+                readable(&mut candidates, &self.settings, job, |id, _| self.bank.unreadable.check(id))
                     .inspect(|&id| self.bank.prefetch(id, turns))
                     .map(|id| Pick { id, label, turns })
             };

@@ -20,6 +20,7 @@ const LARGEST_DRAWING: u64 = 16 << 20;
 #[derive(Clone)]
 pub struct OmniglotSet(pub(super) Arc<Catalogue>);
 
+#[derive(Default)]
 pub(super) struct Catalogue {
     pub root: PathBuf,
     /// It has mounted each half that comes in a zip.
@@ -50,13 +51,7 @@ impl OmniglotSet {
                 .flat_map(|folder| [folder.clone(), folder.with_extension("zip")])
                 .find(|path| path.exists())
         };
-        let mut listing = Catalogue {
-            root: root.into(),
-            storage: Storage::default(),
-            drawings: Vec::new(),
-            characters: Vec::new(),
-            background: 0,
-        };
+        let mut listing = Catalogue { root: root.into(), ..Catalogue::default() };
         for name in HALVES {
             let Some(path) = find(name) else {
                 let found = HALVES.into_iter().filter_map(find).count();
