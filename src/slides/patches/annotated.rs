@@ -48,8 +48,9 @@ impl PatchSet {
         set.with(MASKS, Column::new(PaintedMasks { slides, classes, slide_of_row }))
     }
 
-    /// [`label_by`](Self::label_by) and [`with_classes`](Self::with_classes), or [`with_masks`](Self::with_masks).
-    pub(super) fn annotated(
+    /// Applies annotations as a [`Cohort`](crate::slides::Cohort) does: by [`label_by`](Self::label_by) and
+    /// [`with_classes`](Self::with_classes), or by [`with_masks`](Self::with_masks) with `outside` as id 0.
+    pub fn annotated(
         self,
         annotations: &[Annotations],
         classes: Option<&[String]>,

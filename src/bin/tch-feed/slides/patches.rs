@@ -119,7 +119,7 @@ impl Slides {
 
 impl Labelling {
     /// For listed patches, whose annotations are those of one slide.
-    fn apply(&self, mut set: PatchSet) -> Result<PatchSet> {
+    fn apply(&self, set: PatchSet) -> Result<PatchSet> {
         let classes = class_names(self.classes.as_deref())?;
         let outside = self.outside_class.as_deref();
         let Some(path) = &self.annotations else {
@@ -131,16 +131,6 @@ impl Labelling {
         };
         let loaded = Annotations::load(path)?.detections(self.detections);
         let annotations = [loaded.count_from_slide_corner(self.count_from_slide_corner)];
-        if self.annotation_masks {
-            let outside = outside.unwrap_or("background");
-            let mut names = classes
-                .as_ref()
-                .map_or(annotations[0].classes(), |names| names.iter().map(String::as_str).collect());
-            names.retain(|&name| name != outside);
-            names.insert(0, outside);
-            return Ok(set.with_masks(&annotations, &names)?);
-        }
-        set = set.label_by(&annotations, outside)?;
-        Ok(classes.as_deref().into_iter().try_fold(set, PatchSet::with_classes)?)
+        Ok(set.annotated(&annotations, classes.as_deref(), outside, self.annotation_masks)?)
     }
 }
