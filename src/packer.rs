@@ -73,20 +73,6 @@ impl Packing {
         Ok(Pictures { packing: *self, images, len, size: (width, height) })
     }
 
-    /// A sheet of the images that is about square. `mark` may draw on each, and is given its position.
-    pub(crate) fn contact_sheet(
-        &self,
-        images: &Tensor,
-        mark: impl Fn(usize, &mut Picture) -> Result<()>,
-    ) -> Result<Picture> {
-        let pictures = self.pictures(images)?;
-        let columns = (pictures.len as f64).sqrt().ceil() as usize;
-        Picture::sheet(pictures.len, pictures.size, columns, None, |index| {
-            let mut picture = pictures.get(index)?;
-            mark(index, &mut picture).map(|()| picture)
-        })
-    }
-
     /// A row for each sample, with smaller views in the corner of their cells.
     pub(crate) fn sheet_of_views(&self, groups: &[Tensor]) -> Result<Picture> {
         let rows = groups[0].size5()?.0 as usize;

@@ -17,10 +17,14 @@ pub(crate) fn preview<'a>(
         return packing.sheet_of_views(views);
     }
     let find = |name: &str| find(name).map(Tensor::shallow_clone);
-    packing.contact_sheet(&find("images")?, |row, picture| {
+    let pictures = packing.pictures(&find("images")?)?;
+    // The sheet is about square.
+    let across = (pictures.len as f64).sqrt().ceil() as usize;
+    Picture::sheet(pictures.len, pictures.size, across, None, |row| {
+        let mut picture = pictures.get(row)?;
         for (name, column) in &columns.writer.columns {
-            column.kind().draw(name, &find, row, picture)?;
+            column.kind().draw(name, &find, row, &mut picture)?;
         }
-        Ok(())
+        Ok(picture)
     })
 }
