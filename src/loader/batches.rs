@@ -97,7 +97,7 @@ impl<B> Batches<'_, B> {
         let parked = lock(&self.loader.ledger).parked.take();
         let idle = match parked {
             Some((cursor, run)) if cursor == self.from => return Ok(run),
-            Some((_, run)) => Some(run.stop()),
+            Some((_, run)) => run.stop(),
             None => lock(&self.loader.ledger).idle.pop(),
         };
         let thread = idle.map_or_else(start_tensor_thread, Ok)?;
@@ -171,7 +171,7 @@ impl<B> Batches<'_, B> {
 
     fn release(&mut self) {
         self.ended = true;
-        if let Some(thread) = self.run.take().map(Run::stop) {
+        if let Some(thread) = self.run.take().and_then(Run::stop) {
             lock(&self.loader.ledger).idle.push(thread);
         }
     }

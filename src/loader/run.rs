@@ -51,10 +51,13 @@ pub(super) fn start_tensor_thread() -> Result<TensorThread> {
         .map_err(no_thread)
 }
 
+/// The user's end of a run.
 pub(super) struct Run {
-    // First, so that the run has ended before its thread is joined.
-    consumer: Consumer,
-    thread: TensorThread,
+    deliveries: Receiver<Delivery>,
+    lookahead: Arc<Lookahead>,
+    cancel: Cancel,
+    /// It is joined once the run has ended, unless `stop` has taken it.
+    thread: Option<TensorThread>,
 }
 
 impl Run {
@@ -63,36 +66,28 @@ impl Run {
         let (out, deliveries) = mpsc::channel();
         let lookahead = Arc::new(Lookahead::new(&engine.settings));
         let cancel = Cancel::default();
-        let consumer = Consumer { deliveries, lookahead: lookahead.clone(), cancel: cancel.clone() };
-        let producer = Producer { engine, from, is_endless, lookahead, cancel, out };
+        let producer =
+            Producer { engine, from, is_endless, lookahead: lookahead.clone(), cancel: cancel.clone(), out };
         // If the thread is gone the producer is dropped, which `next` reports.
         thread.send(producer);
-        Self { consumer, thread }
+        Self { deliveries, lookahead, cancel, thread: Some(thread) }
     }
 
     pub(super) fn next(&self) -> Delivery {
         let gone = |_| Delivery::Stopped(Error::new(ErrorKind::Panic, "the loader's thread has stopped"));
-        self.consumer.lookahead.note_waiting();
-        let delivery = self.consumer.deliveries.recv().unwrap_or_else(gone);
-        self.consumer.lookahead.pop();
+        self.lookahead.note_waiting();
+        let delivery = self.deliveries.recv().unwrap_or_else(gone);
+        self.lookahead.pop();
         delivery
     }
 
     /// Gives back its thread, for another run.
-    pub(super) fn stop(self) -> TensorThread {
-        drop(self.consumer);
-        self.thread
+    pub(super) fn stop(mut self) -> Option<TensorThread> {
+        self.thread.take()
     }
 }
 
-/// The user's end of a run.
-struct Consumer {
-    deliveries: Receiver<Delivery>,
-    lookahead: Arc<Lookahead>,
-    cancel: Cancel,
-}
-
-impl Drop for Consumer {
+impl Drop for Run {
     /// Returns once no worker is inside a job of this run.
     fn drop(&mut self) {
         self.cancel.set();
