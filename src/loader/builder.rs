@@ -8,18 +8,19 @@ use super::engine::Engine;
 use super::epochs::{Epochs, Sampling};
 use super::handle::{Assemble, Loader};
 use super::indexed::Indexed;
-use super::schedule::{BatchSize, Schedule};
+use super::schedule::Schedule;
 use super::settings::{OnError, Settings};
 
 use super::workers::WorkerThreads;
-use crate::device::{self, Buffers, NamedTensors, Uploader};
+use crate::device::{self, Buffers, Uploader};
 use crate::error::{Error, Result, require};
 use crate::order::{Fingerprint, Phase, Shard, Shuffle};
 use crate::random::Rng;
 
 use crate::sync::lock;
 
-type Open<B> =
+/// Gives the schedule, and the function that makes a batch of its finished tensors.
+pub(crate) type Open<B> =
     Box<dyn FnOnce(&Settings, Option<Sampling>) -> Result<(Arc<dyn Schedule>, Assemble<B>)> + Send>;
 
 /// The settings that every reader shares. Get one from a reader's `loader()`.
@@ -35,18 +36,7 @@ pub struct LoaderBuilder<B> {
 }
 
 impl<B: 'static> LoaderBuilder<B> {
-    /// `open` gives the schedule, and the function that makes a batch of its finished tensors.
-    pub(crate) fn new<A>(
-        phase: Phase,
-        open: impl FnOnce(&Settings, Option<Sampling>) -> Result<(Arc<dyn Schedule>, A)> + Send + 'static,
-    ) -> Self
-    where
-        A: Fn(NamedTensors, BatchSize) -> B + Send + Sync + 'static,
-    {
-        let open: Open<B> = Box::new(|settings, sampling| {
-            let (schedule, assemble) = open(settings, sampling)?;
-            Ok((schedule, Box::new(move |tensors, size, _| Ok(assemble(tensors, size)))))
-        });
+    pub(crate) fn new(phase: Phase, open: Open<B>) -> Self {
         Self { open, settings: Settings::new(phase), sampling: None, threads: None, is_mapped: false }
     }
 
@@ -54,11 +44,12 @@ impl<B: 'static> LoaderBuilder<B> {
         phase: Phase,
         open: impl FnOnce(&Settings) -> Result<D> + Send + 'static,
     ) -> Self {
-        Self::new(phase, |settings, sampling| {
+        let open: Open<B> = Box::new(|settings, sampling| {
             let data = Arc::new(open(settings)?);
             let epochs = Epochs::new(data.clone(), sampling, settings)?;
-            Ok((Arc::new(epochs) as Arc<dyn Schedule>, move |tensors, _| data.batch(tensors)))
-        })
+            Ok((Arc::new(epochs), Box::new(move |tensors, _, _| Ok(data.batch(tensors)))))
+        });
+        Self::new(phase, open)
     }
 
     /// Runs the device's `finish` code on the CPU too.

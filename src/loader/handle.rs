@@ -19,7 +19,7 @@ use crate::stats::Stats;
 use crate::sync::lock;
 
 /// Makes the user's batch of its tensors, on the user's thread.
-pub(super) type Assemble<B> = Box<dyn Fn(NamedTensors, BatchSize, &mut Rng) -> Result<B> + Send + Sync>;
+pub(crate) type Assemble<B> = Box<dyn Fn(NamedTensors, BatchSize, &mut Rng) -> Result<B> + Send + Sync>;
 
 /// Delivers batches of type `B`, epoch by epoch.
 ///

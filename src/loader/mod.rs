@@ -23,6 +23,7 @@ mod workers;
 
 pub use batches::Batches;
 pub use builder::LoaderBuilder;
+pub(crate) use builder::Open;
 pub(crate) use cancel::Cancel;
 pub use field::{Element, Field};
 pub use handle::Loader;

@@ -12,7 +12,7 @@ use super::setup::{Provider, Rules, deal};
 use super::{ProviderBatch, Schema};
 use crate::cure::{Setting, message};
 use crate::error::{Error, Result, catch_panic, require};
-use crate::loader::{Cancel, LoaderBuilder, Schedule, Settings};
+use crate::loader::{Cancel, LoaderBuilder, Open, Settings};
 use crate::logging::warning;
 use crate::order::{Phase, Shard};
 use crate::storage::TextFile;
@@ -228,17 +228,16 @@ impl<S: Schema> ProviderReader<S> {
 
     /// Goes on to the settings that all readers share.
     pub fn loader(self) -> LoaderBuilder<ProviderBatch> {
-        let builder = LoaderBuilder::new(self.phase, |settings, sampling| {
+        let phase = self.phase;
+        let open: Open<_> = Box::new(|settings, sampling| {
             require!(sampling.is_none(), "a provider is a stream, so it cannot be sampled by weight");
             require!(settings.repeats == 1, "a provider is a stream, so it cannot repeat its samples");
             require!(settings.shuffle_by.is_none(), "a provider is a stream, so it shuffles within its pool");
             let provider = Arc::new(self.open(settings)?);
             let specs = provider.specs.clone();
-            Ok((provider as Arc<dyn Schedule>, move |tensors, size| {
-                ProviderBatch::new(&specs, tensors, size)
-            }))
+            Ok((provider, Box::new(move |tensors, size, _| Ok(ProviderBatch::new(&specs, tensors, size)))))
         });
-        builder.overlap_epochs(false)
+        LoaderBuilder::new(phase, open).overlap_epochs(false)
     }
 
     fn open(mut self, settings: &Settings) -> Result<Provider> {
