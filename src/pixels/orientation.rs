@@ -1,6 +1,5 @@
 //! The eight ways in which EXIF says that stored pixels are turned upright.
 
-#[cfg(feature = "turbojpeg")]
 use super::canvas::Rect;
 
 /// From the stored image to the upright one: rows and columns change places first, and the flips follow.
@@ -32,13 +31,11 @@ impl Orientation {
         if self.transposes { (height, width) } else { (width, height) }
     }
 
-    #[cfg(feature = "turbojpeg")]
     fn transposed(self, area: Rect) -> Rect {
         let Rect { x, y, width, height } = area;
         if self.transposes { Rect { x: y, y: x, width: height, height: width } } else { area }
     }
 
-    #[cfg(feature = "turbojpeg")]
     fn flipped(self, area: Rect, (width, height): (usize, usize)) -> Rect {
         let x = if self.flips_across { width - area.x - area.width } else { area.x };
         let y = if self.flips_down { height - area.y - area.height } else { area.y };
@@ -46,12 +43,10 @@ impl Orientation {
     }
 
     /// Where an area of the upright image, which has that size, is stored.
-    #[cfg(feature = "turbojpeg")]
     pub(super) fn stored_area(self, area: Rect, upright: (usize, usize)) -> Rect {
         self.transposed(self.flipped(area, upright))
     }
 
-    #[cfg(feature = "turbojpeg")]
     pub(super) fn upright_area(self, area: Rect, upright: (usize, usize)) -> Rect {
         self.flipped(self.transposed(area), upright)
     }

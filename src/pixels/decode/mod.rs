@@ -310,28 +310,25 @@ impl<'a> Opened<'a> {
 
     /// Decodes at `1 / shrink` of the size, at least the `wanted` area of that. Returns the area
     /// that `out` holds.
-    #[cfg_attr(not(feature = "turbojpeg"), allow(unused_variables))]
     pub(crate) fn decode(self, shrink: usize, wanted: Option<Rect>, out: &mut Canvas) -> Result<Rect> {
-        let mut image = match self.decoder {
+        let ImageHeader { size: (width, height), orientation, .. } = self.header;
+        if orientation.is_upright() {
+            return self.decode_stored(shrink, wanted, out);
+        }
+        let size = (width.div_ceil(shrink), height.div_ceil(shrink));
+        let wanted = wanted.map(|area| orientation.stored_area(area, size));
+        let mut stored = Canvas::default();
+        let held = orientation.upright_area(self.decode_stored(shrink, wanted, &mut stored)?, size);
+        orientation.apply(stored.pixels(), stored.width, out.reshape(held.width, held.height));
+        Ok(held)
+    }
+
+    /// The same, for the image as it is stored.
+    #[cfg_attr(not(feature = "turbojpeg"), allow(unused_variables))]
+    fn decode_stored(self, shrink: usize, wanted: Option<Rect>, out: &mut Canvas) -> Result<Rect> {
+        let image = match self.decoder {
             #[cfg(feature = "turbojpeg")]
-            Decoder::Turbo(turbo, choice) if self.header.orientation.is_upright() => {
-                return turbo.decode(choice, shrink, wanted, out);
-            }
-            #[cfg(feature = "turbojpeg")]
-            Decoder::Turbo(turbo, choice) => {
-                let orientation = self.header.orientation;
-                let size = (self.header.size.0.div_ceil(shrink), self.header.size.1.div_ceil(shrink));
-                let mut stored = Canvas::default();
-                let held = turbo.decode(
-                    choice,
-                    shrink,
-                    wanted.map(|area| orientation.stored_area(area, size)),
-                    &mut stored,
-                )?;
-                let upright = orientation.upright_area(held, size);
-                orientation.apply(stored.pixels(), stored.width, out.reshape(upright.width, upright.height));
-                return Ok(upright);
-            }
+            Decoder::Turbo(turbo, choice) => return turbo.decode(choice, shrink, wanted, out),
             Decoder::Plain(decoder) => {
                 blaming_the_data(|| DynamicImage::from_decoder(decoder).map_err(undecodable))?
             }
@@ -342,7 +339,6 @@ impl<'a> Opened<'a> {
                 return Ok(area);
             }
         };
-        image.apply_orientation(self.tag);
         let width = image.width() as usize;
         let height = image.height() as usize;
         if let Some(deep) = Deep::of(&image) {
