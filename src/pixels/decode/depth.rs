@@ -49,24 +49,14 @@ impl fmt::Display for Flat {
     }
 }
 
-/// A deep image's samples, with each pixel's channels together.
+/// An image of 16-bit or float samples.
 #[derive(Clone, Copy)]
-pub(super) struct Deep<'a> {
-    samples: Samples<'a>,
-    channels: usize,
-}
-
-#[derive(Clone, Copy)]
-enum Samples<'a> {
-    Integers(&'a [u16]),
-    Floats(&'a [f32]),
-}
+pub(super) struct Deep<'a>(&'a DynamicImage);
 
 impl<'a> Deep<'a> {
     pub(super) fn of(image: &'a DynamicImage) -> Option<Self> {
-        let integers = image.as_flat_samples_u16().map(|flat| Samples::Integers(flat.samples));
-        let floats = image.as_flat_samples_f32().map(|flat| Samples::Floats(flat.samples));
-        Some(Self { samples: integers.or(floats)?, channels: image.color().channel_count().into() })
+        (image.as_flat_samples_u16().is_some() || image.as_flat_samples_f32().is_some())
+            .then_some(Self(image))
     }
 
     fn for_each_pixel(self, visit: impl FnMut([f64; 3])) {
@@ -74,9 +64,11 @@ impl<'a> Deep<'a> {
             let colours = if channels < 3 { [0; 3] } else { [0, 1, 2] };
             samples.chunks_exact(channels).map(move |pixel| colours.map(|colour| pixel[colour].into()))
         }
-        match self.samples {
-            Samples::Integers(samples) => pixels(samples, self.channels).for_each(visit),
-            Samples::Floats(samples) => pixels(samples, self.channels).for_each(visit),
+        let channels = self.0.color().channel_count().into();
+        if let Some(integers) = self.0.as_flat_samples_u16() {
+            pixels(integers.samples, channels).for_each(visit);
+        } else if let Some(floats) = self.0.as_flat_samples_f32() {
+            pixels(floats.samples, channels).for_each(visit);
         }
     }
 
@@ -90,7 +82,7 @@ impl<'a> Deep<'a> {
     }
 
     pub(super) fn flatness(self, stated_white: Option<f64>) -> Option<Flat> {
-        let are_floats = matches!(self.samples, Samples::Floats(_));
+        let are_floats = self.0.as_flat_samples_f32().is_some();
         let white = if are_floats { 1.0 } else { f64::from(u16::MAX) };
         let mut least = f64::INFINITY;
         let mut most = f64::NEG_INFINITY;
