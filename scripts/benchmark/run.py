@@ -48,6 +48,15 @@ def measure(command: list[str], runs: Runs) -> dict[str, Any]:
     return result
 
 
+def measure_peer(command: list[str], runs: Runs) -> None:
+    """Tries twice, since a peer may crash now and then, which should not cost the whole run."""
+    try:
+        measure(command, runs)
+    except subprocess.CalledProcessError as crash:
+        print(f"{crash} Trying once more.", file=sys.stderr)
+        measure(command, runs)
+
+
 class Bench:
     def __init__(self, args: argparse.Namespace) -> None:
         self.args = args
@@ -80,7 +89,8 @@ class Bench:
                 for key in [("ours", job.ours), *peers, ("floor", job.floor)]:
                     if key[1] and key not in done:
                         done.add(key)
-                        measure(self.command(*key), self.runs.setdefault(key, Runs()))
+                        run = measure_peer if key[0] == "peer" else measure
+                        run(self.command(*key), self.runs.setdefault(key, Runs()))
 
     def compare(self, jobs: list[Job]) -> None:
         """Times this build and another in turn. Each round gives a ratio, so that drift cancels out."""
