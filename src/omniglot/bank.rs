@@ -22,6 +22,7 @@ use crate::pixels::Filter;
 use crate::pixels::canvas::luma;
 use crate::pixels::canvas::scratch::Scratch;
 use crate::pixels::decode::Decoding;
+use crate::pixels::simd::prefetch;
 use crate::random::Rng;
 
 const LARGEST_SIZE: usize = 256;
@@ -135,14 +136,8 @@ impl DrawingBank {
         let index = id - self.first;
         let pixels = self.size * self.size;
         let ink = self.ink[turns % 2].get(index * pixels..(index + 1) * pixels).unwrap_or_default();
-        for _byte in ink.iter().step_by(64).chain(&self.margins[index][..1]) {
-            #[cfg(target_arch = "x86_64")]
-            // SAFETY: a prefetch changes nothing, and every x86-64 processor has it.
-            unsafe {
-                use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
-                _mm_prefetch::<_MM_HINT_T1>(std::ptr::from_ref(_byte).cast());
-            }
-        }
+        prefetch(ink);
+        prefetch(&self.margins[index]);
     }
 
     /// The device's way: a whole batch of `ids` and `windows`, both `[S, B]`, at once.

@@ -76,6 +76,19 @@ pub fn instruction_set() -> &'static str {
     InstructionSet::current().name()
 }
 
+/// Asks the processor to fetch these bytes from memory, and does not wait for them.
+#[inline(always)]
+pub(crate) fn prefetch(bytes: &[u8]) {
+    const CACHE_LINE: usize = 64;
+    for _line in bytes.chunks(CACHE_LINE).map(<[u8]>::as_ptr) {
+        // SAFETY: a prefetch changes nothing, and every x86-64 processor has it.
+        #[cfg(target_arch = "x86_64")]
+        unsafe {
+            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(_line.cast());
+        }
+    }
+}
+
 /// Runs `test` once for each set that this processor has, with that set forced on this thread.
 #[cfg(test)]
 pub(crate) fn for_each_instruction_set(mut test: impl FnMut(InstructionSet)) {

@@ -3,12 +3,15 @@
 use super::super::vector::Simd;
 use super::plain::{Place, Token};
 use super::table::{LENGTH_SHIFT, LONG_BITS, RUN, SHORT_BITS, Table};
+use crate::pixels::simd::prefetch;
 
 /// Enough to keep the processor busy while the look-ups of one vector are on their way.
 pub(super) const LANES: usize = 32;
 const MOST_VECTORS: usize = LANES / 8;
 /// The symbols that a lane decodes from one load of 64 bits. If those run out, it repeats its last token.
 pub(super) const BURST: usize = 8;
+/// A lane takes at least so many bursts to get through a cache line.
+const BURSTS_A_LINE: usize = 8;
 /// It bounds the memory, and keeps a count of faults within 12 bits.
 const MOST_BURSTS: usize = 2047;
 /// From one lane's tokens to the next's. The odd size spreads the lanes over the processor's cache.
@@ -157,6 +160,16 @@ impl<S: Simd> Finder<S> {
 #[repr(align(64))]
 struct Indices([u32; LANES]);
 
+/// Asks for the data a little ahead of each lane. A processor follows fewer streams than that by itself, and a long
+/// scan has left its cache by now.
+#[inline(always)]
+fn prefetch_ahead(data: &[u8], at: &Checkpoint) {
+    for bit in at.bits {
+        let ahead = bit as usize / 8 + 128;
+        prefetch(data.get(ahead..=ahead).unwrap_or_default());
+    }
+}
+
 /// Goes on from the last checkpoint, and adds one after each burst, until most lanes have reached the bit that is
 /// their goal. Those that are there first go on with the others.
 #[inline(always)]
@@ -194,6 +207,10 @@ pub(super) fn run<S: Simd>(
         }
         if short_of_goal <= STRAGGLERS || burst == MOST_BURSTS {
             return;
+        }
+
+        if burst % BURSTS_A_LINE == 0 {
+            prefetch_ahead(data, &at);
         }
 
         for half in [0, BURST / 2] {
