@@ -1,7 +1,5 @@
 //! libjpeg's accurate integer inverse DCT and its reduced forms, with the same rounding.
 
-use std::arch::x86_64::*;
-
 use super::huffman::Block;
 use super::vector::Simd;
 
@@ -21,58 +19,95 @@ pub(super) fn transform<'a, S: Simd>(
     out: &mut [u8],
     stride: usize,
 ) -> Option<()> {
-    match side {
-        1 => {
-            for (x, out) in out[..count].iter_mut().enumerate() {
-                let level = i64::from(block(x)[0]) * i64::from(steps[0]);
-                *out = (level.abs() < 2048).then_some(sample(level, 3))?;
-            }
+    if side == 1 {
+        for (x, out) in out[..count].iter_mut().enumerate() {
+            let level = i32::from(block(x)[0]) * i32::from(steps[0]);
+            *out = (level.abs() < 2048).then_some((((level + 4) >> 3) + 128).clamp(0, 255) as u8)?;
         }
-        2 => {
-            for x in 0..count {
-                // SAFETY: each instruction set includes AVX2.
-                unsafe { two_by_two(block(x), steps, &mut out[2 * x..], stride) }?;
-            }
-        }
-        _ => {
-            let abreast = S::WIDTH / 4;
-            for x in (0..count).step_by(abreast) {
-                let blocks = [block(x), block(x + 1), block(x + 2 % abreast), block(x + 3 % abreast)];
-                eight_by_eight(simd, &blocks, steps, &mut out[8 * x..], stride)?;
-            }
+        return Some(());
+    }
+    let abreast = S::WIDTH / 4;
+    for x in (0..count).step_by(abreast) {
+        let blocks = [block(x), block(x + 1), block(x + 2 % abreast), block(x + 3 % abreast)];
+        if side == 2 {
+            two_by_two(simd, &blocks, steps, &mut out[2 * x..], stride)?;
+        } else {
+            eight_by_eight(simd, &blocks, steps, &mut out[8 * x..], stride)?;
         }
     }
     Some(())
 }
 
-fn sample(value: i64, bits: u32) -> u8 {
-    (((value + (1 << (bits - 1))) >> bits) + 128).clamp(0, 255) as u8
+/// One row of each block, times its steps.
+#[inline(always)]
+fn dequantised<S: Simd>(simd: S, blocks: &[&Block; 4], steps: &Block, row: usize) -> S::Vector {
+    simd.mul_16(simd.load_rows(blocks, row), simd.repeat(bytemuck::cast(steps.as_chunks::<8>().0[row])))
 }
 
-/// Each half of a block is its mean, plus or minus a weighted sum of the odd frequencies.
-#[inline]
-#[target_feature(enable = "avx2")]
-fn two_by_two(block: &Block, steps: &Block, out: &mut [u8], stride: usize) -> Option<()> {
-    const ODD: [i32; 8] = [0, 29692, 0, -10426, 0, 6967, 0, -5906];
-    let widen = |block: &Block, y: usize| _mm256_cvtepi16_epi32(bytemuck::cast(block.as_chunks::<8>().0[y]));
-    let mean = _mm256_mullo_epi32(widen(block, 0), widen(steps, 0));
-    let mut odd = _mm256_setzero_si256();
-    let mut bits = _mm256_abs_epi32(mean);
-    for y in [1, 3, 5, 7] {
-        let row = _mm256_mullo_epi32(widen(block, y), widen(steps, y));
-        bits = _mm256_or_si256(bits, _mm256_abs_epi32(row));
-        odd = _mm256_add_epi32(odd, _mm256_mullo_epi32(row, _mm256_set1_epi32(ODD[y])));
+/// The weights of the frequencies 1, 3, 5 and 7 in a block of 2 x 2. That of the mean is twice `HALF`.
+const ODD_OF_TWO: [i16; 4] = [29692, -10426, 6967, -5906];
+const HALF: i16 = 1 << 14;
+
+/// Each half of a block is its mean, plus or minus a weighted sum of the odd frequencies. The blocks lie as in
+/// [`eight_by_eight`].
+#[inline(always)]
+fn two_by_two<S: Simd>(
+    simd: S,
+    blocks: &[&Block; 4],
+    steps: &Block,
+    out: &mut [u8],
+    stride: usize,
+) -> Option<()> {
+    let mut rows = [simd.splat(0); 5];
+    let mut bits = simd.splat(0);
+    for (row, y) in rows.iter_mut().zip([0, 1, 3, 5, 7]) {
+        *row = dequantised(simd, blocks, steps, y);
+        bits = simd.or(bits, simd.abs_16(*row));
     }
-    let even = _mm256_add_epi32(_mm256_slli_epi32::<15>(mean), _mm256_set1_epi32(1 << 12));
-    for (y, half) in [_mm256_add_epi32(even, odd), _mm256_sub_epi32(even, odd)].into_iter().enumerate() {
-        let row: [i32; 8] = bytemuck::cast(_mm256_srai_epi32::<13>(half));
-        let term = |x: usize| i64::from(row[x]) * i64::from(ODD[x]);
-        let even = i64::from(row[0]) << 15;
-        let odd = term(1) + term(3) + term(5) + term(7);
-        out[y * stride..][..2].copy_from_slice(&[sample(even + odd, 20), sample(even - odd, 20)]);
+    let [r0, r1, r3, r5, r7] = rows;
+    let left = halves_down(simd, [simd.zip_low_16(r0, r0), simd.zip_low_16(r1, r3), simd.zip_low_16(r5, r7)]);
+    let right =
+        halves_down(simd, [simd.zip_high_16(r0, r0), simd.zip_high_16(r1, r3), simd.zip_high_16(r5, r7)]);
+    let upper = halves_across(simd, simd.narrow_to_16(left[0], right[0]));
+    let lower = halves_across(simd, simd.narrow_to_16(left[1], right[1]));
+
+    let spread_out = simd.add_8(simd.narrow_to_8(upper, lower), simd.splat(0x8080_8080));
+    let mut samples = [0; 4 * MOST_ABREAST];
+    simd.store(simd.look_up_8(spread_out, simd.splat(u32::from_le_bytes([0, 4, 8, 12]))), &mut samples);
+    for (x, samples) in samples[..S::WIDTH].iter().step_by(4).enumerate() {
+        let [a, b, c, d] = samples.to_le_bytes();
+        out[2 * x..][..2].copy_from_slice(&[a, b]);
+        out[stride + 2 * x..][..2].copy_from_slice(&[c, d]);
     }
-    let is_in_range = _mm256_testz_si256(bits, _mm256_set1_epi32(-2048)) == 1;
-    if is_in_range { Some(()) } else { None }
+    let is_in_range = simd.has_none(bits, simd.splat(0xF800_F800));
+    (simd.count(is_in_range) == S::WIDTH).then_some(())
+}
+
+/// The upper and the lower half of four columns. It takes pairs of rows, as their names say.
+#[inline(always)]
+fn halves_down<S: Simd>(simd: S, [r00, r13, r57]: [S::Vector; 3]) -> [S::Vector; 2] {
+    let [w1, w3, w5, w7] = ODD_OF_TWO;
+    let even = simd.add(dot(simd, r00, [HALF, HALF]), simd.splat(1 << 12));
+    let odd = simd.add(dot(simd, r13, [w1, w3]), dot(simd, r57, [w5, w7]));
+    let shift = simd.splat(13);
+    [simd.shift_right_signed(simd.add(even, odd), shift), simd.shift_right_signed(simd.sub(even, odd), shift)]
+}
+
+/// The left and the right half of each block's row, as the first and the fifth of its 16-bit values.
+#[inline(always)]
+fn halves_across<S: Simd>(simd: S, row: S::Vector) -> S::Vector {
+    let [w1, w3, w5, w7] = ODD_OF_TWO;
+    let terms = simd.dot_16(row, simd.repeat(bytemuck::cast([0, w1, 0, w3, 0, w5, 0, w7])));
+    let pairs = simd.add(
+        terms,
+        simd.look_up_8(terms, simd.repeat([8, 9, 10, 11, 12, 13, 14, 15, 0, 0, 0, 0, 0, 0, 0, 0])),
+    );
+    let odd = simd.add(pairs, simd.look_up_8(pairs, simd.splat(u32::from_le_bytes([4, 5, 6, 7]))));
+    let half_mean = dot(simd, row, [HALF, 0]);
+    let even = simd.add(simd.add(half_mean, half_mean), simd.splat(1 << 19));
+    let left = simd.shift_right_signed(simd.add(even, odd), simd.splat(20));
+    let right = simd.shift_right_signed(simd.sub(even, odd), simd.splat(20));
+    simd.narrow_to_16(left, right)
 }
 
 /// Blocks side by side, one in each 128 bits of the vectors.
@@ -86,8 +121,7 @@ fn eight_by_eight<S: Simd>(
 ) -> Option<()> {
     let mut rows = [simd.splat(0); 8];
     for (y, row) in rows.iter_mut().enumerate() {
-        let steps = simd.repeat(bytemuck::cast(steps.as_chunks::<8>().0[y]));
-        *row = simd.mul_16(simd.load_rows(blocks, y), steps);
+        *row = dequantised(simd, blocks, steps, y);
     }
     let rows = pass(simd, rows, 11);
     let mut bits = simd.splat(0);
