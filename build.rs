@@ -14,6 +14,12 @@ fn main() {
     for source in SHIMS.iter().chain(&[GLOO_SHIM, "src/ffi.h", "src/distributed/quiet.h"]) {
         println!("cargo::rerun-if-changed={source}");
     }
+    // Our JPEG decoder is written for these processors, and leaves what is unusual to libjpeg-turbo.
+    let has_vectors =
+        env::var("CARGO_CFG_TARGET_ARCH").is_ok_and(|arch| arch == "x86_64" || arch == "aarch64");
+    if has_vectors && env::var_os("CARGO_FEATURE_TURBOJPEG").is_some() {
+        println!("cargo::rustc-cfg=own_jpeg");
+    }
     if env::var_os("CARGO_FEATURE_DOC_ONLY").is_some() {
         println!("cargo::rustc-env=TCH_FEED_TORCH=unknown");
     } else if let Err(message) = build() {

@@ -1,7 +1,7 @@
 //! The markers of a JPEG stream. Decoders only warn about a stream that ends early, and a cropped
 //! decode never gets that far, so this walk is what refuses it.
 
-#[cfg(all(feature = "turbojpeg", target_arch = "x86_64"))]
+#[cfg(own_jpeg)]
 pub(super) mod baseline;
 #[cfg(feature = "turbojpeg")]
 pub(crate) mod turbo;

@@ -3,6 +3,7 @@
 use super::frame::Frame;
 use super::huffman::{Block, Tables};
 use super::scan::Scan;
+use super::vector::Simd;
 
 /// Blocks in the order of the stream. Only the first few are used, but this length spares a 16-bit index its check.
 #[repr(align(64))]
@@ -34,6 +35,11 @@ pub(super) trait Cursor {
 
     /// Sees that the data lasts up to this MCU, and if that is the end, that none is left over.
     fn finish_at(&mut self, mcu: usize) -> Option<()>;
+}
+
+/// Makes something of a scan's blocks. If one cursor declines the scan, it begins again with another.
+pub(super) trait BlockUser {
+    fn take_blocks<S: Simd>(&mut self, simd: S, cursor: impl Cursor) -> Option<()>;
 }
 
 /// What a cursor moves through.

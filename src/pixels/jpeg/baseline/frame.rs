@@ -27,7 +27,8 @@ pub(super) struct Frame {
     /// The first component's. Any others have one block an MCU.
     pub sampling: (usize, usize),
     pub components: Vec<FrameComponent>,
-    restart_interval: usize,
+    /// It is 0 without restart markers.
+    pub restart_interval: usize,
     /// Where the scan data begins.
     pub scan: usize,
 }

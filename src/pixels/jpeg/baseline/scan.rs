@@ -47,6 +47,10 @@ impl Scan {
         }
     }
 
+    pub(super) fn capacity(&self) -> usize {
+        self.buffer.len()
+    }
+
     pub(super) fn intervals(&self) -> usize {
         self.borders.len() - 1
     }

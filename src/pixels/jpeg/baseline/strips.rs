@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
-use super::cursor::{Cursor, Strip};
+use super::cursor::{BlockUser, Cursor, Strip};
 use super::frame::Frame;
 use super::idct::{self, MOST_ABREAST};
 use super::plane::Plane;
 use super::vector::Simd;
 
 /// The blocks of a strip. Any MCU fits a multiple of [`MOST_ABREAST`] times.
-const STRIP: usize = 96;
+pub(super) const STRIP: usize = 96;
 
 /// The columns and rows of MCUs that are decoded.
 pub(super) struct McuArea {
@@ -30,41 +30,53 @@ impl McuArea {
     }
 }
 
-/// Reads the area with the cursor, which must not be past its first MCU.
-#[inline(always)]
-pub(super) fn fill<S: Simd>(
-    simd: S,
-    frame: &Frame,
-    area: &McuArea,
-    mut cursor: impl Cursor,
-    strip: &mut Strip,
-    planes: &mut [Plane; 3],
-) -> Option<()> {
-    let mcu_blocks = frame.mcu_blocks();
-    let across = frame.mcus().0;
-    for (y, row) in area.rows.clone().enumerate() {
+pub(super) struct Filling<'a> {
+    pub frame: &'a Frame,
+    pub area: &'a McuArea,
+    pub strip: &'a mut Strip,
+    pub planes: &'a mut [Plane; 3],
+}
+
+impl Filling<'_> {
+    /// How many blocks at the start of each MCU become a single sample.
+    pub(super) fn dc_only(&self) -> usize {
+        self.frame.block_components().take_while(|&component| self.planes[component].side == 1).count()
+    }
+}
+
+impl BlockUser for Filling<'_> {
+    /// The cursor must not be past the area's first MCU.
+    #[inline(always)]
+    fn take_blocks<S: Simd>(&mut self, simd: S, mut cursor: impl Cursor) -> Option<()> {
+        let Self { frame, area, strip, planes } = self;
+        let mcu_blocks = frame.mcu_blocks();
+        let across = frame.mcus().0;
+        for (y, row) in area.rows.clone().enumerate() {
+            simd.apart(
+                #[inline(always)]
+                || cursor.pass_to(row * across + area.columns.start),
+            )?;
+            for x in (0..area.columns.len()).step_by(STRIP / mcu_blocks) {
+                let mcus = (area.columns.len() - x).min(STRIP / mcu_blocks);
+                simd.apart(
+                    #[inline(always)]
+                    || {
+                        // The transform takes whole groups of blocks, so those after the last MCU are cleared too.
+                        strip.0[..64 * mcu_blocks * mcus.next_multiple_of(MOST_ABREAST)].fill(0);
+                        cursor.read(mcus, strip)
+                    },
+                )?;
+                simd.apart(
+                    #[inline(always)]
+                    || transform(simd, frame, strip, mcus, (x, y), planes),
+                )?;
+            }
+        }
         simd.apart(
             #[inline(always)]
-            || cursor.pass_to(row * across + area.columns.start),
-        )?;
-        for x in (0..area.columns.len()).step_by(STRIP / mcu_blocks) {
-            let mcus = (area.columns.len() - x).min(STRIP / mcu_blocks);
-            // The transform takes whole groups of blocks, so those after the last MCU are cleared too.
-            strip.0[..64 * mcu_blocks * mcus.next_multiple_of(MOST_ABREAST)].fill(0);
-            simd.apart(
-                #[inline(always)]
-                || cursor.read(mcus, strip),
-            )?;
-            simd.apart(
-                #[inline(always)]
-                || transform(simd, frame, strip, mcus, (x, y), planes),
-            )?;
-        }
+            || cursor.finish_at(area.checked.end),
+        )
     }
-    simd.apart(
-        #[inline(always)]
-        || cursor.finish_at(area.checked.end),
-    )
 }
 
 /// Turns the first `mcus` of a strip into samples. `(x, y)` is its first MCU's place in the planes.

@@ -1,3 +1,4 @@
+use super::lanes::Tuning;
 use super::*;
 use crate::Rng;
 use crate::pixels::jpeg::turbo::Turbo;
@@ -6,12 +7,17 @@ use crate::pixels::simd::for_each_instruction_set;
 use crate::tests::fixtures::{jpeg, photo};
 
 pub(super) fn encode(image: &image::RgbImage, rng: &mut Rng) -> Vec<u8> {
+    encode_as(image, false, rng)
+}
+
+fn encode_as(image: &image::RgbImage, is_progressive: bool, rng: &mut Rng) -> Vec<u8> {
     use turbojpeg::raw::*;
     let settings = [
         (TJPARAM_TJPARAM_QUALITY, [1, 30, 75, 95, 100][rng.below(5)]),
         (TJPARAM_TJPARAM_SUBSAMP, rng.below(7)),
         (TJPARAM_TJPARAM_OPTIMIZE, rng.below(2)),
         (TJPARAM_TJPARAM_RESTARTBLOCKS, [0, 0, 0, 1, 7, 100][rng.below(6)]),
+        (TJPARAM_TJPARAM_PROGRESSIVE, is_progressive.into()),
     ];
     let mut data = std::ptr::null_mut();
     let mut len = 0;
@@ -89,8 +95,8 @@ fn wanted_pixels(canvas: &Canvas, held: Rect, wanted: Rect) -> Vec<u32> {
 }
 
 fn ours(bytes: &[u8], request: DecodeOptions, tuning: Option<Tuning>) -> Option<Vec<u32>> {
-    with_memory(bytes, |memory| {
-        memory.tuning = tuning;
+    with_memory(|memory| {
+        memory.entropy.tuning = tuning;
         Some(())
     })?;
     let mut out = Canvas::default();
@@ -103,6 +109,17 @@ const NO_LANES: Tuning = Tuning { fewest_mcus: usize::MAX, overlap_mcus: 0, most
 /// Lanes for any stream, in rounds that may be far too short for them to fall into step.
 pub(super) fn eager_tuning(rng: &mut Rng) -> Tuning {
     Tuning { fewest_mcus: 0, overlap_mcus: rng.below(3), most_bits: [3000, 40_000, 1 << 20][rng.below(3)] }
+}
+
+/// In every instruction set.
+fn assert_recoded_gives(recoded: &[u8], wanted: Rect, pixels: &[u32]) {
+    let recoded = Recoded::new(recoded).unwrap();
+    for_each_instruction_set(|set| {
+        let mut out = Canvas::default();
+        let held = decode_recoded(&recoded, wanted, |rows| rows.into_canvas(&mut out));
+        assert_eq!(held.is_some(), is_supported());
+        assert!(held.is_none_or(|held| wanted_pixels(&out, held, wanted) == pixels), "{set:?}, {wanted:?}");
+    });
 }
 
 /// Whether the decoder took the stream. It did so with and without lanes and in every instruction set, or in none.
@@ -122,6 +139,9 @@ fn agrees(bytes: &[u8], crops: bool, rng: &mut Rng) -> bool {
         }
     });
     let Some(scalar) = scalar else { return false };
+    if request.shrink == 1 && request.checks_all {
+        assert_recoded_gives(&recode(bytes, request.ycbcr).unwrap(), request.wanted, &scalar);
+    }
 
     let mut plain = Canvas::default();
     match turbo.decode(JpegDecoder::Library, request.shrink, None, &mut plain) {
@@ -139,6 +159,34 @@ fn every_crop_equals_libjpeg_turbos_whole_decode() {
         let image = picture(16 + rng.below(most), 1 + rng.below(most), &mut rng);
         let bytes = encode(&image, &mut rng);
         assert!((0..3).all(|i| agrees(&bytes, i > 0, &mut rng) == is_supported()), "case {case}");
+    }
+}
+
+#[test]
+fn every_instruction_set_recodes_to_the_same_bytes() {
+    let mut rng = Rng::new(5);
+    for case in 0..200 {
+        let bytes = encode(&picture(16 + rng.below(200), 1 + rng.below(100), &mut rng), &mut rng);
+        let widest = recode(&bytes, true);
+        assert_eq!(widest.is_some(), is_supported());
+        for_each_instruction_set(|set| {
+            assert!(!is_supported() || recode(&bytes, true) == widest, "{case}, {set:?}")
+        });
+    }
+}
+
+#[test]
+fn a_progressive_stream_is_recoded_to_libjpeg_turbos_pixels() {
+    let mut rng = Rng::new(6);
+    for case in 0..100 {
+        let image = picture(16 + rng.below(100), 1 + rng.below(100), &mut rng);
+        let bytes = encode_as(&image, true, &mut rng);
+        let turbo = Turbo::open(&bytes, true).unwrap();
+        let mut plain = Canvas::default();
+        let whole = turbo.decode(JpegDecoder::Library, 1, None, &mut plain).unwrap();
+        let recoded = turbo.recode();
+        assert_eq!(recoded.is_some(), is_supported(), "case {case}");
+        recoded.inspect(|recoded| assert_recoded_gives(recoded, whole, &wanted_pixels(&plain, whole, whole)));
     }
 }
 

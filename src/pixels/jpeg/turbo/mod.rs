@@ -6,10 +6,10 @@ use std::ffi::{CStr, c_int};
 
 use turbojpeg::raw;
 
-#[cfg(target_arch = "x86_64")]
+#[cfg(own_jpeg)]
 use super::baseline;
 use crate::error::{Error, Result};
-#[cfg(target_arch = "x86_64")]
+#[cfg(own_jpeg)]
 use crate::pixels::canvas::rows::TakeRows;
 use crate::pixels::canvas::{Canvas, Pixel, Rect, pixel};
 use crate::pixels::jpeg::{self, JpegDecoder};
@@ -82,7 +82,7 @@ impl<'a> Turbo<'a> {
     }
 
     /// Whether the stream is taken to be YCbCr, RGB or neither.
-    #[cfg(any(feature = "slides", target_arch = "x86_64"))]
+    #[cfg(any(feature = "slides", own_jpeg))]
     pub(crate) fn is_ycbcr(&self) -> Option<bool> {
         match self.get(raw::TJPARAM_TJPARAM_COLORSPACE) as raw::TJCS {
             raw::TJCS_TJCS_YCbCr => Some(true),
@@ -115,7 +115,7 @@ impl<'a> Turbo<'a> {
         Rect { x, width: right - x, ..wanted }
     }
 
-    #[cfg(target_arch = "x86_64")]
+    #[cfg(own_jpeg)]
     fn request(&self, shrink: usize, wanted: Rect) -> baseline::DecodeOptions {
         let &Self { checks_all, .. } = self;
         baseline::DecodeOptions { ycbcr: self.is_ycbcr() == Some(true), shrink, wanted, checks_all }
@@ -123,14 +123,57 @@ impl<'a> Turbo<'a> {
 
     /// Gives `take` the rows of at least the `wanted` area, if our own decoder takes the stream. Returns whether it
     /// did.
-    #[cfg(target_arch = "x86_64")]
+    #[cfg(own_jpeg)]
     pub(crate) fn decode_rows(&self, shrink: usize, wanted: Rect, take: TakeRows) -> bool {
-        baseline::decode_rows(self.bytes, self.request(shrink, wanted), |mut rows| take(&mut rows)).is_some()
+        let request = self.request(shrink, wanted);
+        baseline::is_preferred()
+            && baseline::decode_rows(self.bytes, request, |mut rows| take(&mut rows)).is_some()
+    }
+
+    /// The bytes of its [`baseline::Recoded`] form, if it is sound and has one.
+    #[cfg(own_jpeg)]
+    pub(crate) fn recode(&self) -> Option<Vec<u8>> {
+        let ycbcr = self.is_ycbcr() == Some(true);
+        if self.get(raw::TJPARAM_TJPARAM_PROGRESSIVE) == 0 {
+            return baseline::recode(self.bytes, ycbcr);
+        }
+        if !baseline::is_supported() || !jpeg::has_all_low_frequencies(self.bytes) {
+            return None;
+        }
+        baseline::recode(&Turbo::open(self.bytes, self.strict).ok()?.into_baseline().ok()?, ycbcr)
+    }
+
+    /// The same coefficients as a baseline stream.
+    #[cfg(own_jpeg)]
+    fn into_baseline(self) -> Result<Vec<u8>> {
+        let mut data = std::ptr::null_mut();
+        let mut len = 0;
+        // SAFETY: the handle is alive, and the length is that of `bytes`. A transform of all zeros changes nothing. The
+        // library allocates the output, which has `len` bytes if it succeeds.
+        unsafe {
+            let unchanged: raw::tjtransform = std::mem::zeroed();
+            raw::tj3Set(self.handle, raw::TJPARAM_TJPARAM_PROGRESSIVE as c_int, 0);
+            raw::tj3Set(self.handle, raw::TJPARAM_TJPARAM_ARITHMETIC as c_int, 0);
+            let input = self.bytes;
+            let status = raw::tj3Transform(
+                self.handle,
+                input.as_ptr(),
+                input.len() as _,
+                1,
+                &mut data,
+                &mut len,
+                &unchanged,
+            );
+            let outcome =
+                self.check(status).map(|()| std::slice::from_raw_parts(data, len as usize).to_vec());
+            raw::tj3Free(data.cast());
+            outcome
+        }
     }
 
     /// Decodes at `1 / shrink` of the size (1, 2, 4 or 8), at least the `wanted` area of the shrunk
     /// image. Returns the area that `out` holds.
-    #[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
+    #[cfg_attr(not(own_jpeg), allow(unused_variables))]
     pub(crate) fn decode(
         &self,
         choice: JpegDecoder,
@@ -139,8 +182,9 @@ impl<'a> Turbo<'a> {
         out: &mut Canvas,
     ) -> Result<Rect> {
         let whole = Rect::sized(self.width.div_ceil(shrink), self.height.div_ceil(shrink));
-        #[cfg(target_arch = "x86_64")]
+        #[cfg(own_jpeg)]
         if choice == JpegDecoder::Own
+            && baseline::is_preferred()
             && let Some(held) =
                 baseline::decode(self.bytes, self.request(shrink, wanted.unwrap_or(whole)), out)
         {

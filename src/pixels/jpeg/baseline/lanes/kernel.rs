@@ -1,13 +1,13 @@
 //! Decodes in all lanes at once. It does what [`Place::step`] does, with no branch.
 
-use super::super::vector::Simd;
+use super::super::vector::{NARROWEST, Simd};
 use super::plain::{Place, Token};
 use super::table::{LENGTH_SHIFT, LONG_BITS, RUN, SHORT_BITS, Table};
 use crate::pixels::simd::prefetch;
 
 /// Enough to keep the processor busy while the look-ups of one vector are on their way.
 pub(super) const LANES: usize = 32;
-const MOST_VECTORS: usize = LANES / 8;
+const MOST_VECTORS: usize = LANES / NARROWEST;
 /// The symbols that a lane decodes from one load of 64 bits. If those run out, it repeats its last token.
 pub(super) const BURST: usize = 8;
 /// A lane takes at least so many bursts to get through a cache line.

@@ -6,7 +6,7 @@ use super::super::huffman::{Block, Tables};
 use super::super::scalar::ScalarCursor;
 use super::super::scan::Scan;
 use super::super::tests::{damage, eager_tuning, encode, picture};
-use super::super::vector::{Avx2, Avx512, Simd};
+use super::super::vector::{Simd, with_widest};
 use super::kernel::{LANE_TOKENS, LANES};
 use super::{LaneCursor, LaneMemory, Tuning};
 use crate::Rng;
@@ -47,11 +47,7 @@ fn compare<S: Simd>(simd: S, bytes: &[u8], tuning: Tuning) -> Option<usize> {
 /// One outcome for each instruction set that has lanes.
 fn compare_in_each_set(bytes: &[u8], tuning: Tuning) -> Vec<Option<usize>> {
     let mut outcomes = Vec::new();
-    for_each_instruction_set(|_| match (Avx512::new(), Avx2::new()) {
-        (Some(simd), _) => outcomes.push(compare(simd, bytes, tuning)),
-        (_, Some(simd)) => outcomes.push(compare(simd, bytes, tuning)),
-        _ => {}
-    });
+    for_each_instruction_set(|_| outcomes.extend(with_widest!(|simd| Some(compare(simd, bytes, tuning)))));
     assert!(outcomes.is_sorted_by(|a, b| a == b), "the instruction sets took different ways: {outcomes:?}");
     outcomes
 }

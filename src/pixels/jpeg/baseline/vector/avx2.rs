@@ -5,7 +5,8 @@ use std::arch::x86_64::*;
 
 use bytemuck::{cast, cast_slice, cast_slice_mut, pod_read_unaligned};
 
-use super::{Block, Simd, instructions};
+use super::choices::{CHOSEN, RANKS, of_row};
+use super::{Block, BlockBytes, Simd, instructions};
 use crate::pixels::simd::InstructionSet;
 
 #[derive(Clone, Copy)]
@@ -16,23 +17,6 @@ impl Avx2 {
         (InstructionSet::current() != InstructionSet::Plain).then_some(Self(()))
     }
 }
-
-/// For each choice among eight elements, the places of the chosen ones.
-static CHOSEN: [[u8; 8]; 256] = {
-    let mut chosen = [[0; 8]; 256];
-    let mut choice = 0;
-    while choice < 256 {
-        let mut rest: usize = choice;
-        let mut count = 0;
-        while rest != 0 {
-            chosen[choice][count] = rest.trailing_zeros() as u8;
-            rest &= rest - 1;
-            count += 1;
-        }
-        choice += 1;
-    }
-    chosen
-};
 
 impl Simd for Avx2 {
     type Vector = __m256i;
@@ -239,6 +223,43 @@ impl Simd for Avx2 {
         let [upper, lower]: [[u8; 16]; 2] = cast(unsafe { _mm256_permute4x64_epi64::<0b11_01_10_00>(rows) });
         out[..16].copy_from_slice(&upper);
         out[stride..][..16].copy_from_slice(&lower);
+    }
+
+    #[inline(always)]
+    fn compact(self, block: &Block, values: &mut BlockBytes) -> Option<u64> {
+        let [first, b, c, d]: [__m256i; 4] = cast(*block);
+        // SAFETY: `self` proves that the processor has AVX2.
+        unsafe {
+            let a = _mm256_insert_epi16::<0>(first, 0);
+            let sizes =
+                self.or(self.or(self.abs_16(a), self.abs_16(b)), self.or(self.abs_16(c), self.abs_16(d)));
+            if _mm256_testz_si256(sizes, _mm256_set1_epi16(!127)) == 0 {
+                return None;
+            }
+            let upper = _mm256_permute4x64_epi64::<0b11_01_10_00>(self.narrow_to_8(a, b));
+            let lower = _mm256_permute4x64_epi64::<0b11_01_10_00>(self.narrow_to_8(c, d));
+            let upper_zeros = _mm256_movemask_epi8(_mm256_cmpeq_epi8(upper, self.splat(0)));
+            let lower_zeros = _mm256_movemask_epi8(_mm256_cmpeq_epi8(lower, self.splat(0)));
+            let places = !cast::<_, u64>([upper_zeros, lower_zeros]);
+            for (row, bytes) in cast::<_, [[u8; 8]; 8]>([upper, lower]).into_iter().enumerate() {
+                let (choice, above) = of_row(places, row);
+                let chosen = _mm_shuffle_epi8(cast([bytes, [0; 8]]), cast([CHOSEN[choice], [0; 8]]));
+                values[above..above + 8].copy_from_slice(&_mm_cvtsi128_si64(chosen).to_le_bytes());
+            }
+            Some(places)
+        }
+    }
+
+    #[inline(always)]
+    fn expand(self, places: u64, values: &BlockBytes, block: &mut Block) {
+        for (row, out) in block.as_chunks_mut::<8>().0.iter_mut().enumerate() {
+            let (choice, above) = of_row(places, row);
+            let bytes: [u8; 8] = pod_read_unaligned(&values[above..above + 8]);
+            // SAFETY: `self` proves that the processor has AVX2.
+            *out = cast(unsafe {
+                _mm_cvtepi8_epi16(_mm_shuffle_epi8(cast([bytes, [0; 8]]), cast([RANKS[choice], [0; 8]])))
+            });
+        }
     }
 }
 

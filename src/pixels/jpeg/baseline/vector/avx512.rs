@@ -4,7 +4,7 @@ use std::arch::x86_64::*;
 
 use bytemuck::cast;
 
-use super::{Avx2, Block, Simd, instructions};
+use super::{Avx2, Block, BlockBytes, Simd, instructions};
 use crate::pixels::simd::InstructionSet;
 
 #[derive(Clone, Copy)]
@@ -225,5 +225,35 @@ impl Simd for Avx512 {
         let [upper, lower]: [[u8; 32]; 2] = cast(self.split(rows));
         out[..32].copy_from_slice(&upper);
         out[stride..][..32].copy_from_slice(&lower);
+    }
+
+    #[inline(always)]
+    fn compact(self, block: &Block, values: &mut BlockBytes) -> Option<u64> {
+        // SAFETY: `self` proves that the processor has AVX-512, and a block is two vectors.
+        unsafe {
+            let upper = _mm512_maskz_loadu_epi16(!1, block.as_ptr());
+            let lower = _mm512_loadu_epi16(block[32..].as_ptr());
+            let sizes = self.or(self.abs_16(upper), self.abs_16(lower));
+            if _mm512_test_epi16_mask(sizes, _mm512_set1_epi16(!127)) != 0 {
+                return None;
+            }
+            let in_order = _mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7);
+            let bytes = _mm512_permutexvar_epi64(in_order, self.narrow_to_8(upper, lower));
+            let places = _mm512_test_epi8_mask(bytes, bytes);
+            _mm512_storeu_si512(values.as_mut_ptr().cast(), _mm512_mask_compress_epi8(bytes, places, bytes));
+            Some(places)
+        }
+    }
+
+    #[inline(always)]
+    fn expand(self, places: u64, values: &BlockBytes, block: &mut Block) {
+        // SAFETY: `self` proves that the processor has AVX-512. The values are one vector, and a block is two.
+        unsafe {
+            let bytes =
+                _mm512_maskz_expand_epi8(places, self.opaque(_mm512_loadu_si512(values.as_ptr().cast())));
+            let [upper, lower] = self.split(bytes);
+            _mm512_storeu_epi16(block.as_mut_ptr(), _mm512_cvtepi8_epi16(upper));
+            _mm512_storeu_epi16(block[32..].as_mut_ptr(), _mm512_cvtepi8_epi16(lower));
+        }
     }
 }

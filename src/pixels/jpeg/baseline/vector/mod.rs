@@ -1,12 +1,41 @@
-//! The vector instructions that the decoder uses, so that it is written once for AVX2 and for AVX-512.
+//! The vector instructions that the decoder uses, so that it is written once for AVX2, AVX-512 and NEON.
 
+#[cfg(target_arch = "x86_64")]
 mod avx2;
+#[cfg(target_arch = "x86_64")]
 mod avx512;
+mod choices;
+#[cfg(target_arch = "aarch64")]
+mod neon;
 
-pub(super) use avx2::Avx2;
-pub(super) use avx512::Avx512;
+#[cfg(target_arch = "aarch64")]
+pub(super) use neon::Neon;
+#[cfg(target_arch = "x86_64")]
+pub(super) use {avx2::Avx2, avx512::Avx512};
 
 use super::huffman::Block;
+
+/// The elements of the narrowest vector that this kind of processor has.
+pub(super) const NARROWEST: usize = if cfg!(target_arch = "x86_64") { 8 } else { 4 };
+
+/// Room for a byte for each coefficient of a block.
+pub(super) type BlockBytes = [u8; 64];
+
+/// Evaluates an `Option` with `simd` as the widest instruction set that the processor has. It is `None` without any.
+macro_rules! with_widest {
+    (|$simd:ident| $work:expr) => {{
+        use $crate::pixels::jpeg::baseline::vector;
+        #[cfg(target_arch = "x86_64")]
+        let outcome = match vector::Avx512::new() {
+            Some($simd) => $work,
+            None => vector::Avx2::new().and_then(|$simd| $work),
+        };
+        #[cfg(target_arch = "aarch64")]
+        let outcome = vector::Neon::new().and_then(|$simd| $work);
+        outcome
+    }};
+}
+pub(super) use with_widest;
 
 /// An instruction set. A value of it is the proof that the processor has it.
 ///
@@ -90,6 +119,12 @@ pub(super) trait Simd: Copy {
     fn load_rows(self, blocks: &[&Block; 4], row: usize) -> Self::Vector;
     /// Stores the lower 8 bytes of each 128 bits side by side in `out`, and the upper 8 likewise from `stride` on.
     fn store_two_rows(self, rows: Self::Vector, out: &mut [u8], stride: usize);
+
+    /// Writes a block's AC coefficients that are not 0 side by side, a byte each, and gives a bit for the place of each.
+    /// It gives `None` if one needs more than a byte.
+    fn compact(self, block: &Block, values: &mut BlockBytes) -> Option<u64>;
+    /// The reverse. The other coefficients become 0.
+    fn expand(self, places: u64, values: &BlockBytes, block: &mut Block);
 }
 
 /// Implements methods of [`Simd`] that are one instruction.
