@@ -66,6 +66,7 @@
 
 #[cfg(feature = "slides")]
 pub mod bags;
+mod cache;
 mod cure;
 pub mod dataset;
 mod device;
@@ -103,6 +104,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 
+pub use cache::KeptCache;
 pub use cure::{Cure, Setting, Wording, set_wording};
 pub use device::{TORCH_VERSION, cuda_devices};
 pub use error::{Error, ErrorKind, Result};

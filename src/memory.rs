@@ -26,6 +26,17 @@ pub(crate) fn room() -> usize {
     rooms.into_iter().flatten().min().unwrap_or(isize::MAX as usize)
 }
 
+/// The length of a mapping that could hold all of the machine's memory. It is `None` where addresses are rationed.
+pub(crate) fn mappable() -> Option<usize> {
+    let is_rationed = number("/proc/self/limits", "Max address space").is_some();
+    number("/proc/meminfo", "MemTotal:").filter(|_| !is_rationed).map(|kibibytes| kibibytes << 10)
+}
+
+/// `ulimit`'s limit on a file's size, which holds for files in memory too.
+pub(crate) fn largest_file() -> u64 {
+    number("/proc/self/limits", "Max file size").map_or(u64::MAX, |bytes| bytes as u64)
+}
+
 /// The number that follows `name` at the start of a line.
 fn number(file: &str, name: &str) -> Option<usize> {
     let text = fs::read_to_string(file).ok()?;
