@@ -17,7 +17,7 @@ mod stamp;
 mod text;
 mod url;
 
-pub(crate) use access::{Access, open_private};
+pub(crate) use access::Access;
 pub(crate) use archives::tree::Archive;
 pub(crate) use archives::{tar, zip};
 pub(crate) use block_cache::BlockCache;
@@ -40,6 +40,6 @@ pub(crate) use places::{Storage, content_id};
 pub(crate) use read::{check_spare_descriptors, descriptor_share, require_room_for_descriptors};
 pub(crate) use read::{open, read};
 pub(crate) use signature::identify;
-pub(crate) use stamp::Basis;
+pub(crate) use stamp::{Basis, Version};
 pub(crate) use text::{ByteStream, TextFile, decompress, open_decompressed, read_text, text_of};
 pub(crate) use url::{is_url, require_on_disk};

@@ -5,14 +5,14 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 
 use super::content::ContentId;
 use super::open_files::OpenFiles;
 use super::remote::Remote;
-use super::stamp::{Basis, Stamp, changed};
+use super::stamp::{Basis, Stamp, Version, changed};
 use crate::error::{Error, Result};
 use crate::parallel;
 
@@ -26,6 +26,8 @@ pub(crate) struct Object {
     /// The stored index that it is read by, for the message if the two do not match.
     pub index_file: Option<PathBuf>,
     pub(super) home: Home,
+    /// A remote one's, once it has been asked for.
+    pub(super) version: OnceLock<Option<Version>>,
 }
 
 #[derive(Clone)]
@@ -68,6 +70,18 @@ impl Object {
                 };
                 parallel::map(REQUESTS_AT_ONCE.min(ranges.len()), ranges, fetch).into_iter().collect()
             }
+        })
+    }
+
+    pub(crate) fn version(&self) -> Option<Version> {
+        if let Home::Local(files) = &self.home {
+            // The file that is open is the one that is read, even if another has taken its name.
+            return Version::of_file(&self.path, &files.get(&self.path).ok()?.metadata().ok()?);
+        }
+        *self.version.get_or_init(|| {
+            // A replacement on a web server may have kept the size and the time.
+            let content = (self.stamp.basis == Basis::Time).then(|| self.content_id()).transpose().ok()?;
+            Version::of_object(&self.path, Stamp { content, ..self.stamp })
         })
     }
 

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 
@@ -15,7 +15,7 @@ use super::open_files::OpenFiles;
 use super::output::guard::note_read;
 use super::read::{open, read};
 use super::remote::Remote;
-use super::stamp::{Basis, Stamp};
+use super::stamp::{Basis, Stamp, Version};
 use super::text::{TextFile, text_of_file};
 use super::url::{Url, require_on_disk, without_secrets};
 use crate::error::{Error, Result};
@@ -134,6 +134,15 @@ impl Storage {
         }
     }
 
+    /// It is `None` if only reading the file can tell what it holds.
+    pub(crate) fn version(&self, path: &Path) -> Option<Version> {
+        match self.place(path) {
+            Backend::Disk => Version::of_file(path, &path.metadata().ok()?),
+            Backend::Store(remote) => Version::of_object(path, remote.stamp(path).ok()?),
+            Backend::Archive(archive) => archive.version(path),
+        }
+    }
+
     /// The file's text, unless it has more than `limit` bytes.
     pub(crate) fn read_text(&self, path: &Path, limit: u64) -> Result<String> {
         text_of_file(path, &self.read(path, limit)?)
@@ -164,7 +173,8 @@ impl Storage {
                     .hint("unpack the archive"));
             }
         };
-        let mut object = Object { path: path.into(), stamp, index_file: None, home };
+        let mut object =
+            Object { path: path.into(), stamp, index_file: None, home, version: OnceLock::new() };
         if object.is_remote() && self.access.disk_cache_bytes > 0 && stamp.basis == Basis::Time {
             object.stamp.content = Some(object.content_id()?);
         }

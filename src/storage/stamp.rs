@@ -3,8 +3,10 @@
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::time::{Duration, SystemTime};
 
 use super::content::ContentId;
+use crate::cache::Key;
 use crate::error::Error;
 use crate::random::mix;
 
@@ -40,6 +42,42 @@ impl Stamp {
 
     pub(super) fn is_same(self, other: Self) -> bool {
         self.len == other.len && self.version == other.version
+    }
+
+    /// For a cache, of the object at this URL.
+    pub(super) fn key(self, url: &Path) -> Key {
+        let digest = self.content.map_or(0, |content| content.digest);
+        Key::of_path(url).and_numbers(&[self.len, self.version, digest])
+    }
+}
+
+/// Stands for some stored bytes, and can be had without reading them. It is another whenever they are.
+#[derive(Clone, Copy)]
+pub(crate) struct Version {
+    pub key: Key,
+    pub is_remote: bool,
+}
+
+impl Version {
+    /// It holds the inode and the time of its last change, which unlike the time of its contents nobody can set back.
+    /// A file that has only just changed has no version, since it could change again within one tick of that clock.
+    pub(super) fn of_file(path: &Path, file: &Metadata) -> Option<Self> {
+        const LONGEST_TICK: Duration = Duration::from_secs(2);
+        let changed =
+            SystemTime::UNIX_EPOCH + Duration::new(file.ctime().try_into().ok()?, file.ctime_nsec() as u32);
+        changed.elapsed().ok().filter(|&age| age > LONGEST_TICK)?;
+        let Stamp { len, version, .. } = Stamp::of_file(file);
+        let numbers = [len, version, file.ino(), file.ctime() as u64, file.ctime_nsec() as u64];
+        Some(Self { key: Key::of_path(path).and_numbers(&numbers), is_remote: false })
+    }
+
+    pub(super) fn of_object(url: &Path, stamp: Stamp) -> Option<Self> {
+        (stamp.basis != Basis::Nothing).then(|| Self { key: stamp.key(url), is_remote: true })
+    }
+
+    /// That of a part of the bytes, or of what is read out of them.
+    pub(crate) fn of_part(self, name: impl AsRef<[u8]>) -> Self {
+        Self { key: self.key.and(Key::of(name)), ..self }
     }
 }
 

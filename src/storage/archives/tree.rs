@@ -13,6 +13,7 @@ use super::zip::{self, ZipMember};
 use crate::error::{Error, Result};
 use crate::storage::listing::contents::{Contents, is_clutter};
 use crate::storage::object::Object;
+use crate::storage::stamp::Version;
 
 #[derive(Clone, Copy)]
 enum TreeNode {
@@ -122,6 +123,14 @@ impl Archive {
     pub(crate) fn start_of_zipped(&self, path: &Path, len: u64) -> Result<Option<Bytes>> {
         let Some(TreeNode::Zip(member)) = self.find(path) else { return Ok(None) };
         member.start(&self.objects[0], len).map(Some)
+    }
+
+    pub(crate) fn version(&self, path: &Path) -> Option<Version> {
+        let object = match self.find(path)? {
+            TreeNode::Tar { object, .. } => object as usize,
+            TreeNode::Zip(_) | TreeNode::Folder => 0,
+        };
+        Some(self.objects[object].version()?.of_part(self.inner(path)))
     }
 
     pub(crate) fn read(&self, path: &Path, limit: u64) -> Result<Bytes> {

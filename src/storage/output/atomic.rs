@@ -9,9 +9,9 @@ use std::sync::Mutex;
 
 use super::guard::require_no_input;
 use super::turn::Turn;
+use crate::cache::make_private_folder;
 use crate::error::{Error, Result};
 use crate::random::hash_bytes;
-use crate::storage::access::make_private_folder;
 use crate::storage::listing::contents::parent_of;
 use crate::storage::url::is_url;
 use crate::sync::lock;

@@ -9,12 +9,13 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures_util::TryStreamExt;
-use object_store::path::Path as Key;
+use object_store::path::Path as ObjectKey;
 use object_store::{GetOptions, ObjectMeta, ObjectStore};
 
 use super::client::{connect, wait_for};
 use super::disk_cache::DiskCache;
 use super::recycled::Recycler;
+use crate::cache::Key;
 use crate::cure::{Setting, message};
 use crate::error::{Error, Result};
 use crate::logging::warning;
@@ -46,7 +47,7 @@ impl Remote {
             store: connect(url, access).map_err(|e| Error::settings(describe(&e)))?,
             base: url.base(),
             is_http: url.is_http(),
-            cache: DiskCache::open(access)?,
+            cache: DiskCache::open(url, access)?,
             has_warned_of_no_version: Once::new(),
             seen: Mutex::default(),
             outage: Mutex::default(),
@@ -55,13 +56,13 @@ impl Remote {
         })
     }
 
-    fn key(&self, path: &Path) -> Result<Key> {
+    fn key(&self, path: &Path) -> Result<ObjectKey> {
         let text = Url::of(path).map_or("", |url| url.key);
-        let key = if self.is_http { Key::from_url_path(text) } else { Key::parse(text) };
+        let key = if self.is_http { ObjectKey::from_url_path(text) } else { ObjectKey::parse(text) };
         key.map_err(|e| Error::data(format!("this is no key of an object: {e}")).at(path))
     }
 
-    fn request<T, F>(&self, path: &Path, request: impl Fn(Arc<dyn ObjectStore>, Key) -> F) -> Result<T>
+    fn request<T, F>(&self, path: &Path, request: impl Fn(Arc<dyn ObjectStore>, ObjectKey) -> F) -> Result<T>
     where
         T: Send + 'static,
         F: Future<Output = object_store::Result<T>> + Send + 'static,
@@ -141,7 +142,7 @@ impl Remote {
         }
         let listed =
             self.request(folder, |store, key| async move { store.list_with_delimiter(Some(&key)).await })?;
-        let path = |key: &Key| {
+        let path = |key: &ObjectKey| {
             let is_wanted = key.filename().is_some_and(|name| !is_clutter(name.as_bytes()));
             Some(PathBuf::from(format!("{}{key}", self.base))).filter(|path| is_wanted && path != folder)
         };
@@ -208,7 +209,7 @@ impl Remote {
     }
 
     fn cached(&self, path: &Path, stamp: Stamp, range: &Range<u64>) -> Option<Bytes> {
-        self.cache_for(path, stamp)?.get(&cache_key(path, stamp, range))
+        self.cache_for(path, stamp)?.get(cache_key(path, stamp, range))
     }
 
     fn cache_for(&self, path: &Path, stamp: Stamp) -> Option<&DiskCache> {
@@ -234,7 +235,7 @@ impl Remote {
             .at(path));
         }
         if let Some(cache) = self.cache_for(path, stamp) {
-            cache.offer(&cache_key(path, stamp, range), &bytes);
+            cache.offer(cache_key(path, stamp, range), &bytes);
         }
         Ok(bytes)
     }
@@ -256,9 +257,8 @@ impl Remote {
     }
 }
 
-fn cache_key(path: &Path, stamp: Stamp, range: &Range<u64>) -> String {
-    let content = stamp.content.map_or(String::new(), |content| format!(" {content}"));
-    format!("{} {} {:x}{content} {range:?}", path.display(), stamp.len, stamp.version)
+fn cache_key(path: &Path, stamp: Stamp, range: &Range<u64>) -> Key {
+    stamp.key(path).and_numbers(&[range.start, range.end])
 }
 
 /// An object that was there and is missing now is no bad sample.

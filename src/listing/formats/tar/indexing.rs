@@ -8,6 +8,7 @@ use super::freshness::{Place, if_current};
 use super::index::{FAMILY, Index};
 use super::scan::scan;
 use super::selection::Selection;
+use crate::cache;
 use crate::cure::{Setting, message};
 use crate::error::{Error, Result};
 use crate::logging::warning;
@@ -85,7 +86,11 @@ struct Indexer<'a> {
 
 impl<'a> Indexer<'a> {
     fn new(selection: &'a Selection, storage: &'a Storage) -> Self {
-        Self { selection, storage, cache: storage.access.cache_folder("indexes") }
+        Self {
+            selection,
+            storage,
+            cache: cache::subfolder(storage.access.cache_folder.as_deref(), "indexes"),
+        }
     }
 
     fn cached_file(&self, shard: &Path) -> Option<PathBuf> {
@@ -135,7 +140,7 @@ impl<'a> Indexer<'a> {
             return Ok(Some(scan(object, self.selection)?.certain()));
         };
         // Without a lock, as on some network disks, ranks only do the same work twice.
-        let _turn = match storage::open_private(&file.with_extension("lock")).map(take_turn) {
+        let _turn = match cache::open_private(&file.with_extension("lock")).map(take_turn) {
             Ok(None) => return Ok(None),
             turn => turn,
         };
