@@ -42,7 +42,7 @@ impl Packer {
     pub(crate) fn write(&self, image: Outgoing, out: &mut [u8]) {
         let kind = self.host_kind();
         match image {
-            Outgoing::Finished(image) => pack::write(&self.packing, kind, image.pixels(), out),
+            Outgoing::Finished(pixels) => pack::write(&self.packing, kind, pixels, out),
             Outgoing::InOnePass { pass, rows, resizer } => {
                 pass.write(rows, resizer, &self.packing, kind, out)
             }

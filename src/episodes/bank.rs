@@ -10,6 +10,9 @@ use crate::loader::Settings;
 use crate::memory;
 use crate::parallel;
 use crate::pixels::canvas::Pixel;
+use crate::pixels::canvas::motion::Motion;
+use crate::pixels::canvas::scratch::Scratch;
+use crate::pixels::views::Outgoing;
 use crate::random::Rng;
 use crate::render::pipeline::Pipeline;
 use crate::storage::Requests;
@@ -30,13 +33,46 @@ fn check_room(pipeline: &Pipeline, bytes_each: usize) -> Result<()> {
         .map_err(|e| e.hint(too_large()))
 }
 
-/// On the CPU the pipeline's own cache is the bank, and workers convert straight out of it.
-pub(super) fn warm(pipeline: &Pipeline, settings: &Settings) -> Result<()> {
-    let (width, height) = pipeline.recipe.geometry.size();
-    check_room(pipeline, width * height * size_of::<Pixel>())?;
-    let read = |id| pipeline.render(id, Rng::new(0).into(), &Requests::default(), &mut |_, _| {}).map(drop);
-    let outcomes = parallel::map_waiting(settings.workers.count(), 0..pipeline.set().len(), read);
-    Unreadable::of(0, outcomes, settings).map(drop)
+/// The images as pixels in memory, which workers convert straight into a batch on the CPU.
+pub(super) struct HostBank {
+    images: Vec<Vec<Pixel>>,
+    unreadable: Unreadable,
+}
+
+impl HostBank {
+    pub(super) fn load(pipeline: &Pipeline, settings: &Settings) -> Result<Self> {
+        let (width, height) = pipeline.recipe.geometry.size();
+        check_room(pipeline, width * height * size_of::<Pixel>())?;
+        let mut images = vec![Vec::new(); pipeline.set().len()];
+        let read = |(id, pixels): (usize, &mut Vec<Pixel>)| {
+            let mut keep = |_, image: Outgoing| *pixels = image.into_pixels();
+            pipeline.render(id, Rng::new(0).into(), &Requests::default(), &mut keep).map(drop)
+        };
+        let outcomes = parallel::map_waiting(settings.workers.count(), images.iter_mut().enumerate(), read);
+        Ok(Self { unreadable: Unreadable::of(0, outcomes, settings)?, images })
+    }
+
+    /// Writes an image, turned anticlockwise by so many right angles.
+    pub(super) fn write(
+        &self,
+        pipeline: &Pipeline,
+        id: usize,
+        quarter_turns: usize,
+        out: &mut [u8],
+    ) -> Result<()> {
+        self.unreadable.check(id)?;
+        let size = pipeline.recipe.geometry.size();
+        let Some(turn) = Motion::quarter_turns(quarter_turns, size) else {
+            pipeline.packer.write(Outgoing::Finished(&self.images[id]), out);
+            return Ok(());
+        };
+        Scratch::with(|Scratch { image, spare, .. }| {
+            image.reshape(size.0, size.1).copy_from_slice(&self.images[id]);
+            turn.render(image, spare);
+            pipeline.packer.write(Outgoing::Finished(image.pixels()), out);
+        });
+        Ok(())
+    }
 }
 
 impl ImageBank {

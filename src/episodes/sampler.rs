@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use tch::{Kind, Tensor};
 
-use super::bank::{self, ImageBank};
+use super::bank::{self, HostBank, ImageBank};
 use super::classes::{check_classes, check_counts, readable};
 use super::reader::Shape;
 use super::{EpisodeBatch, EpisodeReader};
@@ -15,7 +15,7 @@ use crate::order::{Fingerprint, Phase};
 use crate::pixels::{Chance, Layout};
 use crate::random::{Purpose, Rng};
 use crate::render::pipeline::Pipeline;
-use crate::set::reads::SetReads;
+use crate::render::reads::SetReads;
 use crate::stats::Stats;
 use crate::storage::Requests;
 
@@ -50,7 +50,9 @@ impl EpisodeReader {
 
 struct EpisodeSampler {
     pipeline: Pipeline,
+    /// With `on_device`, there is one of these two.
     bank: Option<ImageBank>,
+    host_bank: Option<HostBank>,
     /// The ids in each class.
     classes: Vec<Vec<usize>>,
     /// In how many ways each class is turned: 1 or 4.
@@ -107,24 +109,18 @@ impl EpisodeSampler {
         )?;
         let classes = classes.into_values().filter(|ids| ids.len() >= shape.shots + shape.queries).collect();
 
-        let cache_bytes = if !on_device {
-            settings.cache_bytes
-        } else if settings.fused {
-            usize::MAX / 2
-        } else {
-            0
-        };
+        // A bank reads each image once, so only a cache that outlasts the run is of use to it.
+        let cache_bytes = if on_device && !settings.keeps_cache { 0 } else { settings.cache_bytes };
         let pipeline = reader.images.into_pipeline(false, &Settings { cache_bytes, ..settings.clone() })?;
         require!(
             !(on_device && pipeline.recipe.is_random()),
             "a set on the device cannot have augmentations or random crops; use cache_bytes, or a map hook"
         );
-        let bank = match (on_device, settings.fused) {
-            (true, true) => bank::warm(&pipeline, settings).map(|()| None)?,
-            (true, false) => Some(ImageBank::load(&pipeline, settings)?),
-            (false, _) => None,
-        };
-        Ok(Self { pipeline, bank, classes, turns, shape, on_device, settings: settings.clone() })
+        let bank =
+            (on_device && !settings.fused).then(|| ImageBank::load(&pipeline, settings)).transpose()?;
+        let host_bank =
+            (on_device && settings.fused).then(|| HostBank::load(&pipeline, settings)).transpose()?;
+        Ok(Self { pipeline, bank, host_bank, classes, turns, shape, on_device, settings: settings.clone() })
     }
 
     fn turns_on_device(&self) -> bool {
@@ -198,18 +194,22 @@ impl Indexed for EpisodeSampler {
         let mut candidates = self.candidates(class, &mut picker);
         for (side, count) in [(SUPPORT, shots), (QUERY, queries)] {
             for slot in 0..count {
-                let id = readable(&mut candidates, &self.settings, job, |id, job| match &self.bank {
-                    Some(bank) => bank.unreadable.check(id),
-                    None => {
-                        let cell = job.cell::<u8>(side.images);
-                        let len = cell.len() / count;
-                        self.pipeline.write(
-                            id,
-                            Chance { rng: generator(key, way, id), quarter_turns },
-                            requests,
-                            &mut cell[slot * len..][..len],
-                        )
+                let id = readable(&mut candidates, &self.settings, job, |id, job| {
+                    if let Some(bank) = &self.bank {
+                        return bank.unreadable.check(id);
                     }
+                    let cell = job.cell::<u8>(side.images);
+                    let len = cell.len() / count;
+                    let out = &mut cell[slot * len..][..len];
+                    if let Some(bank) = &self.host_bank {
+                        return bank.write(&self.pipeline, id, quarter_turns, out);
+                    }
+                    self.pipeline.write(
+                        id,
+                        Chance { rng: generator(key, way, id), quarter_turns },
+                        requests,
+                        out,
+                    )
                 })?;
                 job.cell(side.ids)[slot] = id as i64;
             }
@@ -273,6 +273,10 @@ impl Reader for EpisodeSampler {
             tensors.update(side.images, |images| self.pipeline.packer.finish(images))?;
         }
         Ok(())
+    }
+
+    fn can_keep_cache(&self) -> bool {
+        true
     }
 
     fn report(&self, stats: &mut Stats) {

@@ -9,7 +9,6 @@ use crate::pixels::{Augment, Filter, Geometry, IMAGENET, MeanStd, PixelFormat, R
 use crate::render::pipeline::Pipeline;
 use crate::set::ImageSet;
 use crate::set::columns::DrawnOn;
-use crate::set::reads::SetReads;
 
 /// Reads an [`ImageSet`]. Start from a recipe, change what you need, then call
 /// [`loader`](Self::loader).
@@ -159,14 +158,13 @@ impl ImageReader {
         self
     }
 
-    /// Checks the settings. `in_blocks` is as in [`SetReads`].
+    /// Checks the settings. With `in_blocks`, all of a block is wanted at about the same time.
     pub(crate) fn into_pipeline(self, in_blocks: bool, settings: &Settings) -> Result<Pipeline> {
         let Self { set, recipe, decoding, format, mean_std, .. } = self;
         recipe.check()?;
         set.check_use(recipe.has_views(), settings)?;
         let decoding = set.decoding(decoding)?;
         let packing = format.resolve(set.mean_std.unwrap_or(mean_std))?;
-        let columns = set.columns.all().into_iter().map(|(_, column)| column).collect();
-        Pipeline::new(SetReads { set, columns, in_blocks }, recipe, decoding, packing, settings)
+        Pipeline::new(set, in_blocks, recipe, decoding, packing, settings)
     }
 }

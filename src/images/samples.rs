@@ -14,8 +14,8 @@ use crate::random::Rng;
 use crate::render::columns::{ColumnWriter, require_trail};
 use crate::render::pipeline::Pipeline;
 use crate::render::pixel_fields::PixelFields;
+use crate::render::reads::SetReads;
 use crate::set::columns::{Column, DrawnOn, MASKS, ReaderFacts};
-use crate::set::reads::SetReads;
 use crate::set::store::SingleReads;
 use crate::stats::Stats;
 use crate::storage::Requests;
@@ -149,6 +149,10 @@ impl Reader for ImageSamples {
     fn finish(&self, tensors: &mut NamedTensors) -> Result<()> {
         self.columns.finish(tensors)?;
         self.pixels.finish(&self.pipeline.packer, tensors)
+    }
+
+    fn can_keep_cache(&self) -> bool {
+        true
     }
 
     fn report(&self, stats: &mut Stats) {

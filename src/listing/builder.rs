@@ -244,7 +244,7 @@ impl Listing {
         self
     }
 
-    /// Where indexes and the disk cache are kept. The default is `tch-feed` in `$XDG_CACHE_HOME` or `~/.cache`.
+    /// Where indexes, the disk cache and a [kept cache](crate::LoaderBuilder::keep_cache) are. The default is `tch-feed` in `$XDG_CACHE_HOME` or `~/.cache`.
     pub fn cache_folder(mut self, folder: impl AsRef<Path>) -> Self {
         self.access.cache_folder = Some(folder.as_ref().into());
         self

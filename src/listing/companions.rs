@@ -15,7 +15,7 @@ use crate::set::ImageSet;
 use crate::set::columns::{Cell, Column, JSON, JsonObject, TXT};
 use crate::set::store::SampleStore;
 use crate::set::unread::{ReadCells, UnreadColumns};
-use crate::storage::text_of;
+use crate::storage::{Version, text_of};
 use crate::table::LabelColumn;
 
 /// How many of the first samples are looked at to find a column.
@@ -167,6 +167,11 @@ impl SampleStore for CompanionStore {
             Some(key) => single_text(key, &self.value(index, in_block)?)?.into(),
             None => self.file(index, in_block)?,
         }))
+    }
+
+    fn version(&self, index: usize) -> Option<Version> {
+        let file = self.images.companion_version(index, &self.ending)?;
+        Some(self.key.iter().fold(file, Version::of_part))
     }
 
     fn path(&self, index: usize) -> PathBuf {

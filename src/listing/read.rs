@@ -25,6 +25,7 @@ impl Listing {
     /// Lists the set. It decodes no image, but makes the index of any tar file that has none.
     pub fn read(&self) -> Result<ImageSet> {
         let mut set = self.read_images()?;
+        set.cache_folder.clone_from(&self.access.cache_folder);
         set = self.add_further_columns(set)?;
         if let Some(masks) = &self.masks {
             set = self.add_masks(set, masks)?;

@@ -1,5 +1,6 @@
 //! The settings that every reader shares.
 
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use tch::Device;
@@ -10,13 +11,13 @@ use super::handle::{Assemble, Loader};
 use super::indexed::Indexed;
 use super::schedule::Schedule;
 use super::settings::{OnError, Settings};
-
 use super::workers::WorkerThreads;
+use crate::cure::{Setting, message};
 use crate::device::{self, Buffers, Uploader};
 use crate::error::{Error, Result, require};
 use crate::order::{Fingerprint, Phase, Shard, Shuffle};
 use crate::random::Rng;
-
+use crate::storage;
 use crate::sync::lock;
 
 /// Gives the schedule, and the function that makes a batch of its finished tensors.
@@ -145,8 +146,25 @@ impl<B: 'static> LoaderBuilder<B> {
 
     /// The memory that the reader's caches may take together, where 0 turns them off. The default
     /// is 256 MiB for slides and 0 for the rest. It never changes the batches.
+    ///
+    /// For images and episodes, the loaders of one machine that read the same path share one cache, and their budgets
+    /// add up. It holds pixels if all fit, and else a JPEG's coefficients, which take about twice the file.
     pub fn cache_bytes(mut self, bytes: usize) -> Self {
         self.settings.cache_bytes = bytes;
+        self
+    }
+
+    /// Keeps the cache of images or episodes on the disk, so that later runs start with it. Its budget is still
+    /// [`cache_bytes`](Self::cache_bytes), which may then be more than the memory. See [`KeptCache`](crate::KeptCache).
+    pub fn keep_cache(mut self, keep: bool) -> Self {
+        self.settings.keeps_cache = keep;
+        self
+    }
+
+    /// Where [`keep_cache`](Self::keep_cache) keeps it. The default is the folder that the set's listing was given, or
+    /// else `tch-feed` in `$XDG_CACHE_HOME` or `~/.cache`.
+    pub fn cache_folder(mut self, folder: impl AsRef<Path>) -> Self {
+        self.settings.cache_folder = Some(folder.as_ref().into());
         self
     }
 
@@ -239,11 +257,20 @@ impl<B: 'static> LoaderBuilder<B> {
             "evaluation keeps every sample, so it cannot drop the last batch"
         );
         require!(repeats > 0, "the number of repeats is 0, but must be at least 1");
+        require!(
+            !settings.keeps_cache || settings.cache_bytes > 0,
+            message!("{} needs a budget; give one with {}", Setting::KeepCache, Setting::CacheBytes)
+        );
+        settings.cache_folder.as_deref().map_or(Ok(()), storage::require_local_output)?;
         device::check(device)?;
         let threads = WorkerThreads::start(self.threads)?;
         settings.workers = threads.workers.clone();
         settings.fused &= !device.is_cuda();
         let (schedule, assemble) = (self.open)(&settings, self.sampling)?;
+        require!(
+            !settings.keeps_cache || schedule.reader().can_keep_cache(),
+            message!("{} is only for images and episodes", Setting::KeepCache)
+        );
         let mut fingerprint = Fingerprint::default();
         fingerprint.set("phase", if phase == Phase::Train { "train" } else { "eval" });
         schedule.fingerprint(&mut fingerprint);

@@ -16,6 +16,10 @@ pub(crate) trait Reader: Send + Sync + 'static {
     /// Adds what only the reader knows.
     fn report(&self, _: &mut Stats) {}
 
+    fn can_keep_cache(&self) -> bool {
+        false
+    }
+
     /// It is `None` unless labels are class numbers.
     fn classes(&self) -> Option<ClassFacts> {
         None

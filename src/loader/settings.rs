@@ -1,5 +1,7 @@
 //! What a reader may know of its loader.
 
+use std::path::PathBuf;
+
 use tch::Device;
 
 use super::workers::Workers;
@@ -36,6 +38,8 @@ pub(crate) struct Settings {
     pub on_error: OnError,
     pub max_skips: usize,
     pub cache_bytes: usize,
+    pub keeps_cache: bool,
+    pub cache_folder: Option<PathBuf>,
     pub fetch: FetchLimits,
     pub max_batch_bytes: usize,
     pub device: Device,
@@ -62,6 +66,8 @@ impl Settings {
             on_error: OnError::Fail,
             max_skips: 1000,
             cache_bytes: 0,
+            keeps_cache: false,
+            cache_folder: None,
             fetch: FetchLimits::DEFAULT,
             max_batch_bytes: 4 << 30,
             device: Device::Cpu,

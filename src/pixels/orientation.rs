@@ -10,18 +10,20 @@ pub(crate) struct Orientation {
     flips_down: bool,
 }
 
-impl From<image::metadata::Orientation> for Orientation {
-    fn from(tag: image::metadata::Orientation) -> Self {
-        let value = tag.to_exif();
+impl Orientation {
+    /// From the value of the EXIF tag, which is 1 to 8.
+    pub(crate) fn of_tag(value: u8) -> Self {
         Self {
             transposes: matches!(value, 5..=8),
             flips_across: matches!(value, 2 | 3 | 6 | 7),
             flips_down: matches!(value, 3 | 4 | 7 | 8),
         }
     }
-}
 
-impl Orientation {
+    pub(crate) fn tag(self) -> u8 {
+        (1..=8).find(|&value| Self::of_tag(value) == self).expect("every orientation has a value")
+    }
+
     pub(crate) fn is_upright(self) -> bool {
         self == Self::default()
     }

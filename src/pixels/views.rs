@@ -7,7 +7,7 @@ use super::canvas::resize::one_pass::OnePass;
 use super::canvas::resize::{Filter, Resizer};
 use super::canvas::rows::RowSource;
 use super::canvas::scratch::Scratch;
-use super::canvas::{Canvas, Decoded};
+use super::canvas::{Canvas, Decoded, Pixel};
 use super::geometry::Geometry;
 use crate::error::{Result, require};
 use crate::random::{Purpose, Rng};
@@ -131,13 +131,26 @@ pub(crate) fn crop_all(views: &[View], source: Decoded, scratch: &mut Scratch) {
 
 /// A view on its way into the batch.
 pub(crate) enum Outgoing<'a> {
-    Finished(&'a Canvas),
+    Finished(&'a [Pixel]),
     /// Decoded rows, which are resized as they are written.
     InOnePass {
         pass: &'a OnePass,
         rows: &'a mut dyn RowSource,
         resizer: &'a mut Resizer,
     },
+}
+
+impl Outgoing<'_> {
+    pub(crate) fn into_pixels(self) -> Vec<Pixel> {
+        match self {
+            Self::Finished(pixels) => pixels.to_vec(),
+            Self::InOnePass { pass, rows, resizer } => {
+                let mut image = Canvas::default();
+                pass.render(rows, resizer, &mut image);
+                image.pixels().to_vec()
+            }
+        }
+    }
 }
 
 /// Takes a view's number among all groups, and its pixels.
@@ -149,7 +162,7 @@ pub(crate) fn change_all(views: &[View], scratch: &mut Scratch, deliver: Deliver
     for (number, view) in views.iter().enumerate() {
         std::mem::swap(&mut scratch.image, &mut scratch.crops[number]);
         motions = view.changes.render(scratch)?;
-        deliver(number, Outgoing::Finished(&scratch.image));
+        deliver(number, Outgoing::Finished(scratch.image.pixels()));
         std::mem::swap(&mut scratch.image, &mut scratch.crops[number]);
     }
     Ok(motions)

@@ -6,5 +6,6 @@ pub(crate) mod mix;
 pub(crate) mod pipeline;
 pub(crate) mod pixel_fields;
 pub(crate) mod preview;
+pub(crate) mod reads;
 mod rendering;
 pub(crate) mod value_range;

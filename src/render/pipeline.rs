@@ -1,27 +1,26 @@
 //! One image's way from its store to its place in a batch: fetch, draw, render.
 
+use std::cell::Cell;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
 
-use super::cache::{ImageCache, Kept};
+use super::cache::{Entry, Facts, Form, ImageCache, Source};
+use super::reads::{Fetched, Read, SetReads};
 use super::rendering::Rendering;
 use super::value_range::RangeJudge;
 use crate::error::{Result, catch_panic};
 use crate::loader::{Field, Settings};
 use crate::order::Fingerprint;
 use crate::packer::Packer;
-use crate::pixels::canvas::motion::Motion;
 use crate::pixels::canvas::scratch::Scratch;
-use crate::pixels::canvas::{Canvas, Decoded};
 use crate::pixels::data::ImageData;
-use crate::pixels::decode::depth::ValueRange;
-use crate::pixels::decode::{Decoding, ImageHeader, Opened};
+use crate::pixels::decode::depth::{Flat, ValueRange};
+use crate::pixels::decode::{Decoding, ImageHeader};
 use crate::pixels::trail::Trail;
-use crate::pixels::views::{Deliver, Outgoing};
-use crate::pixels::{Chance, Draws, Packing, Recipe};
+use crate::pixels::views::Deliver;
+use crate::pixels::{Chance, Packing, Recipe};
 use crate::set::ImageSet;
 use crate::set::columns::Column;
-use crate::set::reads::{Read, SetReads};
 use crate::stats::Stats;
 use crate::storage::{Fetcher, Requests};
 use crate::sync::lock;
@@ -31,7 +30,6 @@ pub(crate) struct Pipeline {
     decoding: Decoding,
     pub recipe: Recipe,
     pub packer: Packer,
-    cache: ImageCache,
     /// Held while a small file is decoded into very much memory.
     swelling: Mutex<()>,
     range_judge: RangeJudge,
@@ -41,17 +39,18 @@ pub(crate) struct Pipeline {
 
 impl Pipeline {
     pub(crate) fn new(
-        reads: SetReads,
+        set: ImageSet,
+        in_blocks: bool,
         recipe: Recipe,
         decoding: Decoding,
         packing: Packing,
         settings: &Settings,
     ) -> Result<Self> {
-        let set = &reads.set;
+        let columns = set.columns.all().into_iter().map(|(_, column)| column).collect();
+        let cache = ImageCache::open(&set, &recipe, decoding, settings)?;
         Ok(Self {
-            cache: ImageCache::new(&recipe, settings),
             sound: (0..set.len().div_ceil(64)).map(|_| AtomicU64::default()).collect(),
-            fetcher: Fetcher::new(reads, settings.fetch),
+            fetcher: Fetcher::new(SetReads { set, columns, in_blocks, cache }, settings.fetch),
             decoding,
             recipe,
             packer: Packer::new(packing, settings.fused, settings.device)?,
@@ -75,12 +74,12 @@ impl Pipeline {
         if self.fetcher.store().may_wait() { self.fetcher.reads_ahead() } else { 0 }
     }
 
-    /// Asks for what the samples will read: the images that the cache lacks, and the columns that are read with them.
+    /// Asks for what the samples will read: their images, and the columns that are read with them.
     pub(crate) fn fetch(&self, ids: impl IntoIterator<Item = usize>) -> Requests<SetReads> {
         let SetReads { set, columns, .. } = self.fetcher.store();
         let mut reads = Vec::new();
         for id in ids {
-            if !set.store.is_in_memory() && self.cache.pixels_at_any_scale(id).is_none() {
+            if !set.store.is_in_memory() {
                 reads.push(Read::Image { id });
             }
             let waiting = (0..columns.len()).filter(|&position| columns[position].may_wait());
@@ -97,10 +96,12 @@ impl Pipeline {
         id: usize,
         requests: &Requests<SetReads>,
     ) -> Result<ImageData> {
-        if column.may_wait() {
-            self.fetcher.take(Read::Column { id, position }, requests)
-        } else {
-            column.read(id, false)
+        if !column.may_wait() {
+            return column.read(id, false);
+        }
+        match self.fetcher.take(Read::Column { id, position }, requests)? {
+            Fetched::Stored(data, _) => Ok(data),
+            Fetched::Cached(_) => unreachable!("only images are decoded for the cache"),
         }
     }
 
@@ -123,65 +124,109 @@ impl Pipeline {
         deliver: Deliver,
     ) -> Result<Trail> {
         let render = |scratch: &mut Scratch| {
-            let (draws, motions) = match self.look_up(id, &chance) {
-                Some((kept, draws)) => {
-                    self.cache.hits.fetch_add(1, Relaxed);
-                    let motions = self.render_kept(&kept.pixels, &draws, scratch, deliver)?;
-                    (draws, motions)
-                }
-                None => {
-                    self.cache.misses.fetch_add(1, Relaxed);
-                    self.read_and_render(id, chance, requests, scratch, deliver)?
+            let reads = self.fetcher.store();
+            let (data, source) = match self.take_image(id, &chance, requests)? {
+                Fetched::Stored(data, source) => (data, source),
+                Fetched::Cached(entry) => {
+                    if let Some(trail) = self.render_entry(id, &entry, chance.clone(), scratch, deliver)? {
+                        self.cache().inspect(|cache| cache.count_hit());
+                        return Ok(trail);
+                    }
+                    (reads.stored(id)?, None)
                 }
             };
-            Ok(draws.into_trail(motions))
+            self.cache().inspect(|cache| cache.count_miss());
+            self.render_stored(id, data, source, chance, scratch, deliver)
         };
         catch_panic(|| Scratch::with(render)).map_err(|e| e.at(&self.set().path(id)).of_sample(id))
     }
 
-    fn render_kept(
-        &self,
-        pixels: &Canvas,
-        draws: &Draws,
-        scratch: &mut Scratch,
-        deliver: Deliver,
-    ) -> Result<Vec<Motion>> {
-        if !self.recipe.has_fixed_crop() {
-            let mut rendering = Rendering::new(draws, &self.packer.packing, scratch, deliver);
-            rendering.crop(Decoded::whole(pixels, draws.shrink));
-            return rendering.finish();
-        }
-        let changes = &draws.views[0].changes;
-        if changes.is_empty() {
-            deliver(0, Outgoing::Finished(pixels));
-            return Ok(Vec::new());
-        }
-        scratch.image.copy_from(pixels);
-        changes.render(scratch).inspect(|_| deliver(0, Outgoing::Finished(&scratch.image)))
+    fn cache(&self) -> Option<&ImageCache> {
+        self.fetcher.store().cache.as_ref()
     }
 
-    fn read_and_render(
-        &self,
-        id: usize,
-        chance: Chance,
-        requests: &Requests<SetReads>,
-        scratch: &mut Scratch,
-        deliver: Deliver,
-    ) -> Result<(Draws<'_>, Vec<Motion>)> {
-        let set = self.set();
-        let data = if set.store.is_in_memory() {
-            set.read(id)?
+    /// An entry is fetched before the draws are known, so it may be of another scale than they need.
+    fn take_image(&self, id: usize, chance: &Chance, requests: &Requests<SetReads>) -> Result<Fetched> {
+        let reads = self.fetcher.store();
+        let fetched = if reads.set.store.is_in_memory() {
+            reads.image(id, &|_| true)?
         } else {
             self.fetcher.take(Read::Image { id }, requests)?
         };
-        let choose_range = |flat| self.range_judge.choose(flat, set, id, self.decoding);
+        if let Fetched::Cached(entry) = &fetched
+            && self.recipe.dct_downscale
+        {
+            let shrink = self.recipe.draw(entry.facts.header, chance.clone())?.shrink;
+            if !entry.form.serves(shrink) {
+                return reads.image(id, &|form| form.serves(shrink));
+            }
+        }
+        Ok(fetched)
+    }
+
+    /// It gives `None`, and has delivered nothing, if the file has to be decoded after all.
+    fn render_entry(
+        &self,
+        id: usize,
+        entry: &Entry,
+        chance: Chance,
+        scratch: &mut Scratch,
+        deliver: Deliver,
+    ) -> Result<Option<Trail>> {
+        if let Some(used) = entry.facts.set_used_all_bits
+            && self.range_judge.uses_all_bits(self.set(), id, self.decoding)? != used
+        {
+            return Ok(None);
+        }
+        let header = entry.facts.header;
+        let draws = self.recipe.draw(header, chance)?;
+        let mut rendering = Rendering::new(&draws, &self.packer.packing, scratch, deliver);
+        match entry.form {
+            form if !form.serves(draws.shrink) => return Ok(None),
+            Form::Crop => rendering.take_crop(entry.pixels()),
+            Form::Whole { .. } => rendering.crop_whole(entry.pixels()),
+            Form::Coefficients if rendering.crop_recoded(&entry.body, header) => {}
+            Form::Coefficients => return Ok(None),
+        }
+        let motions = rendering.finish()?;
+        Ok(Some(draws.into_trail(motions)))
+    }
+
+    fn render_stored(
+        &self,
+        id: usize,
+        data: ImageData,
+        source: Option<Source>,
+        chance: Chance,
+        scratch: &mut Scratch,
+        deliver: Deliver,
+    ) -> Result<Trail> {
+        let set = self.set();
+        let set_used_all_bits = Cell::new(None);
+        let choose_range = |flat: Flat| {
+            if flat.is_dark {
+                set_used_all_bits.set(Some(self.range_judge.uses_all_bits(set, id, self.decoding)?));
+            }
+            self.range_judge.choose(flat, set, id, self.decoding)
+        };
         let (word, bit) = (&self.sound[id / 64], 1 << (id % 64));
         let is_sound = word.load(Relaxed) & bit != 0;
         let opened = self.decoding.open(&data)?.choosing_range(&choose_range).checking_all(!is_sound);
-        let draws = self.recipe.draw(opened.header, chance)?;
+        let header = opened.header;
+        let draws = self.recipe.draw(header, chance)?;
         let mut rendering = Rendering::new(&draws, &self.packer.packing, scratch, deliver);
-        let turn = swells(&data, opened.header).then(|| lock(&self.swelling));
-        let decoded = self.decode_and_crop(id, opened, &draws, &mut rendering);
+
+        let turn = swells(&data, header).then(|| lock(&self.swelling));
+        let decoded = match self.cache().zip(source) {
+            Some((cache, source)) => {
+                // An entry does not tell that its image swells, so it must not have to be decoded.
+                let wanted = cache.wanted(header, draws.shrink, data.len(), turn.is_none());
+                let facts = || Facts { header, set_used_all_bits: set_used_all_bits.get() };
+                rendering
+                    .decode_and_keep(opened, wanted, &|form, body| cache.offer(source, form, facts(), body))
+            }
+            None => rendering.decode_and_crop(opened),
+        };
         if let Some(_until_freed) = turn {
             rendering.free_decoded();
         }
@@ -192,39 +237,7 @@ impl Pipeline {
         // The changes may take long, and have no use for the file.
         drop(data);
         let motions = rendering.finish()?;
-        Ok((draws, motions))
-    }
-
-    /// The draws, if the cache has the pixels that they need.
-    fn look_up(&self, id: usize, chance: &Chance) -> Option<(Arc<Kept>, Draws<'_>)> {
-        let kept = self.cache.pixels_at_any_scale(id)?;
-        let draws = self.recipe.draw(kept.header, chance.clone()).ok()?;
-        let kept = if self.recipe.dct_downscale { self.cache.pixels(id, draws.shrink)? } else { kept };
-        Some((kept, draws))
-    }
-
-    /// Decodes once for all views, crops each, and offers the cache what can be used again.
-    fn decode_and_crop(
-        &self,
-        id: usize,
-        opened: Opened,
-        draws: &Draws,
-        rendering: &mut Rendering,
-    ) -> Result<()> {
-        if !self.cache.has_room_for_pixels(opened.header, draws.shrink) {
-            return rendering.decode_and_crop(opened);
-        }
-        let header = opened.header;
-        let pixels = if self.recipe.has_fixed_crop() {
-            rendering.decode_and_copy_crop(opened)?
-        } else {
-            let mut pixels = Canvas::default();
-            opened.decode(draws.shrink, None, &mut pixels)?;
-            rendering.crop(Decoded::whole(&pixels, draws.shrink));
-            pixels
-        };
-        self.cache.offer_pixels(id, draws.shrink, Kept { header, pixels });
-        Ok(())
+        Ok(draws.into_trail(motions))
     }
 
     pub(crate) fn fingerprint(&self, fingerprint: &mut Fingerprint) {
@@ -241,7 +254,7 @@ impl Pipeline {
     }
 
     pub(crate) fn report(&self, stats: &mut Stats) {
-        self.cache.report(stats);
+        self.cache().inspect(|cache| cache.report(stats));
     }
 }
 

@@ -31,15 +31,8 @@ impl RangeJudge {
         id: usize,
         decoding: Decoding,
     ) -> Result<ValueRange> {
-        if flat.is_dark {
-            let part = set.columns.part_of(id);
-            let mut known = lock(&self.uses_all_bits);
-            let uses_all_bits =
-                known.get(&part).copied().map_or_else(|| has_bright_images(set, part, decoding), Ok)?;
-            known.insert(part, uses_all_bits);
-            if uses_all_bits {
-                return Ok(flat.usual);
-            }
+        if flat.is_dark && self.uses_all_bits(set, id, decoding)? {
+            return Ok(flat.usual);
         }
         // It is no bad sample to skip, since the others are like it.
         flat.stated.ok_or_else(|| {
@@ -47,6 +40,16 @@ impl RangeJudge {
             Error::settings(format!("the image would come out {outcome}: {flat}"))
                 .hint(message!("give the values of black and white with {}", Setting::ValueRange))
         })
+    }
+
+    /// All that a verdict on this image takes from its set.
+    pub(crate) fn uses_all_bits(&self, set: &ImageSet, id: usize, decoding: Decoding) -> Result<bool> {
+        let part = set.columns.part_of(id);
+        let mut known = lock(&self.uses_all_bits);
+        let uses_all_bits =
+            known.get(&part).copied().map_or_else(|| has_bright_images(set, part, decoding), Ok)?;
+        known.insert(part, uses_all_bits);
+        Ok(uses_all_bits)
     }
 }
 

@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::order::Digest;
 use crate::pixels::data::{ImageData, RawImage};
 use crate::pixels::decode::Decoding;
-use crate::storage::Object;
+use crate::storage::{Object, Version};
 
 pub(crate) enum ArrayBytes {
     Memory(Bytes),
@@ -79,6 +79,13 @@ impl SampleStore for PixelArray {
 
     fn check_common_size(&self, decoding: Decoding) -> Result<()> {
         decoding.check_size(self.shape.width, self.shape.height).map_err(|e| e.at(&self.path(0)))
+    }
+
+    fn version(&self, index: usize) -> Option<Version> {
+        let ArrayBytes::Stored(object) = &self.bytes else { return None };
+        let ArrayShape { width, height, channels, is_planar, .. } = self.shape;
+        let place = [self.start, index, width, height, channels, is_planar.into()];
+        Some(object.version()?.of_part(bytemuck::bytes_of(&place)))
     }
 
     fn has_names(&self) -> bool {

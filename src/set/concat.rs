@@ -16,6 +16,7 @@ use crate::error::{Result, require};
 use crate::order::Digest;
 use crate::pixels::data::ImageData;
 use crate::pixels::decode::Decoding;
+use crate::storage::Version;
 
 impl ImageSet {
     /// The samples of the sets end to end, whatever their formats. `batch["parts"]` is `[n]`, i64: the position among
@@ -166,6 +167,11 @@ impl SampleStore for JoinedStores {
     fn digest(&self, digest: Digest, index: usize) -> Digest {
         let (store, index) = self.locate(index);
         store.digest(digest, index)
+    }
+
+    fn version(&self, index: usize) -> Option<Version> {
+        let (store, index) = self.locate(index);
+        store.version(index)
     }
 
     fn has_names(&self) -> bool {

@@ -9,6 +9,7 @@ use super::columns::{BOXES, BoxColumn, Column, Columns, LABELS, Labels};
 use super::findings::Findings;
 use super::store::{Files, SampleStore};
 use super::unread::{NoColumns, UnreadColumns};
+use crate::cache::Key;
 use crate::cure::{Setting, message};
 use crate::error::{Error, Result, require};
 use crate::order::{Digest, check_subset};
@@ -34,6 +35,10 @@ pub struct ImageSet {
     pub(crate) findings: Findings,
     pub(crate) mean_std: Option<MeanStd>,
     pub(crate) value_range: Option<RangeInclusive<f64>>,
+    /// For a set that came from no path, what tells its cache from those of other such sets. Subsets share it.
+    pub(crate) unlisted: Key,
+    /// The one that its listing was given.
+    pub(crate) cache_folder: Option<PathBuf>,
 }
 
 impl ImageSet {
@@ -51,7 +56,15 @@ impl ImageSet {
             findings: Findings::default(),
             mean_std: None,
             value_range: None,
+            unlisted: Key::default(),
+            cache_folder: None,
         })
+    }
+
+    /// The same for a set that came from no path.
+    pub(crate) fn of_unlisted(name: &str, store: impl SampleStore + 'static, labels: Labels) -> Result<Self> {
+        let set = Self::of_store(Path::new(name), store, labels)?;
+        Ok(Self { unlisted: Key::of_path(&set.path(0)).and_numbers(&[set.len() as u64]), ..set })
     }
 
     /// Files with their class numbers, in the order given.
@@ -70,7 +83,7 @@ impl ImageSet {
             labels.push(label as i32);
         }
         let files = Files::new("", paths, &Storage::default());
-        Self::of_store(Path::new("the image set"), files, Labels::of_classes(labels, Vec::new()))
+        Self::of_unlisted("the image set", files, Labels::of_classes(labels, Vec::new()))
     }
 
     /// The number of images, which is never 0.

@@ -7,7 +7,6 @@ mod concat;
 pub(crate) mod findings;
 mod images;
 mod labelling;
-pub(crate) mod reads;
 mod refusals;
 mod source;
 pub(crate) mod store;

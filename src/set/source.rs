@@ -1,17 +1,19 @@
 //! Sets over a source of the user's own.
 
 use std::borrow::Cow;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use bytes::Bytes;
 
 use super::ImageSet;
 use super::columns::Labels;
 use super::store::SampleStore;
+use crate::cache::Key;
 use crate::error::{Error, Result};
 use crate::order::Digest;
 use crate::pixels::Picture;
 use crate::pixels::data::ImageData;
+use crate::storage::Version;
 
 const SOURCE: &str = "source";
 
@@ -53,6 +55,13 @@ pub trait Source: Send + Sync + 'static {
     fn name(&self, index: usize) -> Cow<'_, str> {
         format!("{SOURCE}[{index}]").into()
     }
+
+    /// Text that stands for just what [`read`](Self::read) would give now, and for no other image of any source: a hash
+    /// of it, say, or its address with the time of its last change. With one, a cache spares reading the image. Without,
+    /// it spares only decoding it, since nothing else tells that it is still the same.
+    fn version(&self, _index: usize) -> Option<String> {
+        None
+    }
 }
 
 /// What a [`Source`] gives: the contents of an image file, or a [`Picture`] of any size.
@@ -75,7 +84,7 @@ impl ImageSet {
     /// The images of a source, with no labels or other columns until [`with`](Self::with) adds them. Fails if it has none.
     pub fn new(source: impl Source) -> Result<Self> {
         let labels = Labels::none(source.len());
-        Self::of_store(Path::new(SOURCE), OwnStore(source), labels)
+        Self::of_unlisted(SOURCE, OwnStore(source), labels)
     }
 
     /// A [`Source`] that is a closure. `read` gives the contents of the image file with that index. There is one image
@@ -108,7 +117,7 @@ impl ImageSet {
         labels: Labels,
         read: impl Fn(usize) -> anyhow::Result<SourceImage> + Send + Sync + 'static,
     ) -> Result<Self> {
-        Self::of_store(Path::new(SOURCE), OwnStore(ClosureSource { len: labels.len(), read }), labels)
+        Self::of_unlisted(SOURCE, OwnStore(ClosureSource { len: labels.len(), read }), labels)
     }
 }
 
@@ -136,6 +145,10 @@ impl<S: Source> SampleStore for OwnStore<S> {
 
     fn path(&self, index: usize) -> PathBuf {
         self.0.name(index).into_owned().into()
+    }
+
+    fn version(&self, index: usize) -> Option<Version> {
+        Some(Version { key: Key::of(self.0.version(index)?), is_remote: false })
     }
 
     fn has_names(&self) -> bool {

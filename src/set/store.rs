@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::order::{Digest, WINDOW_BYTES};
 use crate::pixels::data::ImageData;
 use crate::pixels::decode::{Decoding, LARGEST_FILE};
-use crate::storage::{self, Names, Storage};
+use crate::storage::{self, Names, Storage, Version};
 
 /// The endings of files that a folder's listing takes. The last few are formats that we cannot
 /// decode, listed so that they are reported and not silently left out.
@@ -28,6 +28,16 @@ pub(crate) trait SampleStore: Send + Sync {
 
     /// Takes in what tells this image from others, wherever the store is moved to.
     fn digest(&self, digest: Digest, index: usize) -> Digest;
+
+    /// What `read` would give just now, if that can be told without reading it. Otherwise a cache has it read every time.
+    fn version(&self, _index: usize) -> Option<Version> {
+        None
+    }
+
+    /// The same for [`companion`](Self::companion).
+    fn companion_version(&self, _index: usize, _ending: &str) -> Option<Version> {
+        None
+    }
 
     /// Whether its paths tell its images apart by more than their position.
     fn has_names(&self) -> bool {
@@ -134,6 +144,14 @@ impl SampleStore for Files {
 
     fn digest(&self, digest: Digest, index: usize) -> Digest {
         digest.file_name(self.paths.get(index))
+    }
+
+    fn version(&self, index: usize) -> Option<Version> {
+        self.storage.version(&self.path(index))
+    }
+
+    fn companion_version(&self, index: usize, ending: &str) -> Option<Version> {
+        self.storage.version(&self.path(index).with_extension(ending))
     }
 
     fn companion(&self, index: usize, ending: &str, _: bool) -> Result<Option<Bytes>> {

@@ -139,7 +139,7 @@ impl PatchSamples {
         if !recipe.has_views() {
             // The patch has its final size already, so there is nothing to crop.
             let motions = draws.views[0].changes.render(scratch)?;
-            deliver(0, Outgoing::Finished(&scratch.image));
+            deliver(0, Outgoing::Finished(scratch.image.pixels()));
             return Ok(draws.into_trail(motions));
         }
         let patch = std::mem::take(&mut scratch.image);

@@ -118,7 +118,7 @@ impl<'a> SamplesToPack<'a> {
             Result::<_>::Ok(Picture::of(&scratch.image))
         })?;
         let orientation =
-            Decoding { exif_orientation: true, ..self.decoding }.open(image)?.exif_orientation();
+            Decoding { exif_orientation: true, ..self.decoding }.open(image)?.header.orientation.tag();
         Ok(("jpg", jpeg(&picture, if is_turned_already { UPRIGHT } else { orientation })?))
     }
 }

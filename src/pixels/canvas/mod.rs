@@ -88,11 +88,6 @@ impl Canvas {
         self.storage.len() * size_of::<Pixel>()
     }
 
-    /// A copy with no spare storage.
-    pub(crate) fn compact(&self) -> Self {
-        Self { storage: self.pixels().to_vec(), ..*self }
-    }
-
     pub(crate) fn rows_mut(&mut self, area: Rect) -> impl Iterator<Item = &mut [Pixel]> {
         let width = self.width;
         self.pixels_mut()
@@ -123,13 +118,13 @@ impl Canvas {
 /// The area `held` of an image at `1 / shrink` of its size.
 #[derive(Clone, Copy)]
 pub(crate) struct Decoded<'a> {
-    pub pixels: &'a Canvas,
+    pub pixels: &'a [Pixel],
     pub held: Rect,
     pub shrink: usize,
 }
 
 impl<'a> Decoded<'a> {
-    pub(crate) fn whole(pixels: &'a Canvas, shrink: usize) -> Self {
-        Self { pixels, held: Rect::sized(pixels.width, pixels.height), shrink }
+    pub(crate) fn whole(canvas: &'a Canvas, shrink: usize) -> Self {
+        Self { pixels: canvas.pixels(), held: Rect::sized(canvas.width, canvas.height), shrink }
     }
 }

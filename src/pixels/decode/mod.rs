@@ -13,10 +13,13 @@ use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader};
 use super::canvas::rows::TakeRows;
 use super::canvas::{Canvas, Rect};
 use super::data::{ImageData, RawImage};
+#[cfg(own_jpeg)]
+use super::jpeg::baseline::{self, Recoded};
 #[cfg(feature = "turbojpeg")]
 use super::jpeg::turbo::Turbo;
 use super::jpeg::{self, JpegDecoder, SOI};
 use super::orientation::Orientation;
+use super::simd::InstructionSet;
 use crate::cure::{Setting, message};
 use crate::error::{Error, Result, bad_data, blaming_the_data};
 use crate::storage;
@@ -51,15 +54,15 @@ impl Default for Decoding {
 
 /// Names the JPEG decoder that this build uses on this processor.
 pub fn jpeg_decoder() -> &'static str {
-    #[cfg(all(feature = "turbojpeg", target_arch = "x86_64"))]
-    if jpeg::baseline::is_supported() {
-        use super::simd::InstructionSet;
-        return match InstructionSet::current() {
-            InstructionSet::Avx512 => {
-                "tch-feed's own (AVX-512 lanes) for baseline files, and libjpeg-turbo for the rest"
-            }
-            _ => "tch-feed's own (AVX2 lanes) for baseline files, and libjpeg-turbo for the rest",
-        };
+    #[cfg(all(own_jpeg, target_arch = "x86_64"))]
+    match InstructionSet::current() {
+        InstructionSet::Avx512 => {
+            return "tch-feed's own (AVX-512 lanes) for baseline files, and libjpeg-turbo for the rest";
+        }
+        InstructionSet::Avx2 => {
+            return "tch-feed's own (AVX2 lanes) for baseline files, and libjpeg-turbo for the rest";
+        }
+        InstructionSet::Plain => {}
     }
     if cfg!(feature = "turbojpeg") { "libjpeg-turbo" } else { "zune-jpeg" }
 }
@@ -67,6 +70,8 @@ pub fn jpeg_decoder() -> &'static str {
 enum Decoder<'a> {
     #[cfg(feature = "turbojpeg")]
     Turbo(Turbo<'a>, JpegDecoder),
+    #[cfg(own_jpeg)]
+    Recoded(Recoded<'a>),
     Plain(Box<dyn ImageDecoder + 'a>),
     Tiff(Box<Tiff>),
     Raw(&'a RawImage),
@@ -88,7 +93,6 @@ pub(crate) type ChooseRange<'a> = &'a dyn Fn(Flat) -> Result<ValueRange>;
 /// An image whose header is read and within the limits.
 pub(crate) struct Opened<'a> {
     decoder: Decoder<'a>,
-    tag: ExifTag,
     value_range: Option<ValueRange>,
     /// The value that the file says is white, if it has more than 8 bits and says so.
     stated_white: Option<f64>,
@@ -115,6 +119,18 @@ pub(super) fn undecodable(error: ImageError) -> Error {
 }
 
 impl Decoding {
+    /// All that decides whether a file is decoded, and to which pixels.
+    pub(crate) fn describe(self) -> String {
+        let Self { max_pixels, exif_orientation, drops_bands, value_range, jpeg: _ } = self;
+        let features = [cfg!(feature = "turbojpeg"), cfg!(feature = "rare-tiffs")];
+        format!("{max_pixels} {exif_orientation} {drops_bands} {value_range:?} {features:?}")
+    }
+
+    /// Whether a JPEG may go through [`Opened::recode`].
+    pub(crate) fn can_recode(self) -> bool {
+        cfg!(own_jpeg) && self.jpeg == JpegDecoder::Own && InstructionSet::current() != InstructionSet::Plain
+    }
+
     /// Reads the header.
     pub(crate) fn open(self, data: &ImageData) -> Result<Opened<'_>> {
         match data {
@@ -175,20 +191,13 @@ impl Decoding {
         let (width, height) = decoder.size();
         self.check_size(width, height)?;
         let tag = orientation.filter(|_| self.exif_orientation).unwrap_or(ExifTag::NoTransforms);
-        let orientation = Orientation::from(tag);
+        let orientation = Orientation::of_tag(tag.to_exif());
         let header = ImageHeader {
             size: orientation.size((width, height)),
             can_shrink: decoder.can_shrink(),
             orientation,
         };
-        Ok(Opened {
-            decoder,
-            tag,
-            value_range: self.value_range,
-            stated_white: None,
-            choose_range: None,
-            header,
-        })
+        Ok(Opened { decoder, value_range: self.value_range, stated_white: None, choose_range: None, header })
     }
 
     /// Also gives the value that the file says is white.
@@ -241,6 +250,8 @@ impl Decoder<'_> {
         match self {
             #[cfg(feature = "turbojpeg")]
             Self::Turbo(turbo, _) => (turbo.width, turbo.height),
+            #[cfg(own_jpeg)]
+            Self::Recoded(recoded) => recoded.size(),
             Self::Plain(decoder) => {
                 let (width, height) = decoder.dimensions();
                 (width as usize, height as usize)
@@ -276,9 +287,28 @@ impl<'a> Opened<'a> {
         self
     }
 
-    /// The value of the EXIF tag that it is turned by, from 1 to 8.
-    pub(crate) fn exif_orientation(&self) -> u8 {
-        self.tag.to_exif()
+    /// A JPEG's coefficients in a form that is quick to decode, for [`Opened::of_recoded`]. It reads the whole stream.
+    pub(crate) fn recode(&self) -> Option<Vec<u8>> {
+        match &self.decoder {
+            #[cfg(own_jpeg)]
+            Decoder::Turbo(turbo, JpegDecoder::Own) => turbo.recode(),
+            _ => None,
+        }
+    }
+
+    /// It decodes only at full size. `header` is that of the file.
+    #[cfg_attr(not(own_jpeg), allow(unused_variables))]
+    pub(crate) fn of_recoded(bytes: &'a [u8], header: ImageHeader) -> Option<Self> {
+        #[cfg(own_jpeg)]
+        return Recoded::new(bytes).map(Decoder::Recoded).map(|decoder| Self {
+            decoder,
+            value_range: None,
+            stated_white: None,
+            choose_range: None,
+            header,
+        });
+        #[cfg(not(own_jpeg))]
+        None
     }
 
     /// Whether a sample of it holds more than an unsigned byte does.
@@ -294,10 +324,14 @@ impl<'a> Opened<'a> {
 
     /// Decodes as [`Self::decode`] does, but needs no canvas: `take` gets the rows. Returns whether it could, which it can
     /// only for an upright JPEG that our own decoder takes.
-    #[cfg_attr(not(all(feature = "turbojpeg", target_arch = "x86_64")), allow(unused_variables))]
+    #[cfg_attr(not(own_jpeg), allow(unused_variables))]
     pub(crate) fn decode_rows(&mut self, shrink: usize, wanted: Rect, take: TakeRows) -> bool {
         match &mut self.decoder {
-            #[cfg(all(feature = "turbojpeg", target_arch = "x86_64"))]
+            #[cfg(own_jpeg)]
+            Decoder::Recoded(recoded) if self.header.orientation.is_upright() => {
+                baseline::decode_recoded(recoded, wanted, |mut rows| take(&mut rows)).is_some()
+            }
+            #[cfg(own_jpeg)]
             Decoder::Turbo(turbo, choice @ JpegDecoder::Own) if self.header.orientation.is_upright() => {
                 let is_taken = turbo.decode_rows(shrink, wanted, take);
                 // What it has declined once, it would decline again.
@@ -329,6 +363,13 @@ impl<'a> Opened<'a> {
         let image = match self.decoder {
             #[cfg(feature = "turbojpeg")]
             Decoder::Turbo(turbo, choice) => return turbo.decode(choice, shrink, wanted, out),
+            #[cfg(own_jpeg)]
+            Decoder::Recoded(recoded) => {
+                let (width, height) = recoded.size();
+                let wanted = wanted.unwrap_or(Rect::sized(width, height));
+                let held = baseline::decode_recoded(&recoded, wanted, |rows| rows.into_canvas(out));
+                return held.ok_or_else(|| Error::data("its coefficients are beyond those of any image"));
+            }
             Decoder::Plain(decoder) => {
                 blaming_the_data(|| DynamicImage::from_decoder(decoder).map_err(undecodable))?
             }

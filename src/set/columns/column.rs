@@ -14,6 +14,7 @@ use crate::order::Digest;
 use crate::pixels::Picture;
 use crate::pixels::data::ImageData;
 use crate::pixels::trail::Trail;
+use crate::storage::Version;
 
 /// One kind of column. `name` is the column's, and begins the name of each tensor that it gives.
 pub(crate) trait ColumnKind: Any + Send + Sync {
@@ -62,6 +63,11 @@ pub(crate) trait ColumnKind: Any + Send + Sync {
     /// neighbours will be wanted soon.
     fn read(&self, _row: usize, _in_blocks: bool) -> Result<ImageData> {
         Err(Error::settings("the column holds neither text nor files"))
+    }
+
+    /// What [`read`](Self::read) would give, as a store tells it.
+    fn version(&self, _row: usize) -> Option<Version> {
+        None
     }
 
     /// Whether [`read`](Self::read) may have to wait, so that it is worth calling ahead of the workers.
@@ -194,6 +200,11 @@ impl Column {
     pub(crate) fn read(&self, id: usize, in_blocks: bool) -> Result<ImageData> {
         let (kind, row) = self.locate(id);
         kind.read(row, in_blocks)
+    }
+
+    pub(crate) fn version(&self, id: usize) -> Option<Version> {
+        let (kind, row) = self.locate(id);
+        kind.version(row)
     }
 
     pub(crate) fn item_count(&self, id: usize) -> Option<usize> {

@@ -24,6 +24,7 @@ use crate::pixels::decode::Decoding;
 use crate::pixels::decode::mask::Mask;
 use crate::pixels::trail::{Trail, UNCOVERED};
 use crate::set::store::SampleStore;
+use crate::storage::Version;
 
 pub(super) const KIND: &str = "masks";
 
@@ -125,6 +126,10 @@ impl ColumnKind for MaskColumn {
     fn read(&self, row: usize, in_blocks: bool) -> Result<ImageData> {
         let index = self.indices[row].ok_or_else(|| self.missing())?;
         self.store.read(index, in_blocks && self.lie_with_images)
+    }
+
+    fn version(&self, row: usize) -> Option<Version> {
+        self.store.version(self.indices[row]?)
     }
 
     fn may_wait(&self) -> bool {

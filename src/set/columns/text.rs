@@ -12,7 +12,7 @@ use crate::loader::{Field, Job};
 use crate::order::Digest;
 use crate::pixels::data::ImageData;
 use crate::set::store::SampleStore;
-use crate::storage::text_of;
+use crate::storage::{Version, text_of};
 use crate::table::Ragged;
 
 /// What the name of a text's field ends in, which leaves the column's own name to its tokens.
@@ -100,6 +100,11 @@ impl ColumnKind for TextColumn {
             Self::Stored(store, _) => store.read(row, in_blocks),
             Self::Closure(read, _) => Ok(ImageData::Encoded(read(row).map_err(Error::callback)?.into())),
         }
+    }
+
+    fn version(&self, row: usize) -> Option<Version> {
+        let Self::Stored(store, _) = self else { return None };
+        store.version(row)
     }
 
     fn may_wait(&self) -> bool {

@@ -10,6 +10,7 @@ use crate::error::{Error, Result, require};
 use crate::loader::{Field, Job, NamedTensors};
 use crate::order::Digest;
 use crate::pixels::data::ImageData;
+use crate::storage::Version;
 
 type Tokenize = dyn Fn(&str) -> anyhow::Result<Vec<i64>> + Send + Sync;
 
@@ -78,6 +79,10 @@ impl ColumnKind for Tokens {
 
     fn read(&self, row: usize, in_blocks: bool) -> Result<ImageData> {
         self.text.read(row, in_blocks)
+    }
+
+    fn version(&self, row: usize) -> Option<Version> {
+        self.text.version(row)
     }
 
     fn may_wait(&self) -> bool {

@@ -12,7 +12,7 @@ use crate::order::Digest;
 use crate::parallel;
 use crate::pixels::data::ImageData;
 use crate::set::store::{BLOCK_BUDGET, SampleStore, SingleReads, StoreBlocks};
-use crate::storage::{BlockCache, Object};
+use crate::storage::{BlockCache, Object, Version};
 
 const MOST_ROWS_IN_GROUP: i64 = 1 << 27;
 
@@ -123,6 +123,14 @@ impl SampleStore for ParquetColumn {
         let (file, group) = &self.groups[block];
         let row = group.first_row + index - self.blocks.borders[block];
         format!("{}[{row}]", self.files[*file].path.display()).into()
+    }
+
+    fn version(&self, index: usize) -> Option<Version> {
+        let block = self.blocks.block_of(index);
+        let (file, group) = &self.groups[block];
+        let row = group.first_row + index - self.blocks.borders[block];
+        let column = self.files[*file].version()?.of_part(group.chunk.column_path().string());
+        Some(column.of_part(row.to_le_bytes()))
     }
 
     fn has_names(&self) -> bool {

@@ -16,7 +16,7 @@ use crate::pixels::data::ImageData;
 use crate::pixels::decode::LARGEST_FILE;
 use crate::set::store::{BLOCK_BUDGET, SampleStore, SingleReads, StoreBlocks};
 use crate::storage::tar::{Span, unlike_its_index};
-use crate::storage::{BlockCache, Object};
+use crate::storage::{BlockCache, Object, Version};
 use crate::sync::lock;
 
 /// These two decide the order of a shuffle by windows, so they never change.
@@ -201,6 +201,15 @@ impl SampleStore for Shards {
         let members = self.other_spans(sample)?.into_iter();
         let kept = members.filter(|(ending, _)| !(drops_class && ending.eq_ignore_ascii_case("cls")));
         kept.map(|(ending, span)| Ok((ending, span.read(shard)?))).collect()
+    }
+
+    fn version(&self, sample: usize) -> Option<Version> {
+        let (shard, span) = self.span(sample).ok()?;
+        Some(shard.version()?.of_part(span.range().start.to_le_bytes()))
+    }
+
+    fn companion_version(&self, sample: usize, ending: &str) -> Option<Version> {
+        Some(self.version(sample)?.of_part(ending))
     }
 
     fn blocks(&self) -> Option<&StoreBlocks> {

@@ -64,7 +64,7 @@ impl Resizer {
     }
 
     /// `source` holds the area `held` of the image, which must cover what `how` needs.
-    pub(crate) fn resize(&mut self, how: &Resampling, source: &Canvas, held: Rect, out: &mut Canvas) {
+    pub(crate) fn resize(&mut self, how: &Resampling, source: &[Pixel], held: Rect, out: &mut Canvas) {
         let [across, down] = fastest_passes();
         self.passes(how, source, held, out, across, down);
     }
@@ -87,13 +87,13 @@ impl Resizer {
     /// Resizes all of `source`.
     pub(crate) fn stretch(&mut self, source: &Canvas, to: (usize, usize), filter: Filter, out: &mut Canvas) {
         let from = (source.width, source.height);
-        self.resize(&Resampling::whole(from, to, filter), source, Rect::sized(from.0, from.1), out);
+        self.resize(&Resampling::whole(from, to, filter), source.pixels(), Rect::sized(from.0, from.1), out);
     }
 
     fn passes(
         &mut self,
         how: &Resampling,
-        source: &Canvas,
+        source: &[Pixel],
         held: Rect,
         out: &mut Canvas,
         across: AxisPass,
@@ -104,12 +104,12 @@ impl Resizer {
         self.down.prepare(&how.down, how.filter, needs.y);
         let width = how.across.kept.len();
         let height = how.down.kept.len();
-        let rows = &source.pixels()[(needs.y - held.y) * source.width..][..needs.height * source.width];
+        let rows = &source[(needs.y - held.y) * held.width..][..needs.height * held.width];
         if how.goes_down_first() {
-            down(&self.down, rows, source.width, self.between.reshape(source.width, height));
-            across(&self.across, self.between.pixels(), source.width, out.reshape(width, height));
+            down(&self.down, rows, held.width, self.between.reshape(held.width, height));
+            across(&self.across, self.between.pixels(), held.width, out.reshape(width, height));
         } else {
-            across(&self.across, rows, source.width, self.between.reshape(width, needs.height));
+            across(&self.across, rows, held.width, self.between.reshape(width, needs.height));
             down(&self.down, self.between.pixels(), width, out.reshape(width, height));
         }
     }
@@ -163,7 +163,7 @@ mod tests {
     pub(super) fn plainly(how: &Resampling, source: &Canvas) -> Canvas {
         let mut out = Canvas::default();
         let whole = Rect::sized(source.width, source.height);
-        Resizer::default().passes(how, source, whole, &mut out, kernel::across, kernel::down);
+        Resizer::default().passes(how, source.pixels(), whole, &mut out, kernel::across, kernel::down);
         out
     }
 
@@ -185,7 +185,7 @@ mod tests {
             for_each_instruction_set(|set| {
                 // Each set prepares its own weights.
                 (resizer.across, resizer.down) = Default::default();
-                resizer.resize(&how, &part, needs, &mut fast);
+                resizer.resize(&how, part.pixels(), needs, &mut fast);
                 assert!(fast.pixels() == plain.pixels(), "{set:?} {how:?}");
             });
         }

@@ -18,10 +18,6 @@ impl OnePass {
         match *self {}
     }
 
-    pub(crate) fn size(&self) -> (usize, usize) {
-        match *self {}
-    }
-
     pub(crate) fn write(&self, _: &mut dyn RowSource, _: &mut Resizer, _: &Packing, _: Kind, _: &mut [u8]) {
         match *self {}
     }

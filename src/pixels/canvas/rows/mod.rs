@@ -38,8 +38,8 @@ impl<'a> CanvasRows<'a> {
 
     /// All pixels from the area's first in the row `y` to the canvas's last.
     fn pixels_from(&self, y: usize) -> &[Pixel] {
-        let Decoded { pixels: canvas, held, .. } = self.source;
-        &canvas.pixels()[(y - held.y) * canvas.width + self.area.x - held.x..]
+        let Decoded { pixels, held, .. } = self.source;
+        &pixels[(y - held.y) * held.width + self.area.x - held.x..]
     }
 }
 
@@ -79,8 +79,11 @@ mod tests {
     fn a_canvas_gives_its_area_by_channel_up_to_its_last_pixel() {
         let mut canvas = Canvas::default();
         canvas.reshape(40, 2).iter_mut().zip(0..).for_each(|(to, i)| *to = pixel([i, i + 80, i + 160]));
-        let source =
-            Decoded { pixels: &canvas, held: Rect { x: 100, y: 10, width: 40, height: 2 }, shrink: 1 };
+        let source = Decoded {
+            pixels: canvas.pixels(),
+            held: Rect { x: 100, y: 10, width: 40, height: 2 },
+            shrink: 1,
+        };
         let mut rows = CanvasRows::new(source, Rect { x: 103, y: 10, width: 37, height: 2 });
         for_each_instruction_set(|set| {
             for (y, first) in [(10, 3), (11, 43)] {

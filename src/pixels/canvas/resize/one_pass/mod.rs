@@ -86,7 +86,7 @@ impl OnePass {
     }
 
     /// The output's width and height.
-    pub(crate) fn size(&self) -> (usize, usize) {
+    fn size(&self) -> (usize, usize) {
         (self.how.across.kept.len(), self.how.down.kept.len())
     }
 
