@@ -14,7 +14,7 @@ use crate::destination::{Output, is_png, required};
 use crate::output::print;
 use crate::readers::Any;
 use crate::with::With;
-use crate::{destination, doctor, dump, eval, extract, self_test};
+use crate::{cache, destination, doctor, dump, eval, extract, self_test};
 
 pub fn run(command: Command) -> Result<()> {
     match command {
@@ -32,6 +32,7 @@ pub fn run(command: Command) -> Result<()> {
             let destinations = destination::all_of(&reader, Some(Output::File(out)), None)?;
             dump::save(&Context::new(common, destinations)?.open(&reader)?, &own, out)
         }
+        Command::Cache(flags) => cache::run(&flags),
         Command::Preview(action) => preview(action),
         Command::Pack(action) => pack(action),
         Command::Extract(action) => extract::run(action),

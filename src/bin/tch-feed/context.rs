@@ -81,6 +81,7 @@ impl Context {
             .with(flags.fetch_threads, LoaderBuilder::fetch_threads)
             .with(flags.max_skips, LoaderBuilder::max_skips)
             .with(flags.cache_mb.map(bytes), LoaderBuilder::cache_bytes)
+            .keep_cache(flags.keep_cache)
             .max_batch_bytes(self.max_batch_bytes())
     }
 

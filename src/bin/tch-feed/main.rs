@@ -2,6 +2,7 @@
 
 mod actions;
 mod arguments;
+mod cache;
 mod context;
 mod destination;
 mod doctor;

@@ -35,6 +35,8 @@ pub enum Command {
     Pack(Action<Pack>),
     /// Write an index beside each tar shard
     Index(Set),
+    /// Show what the cache folder keeps of each set, or clear it
+    Cache(Cache),
     /// Show the libtorch version, the devices and the codecs
     Doctor(Doctor),
 }
@@ -77,6 +79,19 @@ pub struct Pack {
     /// Samples in a shard [default: 2000]
     #[arg(long, global = true, value_name = "N")]
     pub shard_size: Option<usize>,
+}
+
+#[derive(Args)]
+pub struct Cache {
+    /// Remove it all
+    #[arg(long)]
+    pub clear: bool,
+    /// The folder that the runs were given [default: ~/.cache/tch-feed]
+    #[arg(long, value_name = "DIR")]
+    pub cache_folder: Option<PathBuf>,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
 }
 
 #[derive(Args)]
@@ -233,6 +248,9 @@ pub struct Common {
     /// The budget for all caches in MiB; 0 turns them off [default: 0; slides 256]
     #[arg(long, global = true, value_name = "N")]
     pub cache_mb: Option<usize>,
+    /// Keep the cache of images or episodes on the disk, for later runs
+    #[arg(long, global = true)]
+    pub keep_cache: bool,
     /// Refuse a larger batch, in MiB
     #[arg(long, global = true, value_name = "N", default_value_t = 4096)]
     pub max_batch_mb: usize,

@@ -142,7 +142,7 @@ pub struct Set {
     /// Keep up to this many MiB from object stores on the disk [default: 0]
     #[arg(long, value_name = "N")]
     pub disk_cache_mb: Option<u64>,
-    /// Where indexes and the disk cache are kept [default: ~/.cache/tch-feed]
+    /// Where indexes, the disk cache and --keep-cache's files are kept [default: ~/.cache/tch-feed]
     #[arg(long, value_name = "DIR")]
     pub cache_folder: Option<PathBuf>,
     /// How long a store may be silent before a request is made again [default: 15]
