@@ -93,34 +93,6 @@ fn batches_are_the_same_on_any_threads_prefetch_or_cache() {
 }
 
 #[test]
-fn a_cache_keeps_as_many_images_as_its_budget_holds() {
-    let file = jpeg(&photo(128, 96, 1), 0);
-    let set = ImageSet::from_bytes(vec![0; 100], move |_| Ok(file.clone())).unwrap();
-    let of_pixels = 128 * 96 * 4 + 160;
-    let second_epoch = |bytes| {
-        let loader = ImageReader::train(set.clone(), 16)
-            .loader()
-            .batch_size(10)
-            .threads(1)
-            .overlap_epochs(false)
-            .cache_bytes(bytes)
-            .build()
-            .unwrap();
-        let images: Vec<_> =
-            (0..2).flat_map(|number| epoch(&loader, number)).map(|batch| batch.images).collect();
-        let stats = loader.stats();
-        assert!(stats.cache_bytes <= bytes);
-        (images, stats.cache_hits)
-    };
-    let expected = second_epoch(0).0;
-    for kept in [1, 10, 100] {
-        let (images, hits) = second_epoch(kept * of_pixels);
-        assert!(images == expected);
-        assert_eq!(hits, kept as u64);
-    }
-}
-
-#[test]
 fn cached_images_are_augmented_afresh() {
     let folder = Folder::photos(1, 3);
     let loader =

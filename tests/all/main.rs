@@ -7,6 +7,7 @@ mod annotations;
 mod augment_references;
 #[cfg(all(feature = "slides", feature = "cli"))]
 mod bags;
+mod caches;
 #[cfg(feature = "cli")]
 mod cli;
 #[cfg(all(feature = "slides", feature = "cli"))]

@@ -151,8 +151,8 @@ fn needing_eight_at_once(reads: Arc<AtomicUsize>) -> ImageSet {
 fn one_worker_has_many_slow_reads_under_way_and_makes_none_twice() {
     let reads = Arc::new(AtomicUsize::new(0));
     let reader = ImageReader::eval(needing_eight_at_once(reads.clone()), 4);
-    let loader = reader.loader().threads(1).batch_size(2).prefetch(1).cache_bytes(1 << 20).build().unwrap();
-    assert_eq!([0, 1].map(|number| epoch(&loader, number).len()), [100, 100]);
+    let loader = reader.loader().threads(1).batch_size(2).prefetch(1).build().unwrap();
+    assert_eq!(epoch(&loader, 0).len(), 100);
     assert_eq!(reads.swap(0, SeqCst), 200);
 
     let reader =

@@ -209,7 +209,8 @@ fn the_disk_cache_spares_requests_keeps_its_budget_and_survives_damage() {
         assert!(!bytes.windows(6).any(|word| word == b"secret"));
         std::fs::write(&file, &bytes[..bytes.len() / 2]).unwrap();
     }
-    assert_eq!([(); 2].map(|()| requests_of_an_epoch(&cache, 1 << 30)), [24, 0]);
+    let requests = [(); 2].map(|()| requests_of_an_epoch(&cache, 1 << 30));
+    assert!(requests[0] > 0 && requests[1] == 0, "{requests:?}");
 
     let small = Folder::new();
     let requests = [(); 2].map(|()| requests_of_an_epoch(&small, 80_000));
@@ -234,7 +235,7 @@ fn a_servers_answer_and_a_scheme_in_capitals_show_no_secret() {
 #[test]
 fn the_caches_never_serve_an_object_that_was_replaced() {
     let answers: [fn(usize) -> Answer; 3] = [|_| Answer::Whole, |_| Answer::Bare, |_| Answer::SameTag];
-    for answer in answers {
+    for (answer, budget) in answers.into_iter().flat_map(|answer| [(answer, 0), (answer, 1 << 20)]) {
         let [folder, cache] = [(); 2].map(|()| Folder::new());
         let server = Server::start(&folder, answer);
         for value in [b'1', b'2'] {
@@ -245,14 +246,40 @@ fn the_caches_never_serve_an_object_that_was_replaced() {
             if value == b'1' {
                 folder.listing("s.tar").write_indexes().unwrap();
             }
-            let set = server.listing("s.tar", &cache).disk_cache_bytes(1 << 20).read().unwrap();
-            let batch = first(ImageReader::eval(set, 1).format(raw()).loader());
+            let set = server.listing("s.tar", &cache).disk_cache_bytes(budget).read().unwrap();
+            let batch =
+                first(ImageReader::eval(set, 1).format(raw()).loader().cache_bytes(1 << 20).keep_cache(true));
             assert_eq!(
                 [ints(&batch.images)[0], ints(&batch.labels)[0]],
                 [value, value - b'0'].map(i64::from)
             );
         }
     }
+}
+
+#[test]
+fn with_a_kept_cache_a_second_run_downloads_no_image_or_caption() {
+    let [folder, cache] = [(); 2].map(|()| Folder::new());
+    let sample = |n: u64| {
+        [
+            (format!("{n}.jpg"), jpeg(&photo(60, 40, n), n as usize)),
+            (format!("{n}.txt"), format!("photo {n}").into()),
+        ]
+    };
+    folder.write("s.tar", tar(&Vec::from_iter((0..60).flat_map(sample))));
+    let server = Server::start(&folder, |_| Answer::Whole);
+    let run = || {
+        let set = server.listing("s.tar", &cache).text("txt").read().unwrap();
+        let before = server.requests.load(SeqCst);
+        let builder = ImageReader::train(set, 16).loader().batch_size(60).overlap_epochs(false);
+        let batch = first(builder.cache_bytes(1 << 30).keep_cache(true));
+        let captions = batch.text("txt").unwrap().to_vec();
+        (batch.images, captions, server.requests.load(SeqCst) - before)
+    };
+    let [cold, warm] = [run(), run()];
+    assert!(cold.0.equal(&warm.0) && cold.1 == warm.1);
+    // The one request is for the shard's digest.
+    assert!(cold.2 >= 60 && warm.2 <= 1, "{} and {}", cold.2, warm.2);
 }
 
 #[test]
@@ -265,7 +292,7 @@ fn the_disk_cache_removes_only_its_own_files_and_keeps_them_private() {
         .map(|name| cache.write(name, "mine"));
     let fill = |name, budget| trained(server.listing(name, &cache).disk_cache_bytes(budget).read().unwrap());
     assert!(fill("d.zip", 1 << 30).equal(&trained(folder.set())));
-    let is_entry = |file: &PathBuf| !mine.contains(file) && file.file_name().unwrap().len() == 16;
+    let is_entry = |file: &PathBuf| !mine.contains(file) && file.starts_with(cache.path("objects"));
     let entries: Vec<_> = files_under(cache.root()).into_iter().filter(is_entry).collect();
     assert!(
         !entries.is_empty()

@@ -97,6 +97,18 @@ def test_with_windows_each_of_eight_ranks_reads_about_its_share(feed, minio):
             assert proxy.bytes - listing < 1.5 * total / 8
 
 
+@pytest.mark.parametrize("path", PATHS)
+def test_with_a_kept_cache_a_second_run_downloads_only_the_listing(feed, minio, photos, path):
+    flags = ["--cache-mb", 1000, "--keep-cache", "--cache-folder", "c"]
+    expected = feed.trained(photos)
+    downloaded = []
+    for _ in range(2):
+        proxy = through(feed, minio)
+        assert feed.trained(path, *flags) == expected
+        downloaded.append(proxy.bytes)
+    assert downloaded[1] < downloaded[0] / 10, downloaded
+
+
 def test_ranks_share_a_disk_cache_that_a_kill_does_not_spoil(feed, minio, photos):
     proxy = through(feed, minio, delay=0.02)
     flags = ["--disk-cache-mb", 100, "--cache-folder", "c"]

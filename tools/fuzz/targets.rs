@@ -7,7 +7,7 @@ use tch_feed::images::{ImageReader, ImageSet, Targets};
 use tch_feed::provider::Libsvm;
 use tch_feed::slides::{Patch, PatchSet, SlideReader};
 use tch_feed::tch::Tensor;
-use tch_feed::{LoaderBuilder, Result};
+use tch_feed::{LoaderBuilder, Result, Shard};
 
 use crate::fixtures::pyramid::Pyramid;
 use crate::fixtures::{Folder, archives, encode, jpeg, photo, raw};
@@ -49,18 +49,20 @@ impl Target for Jpeg {
         images.iter().flat_map(|image| (0..6).map(|variant| jpeg(image, variant))).collect()
     }
 
-    /// Our decoder must fare as libjpeg-turbo does.
+    /// Our decoder must fare as libjpeg-turbo does, from the file and from cached coefficients.
     fn read(&self, bytes: &[u8]) -> Result<()> {
         let file = bytes.to_vec();
-        let set = ImageSet::from_bytes(vec![0; 2], move |_| Ok(file.clone()))?;
+        let set = ImageSet::from_bytes(vec![0; 1000], move |_| Ok(file.clone()))?;
         let reader = ImageReader::train(set, 6).format(raw()).max_pixels(1 << 16).exif_orientation(true);
         let reader = reader.dct_downscale(bytes.len().is_multiple_of(2));
-        let images = |own| -> Result<Vec<Tensor>> {
-            let loader = reader.clone().own_jpeg_decoder(own).loader().batch_size(2);
-            Ok(batches(loader, 1)?.into_iter().map(|batch| batch.images).collect())
+        let images = |own, cache_bytes| -> Result<Tensor> {
+            let builder = reader.clone().own_jpeg_decoder(own).loader().cache_bytes(cache_bytes);
+            let loader = builder.shard(Shard::new(0, 500)?).threads(1).fetch_bytes(0).batch_size(2);
+            Ok(loader.overlap_epochs(false).build()?.epoch(0).next().expect("it has a batch")?.images)
         };
-        let ours = images(true);
-        let plain = images(false);
+        // The pixels of a thousand do not fit, so an image is drawn from its coefficients.
+        let ours = images(true, if bytes.len().is_multiple_of(3) { 1 << 19 } else { 0 });
+        let plain = images(false, 0);
         if let (Ok(ours), Ok(plain)) = (&ours, &plain) {
             assert!(ours == plain, "the decoders differ");
         }
