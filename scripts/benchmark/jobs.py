@@ -14,6 +14,8 @@ class Job:
     peers: dict[str, str] = field(default_factory=dict)
     # Arguments of the floors program.
     floor: str = ""
+    # Whether ours is run once before it is timed, to leave a cache on the disk.
+    starts_warm: bool = False
 
     def contenders(self) -> set[str]:
         """The peers as peers.py names them, and the floor."""
@@ -79,6 +81,9 @@ def recipe_job(name: str, title: str, inputs: str, flags: str) -> Job:
 
 
 TRAIN = "images @/photos --train --batch-size 64"
+FIRST_EPOCH = f"{TRAIN.replace('photos', 'tenfold')} --epochs 1"
+# 2.4 times the size of the 1,000 photos.
+COEFFICIENTS_MB = 247
 LARGE = "images @/large --dct-downscale --batch-size 8"
 LARGE_PEERS = image_peers("large", "large") | {"Pillow with draft": "draft large @/large"}
 EPISODES = "--train --batch-size 1 --episodes"
@@ -90,12 +95,27 @@ JOBS = [
         "first-epoch",
         "ImageNet training, the first epoch alone",
         "tenfold photos",
-        f"{TRAIN.replace('photos', 'tenfold')} --epochs 1",
+        FIRST_EPOCH,
         image_peers("train", "photos"),
     ),
     Job(
+        "coefficients",
+        "ImageNet training, coefficients cached",
+        "photos",
+        f"{TRAIN} --cache-mb {COEFFICIENTS_MB}",
+        image_peers("train", "photos"),
+    ),
+    Job(
+        "kept",
+        "ImageNet training, the first epoch from a kept cache",
+        "tenfold photos",
+        f"{FIRST_EPOCH} --cache-mb {10 * COEFFICIENTS_MB} --keep-cache --cache-folder @/kept",
+        image_peers("train", "photos"),
+        starts_warm=True,
+    ),
+    Job(
         "cached",
-        "ImageNet training, cached",
+        "ImageNet training, pixels cached",
         "photos",
         f"{TRAIN} --cache-mb 8000",
         image_peers("train", "photos"),

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import caches
 import cohorts
 import gradients
 import inputs
@@ -18,7 +19,7 @@ from jobs import JOBS, Job
 from storage import Storage
 
 # Measurements that are not a rate beside a peer.
-EXTRAS = ["load", "engine", "containers", "s3", "start", "cohort", "gradients"]
+EXTRAS = ["load", "engine", "caches", "containers", "s3", "start", "cohort", "gradients"]
 
 
 @dataclass
@@ -77,6 +78,8 @@ class Bench:
     def prepare(self, job: Job) -> None:
         for name in job.inputs.split():
             inputs.prepare(name, self.args.data.resolve(), self.args.work)
+        if job.starts_warm:
+            measure(self.command("ours", job.ours), Runs())
 
     def time(self, jobs: list[Job]) -> None:
         for job in jobs:
@@ -201,6 +204,11 @@ def main() -> None:
         bench.load()
     if "engine" in wanted:
         bench.engine()
+    if "caches" in wanted:
+        for name in "photos", "tenfold":
+            inputs.prepare(name, args.data.resolve(), args.work)
+        caches.filling(args.programs / "tch-feed", args.work, args.rounds)
+        caches.sharing(args.programs / "tch-feed", args.work)
     storage = Storage(args.programs / "tch-feed", args.data.resolve(), args.work, args.rounds)
     for measurement in storage.containers, storage.s3, storage.start:
         if measurement.__name__ in wanted:
