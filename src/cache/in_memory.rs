@@ -8,7 +8,7 @@ use std::fs::{self, File};
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd};
 use std::os::linux::net::SocketAddrExt;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -19,13 +19,14 @@ use memmap2::MmapOptions;
 use super::VERSION;
 use super::key::Key;
 use super::log::Files;
+use super::pool::has_members;
 use crate::memory;
 
 /// After waiting so long for another process, one makes a cache of its own.
 const PATIENCE: Duration = Duration::from_secs(2);
 
-/// The files that another loader has open under this name, or else new ones.
-pub(super) fn open(name: Key) -> io::Result<Files> {
+/// Gives `join` the files that another loader has under this name, or else new ones. It must join their pool.
+pub(super) fn open<T>(name: Key, join: impl FnOnce(Files) -> T) -> io::Result<T> {
     // SAFETY: it only reads the process's user.
     let user = unsafe { libc::geteuid() };
     let name = format!("tch-feed-{VERSION}-{user}-{name}");
@@ -33,13 +34,14 @@ pub(super) fn open(name: Key) -> io::Result<Files> {
     let _turn = take_turn(&name);
     let in_process = |process: PathBuf| {
         process.metadata().ok().filter(|metadata| metadata.uid() == user)?;
-        Some(Files { index: find(&process, &index)?, entries: find(&process, &entries)? })
+        let index = find(&process, &index).filter(|index| has_members(index) != Some(false))?;
+        Some(Files { index, entries: find(&process, &entries)? })
     };
     let mut processes = fs::read_dir("/proc")?.flatten().map(|entry| entry.path());
-    match processes.find_map(in_process) {
-        Some(files) => Ok(files),
-        None => Ok(Files { index: create(&index)?, entries: create(&entries)? }),
-    }
+    Ok(join(match processes.find_map(in_process) {
+        Some(files) => files,
+        None => Files { index: create(&index)?, entries: create(&entries)? },
+    }))
 }
 
 /// Keeps ranks that start together from each making a cache. Only one socket can have a name, and it goes with its
@@ -85,9 +87,9 @@ fn own_descriptor(file: &File) -> PathBuf {
     format!("/proc/self/fd/{}", file.as_raw_fd()).into()
 }
 
-/// With a position and locks of its own.
+/// With a position and locks of its own. It does not wait, even if the number has passed to a pipe or a terminal.
 fn reopen(descriptor: &Path) -> io::Result<File> {
-    File::options().read(true).append(true).open(descriptor)
+    File::options().read(true).append(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(descriptor)
 }
 
 /// Maps as much of the entries as there may ever be. It gives no bytes if that cannot be done safely.

@@ -11,7 +11,7 @@ use std::time::SystemTime;
 use super::VERSION;
 use super::key::Key;
 use super::log::Files;
-use super::pool::budgets_of_others;
+use super::pool::has_members;
 use super::private::{open_private, subfolder};
 use crate::error::{Error, Result};
 use crate::printable::printable;
@@ -126,7 +126,7 @@ impl KeptCache {
 
     /// Whether a loader has it open just now.
     pub fn is_in_use(&self) -> bool {
-        own_files(&self.folder).flat_map(File::open).any(|file| budgets_of_others(&file) > 0)
+        own_files(&self.folder).flat_map(File::open).any(|file| has_members(&file) == Some(true))
     }
 
     /// Removes its files. A loader that has them open goes on with them, and the disk is freed when that ends.

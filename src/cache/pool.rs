@@ -14,6 +14,7 @@ use crate::sync::lock;
 const MOST_MEMBERS: i64 = 1 << 10;
 /// From one member's range to the next one's. The gap keeps the largest budget from touching its neighbour.
 const SEAT: i64 = 1 << 52;
+const ALL_SEATS: Range<i64> = 0..MOST_MEMBERS * SEAT;
 /// How long a sum is used before the others are asked again.
 const FRESH: Duration = Duration::from_millis(20);
 
@@ -26,8 +27,9 @@ impl Pool {
     /// Where the file system has no locks, each member has just its own budget.
     pub(super) fn join(index: &File, budget: u64) -> Self {
         let own = budget.clamp(1, SEAT as u64 / 2);
-        let takes =
-            |seat: i64| ask(index, libc::F_OFD_SETLK, seat * SEAT..seat * SEAT + own as i64).is_some();
+        let takes = |seat: i64| {
+            ask(index, libc::F_OFD_SETLK, libc::F_WRLCK, seat * SEAT..seat * SEAT + own as i64).is_some()
+        };
         (0..MOST_MEMBERS).any(takes);
         Self { own, others: Mutex::new((Instant::now(), budgets_of_others(index))) }
     }
@@ -41,13 +43,22 @@ impl Pool {
     }
 }
 
-/// It is 0 if nobody uses the cache, apart from whoever opened this file.
-pub(super) fn budgets_of_others(index: &File) -> u64 {
+/// Closing the file is not enough. A process that another thread is starting has a copy of the descriptor, which would
+/// keep the lock.
+pub(super) fn leave(index: &File) {
+    ask(index, libc::F_OFD_SETLK, libc::F_UNLCK, ALL_SEATS);
+}
+
+/// Whether anybody but the opener of this file is a member. It is `None` where there are no locks.
+pub(super) fn has_members(index: &File) -> Option<bool> {
+    Some(ask(index, libc::F_OFD_GETLK, libc::F_WRLCK, ALL_SEATS)?.l_type != libc::F_UNLCK as i16)
+}
+
+fn budgets_of_others(index: &File) -> u64 {
     let mut sum = 0;
-    let mut unsearched = Vec::new();
-    unsearched.push(0..MOST_MEMBERS * SEAT);
+    let mut unsearched = vec![ALL_SEATS];
     while let Some(range) = unsearched.pop() {
-        let Some(found) = ask(index, libc::F_OFD_GETLK, range.clone()) else { continue };
+        let Some(found) = ask(index, libc::F_OFD_GETLK, libc::F_WRLCK, range.clone()) else { continue };
         // A lock of length 0 reaches to the end of the file, and is another program's.
         if found.l_type != libc::F_UNLCK as i16 && found.l_len > 0 {
             sum += found.l_len as u64;
@@ -58,10 +69,10 @@ pub(super) fn budgets_of_others(index: &File) -> u64 {
     sum
 }
 
-/// Takes a lock, or finds one that would be in its way. Neither waits.
-fn ask(file: &File, command: libc::c_int, range: Range<i64>) -> Option<libc::flock> {
+/// Sets a lock of that kind, or finds one that would be in its way. Neither waits.
+fn ask(file: &File, command: libc::c_int, kind: libc::c_int, range: Range<i64>) -> Option<libc::flock> {
     let mut lock = libc::flock {
-        l_type: libc::F_WRLCK as i16,
+        l_type: kind as i16,
         l_whence: libc::SEEK_SET as i16,
         l_start: range.start,
         l_len: range.end - range.start,

@@ -10,7 +10,7 @@ use super::in_memory;
 use super::key::Key;
 use super::log::Log;
 use super::on_disk::{self, Contents};
-use super::pool::Pool;
+use super::pool::{self, Pool};
 use crate::cure::{Setting, message};
 use crate::error::{Error, Result};
 use crate::logging::warning;
@@ -29,9 +29,10 @@ pub(crate) struct SharedCache {
 impl SharedCache {
     /// The cache of that name in the machine's memory.
     pub(crate) fn in_memory(name: Key, budget: u64) -> io::Result<Self> {
-        let files = in_memory::open(name)?;
-        let mapped = in_memory::map(&files.entries);
-        Ok(Self::new(Log::new(files, mapped), None, budget))
+        in_memory::open(name, |files| {
+            let mapped = in_memory::map(&files.entries);
+            Self::new(Log::new(files, mapped), None, budget)
+        })
     }
 
     /// The cache of that name in the cache folder. `set` is what a list of the caches calls it.
@@ -116,5 +117,11 @@ impl SharedCache {
             warning!("{place}nothing more is added to the cache: {error}");
         }
         outcome.ok()
+    }
+}
+
+impl Drop for SharedCache {
+    fn drop(&mut self) {
+        pool::leave(&self.log.files.index);
     }
 }
