@@ -96,9 +96,8 @@ mod tests {
         let share = shares[part] / shares.iter().sum::<f64>();
         let (mut count, mut least, mut most) = (0, 0.0f64, 0.0f64);
         for position in 0..positions {
-            if let (own, before) = turns.at(position.into())
-                && own == part
-            {
+            let (own, before) = turns.at(position.into());
+            if own == part {
                 assert_eq!(before, count);
                 count += 1;
             }
