@@ -138,14 +138,9 @@ impl rand::TryRng for Rng {
     }
 }
 
-/// A hash for names of files and cache entries. It is the same in every process.
+/// A hash for names of files. It is the same in every process.
 pub(crate) fn hash_bytes(bytes: &[u8]) -> u64 {
-    bytes.iter().copied().fold(0, hash_step)
-}
-
-/// The hash of some bytes and one more.
-pub(crate) fn hash_step(hash: u64, byte: u8) -> u64 {
-    mix(hash ^ u64::from(byte))
+    bytes.iter().fold(0, |hash, &byte| mix(hash ^ u64::from(byte)))
 }
 
 #[cfg(test)]
