@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::cache::{Entry, Facts, Form, ImageCache, Source};
+use super::cache::{Entry, Facts, Form, Identity, ImageCache};
 use super::reads::{Fetched, Read, SetReads};
 use super::rendering::Rendering;
 use super::value_range::RangeJudge;
@@ -125,8 +125,8 @@ impl Pipeline {
     ) -> Result<Trail> {
         let render = |scratch: &mut Scratch| {
             let reads = self.fetcher.store();
-            let (data, source) = match self.take_image(id, &chance, requests)? {
-                Fetched::Stored(data, source) => (data, source),
+            let (data, identity) = match self.take_image(id, &chance, requests)? {
+                Fetched::Stored(data, identity) => (data, identity),
                 Fetched::Cached(entry) => {
                     if let Some(trail) = self.render_entry(id, &entry, chance.clone(), scratch, deliver)? {
                         self.cache().inspect(|cache| cache.count_hit());
@@ -136,7 +136,7 @@ impl Pipeline {
                 }
             };
             self.cache().inspect(|cache| cache.count_miss());
-            self.render_stored(id, data, source, chance, scratch, deliver)
+            self.render_stored(id, data, identity, chance, scratch, deliver)
         };
         catch_panic(|| Scratch::with(render)).map_err(|e| e.at(&self.set().path(id)).of_sample(id))
     }
@@ -196,7 +196,7 @@ impl Pipeline {
         &self,
         id: usize,
         data: ImageData,
-        source: Option<Source>,
+        identity: Option<Identity>,
         chance: Chance,
         scratch: &mut Scratch,
         deliver: Deliver,
@@ -217,13 +217,13 @@ impl Pipeline {
         let mut rendering = Rendering::new(&draws, &self.packer.packing, scratch, deliver);
 
         let turn = swells(&data, header).then(|| lock(&self.swelling));
-        let decoded = match self.cache().zip(source) {
-            Some((cache, source)) => {
+        let decoded = match self.cache().zip(identity) {
+            Some((cache, identity)) => {
                 // An entry does not tell that its image swells, so it must not have to be decoded.
                 let wanted = cache.wanted(header, draws.shrink, data.len(), turn.is_none());
                 let facts = || Facts { header, set_used_all_bits: set_used_all_bits.get() };
                 rendering
-                    .decode_and_keep(opened, wanted, &|form, body| cache.offer(source, form, facts(), body))
+                    .decode_and_keep(opened, wanted, &|form, body| cache.offer(identity, form, facts(), body))
             }
             None => rendering.decode_and_crop(opened),
         };

@@ -1,12 +1,12 @@
 //! What a loader reads of a set: its images, and the columns that are read with them. The cache is asked first.
 
-use super::cache::{Entry, Form, ImageCache, Source};
+use super::cache::{Entry, Form, Identity, ImageCache};
 use crate::error::Result;
 use crate::pixels::data::ImageData;
 use crate::set::ImageSet;
 use crate::set::columns::Column;
 use crate::set::store::SingleReads;
-use crate::storage::Store;
+use crate::storage::{Giver, Store};
 
 pub(crate) struct SetReads {
     pub(super) set: ImageSet,
@@ -27,7 +27,7 @@ pub(crate) enum Read {
 pub(crate) enum Fetched {
     Cached(Entry),
     /// With what a cache would know it by.
-    Stored(ImageData, Option<Source>),
+    Stored(ImageData, Option<Identity>),
 }
 
 impl SetReads {
@@ -45,20 +45,20 @@ impl SetReads {
         let Some(cache) = &self.cache else { return Ok(Fetched::Stored(self.stored(id)?, None)) };
         // It is taken before the bytes, so that it is never newer than they are.
         let version = self.set.store.version(self.set.index(id));
-        if let Some(entry) = version.and_then(|version| cache.find_by_version(version, accepts)) {
+        if let Some(entry) = version.and_then(|version| cache.find_by_version(id, version, accepts)) {
             return Ok(Fetched::Cached(entry));
         }
         let data = self.stored(id)?;
-        let source = Source::new(&self.set, id, &data, version);
+        let identity = cache.identify(&self.set, id, &data, version);
         Ok(cache
-            .find_by_content(source, accepts)
-            .map_or(Fetched::Stored(data, Some(source)), Fetched::Cached))
+            .find_by_content(identity, accepts)
+            .map_or(Fetched::Stored(data, Some(identity)), Fetched::Cached))
     }
 
     fn column(&self, id: usize, column: &Column) -> Result<ImageData> {
         let read = || column.read(id, self.in_blocks);
         let Some(cache) = &self.cache else { return read() };
-        match column.version(id).filter(|version| version.is_remote) {
+        match column.version(id).filter(|version| version.giver == Giver::Store) {
             Some(version) => cache.download(version, read),
             None => read(),
         }

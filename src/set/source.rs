@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::order::Digest;
 use crate::pixels::Picture;
 use crate::pixels::data::ImageData;
-use crate::storage::Version;
+use crate::storage::{Giver, Version};
 
 const SOURCE: &str = "source";
 
@@ -56,10 +56,9 @@ pub trait Source: Send + Sync + 'static {
         format!("{SOURCE}[{index}]").into()
     }
 
-    /// Text that stands for just what [`read`](Self::read) would give now, and for no other image of any source: a hash
-    /// of it, say, or its address with the time of its last change. With one, a cache spares reading the image. Without,
-    /// it spares only decoding it, since nothing else tells that it is still the same.
-    fn version(&self, _index: usize) -> Option<String> {
+    /// A number that changes whenever this image does, such as the time of its last change, or 0 if it never will. With
+    /// one, a loader that has a cache reads each image only once. Without, a cache spares only the decoding.
+    fn version(&self, _index: usize) -> Option<u64> {
         None
     }
 }
@@ -148,7 +147,7 @@ impl<S: Source> SampleStore for OwnStore<S> {
     }
 
     fn version(&self, index: usize) -> Option<Version> {
-        Some(Version { key: Key::of(self.0.version(index)?), is_remote: false })
+        Some(Version { key: Key::of(self.0.version(index)?.to_le_bytes()), giver: Giver::Source })
     }
 
     fn has_names(&self) -> bool {

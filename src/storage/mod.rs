@@ -40,6 +40,6 @@ pub(crate) use places::{Storage, content_id};
 pub(crate) use read::{check_spare_descriptors, descriptor_share, require_room_for_descriptors};
 pub(crate) use read::{open, read};
 pub(crate) use signature::identify;
-pub(crate) use stamp::{Basis, Version};
+pub(crate) use stamp::{Basis, Giver, Version};
 pub(crate) use text::{ByteStream, TextFile, decompress, open_decompressed, read_text, text_of};
 pub(crate) use url::{is_url, require_on_disk};

@@ -55,7 +55,15 @@ impl Stamp {
 #[derive(Clone, Copy)]
 pub(crate) struct Version {
     pub key: Key,
-    pub is_remote: bool,
+    pub giver: Giver,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Giver {
+    Disk,
+    Store,
+    /// A source of the user's own. Its key tells only one image's states apart, and not two images or sources.
+    Source,
 }
 
 impl Version {
@@ -68,11 +76,11 @@ impl Version {
         changed.elapsed().ok().filter(|&age| age > LONGEST_TICK)?;
         let Stamp { len, version, .. } = Stamp::of_file(file);
         let numbers = [len, version, file.ino(), file.ctime() as u64, file.ctime_nsec() as u64];
-        Some(Self { key: Key::of_path(path).and_numbers(&numbers), is_remote: false })
+        Some(Self { key: Key::of_path(path).and_numbers(&numbers), giver: Giver::Disk })
     }
 
     pub(super) fn of_object(url: &Path, stamp: Stamp) -> Option<Self> {
-        (stamp.basis != Basis::Nothing).then(|| Self { key: stamp.key(url), is_remote: true })
+        (stamp.basis != Basis::Nothing).then(|| Self { key: stamp.key(url), giver: Giver::Store })
     }
 
     /// That of a part of the bytes, or of what is read out of them.

@@ -156,8 +156,8 @@ fn a_source_is_read_each_time_unless_it_tells_its_versions() {
             Ok(SourceImage::file([&b"P5 1 1 255 "[..], &[self.0.value.load(SeqCst) as u8]].concat()))
         }
 
-        fn version(&self, _: usize) -> Option<String> {
-            self.0.has_versions.then(|| format!("the value {}", self.0.value.load(SeqCst)))
+        fn version(&self, _: usize) -> Option<u64> {
+            self.0.has_versions.then(|| self.0.value.load(SeqCst) as u64)
         }
     }
     for (has_versions, reads) in [(false, 3), (true, 2)] {
@@ -169,6 +169,32 @@ fn a_source_is_read_each_time_unless_it_tells_its_versions() {
             assert_eq!(ints(&images(&loader, 0))[0], value as i64);
         }
         assert_eq!((database.reads.load(SeqCst), loader.stats().cache_hits), (reads, 1));
+    }
+}
+
+#[test]
+fn equal_versions_never_give_the_image_of_another_row_or_source() {
+    struct Unchanging(u8);
+    impl Source for Unchanging {
+        fn len(&self) -> usize {
+            2
+        }
+
+        fn read(&self, index: usize) -> anyhow::Result<SourceImage> {
+            Ok(SourceImage::file([&b"P5 1 1 255 "[..], &[self.0 + index as u8]].concat()))
+        }
+
+        fn version(&self, _: usize) -> Option<u64> {
+            Some(0)
+        }
+    }
+    let [low, high] = [10, 100].map(|first| ImageSet::new(Unchanging(first)).unwrap());
+    let both = ImageSet::concat([low.clone(), high.clone()]).unwrap();
+    let loaders = [low, high, both]
+        .map(|set| ImageReader::eval(set, 1).format(raw()).loader().cache_bytes(AMPLE).build().unwrap());
+    for number in 0..2 {
+        let values = loaders.each_ref().map(|loader| ints(&images(loader, number).select(1, 0)));
+        assert_eq!(values, [vec![10, 11], vec![100, 101], vec![10, 11, 100, 101]]);
     }
 }
 

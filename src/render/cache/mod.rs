@@ -4,12 +4,14 @@
 //! [`Version`], if it has one, which spares reading the file.
 
 mod entry;
+mod keys;
 
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, Once};
 
-use bytes::Bytes;
 pub(crate) use entry::{Entry, Facts, Form, Wanted};
+use keys::{content_key, forms_for, full_origin};
 
 use crate::cache::{Contents, Key, SharedCache};
 use crate::cure::{Setting, message};
@@ -19,43 +21,28 @@ use crate::logging::{notice, warning};
 use crate::memory;
 use crate::pixels::Recipe;
 use crate::pixels::canvas::Pixel;
-use crate::pixels::data::{ImageData, RawImage};
+use crate::pixels::data::ImageData;
 use crate::pixels::decode::{Decoding, ImageHeader};
 use crate::set::ImageSet;
 use crate::stats::Stats;
-use crate::storage::Version;
+use crate::storage::{Giver, Version};
 use crate::sync::lock;
 
-const SHRINKS: [usize; 4] = [1, 2, 4, 8];
 /// About how many times its file's size a JPEG's coefficients take.
 const RECODED_SIZE: usize = 2;
 /// About what an entry takes beyond its pixels.
 const OVERHEAD: usize = 160;
 
-/// What an image's entries are found by.
+/// What an image's entries are found by, in any process.
 #[derive(Clone, Copy)]
-pub(crate) struct Source {
+pub(crate) struct Identity {
     content: Key,
-    version: Option<Version>,
-}
-
-impl Source {
-    pub(crate) fn new(set: &ImageSet, id: usize, data: &ImageData, version: Option<Version>) -> Self {
-        let content = match data {
-            ImageData::Encoded(bytes) => Key::of(bytes),
-            ImageData::Raw(RawImage { bytes, width, height, channels, is_planar }) => Key::of(bytes)
-                .and_numbers(&[*width as u64, *height as u64, *channels as u64, (*is_planar).into()]),
-        };
-        // The end of its path, so that copies of a file count as any other images do.
-        let path = set.path(id);
-        let name = path.iter().rev().take(2).map(|part| Key::of(part.as_encoded_bytes()));
-        Self { content: name.fold(content, Key::and), version }
-    }
+    version: Option<Key>,
 }
 
 pub(crate) struct ImageCache {
     shared: SharedCache,
-    /// Those that the recipe can use, from the quickest on. Each comes with all but the file that decides its bytes.
+    /// As [`forms_for`] gives them.
     forms: Vec<(Form, Key)>,
     /// The size of the recipe's one crop, if that is the same every time.
     fixed_size: Option<(usize, usize)>,
@@ -64,6 +51,8 @@ pub(crate) struct ImageCache {
     weighed: Mutex<(u64, u64)>,
     /// Pixels beyond it would be read from the disk, which takes longer than decoding coefficients.
     memory: u64,
+    /// By id, the version that a source of the user's own gave last, and the content that it stood for.
+    versions_of_source: Mutex<HashMap<usize, (Key, Key)>>,
     has_said_full: Once,
     hits: AtomicU64,
     misses: AtomicU64,
@@ -86,6 +75,7 @@ impl ImageCache {
             images: set.len() as u64,
             weighed: Mutex::default(),
             memory,
+            versions_of_source: Mutex::default(),
             has_said_full: Once::new(),
             hits: 0.into(),
             misses: 0.into(),
@@ -98,15 +88,46 @@ impl ImageCache {
         forms.find_map(|&(form, key)| Some((Entry::of_bytes(form, self.shared.get(name.and(key))?)?, key)))
     }
 
-    pub(crate) fn find_by_version(&self, version: Version, accepts: &dyn Fn(Form) -> bool) -> Option<Entry> {
-        Some(self.find(version.key, accepts)?.0)
+    pub(crate) fn find_by_version(
+        &self,
+        id: usize,
+        version: Version,
+        accepts: &dyn Fn(Form) -> bool,
+    ) -> Option<Entry> {
+        let name = match version.giver {
+            Giver::Disk | Giver::Store => version.key,
+            Giver::Source => {
+                lock(&self.versions_of_source).get(&id).filter(|known| known.0 == version.key)?.1
+            }
+        };
+        Some(self.find(name, accepts)?.0)
+    }
+
+    /// For an image that has just been read, at that version or a later one.
+    pub(crate) fn identify(
+        &self,
+        set: &ImageSet,
+        id: usize,
+        data: &ImageData,
+        version: Option<Version>,
+    ) -> Identity {
+        let content = content_key(&set.path(id), data);
+        if let Some(Version { key, giver: Giver::Source }) = version {
+            lock(&self.versions_of_source).insert(id, (key, content));
+            return Identity { content, version: None };
+        }
+        Identity { content, version: version.map(|version| version.key) }
     }
 
     /// From then on, the entry is found by the file's version too.
-    pub(crate) fn find_by_content(&self, source: Source, accepts: &dyn Fn(Form) -> bool) -> Option<Entry> {
-        let (entry, form) = self.find(source.content, accepts)?;
-        if let Some(version) = source.version {
-            self.shared.offer_alias(source.content.and(form), version.key.and(form));
+    pub(crate) fn find_by_content(
+        &self,
+        identity: Identity,
+        accepts: &dyn Fn(Form) -> bool,
+    ) -> Option<Entry> {
+        let (entry, form) = self.find(identity.content, accepts)?;
+        if let Some(version) = identity.version {
+            self.shared.offer_alias(identity.content.and(form), version.and(form));
         }
         Some(entry)
     }
@@ -148,9 +169,9 @@ impl ImageCache {
     }
 
     /// Keeps the entry if there is room.
-    pub(crate) fn offer(&self, source: Source, form: Form, facts: Facts, body: &[u8]) {
+    pub(crate) fn offer(&self, identity: Identity, form: Form, facts: Facts, body: &[u8]) {
         let Some(form) = self.key_of(form) else { return };
-        let names = [source.content].into_iter().chain(source.version.map(|version| version.key));
+        let names = [identity.content].into_iter().chain(identity.version);
         let keys: Vec<_> = names.map(|name| name.and(form)).collect();
         self.shared.offer(&keys, &[bytemuck::bytes_of(&facts.prefix()), body], self.shared.budget());
     }
@@ -166,7 +187,7 @@ impl ImageCache {
         }
         let data = read()?;
         if let ImageData::Encoded(bytes) = &data {
-            self.shared.offer(&[version.key], &[Bytes::as_ref(bytes)], self.shared.budget());
+            self.shared.offer(&[version.key], &[bytes], self.shared.budget());
         }
         Ok(data)
     }
@@ -204,7 +225,7 @@ fn open_shared(set: &ImageSet, settings: &Settings) -> Result<Option<SharedCache
     if budget == 0 {
         return Ok(None);
     }
-    let origin = set.origin.canonicalize().unwrap_or_else(|_| set.origin.clone());
+    let origin = full_origin(&set.origin);
     let name = Key::of_path(&origin).and(set.unlisted);
     if settings.keeps_cache {
         let folder = settings.cache_folder.as_ref().or(set.cache_folder.as_ref());
@@ -214,17 +235,4 @@ fn open_shared(set: &ImageSet, settings: &Settings) -> Result<Option<SharedCache
     let warn =
         |error: &_| warning!("there is no cache, because this machine lets no memory be shared: {error}");
     Ok(SharedCache::in_memory(name, budget).inspect_err(warn).ok())
-}
-
-fn forms_for(recipe: &Recipe, decoding: Decoding) -> Vec<(Form, Key)> {
-    let decoded = Key::of(decoding.describe());
-    let mut forms = Vec::new();
-    if recipe.has_fixed_crop() {
-        let Recipe { geometry, filter, dct_downscale, .. } = recipe;
-        forms.push((Form::Crop, Key::of(format!("{geometry} {filter} {dct_downscale}"))));
-    }
-    let shrinks = if recipe.dct_downscale { &SHRINKS[..] } else { &SHRINKS[..1] };
-    forms.extend(shrinks.iter().map(|&shrink| (Form::Whole { shrink }, Key::of(format!("whole {shrink}")))));
-    forms.extend(decoding.can_recode().then(|| (Form::Coefficients, Key::of("coefficients"))));
-    forms.into_iter().map(|(form, key)| (form, key.and(decoded))).collect()
 }
