@@ -216,7 +216,13 @@ impl Geometry {
             }
             _ => 0,
         };
-        Ok(Crop { resampling: Resampling { across, down, filter }, corner, size: self.size(), padding })
+        Ok(Crop {
+            resampling: Resampling { across, down, filter },
+            corner,
+            size: self.size(),
+            padding,
+            lead: [0; 2],
+        })
     }
 }
 

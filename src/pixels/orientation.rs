@@ -33,6 +33,13 @@ impl Orientation {
         if self.transposes { (height, width) } else { (width, height) }
     }
 
+    /// Across and down, how many pixels before the upright image a decode at `1 / shrink` begins. Its last pixel reaches
+    /// past the stored image, and a flip makes that one the first.
+    pub(super) fn lead(self, (width, height): (usize, usize), shrink: usize) -> [usize; 2] {
+        let past = |len: usize, flips| if flips { len.next_multiple_of(shrink) - len } else { 0 };
+        [past(width, self.flips_across), past(height, self.flips_down)]
+    }
+
     fn transposed(self, area: Rect) -> Rect {
         let Rect { x, y, width, height } = area;
         if self.transposes { Rect { x: y, y: x, width: height, height: width } } else { area }

@@ -105,7 +105,7 @@ impl Recipe {
         header: ImageHeader,
         Chance { mut rng, quarter_turns }: Chance,
     ) -> Result<Draws<'_>> {
-        let views = if self.has_views() {
+        let mut views = if self.has_views() {
             draw_all(&self.groups, &self.augmentations, header.size, self.filter, rng)?
         } else {
             let crop = self.geometry.draw(header.size, self.filter, &mut rng)?;
@@ -118,6 +118,8 @@ impl Recipe {
         let may_shrink = self.dct_downscale && header.can_shrink;
         let shrink =
             views.iter().map(|view| view.crop.most_shrink()).min().filter(|_| may_shrink).unwrap_or(1);
+        let lead = header.orientation.lead(header.size, shrink);
+        views.iter_mut().for_each(|view| view.crop.lead = lead);
         Ok(Draws { size: header.size, orientation: header.orientation, shrink, views })
     }
 

@@ -69,6 +69,22 @@ fn ramp(white: u16) -> Vec<u8> {
 }
 
 #[test]
+#[cfg(feature = "turbojpeg")]
+fn downscaling_moves_no_turned_photo_whose_sides_are_not_whole_blocks() {
+    // Steep ramps across and down, on which a shift of a pixel shows.
+    let zigzag = |at: u32| (at * 2 % 400).abs_diff(200) as u8;
+    let file = jpeg(&ImageBuffer::from_fn(401, 329, |x, y| image::Rgb([zigzag(x), zigzag(y), 0])), 1);
+    for tag in 1..=8 {
+        let reader = whole(set_of(vec![with_orientation(&file, tag)]), (40, 40));
+        let [exact, shrunk] =
+            [false, true].map(|shrinks| pixels(reader.clone().dct_downscale(shrinks)).unwrap());
+        let differences = ints(&exact).into_iter().zip(ints(&shrunk)).map(|(a, b)| a.abs_diff(b));
+        let mean = differences.sum::<u64>() as f64 / exact.numel() as f64;
+        assert!(mean < 1.5, "orientation {tag}: {mean}");
+    }
+}
+
+#[test]
 fn twelve_bits_in_sixteen_need_a_range_even_where_errors_are_skipped() {
     let mut hot = std::io::Cursor::new(Vec::new());
     let image = ImageBuffer::from_fn(4, 1, |x, _| Luma([[0u16, 1365, 4095, 65535][x as usize]]));

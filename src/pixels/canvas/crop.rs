@@ -12,6 +12,8 @@ pub(crate) struct Crop {
     pub(crate) corner: (usize, usize),
     pub(crate) size: (usize, usize),
     pub(crate) padding: Pixel,
+    /// Across and down, how many pixels before the image its shrunk decode begins.
+    pub(crate) lead: [usize; 2],
 }
 
 impl Crop {
@@ -34,7 +36,11 @@ impl Crop {
     /// Its resampling of an image that was decoded at `1 / shrink` of its size.
     pub(crate) fn resampling(&self, shrink: usize) -> Resampling {
         let Resampling { across, down, filter } = &self.resampling;
-        Resampling { across: across.shrunk(shrink), down: down.shrunk(shrink), filter: *filter }
+        Resampling {
+            across: across.shrunk(shrink, self.lead[0]),
+            down: down.shrunk(shrink, self.lead[1]),
+            filter: *filter,
+        }
     }
 
     pub(crate) fn render(

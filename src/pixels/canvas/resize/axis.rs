@@ -23,10 +23,11 @@ impl Axis {
         Self { origin: 0.0, step: bounds.len() as f64 / resized as f64, bounds, kept: 0..resized }
     }
 
-    /// The same axis, on an image decoded at `1 / shrink` of its size.
-    pub(crate) fn shrunk(&self, shrink: usize) -> Self {
-        let bounds = self.bounds.start / shrink..self.bounds.end.div_ceil(shrink);
-        let origin = ((self.bounds.start % shrink) as f64 + self.origin) / shrink as f64;
+    /// The same axis, on an image decoded at `1 / shrink` of its size. That begins `lead` full pixels before the image.
+    pub(crate) fn shrunk(&self, shrink: usize, lead: usize) -> Self {
+        let start = self.bounds.start + lead;
+        let bounds = start / shrink..(self.bounds.end + lead).div_ceil(shrink);
+        let origin = ((start % shrink) as f64 + self.origin) / shrink as f64;
         Self { bounds, origin, step: self.step / shrink as f64, kept: self.kept.clone() }
     }
 
