@@ -80,7 +80,7 @@ impl Object {
         }
         *self.version.get_or_init(|| {
             // A replacement on a web server may have kept the size and the time.
-            let content = (self.stamp.basis == Basis::Time).then(|| self.content_id()).transpose().ok()?;
+            let content = (self.stamp.basis == Basis::WebTag).then(|| self.content_id()).transpose().ok()?;
             Version::of_object(&self.path, Stamp { content, ..self.stamp })
         })
     }

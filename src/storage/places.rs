@@ -175,7 +175,10 @@ impl Storage {
         };
         let mut object =
             Object { path: path.into(), stamp, index_file: None, home, version: OnceLock::new() };
-        if object.is_remote() && self.access.disk_cache_bytes > 0 && stamp.basis == Basis::Time {
+        if object.is_remote()
+            && self.access.disk_cache_bytes > 0
+            && matches!(stamp.basis, Basis::WebTag | Basis::Time)
+        {
             object.stamp.content = Some(object.content_id()?);
         }
         Ok(object)

@@ -28,7 +28,9 @@ pub(crate) struct Stamp {
 pub(crate) enum Basis {
     /// A bucket's ETag, which changes whenever the bytes do.
     Bytes,
-    /// A file's time, which a replacement may have kept. Web servers make their ETags of it too.
+    /// A web server's ETag, which may be made of just the file's size and time.
+    WebTag,
+    /// A file's time, which a replacement may have kept.
     Time,
     /// The server gave neither an ETag nor a time.
     Nothing,
@@ -80,7 +82,9 @@ impl Version {
     }
 
     pub(super) fn of_object(url: &Path, stamp: Stamp) -> Option<Self> {
-        (stamp.basis != Basis::Nothing).then(|| Self { key: stamp.key(url), giver: Giver::Store })
+        // A server gives times in whole seconds, so without an ETag two versions may well look alike.
+        matches!(stamp.basis, Basis::Bytes | Basis::WebTag)
+            .then(|| Self { key: stamp.key(url), giver: Giver::Store })
     }
 
     /// That of a part of the bytes, or of what is read out of them.

@@ -250,8 +250,9 @@ impl Remote {
             .map(|tag| hash_bytes(tag.trim_start_matches("W/").trim_matches('"').as_bytes()));
         let basis = match tag {
             Some(_) if !self.is_http => Basis::Bytes,
+            Some(_) => Basis::WebTag,
             None if modified == 0 => Basis::Nothing,
-            _ => Basis::Time,
+            None => Basis::Time,
         };
         Stamp { len: meta.size, version: tag.unwrap_or(modified as u64), modified, basis, content: None }
     }
