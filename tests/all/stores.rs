@@ -221,6 +221,20 @@ fn the_disk_cache_spares_requests_keeps_its_budget_and_survives_damage() {
 }
 
 #[test]
+fn the_disk_cache_holds_the_files_of_a_list_too() {
+    let folder = served();
+    let server = Server::start(&folder, |_| Answer::Whole);
+    let cache = Folder::new();
+    let run = || {
+        let set = server.listing("list.txt", &cache).disk_cache_bytes(1 << 30).read().unwrap();
+        assert!(trained(set).equal(&trained(folder.set())));
+        tch_feed::KeptCache::list(Some(cache.root()))[0].bytes
+    };
+    // A download that is made again is kept again.
+    assert_eq!(run(), run());
+}
+
+#[test]
 fn a_servers_answer_and_a_scheme_in_capitals_show_no_secret() {
     let folder = served();
     let echoing = Server::start(&folder, |_| Answer::Echo);

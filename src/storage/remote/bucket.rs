@@ -160,7 +160,8 @@ impl Remote {
 
     /// A whole object of at most `limit` bytes.
     pub(crate) fn read(&self, path: &Path, limit: u64) -> Result<Bytes> {
-        let seen = self.seen(path)?;
+        // Asking for the stamp of an object that was not listed costs less than its bytes.
+        let seen = if self.cache.is_some() { Some(self.stamp(path)?) } else { self.seen(path)? };
         if let Some(bytes) = seen.and_then(|stamp| self.cached(path, stamp, &(0..stamp.len))) {
             return Ok(bytes);
         }
