@@ -145,6 +145,19 @@ impl Log {
         }
     }
 
+    /// Frees the room of the entries after the last that the index knows, as when that was lost. If another process
+    /// appends just then, its entry is lost too, which is only a miss.
+    pub(super) fn drop_unindexed(&self) {
+        self.read_new_records();
+        let len = len_of(&self.files.entries);
+        let end_of = |(place, _): &(Place, _)| place.offset.checked_add(Self::cost(place.len as usize, 0));
+        let end =
+            read(&self.index).places.values().filter_map(end_of).filter(|&end| end <= len).max().unwrap_or(0);
+        if end < len {
+            let _ = self.files.entries.set_len(end);
+        }
+    }
+
     /// Adds an entry that is these parts end to end, if both files then have at most `limit` bytes. Says whether they do.
     pub(super) fn append(&self, keys: &[Key], parts: &[&[u8]], limit: u64) -> io::Result<bool> {
         let len: usize = parts.iter().map(|part| part.len()).sum();

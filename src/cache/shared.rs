@@ -1,6 +1,6 @@
 //! One user's hold on a cache.
 
-use std::io;
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -19,7 +19,6 @@ use crate::memory;
 pub(crate) struct SharedCache {
     log: Log,
     pool: Pool,
-    /// It is `None` for one in memory.
     folder: Option<PathBuf>,
     /// The process is killed if it writes a larger file.
     largest_file: u64,
@@ -35,21 +34,36 @@ impl SharedCache {
         })
     }
 
-    /// The cache of that name in the cache folder. `set` is what a list of the caches calls it.
+    /// The cache of that name in the cache folder. `set` is what a list of the caches calls it. It is `None` if the
+    /// disk has no room for one.
     pub(crate) fn on_disk(
         cache_folder: Option<&Path>,
         contents: Contents,
         name: Key,
         set: &Path,
         budget: u64,
-    ) -> Result<Self> {
+    ) -> Result<Option<Self>> {
         let homeless = || {
             Error::settings("there is no home folder to keep a cache in")
                 .hint(message!("give a folder with {}", Setting::CacheFolder))
         };
         let folder = on_disk::folder_of(&contents.folder(cache_folder).ok_or_else(homeless)?, name);
-        let files = on_disk::open(&folder, set).map_err(|e| Error::io(&folder, e))?;
-        Ok(Self::new(Log::new(files, Bytes::new()), Some(folder), budget))
+        let files = match on_disk::open(&folder, set) {
+            Ok(files) => files,
+            Err(error) if matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) => {
+                warning!("{}: no cache is kept: {error}", folder.display());
+                return Ok(None);
+            }
+            Err(error) => {
+                let hint = message!("give a folder that can be written with {}", Setting::CacheFolder);
+                return Err(Error::io(&folder, error).hint(hint));
+            }
+        };
+        let cache = Self::new(Log::new(files, Bytes::new()), Some(folder), budget);
+        if cache.is_alone() {
+            cache.log.drop_unindexed();
+        }
+        Ok(Some(cache))
     }
 
     fn new(log: Log, folder: Option<PathBuf>, budget: u64) -> Self {
@@ -57,8 +71,14 @@ impl SharedCache {
         Self { log, pool, folder, largest_file: memory::largest_file(), has_failed: false.into() }
     }
 
+    /// It is `None` for one in memory.
     pub(crate) fn folder(&self) -> Option<&Path> {
         self.folder.as_deref()
+    }
+
+    /// Whether nobody else is known to use it just now.
+    pub(crate) fn is_alone(&self) -> bool {
+        pool::has_members(&self.log.files.index) == Some(false)
     }
 
     /// What all have put into it.
@@ -71,15 +91,10 @@ impl SharedCache {
         self.pool.budget(&self.log.files.index)
     }
 
-    /// Whether a write has failed, which the user has been told.
-    pub(crate) fn has_failed(&self) -> bool {
-        self.has_failed.load(Relaxed)
-    }
-
     /// Whether an entry of this length would be kept just now.
     pub(crate) fn has_room(&self, len: usize) -> bool {
         let limit = self.budget().min(self.largest_file);
-        !self.has_failed() && self.bytes() + Log::cost(len, 1) <= limit
+        !self.has_failed.load(Relaxed) && self.bytes() + Log::cost(len, 1) <= limit
     }
 
     pub(crate) fn get(&self, key: Key) -> Option<Bytes> {
@@ -106,7 +121,7 @@ impl SharedCache {
 
     /// After one write has failed, none is tried.
     fn unless_failed<T>(&self, write: impl FnOnce() -> io::Result<T>) -> Option<T> {
-        if self.has_failed() {
+        if self.has_failed.load(Relaxed) {
             return None;
         }
         let outcome = write();

@@ -35,7 +35,9 @@ fn in_memory(name: &str, budget: u64) -> SharedCache {
 }
 
 fn on_disk(folder: &Path) -> SharedCache {
-    SharedCache::on_disk(Some(folder), Contents::Decoded, key(0), Path::new("photos"), AMPLE).unwrap()
+    SharedCache::on_disk(Some(folder), Contents::Decoded, key(0), Path::new("photos"), AMPLE)
+        .unwrap()
+        .unwrap()
 }
 
 fn file_of(cache: &SharedCache, kind: &str) -> PathBuf {
@@ -122,6 +124,19 @@ fn a_record_that_was_cut_anywhere_and_filled_up_gives_no_other_entry() {
         assert!(offer(&cache, 1));
         assert_eq!(found(&on_disk(folder.path()), 2), 1, "{kept_bytes}");
     }
+}
+
+#[test]
+fn entries_whose_index_is_lost_give_back_their_room() {
+    let folder = tempfile::tempdir().unwrap();
+    let cache = on_disk(folder.path());
+    assert!((0..10).all(|number| offer(&cache, number)));
+    let half = cache.bytes();
+    assert!((10..20).all(|number| offer(&cache, number)));
+    File::options().write(true).open(file_of(&cache, "index")).unwrap().set_len(10 * 32).unwrap();
+    drop(cache);
+    let later = on_disk(folder.path());
+    assert_eq!((later.bytes(), found(&later, 20)), (half, 10));
 }
 
 #[test]

@@ -238,7 +238,10 @@ fn keeping_is_refused_where_it_could_not_be_done() {
     let folder = Folder::photos(2, 2);
     let kept = || builder(folder.set()).keep_cache(true);
     refused(kept().build().map(drop), &["keep_cache needs a budget", "cache_bytes"]);
-    refused(kept().cache_bytes(1).cache_folder(folder.path("c0/00.jpg")).build().map(drop), &["00.jpg"]);
+    refused(
+        kept().cache_bytes(1).cache_folder(folder.path("c0/00.jpg")).build().map(drop),
+        &["00.jpg", "cache_folder"],
+    );
     let dataset = tch_feed::dataset::DatasetReader::eval(numbers(3)).loader();
     refused(dataset.cache_bytes(1).keep_cache(true).build().map(drop), &["only for images and episodes"]);
 }
@@ -318,9 +321,7 @@ mod processes {
         let expected = dumped(&folder, "", "", &[]);
         assert!(dumped(&folder, "ulimit -f 500", "--cache-mb 100", &[]) == expected);
         assert!(dumped(&folder, "ulimit -v 30000000", "--cache-mb 100", &[]) == expected);
-        assert!(
-            dumped(&folder, "ulimit -f 200", "--cache-mb 100 --keep-cache", &["takes no more"]) == expected
-        );
+        assert!(dumped(&folder, "ulimit -f 200", "--cache-mb 100 --keep-cache", &[]) == expected);
     }
 
     #[test]
@@ -339,6 +340,15 @@ mod processes {
             }
             assert!(dumped(&folder, "", flags, &["nothing more is added to the cache"]) == expected);
         }
+    }
+
+    #[test]
+    fn only_a_run_that_finds_its_kept_cache_full_says_so() {
+        let folder = smooth_photos();
+        let flags = "--cache-mb 1 --keep-cache --no-own-jpeg";
+        assert!(
+            dumped(&folder, "", flags, &[]) == dumped(&folder, "", flags, &["the kept cache of . is full"])
+        );
     }
 
     #[test]

@@ -7,8 +7,9 @@ mod entry;
 mod keys;
 
 use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Mutex, Once};
 
 pub(crate) use entry::{Entry, Facts, Form, Wanted};
 use keys::{content_key, forms_for, full_origin};
@@ -53,7 +54,8 @@ pub(crate) struct ImageCache {
     memory: u64,
     /// By id, the version that a source of the user's own gave last, and the content that it stood for.
     versions_of_source: Mutex<HashMap<usize, (Key, Key)>>,
-    has_said_full: Once,
+    /// The set's path, if earlier runs have left its kept cache full and the user has not been told.
+    began_full: Mutex<Option<PathBuf>>,
     hits: AtomicU64,
     misses: AtomicU64,
 }
@@ -68,6 +70,8 @@ impl ImageCache {
     ) -> Result<Option<Self>> {
         let Some(shared) = open_shared(set, settings)? else { return Ok(None) };
         let memory = if settings.keeps_cache { memory::room() as u64 } else { u64::MAX };
+        let is_full = shared.bytes() > shared.budget() / 10 * 9;
+        let began_full = (settings.keeps_cache && is_full && shared.is_alone()).then(|| set.origin.clone());
         Ok(Some(Self {
             shared,
             forms: forms_for(recipe, decoding),
@@ -76,7 +80,7 @@ impl ImageCache {
             weighed: Mutex::default(),
             memory,
             versions_of_source: Mutex::default(),
-            has_said_full: Once::new(),
+            began_full: Mutex::new(began_full),
             hits: 0.into(),
             misses: 0.into(),
         }))
@@ -192,16 +196,15 @@ impl ImageCache {
         Ok(data)
     }
 
-    /// A kept cache may be full of images that the set no longer has, which only the user can know.
+    /// Earlier runs may have filled it with images that the set no longer has, which only the user can know.
     fn say_full(&self) {
-        let Some(folder) = self.shared.folder().filter(|_| !self.shared.has_failed()) else { return };
-        self.has_said_full.call_once(|| {
-            notice!(message!(
-                "{}: the cache takes no more images; raise {}, or if the set has changed run tch-feed cache --clear",
-                folder.display(),
-                Setting::CacheBytes
-            ));
-        });
+        let Some(set) = lock(&self.began_full).take() else { return };
+        notice!(message!(
+            "the kept cache of {} is full, so its other images are decoded each time; raise {}, or if images have \
+             changed, remove their old entries with tch-feed cache --clear",
+            set.display(),
+            Setting::CacheBytes
+        ));
     }
 
     pub(crate) fn count_hit(&self) {
@@ -229,8 +232,7 @@ fn open_shared(set: &ImageSet, settings: &Settings) -> Result<Option<SharedCache
     let name = Key::of_path(&origin).and(set.unlisted);
     if settings.keeps_cache {
         let folder = settings.cache_folder.as_ref().or(set.cache_folder.as_ref());
-        return SharedCache::on_disk(folder.map(AsRef::as_ref), Contents::Decoded, name, &origin, budget)
-            .map(Some);
+        return SharedCache::on_disk(folder.map(AsRef::as_ref), Contents::Decoded, name, &origin, budget);
     }
     let warn =
         |error: &_| warning!("there is no cache, because this machine lets no memory be shared: {error}");

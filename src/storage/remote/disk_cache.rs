@@ -34,7 +34,7 @@ impl DiskCache {
             Path::new(&set),
             budget,
         )?;
-        Ok(Some(Self { cache, cache_folder, budget }))
+        Ok(cache.map(|cache| Self { cache, cache_folder, budget }))
     }
 
     pub(super) fn get(&self, key: Key) -> Option<Bytes> {

@@ -35,7 +35,7 @@ pub enum Command {
     Pack(Action<Pack>),
     /// Write an index beside each tar shard
     Index(Set),
-    /// Show what the cache folder keeps of each set, or clear it
+    /// Show what --keep-cache and --disk-cache-mb have kept of each set, or clear it
     Cache(Cache),
     /// Show the libtorch version, the devices and the codecs
     Doctor(Doctor),
@@ -83,7 +83,7 @@ pub struct Pack {
 
 #[derive(Args)]
 pub struct Cache {
-    /// Remove it all
+    /// Remove all that it shows; the small indexes of tar files stay
     #[arg(long)]
     pub clear: bool,
     /// The folder that the runs were given [default: ~/.cache/tch-feed]
