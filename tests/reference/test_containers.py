@@ -165,3 +165,13 @@ def test_webdataset_reads_a_packing_that_was_killed_and_run_again(feed, photos):
     read = list(webdataset.WebDataset(f"{feed.folder}/p/shard-{{000000..000149}}.tar", shardshuffle=False))
     assert [int(sample["cls"]) for sample in read] == [label for _, label in samples(photos)]
     assert {max(Image.open(io.BytesIO(sample["jpg"])).size) for sample in read} == {50}
+
+
+def test_packing_keeps_every_digit_of_a_column_that_is_read_as_f32(feed, photos):
+    image = samples(photos)[0][0].read_bytes()
+    table = pa.table({"image": [image] * 2, "label": [0, 1], "similarity": [3 / 7, 0.5]})
+    pq.write_table(table, feed.folder / "a.parquet")
+    feed.run("pack", "images", "a.parquet", "--columns", "similarity", "--keep-order", "--out", "shards")
+    shard = webdataset.WebDataset(str(feed.folder / "shards/shard-000000.tar"), shardshuffle=False)
+    assert [sample["json"]["similarity"] for sample in shard.decode()] == [3 / 7, 0.5]
+    assert feed.dump("images", "shards")["similarity"].tolist() == [np.float32(3 / 7), 0.5]

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Mutex;
 
 use bytes::Bytes;
+use serde_json::value::RawValue;
 
 use crate::cure::{Setting, message};
 use crate::error::{Error, Result, require};
@@ -53,20 +54,29 @@ impl<'a> ColumnMembers<'a> {
     pub(crate) fn read(&self, id: usize) -> Result<Members> {
         let index = self.set.index(id);
         let mut keys = JsonObject::new();
+        let mut unread_keys = JsonObject::new();
         let mut own = Members::new();
         for (name, column) in &self.own {
             self.place(name, column.pack(name, id)?, &mut keys, &mut own);
         }
         let mut others = self.set.store.other_members(index, self.set.is_labelled())?;
         for (name, cell) in (self.unread)(index)? {
-            self.place(&name, if self.keeps_unread { cell } else { Cell::Lost }, &mut keys, &mut others);
+            self.place(
+                &name,
+                if self.keeps_unread { cell } else { Cell::Lost },
+                &mut unread_keys,
+                &mut others,
+            );
         }
         self.require_all_kept()?;
         // The caption or the mask that a column was read from is not packed twice.
         others.retain(|member| !own.contains(member));
-        if !keys.is_empty() {
-            keys = take_json(&mut others).into_iter().chain(keys).collect();
-            own.push((JSON.into(), serde_json::to_vec(&keys).map_err(Error::data)?.into()));
+        if !keys.is_empty() || !unread_keys.is_empty() {
+            let mut all = take_json(&mut others);
+            all.extend(unread_keys);
+            keys.retain(|name, value| !all.get(name).is_some_and(|stored| is_rounded_from(value, stored)));
+            all.extend(keys);
+            own.push((JSON.into(), serde_json::to_vec(&all).map_err(Error::data)?.into()));
         }
         Ok([own, others].concat())
     }
@@ -94,6 +104,19 @@ impl<'a> ColumnMembers<'a> {
             Cell::Lost => drop(lock(&self.lost).insert(name.into())),
         }
     }
+}
+
+/// Whether a column's values are just the stored ones with fewer digits, as f32 holds them.
+fn is_rounded_from(own: &RawValue, stored: &RawValue) -> bool {
+    let values = |json: &RawValue| {
+        let items = json.get().trim_matches(['[', ']']).split(',');
+        items.map(|item| item.trim().parse().ok()).collect::<Option<Vec<f32>>>()
+    };
+    let is_list = |json: &RawValue| json.get().starts_with('[');
+    let has_fractions = own.get().contains('.');
+    has_fractions
+        && is_list(own) == is_list(stored)
+        && values(own).is_some_and(|own| Some(own) == values(stored))
 }
 
 /// Takes out the `.json` member and gives its keys, if there is one and it is an object.
