@@ -17,7 +17,7 @@ use crate::cure::{Setting, message};
 use crate::error::{Result, require};
 use crate::order::Phase;
 use crate::set::ImageSet;
-use crate::set::columns::{LABELS, MASKS, TXT};
+use crate::set::columns::{Column, LABELS, Labels, MASKS, TXT};
 use crate::storage::{self, Storage};
 use crate::table::Targets;
 
@@ -54,6 +54,10 @@ impl Listing {
             let is_text = text_columns.contains(name);
             // Numbers that shards were packed with are in memory already, and their kind needs no guess.
             if !is_text && set.columns.get(name).is_some_and(|packed| !packed.may_wait()) {
+                continue;
+            }
+            if let Some(texts) = class_names_in(&set, name).filter(|_| is_text) {
+                set.columns.insert(name, texts)?;
                 continue;
             }
             let column = if is_text { set.unread.text(name) } else { set.unread.numbers(name) };
@@ -294,6 +298,13 @@ pub struct Indexes {
     pub shards: usize,
     /// Their samples, or their members if they hold folders.
     pub entries: usize,
+}
+
+/// The name of each sample's class, if shards were packed with such a column.
+fn class_names_in(set: &ImageSet, column: &str) -> Option<Column> {
+    let classes = Labels::of_column(set.columns.get(column)?).ok()?;
+    let name = |id| classes.names().get(usize::try_from(classes.class(id)).ok()?);
+    Some(Column::text((0..classes.len()).map(name).collect::<Option<Vec<_>>>()?))
 }
 
 #[cfg(test)]

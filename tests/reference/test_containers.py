@@ -175,3 +175,12 @@ def test_packing_keeps_every_digit_of_a_column_that_is_read_as_f32(feed, photos)
     shard = webdataset.WebDataset(str(feed.folder / "shards/shard-000000.tar"), shardshuffle=False)
     assert [sample["json"]["similarity"] for sample in shard.decode()] == [3 / 7, 0.5]
     assert feed.dump("images", "shards")["similarity"].tolist() == [np.float32(3 / 7), 0.5]
+
+
+@pytest.mark.parametrize("flags", [[], ["--columns", "style"], ["--text", "style"]])
+def test_packing_keeps_the_names_of_a_further_column_of_classes(feed, photos, flags):
+    image = samples(photos)[0][0].read_bytes()
+    data = datasets.Dataset.from_dict({"image": [image] * 2, "label": [0, 1], "style": [1, 0]})
+    data.cast_column("style", datasets.ClassLabel(names=["old", "new"])).to_parquet(feed.folder / "a.parquet")
+    feed.run("pack", "images", "a.parquet", *flags, "--keep-order", "--out", "shards")
+    assert feed.dump("images", "shards", "--text", "style")["style.bytes"].tobytes() == b"newold"

@@ -110,19 +110,24 @@ impl UnreadColumns for ParquetColumns {
             for leaf in &own {
                 // Each field of a struct is a column, which goes by its path.
                 let name = if own.len() == 1 { top.clone() } else { leaf.path().string() };
+                let classes = class_names(&footer, leaf);
                 match self.open(&name) {
                     Err(error) if !error.is_skippable() => return Err(error),
-                    column => columns.push((name, column.ok().filter(|_| can_be_packed(leaf)))),
+                    column => columns.push((name, classes, column.ok().filter(|_| can_be_packed(leaf)))),
                 }
             }
         }
         Ok(Box::new(move |index| {
-            let cell = |(name, column): &(String, Option<ParquetColumn>)| {
+            let cell = |(name, classes, column): &(String, Vec<String>, Option<ParquetColumn>)| {
                 let Some(column) = column else { return Ok((name.clone(), Cell::Lost)) };
                 let ImageData::Encoded(bytes) = column.read(index, true)? else {
                     unreachable!("cells are bytes")
                 };
-                Ok((name.clone(), packed(name, column.descriptor(), bytes)))
+                // A class goes by its name, since its number would mean nothing without the file's list.
+                let class =
+                    str::from_utf8(&bytes).ok().and_then(|number| classes.get(number.parse::<usize>().ok()?));
+                let cell = class.map_or_else(|| packed(name, column.descriptor(), bytes), Cell::json);
+                Ok((name.clone(), cell))
             };
             columns.iter().map(cell).collect()
         }))
