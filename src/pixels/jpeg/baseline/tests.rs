@@ -191,6 +191,30 @@ fn a_progressive_stream_is_recoded_to_libjpeg_turbos_pixels() {
 }
 
 #[test]
+fn a_damaged_progressive_stream_is_declined_or_recoded_to_libjpeg_turbos_pixels() {
+    let mut rng = Rng::new(7);
+    let mut taken = 0;
+    for _ in 0..1500 {
+        let mut bytes = encode_as(&picture(33, 20, &mut rng), true, &mut rng);
+        if rng.chance(0.5) {
+            damage(&mut bytes, &mut rng);
+        } else {
+            // The first scan's shift, which can make its coefficients huge.
+            let scan = segments(&bytes).flatten().find(|segment| segment.marker == 0xDA).unwrap();
+            bytes[scan.span.end - 1] = rng.below(14) as u8;
+        }
+        let turbo = Turbo::open(&bytes, false).ok().filter(|turbo| turbo.width * turbo.height < 1 << 20);
+        let Some(recoded) = turbo.and_then(|turbo| turbo.recode()) else { continue };
+        let mut plain = Canvas::default();
+        let whole =
+            Turbo::open(&bytes, false).unwrap().decode(JpegDecoder::Library, 1, None, &mut plain).unwrap();
+        assert_recoded_gives(&recoded, whole, &wanted_pixels(&plain, whole, whole));
+        taken += 1;
+    }
+    assert!(taken > 50 || !is_supported(), "{taken}");
+}
+
+#[test]
 fn a_grey_image_may_state_sampling_factors() {
     let mut rng = Rng::new(4);
     for factors in [0x22, 0x21, 0x12] {

@@ -9,9 +9,9 @@ use turbojpeg::raw;
 #[cfg(own_jpeg)]
 use super::baseline;
 use crate::error::{Error, Result};
-#[cfg(own_jpeg)]
-use crate::pixels::canvas::rows::TakeRows;
 use crate::pixels::canvas::{Canvas, Pixel, Rect, pixel};
+#[cfg(own_jpeg)]
+use crate::pixels::canvas::{rgb, rows::TakeRows};
 use crate::pixels::jpeg::{self, JpegDecoder};
 
 /// A progressive file with endless scans would take minutes.
@@ -140,7 +140,19 @@ impl<'a> Turbo<'a> {
         if !baseline::is_supported() || !jpeg::has_all_low_frequencies(self.bytes) {
             return None;
         }
-        baseline::recode(&Turbo::open(self.bytes, self.strict).ok()?.into_baseline().ok()?, ycbcr)
+        let recoded =
+            baseline::recode(&Turbo::open(self.bytes, self.strict).ok()?.into_baseline().ok()?, ycbcr)?;
+        // A damaged stream may have coefficients that no baseline one can hold, and libjpeg writes them with no warning.
+        self.has_pixels_of(&baseline::Recoded::new(&recoded)?).then_some(recoded)
+    }
+
+    #[cfg(own_jpeg)]
+    fn has_pixels_of(&self, recoded: &baseline::Recoded) -> bool {
+        let (mut own, mut other) = <(Canvas, Canvas)>::default();
+        let Ok(whole) = self.decode(JpegDecoder::Library, 1, None, &mut own) else { return false };
+        let is_decoded =
+            baseline::decode_recoded(recoded, whole, |rows| rows.into_canvas(&mut other)).is_some();
+        is_decoded && own.pixels().iter().zip(other.pixels()).all(|(&own, &other)| rgb(own) == rgb(other))
     }
 
     /// The same coefficients as a baseline stream.
