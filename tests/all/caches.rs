@@ -193,8 +193,9 @@ fn equal_versions_never_give_the_image_of_another_row_or_source() {
     let loaders = [low, high, both]
         .map(|set| ImageReader::eval(set, 1).format(raw()).loader().cache_bytes(AMPLE).build().unwrap());
     for number in 0..2 {
-        let values =
-            loaders.each_ref().map(|loader| ints(&images(loader, number).view([-1, 3]).select(1, 0)));
+        let values = loaders
+            .each_ref()
+            .map(|loader| ints(&epoch(loader, number)[0].images.select(1, 0).flatten(0, -1)));
         assert_eq!(values, [vec![10, 11], vec![100, 101], vec![10, 11, 100, 101]]);
     }
 }
