@@ -99,14 +99,17 @@ def test_with_windows_each_of_eight_ranks_reads_about_its_share(feed, minio):
 
 @pytest.mark.parametrize("path", PATHS)
 def test_with_a_kept_cache_a_second_run_downloads_only_the_listing(feed, minio, photos, path):
-    flags = ["--cache-mb", 1000, "--keep-cache", "--cache-folder", "c"]
-    expected = feed.trained(photos)
+    # No sample is left over from batches of 30, so one epoch caches all.
+    flags = ["--batch-size", 30, "--cache-mb", 1000, "--keep-cache", "--cache-folder", "c"]
+    expected = feed.trained(photos, "--batch-size", 30)
     downloaded = []
     for _ in range(2):
         proxy = through(feed, minio)
         assert feed.trained(path, *flags) == expected
         downloaded.append(proxy.bytes)
-    assert downloaded[1] < downloaded[0] / 10, downloaded
+    proxy = through(feed, minio)
+    feed.attempt("dump", "images", path, "--train", "--size", 0, *flags, "--out", "o.npz")
+    assert downloaded[1] < 1.01 * proxy.bytes < downloaded[0] / 2, (downloaded, proxy.bytes)
 
 
 def test_ranks_share_a_disk_cache_that_a_kill_does_not_spoil(feed, minio, photos):
