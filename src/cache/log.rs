@@ -97,10 +97,17 @@ impl Log {
             self.forget(key, place);
             return None;
         };
-        if let Some((_, is_checked)) = read(&self.index).places.get(&key).filter(|known| known.0 == place) {
-            is_checked.store(is_mapped, Relaxed);
+        if is_mapped {
+            self.note_checked(key, place);
         }
         Some(bytes)
+    }
+
+    /// The entry must be mapped.
+    fn note_checked(&self, key: Key, place: Place) {
+        if let Some((_, is_checked)) = read(&self.index).places.get(&key).filter(|known| known.0 == place) {
+            is_checked.store(true, Relaxed);
+        }
     }
 
     fn view(&self, place: Place) -> Option<Bytes> {
@@ -177,7 +184,13 @@ impl Log {
             return Err(io::ErrorKind::StorageFull.into());
         }
         let offset = entries.stream_position()?.saturating_sub(padded_len as u64);
-        self.append_records(keys, Place { offset, len: short_len, checksum })?;
+        let place = Place { offset, len: short_len, checksum };
+        self.append_records(keys, place)?;
+        // What this process has written to memory itself needs no check.
+        if self.view(place).is_some() {
+            self.read_new_records();
+            keys.iter().for_each(|&key| self.note_checked(key, place));
+        }
         Ok(true)
     }
 
