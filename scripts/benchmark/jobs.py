@@ -117,7 +117,7 @@ JOBS = [
         "cached",
         "ImageNet training, pixels cached",
         "photos",
-        f"{TRAIN} --cache-mb 8000",
+        f"{TRAIN} --cache-mb 8000 --epochs 8",
         image_peers("train", "photos"),
         "copy 602112",
     ),
