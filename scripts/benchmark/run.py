@@ -158,7 +158,7 @@ class Bench:
 
         compared = [(job, *self.peers(job)[0]) for job in reversed(jobs) if job.peers]
         ratios = [self.runs["ours", job.ours].median / peer.median for job, _, peer in compared]
-        figure, axes = plt.subplots(figsize=(8, 1 + 0.35 * len(compared)), layout="constrained")
+        figure, axes = plt.subplots(figsize=(10, 1 + 0.35 * len(compared)), layout="constrained")
         bars = axes.barh(
             [job.title for job, *_ in compared], [r - 1 for r in ratios], left=1, color="#3b6fb6"
         )
