@@ -123,6 +123,7 @@ pub(crate) struct Decoded<'a> {
     pub shrink: usize,
 }
 
+#[cfg(any(test, feature = "slides"))]
 impl<'a> Decoded<'a> {
     pub(crate) fn whole(canvas: &'a Canvas, shrink: usize) -> Self {
         Self { pixels: canvas.pixels(), held: Rect::sized(canvas.width, canvas.height), shrink }
