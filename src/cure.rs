@@ -25,6 +25,7 @@ macro_rules! settings {
 
 settings! {
     AllowOutside => "SlideReader::allow_outside",
+    AllowSharedPatients => "Cohort::allow_shared_patients",
     AllowTrainingClasses => "EpisodeReader::allow_training_classes",
     AllowTrainingMode => "Validation::allow_training_mode",
     Anonymous => "Listing::anonymous",

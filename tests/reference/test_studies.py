@@ -103,6 +103,13 @@ def test_folds_and_clams_split_files_choose_the_slides(feed, cohort):
             assert slides("--splits", file, *flags) == list(parts[part])
 
 
+def test_a_file_of_splits_may_part_a_patients_slides_only_on_request(feed, cohort):
+    feed.write("splits.csv", ["train,val", "s00,s01", "s02,s04"])
+    flags = [*BAGS, "--splits", "splits.csv"]
+    feed.refuses("dump", *flags, naming=["splits.csv", '"p0"', "--allow-shared-patients"])
+    assert len(feed.dump(*flags, "--allow-shared-patients")["labels"]) == 2
+
+
 FEATURES = torch.arange(60.0).reshape(10, 6)
 SAVED = {
     "plain": FEATURES,

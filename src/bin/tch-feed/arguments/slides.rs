@@ -123,6 +123,9 @@ pub struct Labelling {
     /// One of CLAM's files, such as splits_0.csv, from which --split takes its slides
     #[arg(long, value_name = "F.csv", conflicts_with = "fold")]
     pub splits: Option<PathBuf>,
+    /// Accept a --splits file that has one patient in several splits
+    #[arg(long, requires = "splits")]
+    pub allow_shared_patients: bool,
     /// Number the classes in this order: A,B,C or a file of names
     #[arg(long, value_name = "NAMES")]
     pub classes: Option<PathBuf>,
@@ -162,6 +165,9 @@ pub struct Bags {
     /// One of CLAM's files, such as splits_0.csv, from which --split takes its slides
     #[arg(long, value_name = "F.csv", requires = "labels", conflicts_with = "fold")]
     pub splits: Option<PathBuf>,
+    /// Accept a --splits file that has one patient in several splits
+    #[arg(long, requires = "splits")]
+    pub allow_shared_patients: bool,
     /// Make one bag of each patient's slides
     #[arg(long, requires = "labels")]
     pub patient_bags: bool,

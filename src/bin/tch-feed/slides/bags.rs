@@ -20,6 +20,7 @@ impl Bags {
         if self.labels.is_some() {
             let cohort = cohort
                 .exact_patients(self.exact_patients)
+                .allow_shared_patients(self.allow_shared_patients)
                 .on_error(context.on_error())
                 .label_columns(&self.label_column)
                 .with(self.targets, Cohort::targets)

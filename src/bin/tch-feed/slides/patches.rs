@@ -76,6 +76,7 @@ impl Slides {
             .count_from_slide_corner(labelling.count_from_slide_corner)
             .detections(labelling.detections)
             .exact_patients(labelling.exact_patients)
+            .allow_shared_patients(labelling.allow_shared_patients)
             .on_error(context.on_error()))
     }
 

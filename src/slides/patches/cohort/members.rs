@@ -164,7 +164,10 @@ impl Cohort {
     }
 
     fn left_out_of(&self, slides: &mut Vec<ListedSlide>) -> Result<Vec<ListedSlide>> {
-        self.split.as_ref().map_or(Ok(Vec::new()), |(file, name)| keep_split(slides, file, name))
+        match &self.split {
+            Some((file, name)) => keep_split(slides, file, name, self.allows_shared_patients),
+            None => Ok(Vec::new()),
+        }
     }
 
     /// The slides with all their files. It opens none.

@@ -26,6 +26,7 @@ pub struct Cohort {
     pub(super) targets: Option<Targets>,
     /// A file of splits, and the name of one.
     pub(super) split: Option<(PathBuf, String)>,
+    pub(super) allows_shared_patients: bool,
     pub(crate) classes: Option<Vec<String>>,
     pub(super) slide_mpp: Option<f64>,
     pub(super) default_mpp: Option<f64>,
@@ -80,6 +81,13 @@ impl Cohort {
     /// `test`. Classes are still numbered by the whole table.
     pub fn split(mut self, file: impl AsRef<Path>, name: impl Into<String>) -> Self {
         self.split = Some((file.as_ref().into(), name.into()));
+        self
+    }
+
+    /// Accepts a file of [splits](Self::split) that has slides of one patient in several. The default is to refuse it,
+    /// since a model scores too well on people that it was trained on.
+    pub fn allow_shared_patients(mut self, allow: bool) -> Self {
+        self.allows_shared_patients = allow;
         self
     }
 

@@ -4,9 +4,9 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
 use super::listed::ListedSlide;
+use crate::cure::{Setting, message};
 use crate::error::{Error, Result};
 use crate::listing::splits::names::role_of;
-use crate::logging::warning;
 use crate::slides::file::name_of;
 use crate::slides::patches::table::open_table;
 
@@ -17,6 +17,7 @@ pub(super) fn keep_split(
     slides: &mut Vec<ListedSlide>,
     file: &Path,
     wanted: &str,
+    allows_shared_patients: bool,
 ) -> Result<Vec<ListedSlide>> {
     let is_wanted = |split: &str| {
         split.eq_ignore_ascii_case(wanted) || (role_of(split).is_some() && role_of(split) == role_of(wanted))
@@ -59,11 +60,12 @@ pub(super) fn keep_split(
             .filter_map(|&position| slides[position].patient.as_ref())
             .collect()
     };
-    if let Some(patient) = patients(true).intersection(&patients(false)).next() {
-        warning!(
-            "{}: patients of the split {wanted}, such as {patient:?}, are in another too, so scores will be too good",
-            file.display()
+    if !allows_shared_patients && let Some(patient) = patients(true).intersection(&patients(false)).next() {
+        let cause = format!(
+            "patients of the split {wanted}, such as {patient:?}, are in another too, so scores would be too good"
         );
+        let cure = message!("split by patient, or if this is meant, {}", Setting::AllowSharedPatients.set());
+        return Err(Error::data(cause).at(file).hint(cure));
     }
     let mut positions = 0..;
     Ok(slides.extract_if(.., |_| !positions.next().is_some_and(is_kept)).collect())
