@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::companions::Companions;
-use super::splits::names::{are_splits, role_of};
+use super::splits::names::{all_mention_splits, are_splits, role_of};
 use super::tables::conventions;
 use super::tables::layout::TableSettings;
 use crate::cure::{Message, Setting, message};
@@ -122,6 +122,12 @@ pub(crate) fn read(root: &Path, empty: EmptyClass, tables: &TableSettings) -> Re
             "{}: its classes {splits:?} seem to be splits; read one with {}",
             root.display(),
             Setting::Split
+        ));
+    } else if all_mention_splits(set.classes()) {
+        let parts = set.classes();
+        set.findings.not_classes = Some(message!(
+            "{}: its classes {parts:?} seem to be parts of splits; give one of those folders as the path",
+            root.display()
         ));
     } else if loose > 1 && 2 * loose > set.len() {
         set.findings.not_classes = Some(message!(

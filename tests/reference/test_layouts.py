@@ -112,3 +112,18 @@ def test_masks_are_scored_at_their_own_size(feed):
     report = feed.json("eval", *flags, "--model", "m.pt")
     assert report["miou"] == pytest.approx(expected.mean(), abs=1e-4)
     assert report["iou_by_class"] == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    "folders", [["DIV2K_train_HR", "DIV2K_valid_HR"], ["trainA", "trainB", "testA", "testB"]]
+)
+def test_folders_that_are_parts_of_splits_are_no_classes(feed, folders):
+    for folder in folders:
+        feed.save(f"set/{folder}/0001.png", np.zeros((8, 8, 3), "u1"))
+    feed.refuses("dump", "images", "set", "--train", naming=[folders[0], "parts of splits"])
+
+
+def test_a_class_may_have_the_word_train_or_test(feed):
+    for folder in "freight_train", "test_tube", "cat":
+        feed.save(f"set/{folder}/0001.png", np.zeros((8, 8, 3), "u1"))
+    assert feed.dump("images", "set")["labels"].tolist() == [0, 1, 2]

@@ -52,6 +52,17 @@ pub(super) fn role_and_rank(name: &str) -> Option<(Role, usize)> {
     Some((NAMES[position].1, rank))
 }
 
+/// Whether each name has a split as one of its words, for training and for more, as `DIV2K_train_HR` and
+/// `DIV2K_valid_HR` have, or `trainA` and `testA`.
+pub(crate) fn all_mention_splits(names: &[String]) -> bool {
+    let mentioned = |name: &String| {
+        let mut words = name.split(['_', '-', ' ']);
+        words.find_map(|word| role_of(word).or_else(|| role_of(word.strip_suffix(['A', 'B'])?)))
+    };
+    let Some(roles) = names.iter().map(mentioned).collect::<Option<Vec<_>>>() else { return false };
+    roles.contains(&Role::Train) && roles.iter().any(|&role| role != Role::Train)
+}
+
 /// Whether folders of these names are splits, and no classes. One of them may be a class: CIFAR-100
 /// has `train`.
 pub(crate) fn are_splits<'a>(names: impl IntoIterator<Item = &'a str>) -> bool {
