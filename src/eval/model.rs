@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use tch::{CModule, Device, IValue, Kind, Tensor, TrainableCModule};
 
 use super::batches::{Classifiable, Segmentable};
-use super::detection::{DetectionReport, Detections};
+use super::detection::{DetectionReport, Detections, without_padding};
 use super::episode_report::EpisodeReport;
 use super::multi_label::MultiLabelReport;
 use super::regression::RegressionReport;
@@ -110,21 +110,31 @@ impl Model {
     }
 
     /// As [`Validation::detect`], for a model that gives `[n, k, 6]` or torchvision's dicts. One of torchvision's own
-    /// normalises its images itself, so it gets them from 0 to 1 whatever the reader's mean and std.
+    /// resizes and normalises its images itself, so it gets them with no padding, and from 0 to 1 whatever the reader's
+    /// mean and std.
     pub fn detect(&mut self, loader: &Loader<ImageBatch>) -> Result<DetectionReport> {
         self.validate(loader, |model| {
             let takes_list =
                 model.program.arguments()?.first().is_some_and(|first| first.annotation.starts_with("List"));
-            let normalises = takes_list && model.program.may_be_torchvisions_detector();
+            let is_torchvisions = takes_list && model.program.may_be_torchvisions_detector();
             model.validation.detect_in(loader, |batch, lend| {
-                let packing =
-                    batch.columns.facts().packing.filter(|packing| normalises && packing.kind != Kind::Uint8);
+                let packing = batch
+                    .columns
+                    .facts()
+                    .packing
+                    .filter(|packing| is_torchvisions && packing.kind != Kind::Uint8);
                 let images = packing
                     .map_or_else(|| lend(&batch.images), |packing| packing.unnormalised(&batch.images))?;
-                let input =
-                    if takes_list { IValue::TensorList(images.f_unbind(0)?) } else { IValue::Tensor(images) };
+                let (input, origins) = if is_torchvisions {
+                    let (views, origins) = without_padding(&images, &batch.placements()?)?;
+                    (IValue::TensorList(views), origins)
+                } else if takes_list {
+                    (IValue::TensorList(images.f_unbind(0)?), Vec::new())
+                } else {
+                    (IValue::Tensor(images), Vec::new())
+                };
                 let output = model.program.call_for_all(&[input], FirstAxis::Samples)?;
-                Ok(Detections::of_output(output, model.output.as_deref())?)
+                Ok(Detections::of_output(output, model.output.as_deref())?.counted_from(origins))
             })
         })
     }

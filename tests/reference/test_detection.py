@@ -158,7 +158,8 @@ def test_the_twelve_figures_are_those_of_pycocotools(feed, coco, labels):
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_torchvisions_detector_gives_the_boxes_that_it_gives_in_python(feed, coco):
+@pytest.mark.parametrize("size", [f"{WIDTH}x{HEIGHT}", WIDTH, f"{2 * WIDTH}x{HEIGHT}"])
+def test_torchvisions_detector_gives_the_boxes_that_it_gives_in_python(feed, coco, size):
     torch.manual_seed(0)
     detection = torchvision.models.detection
     model = detection.fasterrcnn_mobilenet_v3_large_320_fpn(
@@ -176,7 +177,7 @@ def test_torchvisions_detector_gives_the_boxes_that_it_gives_in_python(feed, coc
         model.backbone(torch.randn(16, 3, 64, 64))
     torch.jit.script(model.eval()).save(feed.folder / "m.pt")
     feed.told = ["RCNN always returns"]
-    feed.json("eval", *WHOLE, "--model", "m.pt", "--predictions", "results.json")
+    feed.json("eval", "images", "coco", "--size", size, "--model", "m.pt", "--predictions", "results.json")
     saved = [
         each for each in json.loads((feed.folder / "results.json").read_text()) if each["image_id"] == 500
     ]

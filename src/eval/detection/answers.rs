@@ -17,7 +17,11 @@ use crate::packer::on_host;
 /// let answers = Detections::from(one_box);
 /// ```
 #[derive(Debug)]
-pub struct Detections(Form);
+pub struct Detections {
+    form: Form,
+    /// If the model saw only a part of each image: where in the batch those begin.
+    origins: Vec<[f64; 2]>,
+}
 
 #[derive(Debug)]
 enum Form {
@@ -27,13 +31,13 @@ enum Form {
 
 impl From<Tensor> for Detections {
     fn from(rows: Tensor) -> Self {
-        Self(Form::Padded(rows))
+        Self { form: Form::Padded(rows), origins: Vec::new() }
     }
 }
 
 impl From<Vec<Tensor>> for Detections {
     fn from(of_each_image: Vec<Tensor>) -> Self {
-        Self(Form::OfEachImage(of_each_image))
+        Self { form: Form::OfEachImage(of_each_image), origins: Vec::new() }
     }
 }
 
@@ -57,10 +61,15 @@ impl Detections {
         }
     }
 
+    /// For answers whose pixels count from these points of the batch's images.
+    pub(crate) fn counted_from(self, origins: Vec<[f64; 2]>) -> Self {
+        Self { origins, ..self }
+    }
+
     /// Each image's rows on the host, without padding. It waits for the device.
     pub(super) fn rows(self, images: usize) -> Result<Vec<Vec<[f64; 6]>>> {
         const CURE: &str = "give left, top, right, bottom, score and label, as a model does that is exported with its suppression of overlaps";
-        let of_each = match self.0 {
+        let of_each = match self.form {
             Form::Padded(rows) if matches!(rows.size()[..], [n, _, 6] if n == images as i64) => {
                 rows.f_unbind(0)?
             }
@@ -85,10 +94,16 @@ impl Detections {
         let is_padding = |&[left, top, right, bottom, score, label]: &[f64; 6]| {
             label < 0.0 || (score <= 0.0 && left == right && top == bottom)
         };
-        Ok(of_each
+        let mut kept: Vec<Vec<_>> = of_each
             .iter()
             .map(|rows| all.by_ref().take(rows.size()[0] as usize).filter(|row| !is_padding(row)).collect())
-            .collect())
+            .collect();
+        for (rows, [x, y]) in kept.iter_mut().zip(self.origins) {
+            for [left, top, right, bottom, ..] in rows {
+                [*left, *top, *right, *bottom] = [*left + x, *top + y, *right + x, *bottom + y];
+            }
+        }
+        Ok(kept)
     }
 }
 

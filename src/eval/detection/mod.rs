@@ -6,6 +6,8 @@ mod matching;
 mod report;
 mod results;
 mod run;
+mod unpadded;
 
 pub use answers::Detections;
 pub use report::DetectionReport;
+pub(super) use unpadded::without_padding;
