@@ -7,7 +7,10 @@ use std::{env, fs};
 /// Each release of tch compiles against exactly one release of torch.
 const PAIRS: [(&str, &str); 3] = [("0.24", "2.11"), ("0.26", "2.13"), ("0.27", "2.15")];
 
-const SHIMS: [&str; 5] = [
+const SHIMS: &str = "src/shims.cpp";
+const INCLUDED: [&str; 7] = [
+    "src/ffi.h",
+    "src/distributed/quiet.h",
     "src/device/shim.cpp",
     "src/distributed/shim.cpp",
     "src/model/shim.cpp",
@@ -17,7 +20,7 @@ const SHIMS: [&str; 5] = [
 const GLOO_SHIM: &str = "src/distributed/collectives/shim.cpp";
 
 fn main() {
-    for source in SHIMS.iter().chain(&[GLOO_SHIM, "src/ffi.h", "src/distributed/quiet.h"]) {
+    for source in [SHIMS, GLOO_SHIM].iter().chain(&INCLUDED) {
         println!("cargo::rerun-if-changed={source}");
     }
     // Our JPEG decoder is written for these processors, and leaves what is unusual to libjpeg-turbo.
@@ -61,7 +64,7 @@ fn build() -> Result<(), String> {
         gloo.try_compile("tch_feed_gloo")
             .map_err(|e| format!("{e}\nthe feature collectives needs Gloo's headers; install libgloo-dev"))?;
     }
-    compiler.files(SHIMS).try_compile("tch_feed_shim").map_err(|e| e.to_string())?;
+    compiler.file(SHIMS).try_compile("tch_feed_shim").map_err(|e| e.to_string())?;
 
     build_empty_libtorch(&compiler)?;
 
