@@ -1,6 +1,6 @@
 //! From a cohort to attention-based multiple-instance learning, its AUROC over five folds, and a heat map.
 //!
-//! `cargo run --release --example attention_mil [COHORT.csv ENCODER.pt]`
+//! `cargo run --release --features slides --example attention_mil [COHORT.csv ENCODER.pt]`
 //!
 //! The table needs the columns `slide`, `label` and `patient`, and its slides under its folder. With no arguments
 //! it makes up a cohort, and describes each patch by its colours.

@@ -1,6 +1,6 @@
 //! From a slide to a patch classifier and its heat map.
 //!
-//! `cargo run --release --example slide_classifier SLIDE [ANNOTATIONS]`
+//! `cargo run --release --features slides --example slide_classifier SLIDE [ANNOTATIONS]`
 //!
 //! With QuPath or ASAP annotations it learns their first class. Without, it learns to tell tissue
 //! from glass, with the grid's own tissue filter as the teacher.
