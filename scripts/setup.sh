@@ -76,11 +76,18 @@ install_libtorch() {
     export LIBTORCH=$folder/torch
 }
 
-set_up() {
+# What the default features need.
+set_up_for_images() {
     PATH=$PATH:$HOME/.cargo/bin
     command -v cargo >/dev/null || die "Rust 1.90 or newer is needed; get it from https://rustup.rs"
-    install_packages build-essential cmake nasm pkg-config libopenslide-dev libclang-dev libgloo-dev
+    install_packages build-essential cmake nasm
     [[ -n ${LIBTORCH:-}${LIBTORCH_USE_PYTORCH:-} ]] || install_libtorch 2.15
+}
+
+# What all features need.
+set_up() {
+    set_up_for_images
+    install_packages pkg-config libopenslide-dev libclang-dev libgloo-dev
 }
 
 # Prints the folder of the libtorch that the build uses.
