@@ -6,6 +6,8 @@ use std::sync::OnceLock;
 macro_rules! settings {
     ($($setting:ident => $method:literal,)*) => {
         /// A setting that an error or a warning can name. Any release may add more.
+        ///
+        /// See the [example of `Cure`](crate::Cure).
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[non_exhaustive]
         pub enum Setting {
@@ -119,6 +121,14 @@ impl Setting {
 }
 
 /// A setting that would cure an error, from [`Error::cures`](crate::Error::cures).
+///
+/// ```
+/// use tch_feed::{Error, Setting};
+///
+/// fn needs_a_root(error: &Error) -> bool {
+///     error.cures().any(|cure| cure.setting == Setting::Root)
+/// }
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Cure {
@@ -130,6 +140,23 @@ pub struct Cure {
 
 /// How messages speak of settings, which by default is by their methods.
 /// A program whose users give flags installs its own with [`set_wording`].
+///
+/// ```no_run
+/// use tch_feed::{Setting, Wording};
+///
+/// struct Flags;
+///
+/// impl Wording for Flags {
+///     fn name(&self, setting: Setting) -> String {
+///         match setting {
+///             Setting::SkipErrors => "--keep-going".into(),
+///             other => other.method().into(),
+///         }
+///     }
+/// }
+///
+/// tch_feed::set_wording(&Flags);
+/// ```
 pub trait Wording: Sync {
     /// The setting's name, as in "choose one with *Listing::path_column*".
     fn name(&self, setting: Setting) -> String {

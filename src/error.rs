@@ -9,11 +9,22 @@ use crate::cure::{Cure, Message};
 use crate::printable::{path_without_secrets, printable};
 
 /// The result of a call into this crate.
+///
+/// See the [example of `Error`](crate::Error).
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What failed, on which file or sample, and what to do about it.
 ///
 /// Its text is one complete line that includes the underlying cause.
+///
+/// ```
+/// use tch_feed::ErrorKind;
+/// use tch_feed::images::ImageSet;
+///
+/// let error = ImageSet::folder("no/such/folder").unwrap_err();
+/// assert_eq!(error.kind(), ErrorKind::Io);
+/// assert_eq!(error.path(), Some("no/such/folder".as_ref()));
+/// ```
 pub struct Error(Box<Details>);
 
 struct Details {
@@ -30,6 +41,8 @@ struct Details {
 }
 
 /// The broad class of an [`Error`].
+///
+/// See the [example of `Error`](crate::Error).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ErrorKind {

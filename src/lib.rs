@@ -8,7 +8,7 @@
 //!
 //! let device = Device::cuda_if_available();
 //! let set = ImageSet::folder("data/train")?;
-//! let held_out = ImageSet::folder("data/val")?.with_classes(set.classes())?;
+//! let held_out = ImageSet::folder("data/val")?;
 //! let store = nn::VarStore::new(device);
 //! let net = tch_feed::tch::vision::resnet::resnet18(&store.root(), set.class_count() as i64);
 //! let mut optimizer = nn::Adam::default().build(&store, 1e-3)?;
@@ -28,17 +28,25 @@
 //! Every reader works in the same three steps. A *set* lists the data, a *reader* says what a sample
 //! looks like, and its `loader()` gives the [`LoaderBuilder`] that all readers share.
 //!
-//! | data | module |
+//! | data | reader |
 //! |---|---|
-//! | images in folders, lists, tar, zip, Parquet, arrays and object stores | [`images`] |
-//! | whole-slide patches, and bags of their features | `slides` and `bags`, with the feature `slides` |
-//! | N-way K-shot episodes | [`episodes`] |
-//! | Omniglot sequences | [`omniglot`] |
-//! | sequences and sparse features | [`provider`] |
-//! | your own samples, of fixed shape or ragged | [`dataset`] |
+//! | images in folders, lists, tar, zip, Parquet, arrays and object stores | [`ImageReader`](images::ImageReader), on a set from a [`Listing`](images::Listing) |
+//! | the same with [masks](images::Masks), [boxes](images::Listing::boxes), [depth](images::TargetImages), [captions](images::Listing::text) or [many bands](pixels::Bands) | the same |
+#![cfg_attr(feature = "slides", doc = "| patches of whole slides | [`SlideReader`](slides::SlideReader) |")]
+#![cfg_attr(feature = "slides", doc = "| bags of a slide's features | [`BagReader`](bags::BagReader) |")]
+#![cfg_attr(
+    not(feature = "slides"),
+    doc = "| patches of whole slides, and bags | `SlideReader` and `BagReader`, with the feature `slides` |"
+)]
+//! | N-way K-shot episodes | [`EpisodeReader`](episodes::EpisodeReader) |
+//! | Omniglot sequences | [`OmniglotReader`](omniglot::OmniglotReader) |
+//! | rows of JSON Lines, CSV and Parquet | [`Table`](provider::Table) |
+//! | libsvm text | [`Libsvm`](provider::Libsvm) |
+//! | sequences and sparse features in files of your own | [`ProviderReader`](provider::ProviderReader) |
+//! | any other samples that can be read by index | [`DatasetReader`](dataset::DatasetReader) |
 //!
 //! [`pixels`] has the settings that the image readers share, [`eval`] the validation loop, [`training`]
-//! checkpoints, and [`distributed`] the launchers.
+//! checkpoints, and [`distributed`] the launchers. The manual, with a tutorial, is in the crate's folder `docs`.
 //!
 //! # Four laws
 //!

@@ -27,6 +27,13 @@ pub(crate) enum Purpose {
 ///
 /// It is a generator for [`rand`] too, so that crate's distributions draw from it. What those give
 /// may change with its releases.
+///
+/// ```
+/// use tch_feed::Rng;
+///
+/// let angle = Rng::new(7).uniform(-15.0, 15.0);
+/// assert_eq!(angle, Rng::new(7).uniform(-15.0, 15.0));
+/// ```
 #[derive(Clone, Debug)]
 pub struct Rng(Pcg64Mcg);
 

@@ -8,6 +8,18 @@ use std::time::Duration;
 use crate::error::Error;
 
 /// What a loader has done since it was built. Printing it gives a summary.
+///
+/// ```no_run
+/// # let loader: tch_feed::Loader<tch_feed::images::ImageBatch> = todo!();
+/// let stats = loader.stats();
+/// println!("waited for data {:.0}% of the time", 100.0 * stats.waiting_share());
+/// for skip in &stats.skips {
+///     println!("skipped {}", skip.message);
+/// }
+/// for slide in &stats.slides {
+///     println!("{}: {} patches came through OpenSlide", slide.path.display(), slide.openslide);
+/// }
+/// ```
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Stats {
@@ -41,6 +53,8 @@ pub struct Stats {
 }
 
 /// A sample that the loader passed over, and why.
+///
+/// See the [example of `Stats`](crate::Stats).
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Skip {
@@ -59,6 +73,8 @@ impl Skip {
 }
 
 /// Which path served the patches of one slide. Prefetched patches count.
+///
+/// See the [example of `Stats`](crate::Stats).
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct SlideStats {

@@ -9,6 +9,8 @@ use crate::render::columns::BatchColumns;
 
 /// A batch of n bags with m patches in all, on the loader's device. The longest has l. `batch[name]` gives any
 /// [`tensor`](Self::tensor), and panics if there is none.
+///
+/// See the [example of the module](crate::bags).
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct BagBatch {

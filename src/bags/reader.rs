@@ -6,6 +6,8 @@ use super::set::BagSet;
 use crate::order::Phase;
 
 /// Reads a [`BagSet`]. A sample is one bag, and a batch has one unless the loader is given another size.
+///
+/// See the [example of the module](crate::bags).
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct BagReader {

@@ -17,6 +17,8 @@ use crate::storage;
 use crate::table::Targets;
 
 /// Feature files, with optional labels and patients. A bag's id is its position here.
+///
+/// See the [example of the module](crate::bags).
 #[derive(Clone)]
 pub struct BagSet {
     files: Vec<PathBuf>,

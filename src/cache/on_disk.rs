@@ -80,6 +80,12 @@ pub(super) fn room_beside(file: &File) -> u64 {
 
 /// What is kept of one set in the cache folder, by [`keep_cache`](crate::LoaderBuilder::keep_cache) or by
 /// [`disk_cache_bytes`](crate::images::Listing::disk_cache_bytes).
+///
+/// ```no_run
+/// for cache in tch_feed::KeptCache::list(None) {
+///     println!("{} takes {} bytes", cache.set, cache.bytes);
+/// }
+/// ```
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct KeptCache {

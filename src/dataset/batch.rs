@@ -8,6 +8,8 @@ use tch::Tensor;
 use crate::loader::Field;
 
 /// A batch of a [`Dataset`](super::Dataset). Index it by a field's name: `batch["x"]`.
+///
+/// See the [example of the module](crate::dataset).
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct DatasetBatch {

@@ -15,6 +15,8 @@ use crate::random::Rng;
 const IDS: &str = "\0ids";
 
 /// Reads a [`Dataset`].
+///
+/// See the [example of the module](crate::dataset).
 #[must_use]
 pub struct DatasetReader {
     data: Box<dyn Dataset>,

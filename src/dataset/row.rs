@@ -4,6 +4,8 @@ use crate::error::{Error, Result, bad_data, require};
 use crate::loader::{Element, Field, Job};
 
 /// One sample's place in the batch. Writing to it writes the batch, with no copy between.
+///
+/// See the [example of the module](crate::dataset).
 pub struct Row<'a> {
     pub(super) job: Job<'a>,
     pub(super) fields: &'a [Field],

@@ -7,6 +7,8 @@ use crate::loader::Field;
 use crate::random::Rng;
 
 /// Samples that can be read by index, from many threads at once.
+///
+/// See the [example of the module](crate::dataset).
 pub trait Dataset: Send + Sync + 'static {
     /// The number of samples.
     fn len(&self) -> usize;

@@ -8,6 +8,15 @@ use crate::random::Rng;
 /// The samples of a data set at the given indices, numbered again from 0.
 ///
 /// To take two subsets of one data set, put it in an [`Arc`](std::sync::Arc) and clone that.
+///
+/// ```
+/// use tch_feed::dataset::{Dataset, Subset, Tensors};
+/// use tch_feed::tch::{Tensor, kind};
+///
+/// let data = Tensors::new([("x", &Tensor::randn([10, 4], kind::FLOAT_CPU))])?;
+/// assert_eq!(Subset::new(data, &[0, 3, 7])?.len(), 3);
+/// # anyhow::Ok(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Subset<D> {
     data: D,

@@ -20,6 +20,8 @@ pub(super) const GPU_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 /// average gradients.
 ///
 /// Every rank must make the same calls in the same order.
+///
+/// See the [example of the module](crate::distributed).
 pub struct Group(pub(super) Option<Link>);
 
 pub(super) struct Link {

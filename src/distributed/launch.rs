@@ -72,6 +72,8 @@ impl Variables<'_> {
 }
 
 /// This process's place in a job, as its launcher describes it.
+///
+/// See the [example of the module](crate::distributed).
 #[derive(Clone, Debug)]
 pub struct Launch {
     shard: Shard,

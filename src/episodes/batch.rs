@@ -6,6 +6,8 @@ use crate::error::{Result, require};
 use crate::pixels::{Packing, Picture};
 
 /// B episodes of N ways, K shots and Q queries, on the loader's device.
+///
+/// See the [example of the module](crate::episodes).
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct EpisodeBatch {

@@ -11,6 +11,8 @@ const MINI_IMAGENET_MEAN: [f64; 3] = [120.157_199_37, 114.719_305_99, 102.781_86
 /// 600 episodes an epoch and 4 episodes a batch.
 ///
 /// Training draws new episodes in each epoch. Evaluation draws the same ones every time.
+///
+/// See the [example of the module](crate::episodes).
 #[derive(Clone)]
 #[must_use]
 pub struct EpisodeReader {

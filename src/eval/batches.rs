@@ -12,6 +12,31 @@ use crate::set::columns::MASKS;
 
 /// A batch with one input and one label for each sample. Implement it for what a
 /// [`map`](crate::LoaderBuilder::map) hook of yours returns, to validate on that.
+///
+/// ```
+/// use tch_feed::eval::Classifiable;
+/// use tch_feed::tch::Tensor;
+///
+/// struct Embedded {
+///     features: Tensor,
+///     labels: Tensor,
+///     ids: Tensor,
+/// }
+///
+/// impl Classifiable for Embedded {
+///     fn input(&self) -> anyhow::Result<&Tensor> {
+///         Ok(&self.features)
+///     }
+///
+///     fn labels(&self) -> anyhow::Result<&Tensor> {
+///         Ok(&self.labels)
+///     }
+///
+///     fn ids(&self) -> anyhow::Result<&Tensor> {
+///         Ok(&self.ids)
+///     }
+/// }
+/// ```
 pub trait Classifiable {
     /// What the model is given.
     fn input(&self) -> anyhow::Result<&Tensor>;
@@ -104,6 +129,8 @@ pub(super) fn beside_vectors(outputs: Tensor, labels: &Tensor, ids: &Tensor) -> 
 }
 
 /// A batch with a mask for each image. Implement it as you would [`Classifiable`].
+///
+/// See the [example of `Classifiable`](crate::eval::Classifiable).
 pub trait Segmentable {
     /// What the model is given, and the `[n, H, W]` ids, of any integer type.
     fn images_and_masks(&self) -> anyhow::Result<(&Tensor, &Tensor)>;

@@ -1,6 +1,8 @@
 //! One class's counts, and the shares that follow from them.
 
 /// One class's results. In segmentation it counts pixels.
+///
+/// See the [example of `Report`](crate::eval::Report).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ClassCount {

@@ -14,6 +14,8 @@ use crate::table::{NewTable, as_text};
 pub(super) const IDS_IN_AN_EPISODE: i64 = 1 << 32;
 
 /// One sample's result.
+///
+/// See the [example of `Report`](crate::eval::Report).
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Prediction {

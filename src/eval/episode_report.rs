@@ -10,6 +10,14 @@ use super::outcome::{Outcome, percent, report_methods};
 use crate::error::Result;
 
 /// The result of validating on episodes. Printing it gives a summary.
+///
+/// ```no_run
+/// # let loader: tch_feed::Loader<tch_feed::episodes::EpisodeBatch> = todo!();
+/// # let mut model: tch_feed::eval::Model = todo!();
+/// let report = model.episodes(&loader)?;
+/// println!("{:.3} ± {:.3}", report.accuracy(), report.ci95());
+/// # anyhow::Ok(())
+/// ```
 #[derive(Clone, PartialEq)]
 pub struct EpisodeReport(pub(super) Outcome<Counts>);
 

@@ -31,6 +31,8 @@ pub type ImageExtraction = Extractor<OfImages>;
 pub struct OfImages;
 
 /// What one run of an [`ImageExtraction`] did.
+///
+/// See the [example of `ImageExtraction`](crate::eval::ImageExtraction).
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ExtractedImages {

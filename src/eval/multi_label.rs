@@ -41,6 +41,14 @@ fn sums(Scored { logits, labels, .. }: &Scored) -> Result<Tensor> {
 }
 
 /// The result of validating with several classes a sample. Printing it gives a summary.
+///
+/// ```no_run
+/// # let loader: tch_feed::Loader<tch_feed::images::ImageBatch> = todo!();
+/// # let mut model: tch_feed::eval::Model = todo!();
+/// let report = model.multi_label(&loader)?;
+/// println!("mean average precision {:.3}", report.mean_average_precision());
+/// # anyhow::Ok(())
+/// ```
 #[derive(Clone)]
 pub struct MultiLabelReport(Outcome<Totals>);
 

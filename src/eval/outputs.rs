@@ -14,6 +14,8 @@ const MANY_OUTPUTS: usize = 64;
 const SUM_TOLERANCE: f32 = 0.05;
 
 /// What a model's outputs are. It parses from `logits` or `probabilities`.
+///
+/// See the [example of `Validation`](crate::eval::Validation).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Outputs {

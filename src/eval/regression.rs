@@ -53,6 +53,14 @@ fn sums(scored: &Scored) -> Result<Tensor> {
 /// The result of validating a regression. Printing it gives a summary.
 ///
 /// An output that is infinite or NaN makes its errors NaN.
+///
+/// ```no_run
+/// # let loader: tch_feed::Loader<tch_feed::images::ImageBatch> = todo!();
+/// # let mut model: tch_feed::eval::Model = todo!();
+/// let report = model.regress(&loader)?;
+/// println!("mean absolute error {:.3}", report.mae());
+/// # anyhow::Ok(())
+/// ```
 #[derive(Clone)]
 pub struct RegressionReport(Outcome<Totals>);
 

@@ -32,6 +32,18 @@ pub(super) fn labels_differ(first: i64, other: i64) -> Error {
 /// The result of validating a classifier. Printing it gives a summary.
 ///
 /// Fractions are of the samples that have a label, and are NaN if none has.
+///
+/// ```no_run
+/// # let report: tch_feed::eval::Report = todo!();
+/// println!("{:.1}% right", 100.0 * report.top1());
+/// for (class, count) in report.per_class().iter().enumerate() {
+///     println!("class {class}: {} of {} were found", count.correct, count.samples);
+/// }
+/// // These are kept only under `Validation::predictions`.
+/// for wrong in report.predictions().filter(|each| each.prediction != each.label) {
+///     println!("sample {} was taken for class {}", wrong.id, wrong.prediction);
+/// }
+/// ```
 #[derive(Clone, PartialEq)]
 pub struct Report(pub(super) Outcome<Counts>);
 

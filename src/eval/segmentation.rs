@@ -130,6 +130,14 @@ fn count((top, predicted): (Tensor, Tensor), labels: &Tensor, channels: i64, ign
 /// The result of validating a segmentation. Printing it gives a summary.
 ///
 /// Pixels are counted over the whole set. Means are of the classes that occur or were predicted.
+///
+/// ```no_run
+/// # let loader: tch_feed::Loader<tch_feed::images::ImageBatch> = todo!();
+/// # let mut model: tch_feed::eval::Model = todo!();
+/// let report = model.segment(&loader)?;
+/// println!("mean intersection over union {:.3}", report.mean_iou());
+/// # anyhow::Ok(())
+/// ```
 #[derive(Clone)]
 pub struct SegmentationReport(Outcome<Totals>);
 

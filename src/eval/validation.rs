@@ -20,6 +20,17 @@ use crate::progress;
 ///
 /// Gradients are off inside the closure. Eval mode is the closure's to choose, as with
 /// `forward_t(images, false)`. A `TrainableCModule` ignores that flag, so use [`Model::live`](super::Model::live) for one.
+///
+/// ```no_run
+/// # let loader: tch_feed::Loader<tch_feed::images::ImageBatch> = todo!();
+/// # let net: tch_feed::tch::nn::SequentialT = todo!();
+/// use tch_feed::eval::{Outputs, Validation};
+///
+/// let validation = Validation::new().outputs(Outputs::Logits).predictions(true);
+/// let report = validation.classify(&loader, |images| Ok(images.apply_t(&net, false)))?;
+/// report.save_predictions("predictions.csv")?;
+/// # anyhow::Ok(())
+/// ```
 #[derive(Clone, Copy, Debug)]
 #[must_use]
 pub struct Validation {

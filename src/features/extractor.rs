@@ -15,6 +15,8 @@ use crate::storage;
 ///
 /// Make one through the alias for your input: [`ImageExtraction`](crate::eval::ImageExtraction),
 /// `slides::Extraction` or `slides::CohortExtraction`.
+///
+/// See the [example of `ImageExtraction`](crate::eval::ImageExtraction).
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Extractor<Input> {

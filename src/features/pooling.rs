@@ -5,6 +5,13 @@ use tch::{Kind, Tensor};
 use crate::error::{Error, Result};
 
 /// How an output of `[n, tokens, d]` becomes `[n, d]`.
+///
+/// ```no_run
+/// use tch_feed::eval::ImageExtraction;
+/// use tch_feed::features::Pooling;
+///
+/// let extraction = ImageExtraction::new("features.h5").pool(Pooling::Class);
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Pooling {

@@ -13,6 +13,8 @@ use crate::render::preview::preview;
 use crate::set::columns::Placement;
 
 /// A batch of images, on the loader's device. `batch[name]` gives any [`tensor`](Self::tensor), and panics if there is none.
+///
+/// See the [example of the module](crate::images).
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct ImageBatch {
@@ -38,6 +40,14 @@ pub struct ImageBatch {
 
 /// The m boxes of a batch of n images, end to end, on the loader's device. Their further tensors go by name, as
 /// `batch["boxes.area"]`, `"boxes.crowd"`, `"boxes.difficult"`, `"boxes.masks"` and `"boxes.keypoints"`.
+///
+/// ```no_run
+/// # let batch: tch_feed::images::ImageBatch = todo!();
+/// if let Some(boxes) = &batch.boxes {
+///     let end = boxes.offsets.int64_value(&[1]);
+///     println!("the first image's boxes:\n{}", boxes.values.narrow(0, 0, end));
+/// }
+/// ```
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Boxes {

@@ -12,6 +12,8 @@ use crate::set::columns::DrawnOn;
 
 /// Reads an [`ImageSet`]. Start from a recipe, change what you need, then call
 /// [`loader`](Self::loader).
+///
+/// See the [example of the module](crate::images).
 #[derive(Clone)]
 #[must_use]
 pub struct ImageReader {

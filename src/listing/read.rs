@@ -352,6 +352,12 @@ fn past_top_folder(path: PathBuf, storage: &Storage) -> Result<PathBuf> {
 }
 
 /// What [`Listing::write_indexes`] indexed.
+///
+/// ```no_run
+/// let indexes = tch_feed::images::Listing::new("shards").write_indexes()?;
+/// println!("{} samples in {} shards", indexes.entries, indexes.shards);
+/// # anyhow::Ok(())
+/// ```
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Indexes {

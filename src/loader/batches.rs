@@ -24,6 +24,8 @@ enum Mode {
 /// A batch with a bad sample comes as an error, and later batches follow it. An error that ends the
 /// pass, such as a failed generator or too many skips, is the last item. Dropping the iterator
 /// cancels its work, and waits only for the samples being read at that moment.
+///
+/// See the [example of `LoaderBuilder`](crate::LoaderBuilder).
 #[must_use = "iterators are lazy"]
 pub struct Batches<'a, B> {
     loader: &'a Loader<B>,

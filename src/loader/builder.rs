@@ -27,6 +27,27 @@ pub(crate) type Open<B> =
 /// The settings that every reader shares. Get one from a reader's `loader()`.
 ///
 /// Nothing is checked or read until [`build`](Self::build).
+///
+/// ```no_run
+/// use tch_feed::images::{ImageReader, ImageSet};
+/// use tch_feed::pixels::Geometry;
+/// use tch_feed::{Device, OnError, Phase, Shard, Shuffle};
+///
+/// let reader = ImageReader::new(ImageSet::folder("photos")?, Phase::Train, Geometry::random_resized_crop(224));
+/// let loader = reader
+///     .loader()
+///     .batch_size(64)
+///     .seed(7)
+///     .shuffle_by(Shuffle::Global)
+///     .shard(Shard::new(0, 8)?)
+///     .on_error(OnError::Skip)
+///     .device(Device::cuda_if_available())
+///     .build()?;
+/// for batch in loader.epoch(0) {
+///     println!("{:?}", batch?.images.size());
+/// }
+/// # anyhow::Ok(())
+/// ```
 #[must_use]
 pub struct LoaderBuilder<B> {
     open: Open<B>,

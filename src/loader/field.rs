@@ -12,6 +12,8 @@ mod sealed {
 }
 
 /// A number type that a [`Field`] can hold: `u8`, `i8`, `i16`, `i32`, `i64`, `f32` or `f64`.
+///
+/// See the [example of the module](crate::dataset).
 pub trait Element: sealed::Sealed {}
 
 macro_rules! elements {
@@ -23,6 +25,8 @@ macro_rules! elements {
 elements!(u8, i8, i16, i32, i64, f32, f64);
 
 /// The name, type and shape of one tensor of a sample.
+///
+/// See the [example of the module](crate::dataset).
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Field {
     pub(crate) name: Arc<str>,

@@ -24,6 +24,8 @@ pub(crate) type Assemble<B> = Box<dyn Fn(NamedTensors, BatchSize, &mut Rng) -> R
 /// Delivers batches of type `B`, epoch by epoch.
 ///
 /// Dropping it stops and joins its threads. Batches that you hold stay valid.
+///
+/// See the [example of `LoaderBuilder`](crate::LoaderBuilder).
 pub struct Loader<B> {
     // In this order: the runs end, then the workers, and then the reader is dropped on this thread.
     pub(super) ledger: Mutex<Ledger>,

@@ -12,6 +12,8 @@ use crate::stats::Skip;
 use crate::storage::FetchLimits;
 
 /// What a loader does with a sample that cannot be read.
+///
+/// See the [example of `LoaderBuilder`](crate::LoaderBuilder).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum OnError {

@@ -6,6 +6,8 @@ use crate::error::Result;
 use crate::pixels::{ChannelOrder, Picture, PixelFormat};
 
 /// B sequences of S = N * K + 1 drawings, on the loader's device. The last row is the query.
+///
+/// See the [example of the module](crate::omniglot).
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct OmniglotBatch {

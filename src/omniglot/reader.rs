@@ -7,6 +7,8 @@ use crate::error::{Result, require};
 use crate::order::Phase;
 
 /// How classes are split and drawn. The splits of different protocols overlap, so train and test under the same.
+///
+/// See the [example of the module](crate::omniglot).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Protocol {
@@ -33,6 +35,8 @@ pub(super) enum Characters {
 
 /// Draws sequences from Omniglot. The defaults are [`Protocol::AcrossAlphabets`], 5 ways, 5 shots,
 /// 10,000 episodes an epoch and 100 a batch.
+///
+/// See the [example of the module](crate::omniglot).
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct OmniglotReader {

@@ -17,6 +17,8 @@ const LARGEST_DRAWING: u64 = 16 << 20;
 
 /// Omniglot's drawings, sorted by half (background first), alphabet, character and name. A
 /// drawing's id is its position here. Cloning it is cheap.
+///
+/// See the [example of the module](crate::omniglot).
 #[derive(Clone)]
 pub struct OmniglotSet(pub(super) Arc<Catalogue>);
 

@@ -23,6 +23,8 @@ use crate::random::{Purpose, Rng};
 use permutation::Permutation;
 
 /// Whether a loader feeds training or evaluation.
+///
+/// See the [example of `LoaderBuilder`](crate::LoaderBuilder).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Phase {
@@ -33,6 +35,8 @@ pub enum Phase {
 }
 
 /// How an epoch is shuffled. Either way it resumes exactly, and does not depend on the number of ranks.
+///
+/// See the [example of `LoaderBuilder`](crate::LoaderBuilder).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Shuffle {

@@ -143,6 +143,16 @@ impl Fingerprint {
 ///
 /// It counts the batches you received, not those prefetched. All training ranks have the same
 /// position after the same step, so one of them can save it for all.
+///
+/// ```no_run
+/// # let loader: tch_feed::Loader<tch_feed::images::ImageBatch> = todo!();
+/// use tch_feed::Position;
+///
+/// loader.position().save("position.json")?;
+/// // In the next run:
+/// let first_epoch = loader.resume(&Position::load("position.json")?)?;
+/// # anyhow::Ok(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Position(Saved);
 

@@ -7,6 +7,8 @@ use crate::error::{Error, Result, require};
 
 /// One process's share of the data: rank `r` of `world` takes the positions `r`, `r + world`, …
 /// of one global order. It parses from and prints as `RANK/WORLD`.
+///
+/// See the [example of `LoaderBuilder`](crate::LoaderBuilder).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Shard {
     rank: u32,

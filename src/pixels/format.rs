@@ -18,6 +18,8 @@ pub(crate) type MeanStd = ([f64; 3], [f64; 3]);
 pub(crate) const IMAGENET: MeanStd = (PixelFormat::IMAGENET_MEAN, PixelFormat::IMAGENET_STD);
 
 /// The order of the output's channels. It parses from and prints as `rgb`, `bgr` and so on.
+///
+/// See the [example of the module](crate::pixels).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ChannelOrder {
@@ -77,6 +79,8 @@ impl fmt::Display for ChannelOrder {
 }
 
 /// The axes of an image, and their order in memory.
+///
+/// See the [example of the module](crate::pixels).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Layout {
@@ -91,6 +95,8 @@ pub enum Layout {
 
 /// How pixels are delivered. The default is f32 RGB in CHW, as `(value / 255 - mean) / std` with the
 /// data set's or preset's mean and std, or else ImageNet's.
+///
+/// See the [example of the module](crate::pixels).
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[must_use]
 pub struct PixelFormat {

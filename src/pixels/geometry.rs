@@ -22,6 +22,8 @@ pub(crate) fn check_size(what: &str, size: usize) -> Result<()> {
 }
 
 /// How an image of any size becomes one of the batch's size. Sides are at most 8,192 pixels.
+///
+/// See the [example of the module](crate::pixels).
 #[derive(Clone, Debug, PartialEq)]
 pub struct Geometry {
     /// The output's width and height.
@@ -42,6 +44,8 @@ enum Framing {
 }
 
 /// How [`Geometry::resize_and_crop`] resizes: timm's `crop_mode`.
+///
+/// See the [example of the module](crate::pixels).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum CropMode {

@@ -1,6 +1,21 @@
 //! What happens to an image between its file and its batch: geometry, augmentation and format.
 //!
 //! The image, slide and episode readers share these settings.
+//!
+//! ```no_run
+//! use tch_feed::Phase;
+//! use tch_feed::images::{ImageReader, ImageSet};
+//! use tch_feed::pixels::{Augment, ChannelOrder, CropMode, Filter, Geometry, Layout, PixelFormat};
+//! use tch_feed::tch::Kind;
+//!
+//! let geometry = Geometry::resize_and_crop([224, 224], [256, 256], CropMode::Center);
+//! let format = PixelFormat::new().kind(Kind::Half).channel_order(ChannelOrder::Bgr).layout(Layout::ChannelsLast);
+//! let reader = ImageReader::new(ImageSet::folder("photos")?, Phase::Train, geometry)
+//!     .filter(Filter::Bicubic)
+//!     .augment(Augment::horizontal_flip(0.5))
+//!     .format(format);
+//! # anyhow::Ok(())
+//! ```
 
 mod augment;
 pub(crate) mod bands;

@@ -15,6 +15,13 @@ use crate::storage;
 /// An 8-bit RGB image: a sample of your own source or inside
 /// [`Augment::custom`](super::Augment::custom), a single patch, or a preview. It converts to and from
 /// [`image::RgbImage`] without a copy.
+///
+/// ```
+/// use tch_feed::pixels::Picture;
+///
+/// let ramp = Picture::from_fn(256, 16, |x, _| [x as u8; 3]);
+/// assert_eq!(ramp.pixels()[200], [200, 200, 200]);
+/// ```
 #[derive(Clone, PartialEq, Eq)]
 pub struct Picture {
     width: usize,

@@ -16,6 +16,8 @@ use crate::loader::{BatchSize, NamedTensors};
 pub(super) const PACKING: &str = "packing";
 
 /// A batch of slots, on the loader's device. Index it by a slot's name or position.
+///
+/// See the [example of the module](crate::provider).
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct ProviderBatch {
@@ -111,6 +113,8 @@ impl ops::Index<usize> for ProviderBatch {
 /// One slot of all `n` samples, concatenated over their `T` time steps without padding.
 ///
 /// A method fails if the slot's type has no such tensor.
+///
+/// See the [example of the module](crate::provider).
 #[derive(Debug)]
 pub struct SlotBatch {
     spec: Spec,
@@ -127,6 +131,17 @@ fn shared(packing: &Option<Packing>) -> Option<Packing> {
 }
 
 /// A sequence slot with its samples side by side in rows, from [`SlotBatch::packed`].
+///
+/// ```no_run
+/// use tch_feed::provider::{Index, Seq, Table};
+///
+/// let table = Table::new(["corpus"]).slot("input_ids", Seq(Index(50_000)));
+/// for batch in table.train()?.pack(2048).loader().batch_size(8).build()?.epoch(0) {
+///     let rows = batch?["input_ids"].packed(0.0)?;
+///     println!("{:?} {:?}", rows.data.size(), rows.segments.size());
+/// }
+/// # anyhow::Ok(())
+/// ```
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Packed {
@@ -139,6 +154,16 @@ pub struct Packed {
 }
 
 /// The arguments of `embedding_bag` with one bag for each sample, from [`SlotBatch::bag`].
+///
+/// ```no_run
+/// # let batch: tch_feed::provider::ProviderBatch = todo!();
+/// # let embeddings: tch_feed::tch::Tensor = todo!();
+/// use tch_feed::tch::Tensor;
+///
+/// let bag = batch["words"].bag()?;
+/// let (sums, ..) = Tensor::embedding_bag(&embeddings, &bag.indices, &bag.offsets, false, 0, false, bag.weights, false);
+/// # anyhow::Ok(())
+/// ```
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Bag {

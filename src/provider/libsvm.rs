@@ -18,6 +18,11 @@ use crate::storage::{self, Storage};
 const MOST_QUERIES: usize = i64::MAX as usize;
 
 /// One line of libsvm text, as a [`cost`](ProviderReader::cost) function sees it.
+///
+/// ```no_run
+/// let reader = tch_feed::provider::Libsvm::new(["rows.txt"]).train()?.cost(|row| row.features.len());
+/// # anyhow::Ok(())
+/// ```
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct LibsvmRow {

@@ -5,6 +5,8 @@ use tch::{Device, Kind, Tensor};
 use crate::error::Result;
 
 /// A sequence slot padded to its longest sample, from [`SlotBatch::padded`](super::SlotBatch::padded).
+///
+/// See the [example of the module](crate::provider).
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Padded {

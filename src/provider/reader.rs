@@ -56,6 +56,8 @@ impl<T> Scales<T> {
 ///
 /// The loader's `batch_size` is in cost units, as are the pool's sizes. Its `cache_bytes` keeps the
 /// first whole pass if that fits, and later passes then call no generator.
+///
+/// See the [example of the module](crate::provider).
 #[must_use]
 pub struct ProviderReader<S: Schema> {
     /// Each with its size.

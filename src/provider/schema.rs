@@ -12,6 +12,8 @@ pub(super) type Fault = (Option<usize>, String);
 
 /// The slots of a sample: a tuple of up to twelve [`Slot`]s, whose samples are tuples of their
 /// values, or [`Slots`], whose samples are [`Record`]s.
+///
+/// See the [example of the module](crate::provider).
 pub trait Schema: Send + Sync + 'static {
     /// What a generator yields.
     type Sample: 'static;
@@ -112,6 +114,8 @@ impl Schema for Slots {
 }
 
 /// A sample for [`Slots`].
+///
+/// See the [example of `Slots`](crate::provider::Slots).
 #[derive(Default)]
 #[must_use]
 pub struct Record(Vec<(Cow<'static, str>, Box<dyn Any + Send>)>);

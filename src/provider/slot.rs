@@ -17,6 +17,8 @@ mod sealed {
 
 /// The type of one part of a sample: [`Dense`], [`Index`], [`Integer`], [`Sparse`] or [`SparseBinary`], alone or
 /// in one or two [`Seq`]s.
+///
+/// See the [example of the module](crate::provider).
 pub trait Slot: Sized + Send + Sync + 'static {
     /// What a sample gives for this slot.
     type Value: Send + 'static;
@@ -36,6 +38,8 @@ pub trait Slot: Sized + Send + Sync + 'static {
 }
 
 /// The value of some [`Slot`] that is not signed.
+///
+/// See the [example of `Slots`](crate::provider::Slots).
 pub trait Value: sealed::Value + Send + 'static {}
 
 macro_rules! values {
@@ -49,6 +53,8 @@ impl<V: Value> sealed::Value for Vec<V> {}
 impl<V: Value> Value for Vec<V> {}
 
 /// The value of an [`Integer`] slot, or of its sequences. It is no [`Value`], so that a plain `1` stays a `usize`.
+///
+/// See the [example of `Table`](crate::provider::Table).
 pub trait Signed: sealed::Signed + Send + 'static {}
 
 impl sealed::Signed for i64 {}
@@ -57,30 +63,52 @@ impl<V: Signed> sealed::Signed for Vec<V> {}
 impl<V: Signed> Signed for Vec<V> {}
 
 /// A vector of exactly this many floats. Its value is a `Vec<f32>`.
+///
+/// See the [example of `Slots`](crate::provider::Slots).
 #[derive(Clone, Copy, Debug)]
 pub struct Dense(pub usize);
 
 /// One number below this dimension, such as a class or a token. Its value is a `usize`.
+///
+/// See the [example of the module](crate::provider).
 #[derive(Clone, Copy, Debug)]
 pub struct Index(pub usize);
 
 /// Any whole number, such as a label that may be -100. Its value is an `i64`.
+///
+/// See the [example of `Table`](crate::provider::Table).
 #[derive(Clone, Copy, Debug)]
 pub struct Integer;
 
 /// Distinct columns below this dimension, each with a value. Its value is a `Vec<(usize, f32)>`.
+///
+/// ```
+/// use tch_feed::provider::{ProviderReader, Sparse, SparseBinary};
+///
+/// let sample = || (vec![(3, 0.5), (9, 2.0)], vec![1, 4]);
+/// let reader = ProviderReader::eval(["any"], (Sparse(10), SparseBinary(5)), move |_| Ok([Ok(sample())]));
+/// let batch = reader.loader().build()?.epoch(0).next().unwrap()?;
+/// assert_eq!(batch[0].to_dense()?.size(), [1, 10]);
+/// # anyhow::Ok(())
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Sparse(pub usize);
 
 /// Distinct columns below this dimension, all of value 1. Its value is a `Vec<usize>`.
+///
+/// See the [example of `Sparse`](crate::provider::Sparse).
 #[derive(Clone, Copy, Debug)]
 pub struct SparseBinary(pub usize);
 
 /// Any number of another slot's values, in a `Vec`. `Seq(Seq(..))` is a sequence of sequences.
+///
+/// See the [example of the module](crate::provider).
 #[derive(Clone, Copy, Debug)]
 pub struct Seq<S>(pub S);
 
 /// A slot with a name, from [`Slot::named`].
+///
+/// See the [example of the module](crate::provider).
 #[derive(Clone, Debug)]
 pub struct Named<S> {
     name: String,

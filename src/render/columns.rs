@@ -88,6 +88,8 @@ impl ColumnWriter {
 }
 
 /// The columns of a batch that have no field of their own, by name.
+///
+/// See the [example of `Column`](crate::images::Column).
 pub struct BatchColumns {
     pub(super) tensors: BTreeMap<Arc<str>, Tensor>,
     texts: BTreeMap<Arc<str>, Vec<String>>,

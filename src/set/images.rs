@@ -23,6 +23,8 @@ use crate::table::LARGEST_LABEL;
 /// Images, with their labels and any further [`Column`]s. A sample's id is its position here.
 ///
 /// Making one reads no image, and cloning one is cheap.
+///
+/// See the [example of the module](crate::images).
 #[derive(Clone)]
 pub struct ImageSet {
     /// The folder or list that it came from, for messages.

@@ -64,6 +64,8 @@ pub trait Source: Send + Sync + 'static {
 }
 
 /// What a [`Source`] gives: the contents of an image file, or a [`Picture`] of any size.
+///
+/// See the [example of `Source`](crate::images::Source).
 pub struct SourceImage(ImageData);
 
 impl SourceImage {

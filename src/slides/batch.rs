@@ -12,6 +12,8 @@ use crate::render::mix::{Mix, Mixable};
 use crate::render::preview::preview;
 
 /// A batch of patches, on the loader's device. `batch[name]` gives any [`tensor`](Self::tensor), and panics if there is none.
+///
+/// See the [example of the module](crate::slides).
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct PatchBatch {

@@ -12,6 +12,8 @@ use crate::pixels::{Augment, Filter, Geometry, IMAGENET, Packing, PixelFormat, R
 ///
 /// The loader's `cache_bytes` is the one budget for decoded tiles and for OpenSlide's handles, which
 /// count as 32 MiB each. One handle is always allowed.
+///
+/// See the [example of the module](crate::slides).
 #[derive(Clone)]
 #[must_use]
 pub struct SlideReader {

@@ -15,6 +15,13 @@ use crate::cure::{Message, Setting, message};
 use crate::error::{Error, Result, require};
 
 /// What a sample's label is. It parses from and prints as `class`, `multi-label`, `values` or `survival`.
+///
+/// ```no_run
+/// use tch_feed::images::{Listing, Targets};
+///
+/// let set = Listing::new("tags.csv").targets(Targets::MultiLabel).read()?;
+/// # anyhow::Ok(())
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Targets {

@@ -27,7 +27,7 @@ const OURS: &str = "tch-feed/";
 /// It is replaced atomically, so a kill leaves the last whole one. It is a safetensors file in which the variables
 /// have their own names. Give it that extension, and `VarStore::load` reads the weights alone.
 ///
-/// See the [module](super) for an example.
+/// See the [example of the module](super).
 #[derive(Clone, Debug)]
 pub struct Checkpoint {
     pub(super) path: PathBuf,

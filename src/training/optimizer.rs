@@ -32,7 +32,7 @@ impl Sgd {
 /// [`AdamW`] or [`Sgd`] at work on a `VarStore`. Its methods are called as those of tch's optimizer are, but a
 /// [`Checkpoint`](super::Checkpoint) can save its state. None of them waits for the GPU.
 ///
-/// See the [module](super) for an example.
+/// See the [example of the module](super).
 pub struct Optimizer {
     pub(super) variables: Arc<Mutex<Variables>>,
     /// As it was built.

@@ -6,7 +6,7 @@ use tch::{Kind, Tensor};
 use super::shim::{self, Tensors};
 use crate::error::{ErrorKind, Result, require};
 
-/// Adam with decoupled weight decay, equal to `torch.optim.AdamW`. See the [module](super) for an example.
+/// Adam with decoupled weight decay, equal to `torch.optim.AdamW`. See the [example of the module](super).
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[must_use]
 pub struct AdamW {

@@ -1,6 +1,15 @@
 //! What is done with a tensor across ranks.
 
 /// How [`Group::all_reduce`](crate::distributed::Group::all_reduce) combines the ranks' values.
+///
+/// ```no_run
+/// use tch_feed::distributed::{Launch, Reduce};
+///
+/// let mut group = Launch::from_env()?.connect()?;
+/// let mut loss = tch_feed::tch::Tensor::from(0.25);
+/// group.all_reduce(&mut loss, Reduce::Mean)?;
+/// # anyhow::Ok(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Reduce {

@@ -56,6 +56,8 @@ pub struct Pack {
 }
 
 /// What one run of a [`Pack`] did. Printing it gives a summary.
+///
+/// See the [example of `Pack`](crate::images::Pack).
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Packed {

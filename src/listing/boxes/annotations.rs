@@ -13,6 +13,13 @@ use crate::set::columns::{
 };
 
 /// How boxes' classes are numbered. It parses from `ids`, `from-0` or `from-1`. Saved results have the file's own ids again.
+///
+/// ```no_run
+/// use tch_feed::images::{BoxLabels, Listing};
+///
+/// let set = Listing::new("coco").split("val").box_labels(BoxLabels::FromZero).read()?;
+/// # anyhow::Ok(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum BoxLabels {

@@ -10,6 +10,13 @@ use crate::provider::chunk::{ChunkBuilder, Weight};
 use crate::provider::reader::Scales;
 
 /// A row of a [`Table`](super::Table), as a [`cost`](crate::provider::ProviderReader::cost) function sees it.
+///
+/// ```no_run
+/// use tch_feed::provider::{Index, Seq, Table};
+///
+/// let reader = Table::new(["corpus"]).slot("input_ids", Seq(Index(50_000))).train()?.cost(|row| row.length());
+/// # anyhow::Ok(())
+/// ```
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct TableRow {

@@ -153,6 +153,19 @@ impl<'a> RenderedSample<'a> {
 /// as with [`ImageSet::with`](crate::images::ImageSet::with), and its batches give it back under that name.
 ///
 /// Cloning one is cheap.
+///
+/// ```
+/// use tch_feed::images::{Column, ImageReader, ImageSet};
+/// use tch_feed::pixels::Picture;
+///
+/// let set = ImageSet::from_pixels([0, 1], |_| Ok(Picture::from_fn(8, 8, |_, _| [0; 3])))?
+///     .with("weight", Column::values([1.0, 0.5])?)?
+///     .with("caption", Column::text(["a cat", "a dog"]))?;
+/// let batch = ImageReader::eval(set, 8).loader().build()?.epoch(0).next().unwrap()?;
+/// assert_eq!(batch["weight"].size(), [2]);
+/// assert_eq!(batch.columns.text("caption")?, ["a cat", "a dog"]);
+/// # anyhow::Ok(())
+/// ```
 #[derive(Clone)]
 pub struct Column {
     /// Its rows are those of the pieces, end to end. There are several only if sets were joined. Each piece comes with

@@ -30,6 +30,13 @@ impl ReaderFacts {
 }
 
 /// The picture that a photo's masks and boxes were drawn on. It parses from `upright` or `stored`.
+///
+/// ```no_run
+/// # let set: tch_feed::images::ImageSet = todo!();
+/// use tch_feed::images::{DrawnOn, ImageReader};
+///
+/// let reader = ImageReader::train(set, 512).targets_drawn_on(DrawnOn::Stored);
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum DrawnOn {

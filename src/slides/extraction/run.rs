@@ -43,6 +43,8 @@ impl<Patches> Extractor<OfSlides<Patches>> {
 }
 
 /// What an [`Extraction`](super::Extraction) did. Printing it gives a summary.
+///
+/// See the [example of `Extraction`](crate::slides::Extraction).
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Extracted {

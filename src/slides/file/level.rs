@@ -4,6 +4,13 @@ use crate::cure::{Message, Setting, message};
 use crate::error::{Result, require};
 
 /// One level of a slide's pyramid.
+///
+/// ```no_run
+/// for level in tch_feed::slides::Slide::open("a.svs")?.levels() {
+///     println!("{} x {}, shrunk {} times", level.width, level.height, level.downsample);
+/// }
+/// # anyhow::Ok(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Level {

@@ -20,6 +20,8 @@ use crate::sync::lock;
 
 /// A whole-slide image. Only the eight slides that were last read from keep a file open, with a
 /// cache of 32 MiB each. Cloning one is cheap.
+///
+/// See the [example of the module](crate::slides).
 #[derive(Clone)]
 pub struct Slide {
     pub(crate) info: Arc<Info>,

@@ -18,6 +18,8 @@ const MOST_PATCHES: f64 = (1u64 << 26) as f64;
 
 /// How slides are tiled. By default patches lie edge to edge at level 0, and are kept if a quarter
 /// of them is tissue.
+///
+/// See the [example of the module](crate::slides).
 #[derive(Clone, Copy, Debug)]
 #[must_use]
 pub struct Grid {

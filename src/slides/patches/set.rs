@@ -17,6 +17,13 @@ use crate::stats::Skip;
 use crate::storage;
 
 /// Where a patch is. What it leaves open, the [`SlideReader`](crate::slides::SlideReader) decides.
+///
+/// ```no_run
+/// use tch_feed::slides::{Patch, PatchSet};
+///
+/// let patches = PatchSet::new(["a.svs"], [Patch::new(0, 2048, 512).level(1).size(256)])?;
+/// # anyhow::Ok(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Patch {
@@ -139,6 +146,8 @@ impl SlideDetails {
 }
 
 /// Patches of one or more slides, with optional labels. A patch's id is its position here.
+///
+/// See the [example of the module](crate::slides).
 #[derive(Clone, Default)]
 pub struct PatchSet {
     pub(crate) slides: Vec<PathBuf>,

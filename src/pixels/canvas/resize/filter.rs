@@ -6,6 +6,8 @@ use std::str::FromStr;
 use crate::error::{Error, Result};
 
 /// How pixels are resampled. It parses from and prints as its name in lower case.
+///
+/// See the [example of the module](crate::pixels).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Filter {

@@ -21,6 +21,15 @@ use crate::storage;
 const LARGEST_FILE: u64 = 512 << 20;
 
 /// The annotated regions of one slide, in level 0 pixels. The default has none. Cloning it is cheap.
+///
+/// ```no_run
+/// use tch_feed::slides::{Annotations, Grid, PatchSet, Slide};
+///
+/// let patches = PatchSet::grid(&[Slide::open("a.svs")?], &Grid::new(256))?;
+/// let labelled = patches.label_by(&[Annotations::load("a.geojson")?], Some("normal"))?;
+/// println!("{:?}", labelled.classes());
+/// # anyhow::Ok(())
+/// ```
 #[derive(Clone, Default)]
 pub struct Annotations {
     file: Arc<AnnotationFile>,
