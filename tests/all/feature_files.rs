@@ -54,6 +54,29 @@ fn no_slide_is_needed_that_is_finished_or_another_shards() {
 }
 
 #[test]
+fn a_reader_may_repeat_the_grids_mpp_or_leave_it_out() {
+    let folder = slides("c/a.svs");
+    let grid = || grid().mpp(0.7);
+    let run = |mpp: Option<f64>| {
+        extraction(&folder, |cohort| cohort, grid())
+            .reader(|reader| if let Some(mpp) = mpp { reader.mpp(mpp) } else { reader })
+            .run(|loader| loader, means)
+    };
+    let features = || {
+        let loader = BagReader::eval(BagSet::folder(folder.path("out")).unwrap()).loader().build().unwrap();
+        loader.epoch(0).next().unwrap().unwrap().features
+    };
+    let mut made = Vec::new();
+    for (first, second) in [(None, Some(0.7)), (Some(0.7), None)] {
+        assert_eq!([run(first), run(second)].map(counts), [[1, 0, 0], [0, 1, 0]]);
+        refused(run(Some(0.72)), &["a.h5", "other patches or settings"]);
+        made.push(features());
+        fs::remove_dir_all(folder.path("out")).unwrap();
+    }
+    assert_eq!(made[0], made[1]);
+}
+
+#[test]
 fn a_slide_may_be_copied_but_not_replaced() {
     let folder = slides("c/a.svs c/b.svs copies/a.svs copies/b.svs");
     let of_cohort = |slides: &str| {

@@ -10,7 +10,7 @@ use super::run::{Extracted, FolderRun, OfSlides};
 use crate::error::Result;
 use crate::features::Extractor;
 use crate::loader::{LoaderBuilder, OnError};
-use crate::order::Digest;
+use crate::order::{Digest, Fingerprint};
 use crate::parallel;
 use crate::slides::batch::PatchBatch;
 use crate::slides::patches::{Cohort, Grid, PatchSet, Tiler};
@@ -69,6 +69,7 @@ impl CohortExtraction {
         let tiler = Tiler::new(cohort, grid)?;
         let slides = tiler.slides().iter().map(|slide| (slide.name.as_os_str(), slide.path.as_path()));
         let (mut run, own) = FolderRun::start(&self, reader, grid.mpp, slides.collect(), &mut encode)?;
+        run.equal_settings = equal_settings(reader, grid)?;
 
         // If a slide's annotations or mask cannot be read here, tiling the slide reports that.
         let recipes = parallel::map_waiting(parallel::cores(), &own, |&slide| tiler.recipe(slide).ok());
@@ -114,4 +115,19 @@ impl CohortExtraction {
         }
         run.finish()
     }
+}
+
+/// A reader gives a grid's patches the same pixels whether or not it repeats the grid's mpp, as the command line's does.
+/// This is the hash of the reader's settings when they are written the other way.
+fn equal_settings(reader: &SlideReader, grid: &Grid) -> Result<Option<Digest>> {
+    let mut other = reader.clone();
+    other.mpp = match reader.mpp {
+        _ if reader.tolerance != grid.tolerance => return Ok(None),
+        None => grid.mpp,
+        mpp if mpp == grid.mpp => None,
+        Some(_) => return Ok(None),
+    };
+    let mut entries = Fingerprint::default();
+    other.describe(&other.packing()?, &mut entries);
+    Ok(Some(entries.digest()))
 }

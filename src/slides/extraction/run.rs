@@ -75,6 +75,8 @@ pub(super) struct FolderRun<'a> {
     pub folder: Folder,
     /// A hash of what decides the pixels, apart from where the patches are.
     pub settings: Digest,
+    /// The hash of other settings that give the same pixels, under which a finished file counts too.
+    pub equal_settings: Option<Digest>,
     /// What all files of the folder must have in common.
     pixel_settings: PixelSettings,
     encoder: Encoder<'a>,
@@ -119,7 +121,7 @@ impl<'a> FolderRun<'a> {
         folder.check_names(&slides)?;
         folder.check_slides(own.iter().map(|&slide| slides[slide]))?;
         let outcome = Extracted::default();
-        Ok((Self { folder, settings, pixel_settings, encoder, shard, outcome }, own))
+        Ok((Self { folder, settings, equal_settings: None, pixel_settings, encoder, shard, outcome }, own))
     }
 
     pub(super) fn keep(&mut self, path: PathBuf, skipped: usize) {
@@ -208,12 +210,18 @@ impl<'a> FolderRun<'a> {
                 continue;
             }
             let path = self.folder.file_of(set.slide_name(slide));
-            let unlabelled = own.iter().fold(self.settings, |digest, &id| reader.digest(digest, id));
-            let labelled =
-                own.iter().fold(unlabelled, |digest, &id| digest_label(digest, &set.columns.labels, id));
+            let unlabelled = |settings| own.iter().fold(settings, |digest, &id| reader.digest(digest, id));
+            let labelled = |settings| {
+                own.iter()
+                    .fold(unlabelled(settings), |digest, &id| digest_label(digest, &set.columns.labels, id))
+            };
             if let Some(file) = self.folder.finished(&path)? {
-                let source = if file.version == Some(1) { unlabelled } else { labelled };
-                if file.provenance.source != Provenance::hash(source) {
+                let was_made_with = |settings| {
+                    let source =
+                        if file.version == Some(1) { unlabelled(settings) } else { labelled(settings) };
+                    file.provenance.source == Provenance::hash(source)
+                };
+                if !was_made_with(self.settings) && !self.equal_settings.is_some_and(was_made_with) {
                     return Err(Error::settings("this file was made from other patches or settings")
                         .at(&path)
                         .hint(ANOTHER_FOLDER));
@@ -225,8 +233,12 @@ impl<'a> FolderRun<'a> {
                 self.keep(path, own.len().saturating_sub(file.patches));
                 continue;
             }
-            let provenance =
-                Provenance { source: Provenance::hash(labelled), recipe, slide: None, skipped: 0 };
+            let provenance = Provenance {
+                source: Provenance::hash(labelled(self.settings)),
+                recipe,
+                slide: None,
+                skipped: 0,
+            };
             let own_ids = ids.len()..ids.len() + own.len();
             files.push_back(PendingFile { slide, path, ids: own_ids, provenance, ..PendingFile::default() });
             ids.extend(own);

@@ -30,7 +30,7 @@ pub struct Grid {
     covers: bool,
     level: Option<usize>,
     pub(crate) mpp: Option<f64>,
-    tolerance: Tolerance,
+    pub(crate) tolerance: Tolerance,
     min_tissue: f64,
     detection: TissueDetector,
 }
