@@ -1,11 +1,13 @@
 """Instances, keypoints and COCO's figures, beside pycocotools and torchvision."""
 
 import json
+import subprocess
 
 import numpy as np
 import pytest
 import torch
 import torchvision
+from conftest import PROGRAM, ROOT
 from pycocotools import mask as coco_masks
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
@@ -157,9 +159,8 @@ def test_the_twelve_figures_are_those_of_pycocotools(feed, coco, labels):
     assert figures(report) == expected_figures(coco, str(feed.folder / "results.json"))
 
 
-@pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("size", [f"{WIDTH}x{HEIGHT}", WIDTH, f"{2 * WIDTH}x{HEIGHT}"])
-def test_torchvisions_detector_gives_the_boxes_that_it_gives_in_python(feed, coco, size):
+@pytest.fixture
+def faster_rcnn(feed):
     torch.manual_seed(0)
     detection = torchvision.models.detection
     model = detection.fasterrcnn_mobilenet_v3_large_320_fpn(
@@ -177,15 +178,32 @@ def test_torchvisions_detector_gives_the_boxes_that_it_gives_in_python(feed, coc
         model.backbone(torch.randn(16, 3, 64, 64))
     torch.jit.script(model.eval()).save(feed.folder / "m.pt")
     feed.told = ["RCNN always returns"]
+    return model
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("size", [f"{WIDTH}x{HEIGHT}", WIDTH, f"{2 * WIDTH}x{HEIGHT}"])
+def test_torchvisions_detector_gives_the_boxes_that_it_gives_in_python(feed, coco, faster_rcnn, size):
     feed.json("eval", "images", "coco", "--size", size, "--model", "m.pt", "--predictions", "results.json")
     saved = [
         each for each in json.loads((feed.folder / "results.json").read_text()) if each["image_id"] == 500
     ]
-    (expected,) = model([torchvision.io.decode_image(feed.folder / "coco/val2017/000.png") / 255])
+    (expected,) = faster_rcnn([torchvision.io.decode_image(feed.folder / "coco/val2017/000.png") / 255])
     boxes = torchvision.ops.box_convert(expected["boxes"], "xyxy", "xywh").detach().numpy()
     saved.sort(key=lambda each: -each["score"])
     assert len(saved) == 3 and np.allclose([each["bbox"] for each in saved], boxes, atol=0.05)
     assert [each["category_id"] for each in saved] == expected["labels"].tolist()
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_torchvisions_detector_gives_the_same_boxes_on_the_simulated_gpu(feed, coco, faster_rcnn):
+    arguments = ["eval", "images", "coco", "--size", str(WIDTH), "--model", "m.pt", "--predictions"]
+    feed.run(*arguments, "cpu.json")
+    command = [ROOT / "tools/simulated-cuda/run", PROGRAM, *arguments, "gpu.json", "--device", "cuda:1"]
+    done = subprocess.run(command, cwd=feed.folder, capture_output=True, text=True)
+    assert done.returncode == 0 and "violations = 0" in done.stderr, done.stderr
+    assert "cuda:1 was touched" in done.stderr and "cuda:0" not in done.stderr
+    assert (feed.folder / "gpu.json").read_text() == (feed.folder / "cpu.json").read_text()
 
 
 class Regions(torch.nn.Module):
