@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use tch::{CModule, Device, IValue, Kind, Tensor, TrainableCModule};
+use tch::{CModule, Device, IValue, Tensor, TrainableCModule};
 
 use super::batches::{Classifiable, Segmentable};
-use super::detection::{DetectionReport, Detections, without_padding};
+use super::detection::{DetectionReport, Detections, single_images};
 use super::episode_report::EpisodeReport;
 use super::multi_label::MultiLabelReport;
 use super::regression::RegressionReport;
@@ -110,31 +110,30 @@ impl Model {
     }
 
     /// As [`Validation::detect`], for a model that gives `[n, k, 6]` or torchvision's dicts. One of torchvision's own
-    /// resizes and normalises its images itself, so it gets them with no padding, and from 0 to 1 whatever the reader's
-    /// mean and std.
+    /// resizes and normalises its images itself. So it gets them one at a time, at their own size and from 0 to 1, whatever
+    /// the reader's size, mean and std.
     pub fn detect(&mut self, loader: &Loader<ImageBatch>) -> Result<DetectionReport> {
         self.validate(loader, |model| {
             let takes_list =
                 model.program.arguments()?.first().is_some_and(|first| first.annotation.starts_with("List"));
             let is_torchvisions = takes_list && model.program.may_be_torchvisions_detector();
-            model.validation.detect_in(loader, |batch, lend| {
-                let packing = batch
-                    .columns
-                    .facts()
-                    .packing
-                    .filter(|packing| is_torchvisions && packing.kind != Kind::Uint8);
-                let images = packing
-                    .map_or_else(|| lend(&batch.images), |packing| packing.unnormalised(&batch.images))?;
-                let (input, origins) = if is_torchvisions {
-                    let (views, origins) = without_padding(&images, &batch.placements()?)?;
-                    (IValue::TensorList(views), origins)
-                } else if takes_list {
-                    (IValue::TensorList(images.f_unbind(0)?), Vec::new())
-                } else {
-                    (IValue::Tensor(images), Vec::new())
-                };
+            let answer = |input: IValue| {
                 let output = model.program.call_for_all(&[input], FirstAxis::Samples)?;
-                Ok(Detections::of_output(output, model.output.as_deref())?.counted_from(origins))
+                Detections::of_output(output, model.output.as_deref())
+            };
+            model.validation.detect_in(loader, |batch, lend| {
+                if is_torchvisions {
+                    // It pads the images of one call to the same size, which changes their boxes.
+                    let mut answers = Vec::new();
+                    for image in single_images(batch, loader.is_mapped(), lend)? {
+                        answers.push((answer(IValue::TensorList(vec![image.pixels]))?, image.place));
+                    }
+                    return Ok(Detections::of_single_images(answers)?);
+                }
+                let images = lend(&batch.images)?;
+                let input =
+                    if takes_list { IValue::TensorList(images.f_unbind(0)?) } else { IValue::Tensor(images) };
+                Ok(answer(input)?)
             })
         })
     }

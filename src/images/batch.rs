@@ -1,6 +1,7 @@
 //! A batch of images.
 
 use std::ops::Index;
+use std::sync::Arc;
 
 use tch::Tensor;
 
@@ -9,6 +10,7 @@ use crate::pixels::{Packing, Picture};
 use crate::random::Rng;
 use crate::render::columns::BatchColumns;
 use crate::render::mix::{Mix, Mixable};
+use crate::render::originals::Originals;
 use crate::render::preview::preview;
 use crate::set::columns::Placement;
 
@@ -36,6 +38,8 @@ pub struct ImageBatch {
     /// The set's further columns.
     pub columns: BatchColumns,
     pub(crate) packing: Packing,
+    /// If the set has boxes, and its reader only fits each image into the batch.
+    pub(crate) originals: Option<Arc<Originals>>,
 }
 
 /// The m boxes of a batch of n images, end to end, on the loader's device. Their further tensors go by name, as

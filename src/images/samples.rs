@@ -13,10 +13,11 @@ use crate::printable::path_without_secrets;
 use crate::random::Rng;
 use crate::render::bands::BandRenderer;
 use crate::render::columns::{ColumnWriter, require_trail};
+use crate::render::originals::Originals;
 use crate::render::pipeline::Pipeline;
 use crate::render::pixel_fields::{IMAGES, PixelFields};
 use crate::render::reads::SetReads;
-use crate::set::columns::{Column, DrawnOn, MASKS, PLACEMENTS, Placements, ReaderFacts};
+use crate::set::columns::{BOXES, Column, DrawnOn, MASKS, PLACEMENTS, Placements, ReaderFacts};
 use crate::set::store::SingleReads;
 use crate::stats::Stats;
 use crate::storage::Requests;
@@ -33,6 +34,7 @@ struct ImageSamples {
     pixels: PixelFields,
     bands: Option<BandRenderer>,
     columns: Arc<ColumnWriter>,
+    originals: Option<Arc<Originals>>,
     drawn_on: Option<DrawnOn>,
     is_by_windows: bool,
 }
@@ -81,7 +83,11 @@ impl ImageSamples {
             None => error,
         };
         let columns = ColumnWriter::new(&columns, facts, own_fields, settings).map_err(name_the_image)?;
-        Ok(Self { pipeline, pixels, bands, columns, drawn_on, is_by_windows })
+        let has_boxes = columns.columns.iter().any(|(name, _)| name == BOXES);
+        let changes_pixels = bands.is_some() || !pipeline.recipe.augmentations.is_empty();
+        let originals =
+            (has_boxes && !changes_pixels).then(|| Arc::new(Originals::new(set.clone(), pipeline.decoding)));
+        Ok(Self { pipeline, pixels, bands, columns, originals, drawn_on, is_by_windows })
     }
 }
 
@@ -140,6 +146,7 @@ impl Indexed for ImageSamples {
         let masks = columns.remove(MASKS);
         let boxes = Boxes::take(&mut columns);
         ImageBatch {
+            originals: self.originals.clone(),
             images,
             views,
             labels,

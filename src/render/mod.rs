@@ -4,6 +4,7 @@ pub(crate) mod bands;
 mod cache;
 pub(crate) mod columns;
 pub(crate) mod mix;
+pub(crate) mod originals;
 pub(crate) mod pipeline;
 pub(crate) mod pixel_fields;
 pub(crate) mod preview;

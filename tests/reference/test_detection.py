@@ -182,9 +182,9 @@ def faster_rcnn(feed):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("size", [f"{WIDTH}x{HEIGHT}", WIDTH, f"{2 * WIDTH}x{HEIGHT}"])
-def test_torchvisions_detector_gives_the_boxes_that_it_gives_in_python(feed, coco, faster_rcnn, size):
-    feed.json("eval", "images", "coco", "--size", size, "--model", "m.pt", "--predictions", "results.json")
+@pytest.mark.parametrize("flags", [[], ["--size", 90], ["--size", f"{2 * WIDTH}x{HEIGHT}", "--stretch"]])
+def test_torchvisions_detector_gives_the_boxes_that_it_gives_in_python(feed, coco, faster_rcnn, flags):
+    feed.json("eval", "images", "coco", *flags, "--model", "m.pt", "--predictions", "results.json")
     saved = [
         each for each in json.loads((feed.folder / "results.json").read_text()) if each["image_id"] == 500
     ]
@@ -193,6 +193,19 @@ def test_torchvisions_detector_gives_the_boxes_that_it_gives_in_python(feed, coc
     saved.sort(key=lambda each: -each["score"])
     assert len(saved) == 3 and np.allclose([each["bbox"] for each in saved], boxes, atol=0.05)
     assert [each["category_id"] for each in saved] == expected["labels"].tolist()
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_torchvisions_detector_gets_the_crop_that_is_asked_for(feed, coco, faster_rcnn):
+    flags = "--size", 100, "--resize", HEIGHT, "--predictions", "results.json"
+    feed.json("eval", "images", "coco", *flags, "--model", "m.pt")
+    saved = json.loads((feed.folder / "results.json").read_text())
+    best = max((each for each in saved if each["image_id"] == 500), key=lambda each: each["score"])
+    crop = torchvision.io.decode_image(feed.folder / "coco/val2017/000.png")[:, 30:130, 50:150]
+    # At this size, scripting changes how torchvision rounds the resized side.
+    _, (expected,) = torch.jit.script(faster_rcnn)([crop / 255])
+    left, top, right, bottom = expected["boxes"][0].tolist()
+    assert best["bbox"] == pytest.approx([left + 50, top + 30, right - left, bottom - top], abs=0.05)
 
 
 @pytest.mark.filterwarnings("ignore")

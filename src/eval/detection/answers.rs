@@ -2,6 +2,7 @@
 
 use tch::{IValue, Kind, Tensor};
 
+use super::single::Place;
 use crate::error::{Error, Result};
 use crate::eval::batches::wrong_shape;
 use crate::model::pick;
@@ -19,8 +20,8 @@ use crate::packer::on_host;
 #[derive(Debug)]
 pub struct Detections {
     form: Form,
-    /// If the model saw only a part of each image: where in the batch those begin.
-    origins: Vec<[f64; 2]>,
+    /// If the model got the images one by one: where each lies in the batch.
+    places: Vec<Place>,
 }
 
 #[derive(Debug)]
@@ -31,13 +32,13 @@ enum Form {
 
 impl From<Tensor> for Detections {
     fn from(rows: Tensor) -> Self {
-        Self { form: Form::Padded(rows), origins: Vec::new() }
+        Self { form: Form::Padded(rows), places: Vec::new() }
     }
 }
 
 impl From<Vec<Tensor>> for Detections {
     fn from(of_each_image: Vec<Tensor>) -> Self {
-        Self { form: Form::OfEachImage(of_each_image), origins: Vec::new() }
+        Self { form: Form::OfEachImage(of_each_image), places: Vec::new() }
     }
 }
 
@@ -61,15 +62,44 @@ impl Detections {
         }
     }
 
-    /// For answers whose pixels count from these points of the batch's images.
-    pub(crate) fn counted_from(self, origins: Vec<[f64; 2]>) -> Self {
-        Self { origins, ..self }
+    /// Joins the answers to single images.
+    pub(in crate::eval) fn of_single_images(answers: Vec<(Self, Place)>) -> Result<Self> {
+        let mut of_each_image = Vec::new();
+        let mut places = Vec::new();
+        for (answer, place) in answers {
+            of_each_image.extend(answer.form.of_each_image(1)?);
+            places.push(place);
+        }
+        Ok(Self { form: Form::OfEachImage(of_each_image), places })
     }
 
     /// Each image's rows on the host, without padding. It waits for the device.
     pub(super) fn rows(self, images: usize) -> Result<Vec<Vec<[f64; 6]>>> {
+        let of_each = self.form.of_each_image(images)?;
+        let all: Vec<f64> = on_host(&Tensor::f_cat(&of_each, 0)?.f_to_kind(Kind::Double)?)?;
+        let mut all = all.as_chunks::<6>().0.iter().copied();
+        let is_padding = |&[left, top, right, bottom, score, label]: &[f64; 6]| {
+            label < 0.0 || (score <= 0.0 && left == right && top == bottom)
+        };
+        let mut kept: Vec<Vec<_>> = of_each
+            .iter()
+            .map(|rows| all.by_ref().take(rows.size()[0] as usize).filter(|row| !is_padding(row)).collect())
+            .collect();
+        for (rows, place) in kept.iter_mut().zip(self.places) {
+            for [left, top, right, bottom, ..] in rows {
+                [*left, *top] = place.in_batch([*left, *top]);
+                [*right, *bottom] = place.in_batch([*right, *bottom]);
+            }
+        }
+        Ok(kept)
+    }
+}
+
+impl Form {
+    /// A `[k, 6]` for each of so many images.
+    fn of_each_image(self, images: usize) -> Result<Vec<Tensor>> {
         const CURE: &str = "give left, top, right, bottom, score and label, as a model does that is exported with its suppression of overlaps";
-        let of_each = match self.form {
+        let of_each = match self {
             Form::Padded(rows) if matches!(rows.size()[..], [n, _, 6] if n == images as i64) => {
                 rows.f_unbind(0)?
             }
@@ -89,21 +119,7 @@ impl Detections {
         if let Some(rows) = of_each.iter().find(|rows| !matches!(rows.size()[..], [_, 6])) {
             return Err(wrong_shape(rows, "[k, 6] for each image".into()).hint(CURE));
         }
-        let all: Vec<f64> = on_host(&Tensor::f_cat(&of_each, 0)?.f_to_kind(Kind::Double)?)?;
-        let mut all = all.as_chunks::<6>().0.iter().copied();
-        let is_padding = |&[left, top, right, bottom, score, label]: &[f64; 6]| {
-            label < 0.0 || (score <= 0.0 && left == right && top == bottom)
-        };
-        let mut kept: Vec<Vec<_>> = of_each
-            .iter()
-            .map(|rows| all.by_ref().take(rows.size()[0] as usize).filter(|row| !is_padding(row)).collect())
-            .collect();
-        for (rows, [x, y]) in kept.iter_mut().zip(self.origins) {
-            for [left, top, right, bottom, ..] in rows {
-                [*left, *top, *right, *bottom] = [*left + x, *top + y, *right + x, *bottom + y];
-            }
-        }
-        Ok(kept)
+        Ok(of_each)
     }
 }
 

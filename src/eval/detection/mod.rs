@@ -6,8 +6,8 @@ mod matching;
 mod report;
 mod results;
 mod run;
-mod unpadded;
+mod single;
 
 pub use answers::Detections;
 pub use report::DetectionReport;
-pub(super) use unpadded::without_padding;
+pub(super) use single::single_images;
