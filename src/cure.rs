@@ -46,7 +46,7 @@ settings! {
     CohortTargets => "Cohort::targets",
     Columns => "Listing::columns",
     CountFromSlideCorner => "Annotations::count_from_slide_corner",
-    DefaultMpp => "with_default_mpp",
+    DefaultMpp => "with_default_mpp or Cohort::default_mpp",
     Details => "Validation::details",
     Detections => "Annotations::detections",
     DrawnOn => "ImageReader::targets_drawn_on",

@@ -33,9 +33,11 @@ fn load_failure() -> Option<&'static str> {
 pub fn cuda_devices() -> Result<usize> {
     let unusable = |why: String| Error::new(ErrorKind::Device, format!("CUDA is not usable: {why}"));
     if let Some(failure) = load_failure() {
-        let driver = ["/dev/nvidiactl", "/dev/dxg"].iter().any(|path| Path::new(path).exists());
-        let driver = if driver { "" } else { "this machine has no NVIDIA driver, and " };
-        return Err(unusable(format!("{driver}libtorch's CUDA libraries did not load ({failure})")));
+        let has_driver = ["/dev/nvidiactl", "/dev/dxg"].iter().any(|path| Path::new(path).exists());
+        return Err(unusable(match has_driver {
+            true => format!("libtorch's CUDA libraries did not load ({failure})"),
+            false => "this machine has no NVIDIA driver".into(),
+        }));
     }
     match Cuda::device_count() {
         count @ 1.. => Ok(count as usize),

@@ -126,8 +126,9 @@ pub(crate) fn read(root: &Path, empty: EmptyClass, tables: &TableSettings) -> Re
     } else if all_mention_splits(set.classes()) {
         let parts = set.classes();
         set.findings.not_classes = Some(message!(
-            "{}: its classes {parts:?} seem to be parts of splits; give one of those folders as the path",
-            root.display()
+            "{}: its classes {parts:?} seem to be parts of splits; give one of those folders as the path, with {} if it has no classes",
+            root.display(),
+            Setting::Unlabelled
         ));
     } else if loose > 1 && 2 * loose > set.len() {
         set.findings.not_classes = Some(message!(

@@ -134,14 +134,18 @@ impl Checkpoint {
         require_own_store(store, optimizer)?;
         let _no_grad = tch::no_grad_guard();
         let at_file = |error: Error| error.at(&self.path);
+        let of_another_run = |error: Error| match error.has_hint() {
+            true => at_file(error),
+            false => at_file(error).hint("to start afresh, move it away or give the new run another file"),
+        };
         let Saved { facts, tensors } = Saved::parse(bytes).map_err(at_file)?;
         let variables = optimizer.named();
-        check_variables(&variables, &tensors).map_err(at_file)?;
-        check_optimizer(&facts, optimizer).map_err(at_file)?;
+        check_variables(&variables, &tensors).map_err(of_another_run)?;
+        check_optimizer(&facts, optimizer).map_err(of_another_run)?;
         let states = saved_states(optimizer, &tensors)?;
         let position = Position::from_json(&facts.position).map_err(at_file)?;
         let resume = if facts.is_ending_epoch { Loader::resume_at_end_of_epoch } else { Loader::resume };
-        let epoch = resume(loader, &position).map_err(at_file)?;
+        let epoch = resume(loader, &position).map_err(of_another_run)?;
 
         for (name, variable) in &variables {
             variable.f_detach()?.f_copy_(&tensors[name])?;

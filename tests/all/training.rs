@@ -176,7 +176,7 @@ fn a_checkpoint_that_does_not_fit_is_refused_and_changes_nothing() {
 
     let mut run = Run::new(&Folder::photos(3, 5), 5, Device::Cpu);
     let before = run.store.variables()["head.weight"].copy();
-    refused(run.resume(&file), &["c.safetensors"]);
+    refused(run.resume(&file), &["c.safetensors", "to start afresh"]);
     assert!(run.store.variables()["head.weight"].equal(&before) && run.optimizer.steps() == 0);
 
     let mut run = Run::new(&photos, 5, Device::Cpu);

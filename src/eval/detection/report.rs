@@ -95,8 +95,8 @@ impl fmt::Display for DetectionReport {
             ("mAP 0.5", shown[1].clone()),
             ("mAP 0.75", shown[2].clone()),
             ("recall", format!("{} ({})", shown[8], by_size(9))),
-            ("of top 1", shown[6].clone()),
-            ("of top 10", shown[7].clone()),
+            ("recall@1", shown[6].clone()),
+            ("recall@10", shown[7].clone()),
         ];
         self.0.show(f, "samples", &metrics)
     }

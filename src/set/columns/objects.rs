@@ -101,7 +101,10 @@ impl BoxNotes {
         } else {
             "COCO's boxes are left, top, width and height, and VOC's are corners"
         };
-        Err(error.hint(message!("{form}; if these are, {}", cure)))
+        Err(error.hint(message!(
+            "{form}; if yours are written otherwise, mend the file, and only if they truly overhang, {}",
+            cure
+        )))
     }
 
     /// Fails if the boxes are malformed, or were drawn on a picture of another size.

@@ -322,6 +322,6 @@ fn doubt_classes(labels: &Labels) -> Option<String> {
     let different = std::collections::HashSet::<_>::from_iter(labels.class_numbers()).len();
     let count = labels.class_count;
     (different >= MANY_SLIDES && count > 2 * different).then(|| {
-        format!("its {slides} slides have {different} different labels, which as classes would be {count}")
+        format!("its {slides} slides have {different} different labels, and as class numbers those would need {count} classes")
     })
 }
