@@ -36,7 +36,7 @@ fn main() -> anyhow::Result<()> {
     common::shapes::draw(&folder.join("val"), 50, 2)?;
 
     let set = ImageSet::folder(folder.join("train"))?;
-    let held_out = ImageSet::folder(folder.join("val"))?.with_classes(set.classes())?;
+    let held_out = ImageSet::folder(folder.join("val"))?;
     println!("training on {} images of {:?}, on {device:?}", set.len(), set.classes());
 
     let classes = set.class_count();
