@@ -99,6 +99,9 @@ libtorch_folder() {
     fi
 }
 
+# Prints the profile that ends Cargo.toml. Another crate needs it to reuse what the checkout has built.
+release_profile() { sed -n '/^\[profile\.release/,$p' "$root/Cargo.toml"; }
+
 # Sets `python` to an interpreter that has the packages of scripts/requirements/NAME.txt.
 set_up_python() {
     local wanted=$root/scripts/requirements/$1.txt installed=$cache/python/$1.txt
