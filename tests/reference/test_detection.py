@@ -209,8 +209,9 @@ def test_torchvisions_detector_gets_the_crop_that_is_asked_for(feed, coco, faste
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_torchvisions_detector_gives_the_same_boxes_on_the_simulated_gpu(feed, coco, faster_rcnn):
-    arguments = ["eval", "images", "coco", "--size", str(WIDTH), "--model", "m.pt", "--predictions"]
+@pytest.mark.parametrize("flags", [["--size", str(WIDTH)], ["--size", "100", "--resize", str(HEIGHT)]])
+def test_torchvisions_detector_gives_the_same_boxes_on_the_simulated_gpu(feed, coco, faster_rcnn, flags):
+    arguments = ["eval", "images", "coco", *flags, "--model", "m.pt", "--predictions"]
     feed.run(*arguments, "cpu.json")
     command = [ROOT / "tools/simulated-cuda/run", PROGRAM, *arguments, "gpu.json", "--device", "cuda:1"]
     done = subprocess.run(command, cwd=feed.folder, capture_output=True, text=True)
